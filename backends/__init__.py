@@ -1,0 +1,1 @@
+"""What reads a module: the listing, the reference interpreter, the machine and the timing model."""

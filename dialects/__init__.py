@@ -1,0 +1,1 @@
+"""The `nki` and `trn` dialects, and what they share."""

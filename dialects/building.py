@@ -1,0 +1,109 @@
+"""The fast ways to make, link and read xDSL ops: the one place that knows their private fields.
+
+They give the same IR as `Op.create` and `Block.add_op` in a quarter of the time, by leaving out checks that a
+compiler pass has no use for. `module.verify()` makes those checks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+OpT = TypeVar("OpT", bound=Operation)
+
+operands_of: Callable[[Operation], tuple[SSAValue, ...]] = attrgetter("_operands")
+"""An op's operands as a tuple."""
+
+
+def new_op(
+    cls: type[OpT],
+    properties: dict[str, Any],
+    operands: Sequence[SSAValue] = (),
+    result_type: Attribute | None = None,
+) -> OpT:
+    """A detached op. It keeps `properties` itself, which must hold a `site`."""
+    op = object.__new__(cls)
+    op.properties = properties
+    op.attributes = {}
+    op.location = properties["site"].location
+    op.parent = op._prev_op = op._next_op = None
+    if operands:
+        uses = []
+        for index, operand in enumerate(operands):
+            following = operand.first_use
+            operand.first_use = use = Use(op, index, None, following)
+            if following is not None:
+                following._prev_use = use
+            uses.append(use)
+        op._operands = SSAValues(operands)
+        op._operand_uses = tuple(uses)
+    if result_type is not None:
+        op.results = SSAValues((OpResult(result_type, op, 0),))
+    return op
+
+
+def append(block: Block, op: Operation) -> None:
+    """Put a detached op at the end of a block."""
+    op.parent = block
+    op._prev_op = last = block._last_op
+    if last is None:
+        block._first_op = op
+    else:
+        last._next_op = op
+    block._last_op = op
+
+
+def ops_of(block: Block) -> list[Any]:
+    """The ops of a block, in a new list."""
+    ops = []
+    op = block._first_op
+    while op is not None:
+        ops.append(op)
+        op = op._next_op
+    return ops
+
+
+def all_ops_of(block: Block) -> list[Any]:
+    """The ops of a block and of the blocks inside it, each op before those that it holds."""
+    ops = []
+    op = block._first_op
+    while op is not None:
+        ops.append(op)
+        for region in op.regions:
+            ops += all_ops_of(region.block)
+        op = op._next_op
+    return ops
+
+
+def set_ops(block: Block, ops: Iterable[Operation]) -> None:
+    """Make `ops` the whole contents of a block. Pass any op that is left out for good to `discard`."""
+    last: Operation | None = None
+    block._first_op = None
+    for op in ops:
+        op.parent = block
+        op._prev_op = last
+        if last is None:
+            block._first_op = op
+        else:
+            last._next_op = op
+        last = op
+    if last is not None:
+        last._next_op = None
+    block._last_op = last
+
+
+def discard(op: Operation) -> None:
+    """Release the operands of an op that `set_ops` leaves out."""
+    op.drop_all_references()
+    op._prev_op = op._next_op = None
+
+
+def retype(value: SSAValue, new_type: Attribute) -> None:
+    """Change a value's type in place."""
+    value._type = new_type

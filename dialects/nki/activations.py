@@ -1,0 +1,88 @@
+"""Functions that an engine approximates, with an optional reduction of each row."""
+
+from xdsl.irdl import irdl_op_definition, traits_def
+
+from nki_compiler.dialects.nki.instruction import ComputeInstruction
+from nki_compiler.dialects.nki.vocabulary import IN, OUT, REDUCE_RES, VEC, accumulator, reduce_cmd
+from nki_compiler.dialects.schema import Signature, engine, flag, number, operator
+
+
+@irdl_op_definition
+class ActivationOp(ComputeInstruction):
+    """`op(data * scale + bias)`"""
+
+    name = "nki.activation"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "data": IN, "bias": VEC, "scale": VEC, "reduce_res": REDUCE_RES},
+            options={
+                "op": operator(),
+                "bias": number(None),
+                "scale": number(1.0),
+                "reduce_op": operator(None),
+                "reduce_cmd": reduce_cmd("idle"),
+                "engine": engine("scalar"),
+            },
+            engines=("scalar", "gpsimd"),
+            state=accumulator,
+        )
+    )
+
+
+@irdl_op_definition
+class ActivationReduceOp(ComputeInstruction):
+    """An activation that resets the accumulator and reduces into it."""
+
+    name = "nki.activation_reduce"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "data": IN, "bias": VEC, "scale": VEC, "reduce_res": REDUCE_RES},
+            options={"op": operator(), "bias": number(None), "scale": number(1.0), "reduce_op": operator(None)},
+            engines=("scalar",),
+            state=accumulator,
+        )
+    )
+
+
+@irdl_op_definition
+class Activate2Op(ComputeInstruction):
+    """`op((data op0 imm0) op1 imm1)`"""
+
+    name = "nki.activate2"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "data": IN, "imm0": VEC, "imm1": VEC, "relu_param": VEC, "reduce_res": REDUCE_RES},
+            options={
+                "op": operator(),
+                "imm0": number(None),
+                "imm1": number(None),
+                "op0": operator(),
+                "op1": operator(),
+                "relu_param": number(0.0),
+                "reverse0": flag(),
+                "reverse1": flag(),
+                "reduce_op": operator(None),
+                "reduce_cmd": reduce_cmd("idle"),
+                "engine": engine("scalar"),
+            },
+            engines=("scalar", "gpsimd"),
+            since=4,
+            state=accumulator,
+        )
+    )
+
+
+@irdl_op_definition
+class ExponentialOp(ComputeInstruction):
+    """`exp(src - max_value)` on the Vector engine."""
+
+    name = "nki.exponential"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "src": IN, "max_value": VEC, "reduce_init": VEC, "reduce_res": REDUCE_RES},
+            options={"max_value": number(0.0), "reduce_cmd": reduce_cmd("idle"), "reduce_init": number(0.0)},
+            engines=("vector",),
+            since=4,
+            state=accumulator,
+        )
+    )

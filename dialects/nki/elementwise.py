@@ -1,0 +1,101 @@
+"""Copies, fills and element-wise arithmetic."""
+
+from xdsl.irdl import irdl_op_definition, traits_def
+
+from nki_compiler.dialects.nki.instruction import ComputeInstruction
+from nki_compiler.dialects.nki.vocabulary import IN, OUT, REDUCE_RES, SBUF_OUT, VEC, accumulator, reduce_cmd
+from nki_compiler.dialects.schema import Signature, flag, integer, number, operator, rows
+
+
+@irdl_op_definition
+class TensorCopyOp(ComputeInstruction):
+    """Copy, or cast by way of float32."""
+
+    name = "nki.tensor_copy"
+    traits = traits_def(Signature(operands={"dst": OUT, "src": IN}, engines=("vector", "scalar", "gpsimd")))
+
+
+@irdl_op_definition
+class MemsetOp(ComputeInstruction):
+    """Fill with a constant."""
+
+    name = "nki.memset"
+    traits = traits_def(Signature(operands={"dst": OUT}, options={"value": number()}, engines=("vector", "gpsimd")))
+
+
+@irdl_op_definition
+class TensorTensorOp(ComputeInstruction):
+    """`data1 op data2`"""
+
+    name = "nki.tensor_tensor"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "data1": IN, "data2": IN}, options={"op": operator()}, engines=("vector", "gpsimd")
+        )
+    )
+
+
+@irdl_op_definition
+class TensorScalarOp(ComputeInstruction):
+    """`(data op0 operand0) op1 operand1`, with one operand value a partition."""
+
+    name = "nki.tensor_scalar"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "data": IN, "operand0": VEC, "operand1": VEC},
+            options={
+                "op0": operator(),
+                "operand0": number(None),
+                "reverse0": flag(),
+                "op1": operator(None),
+                "operand1": number(None),
+                "reverse1": flag(),
+            },
+            engines=("vector", "scalar", "gpsimd"),
+        )
+    )
+
+
+@irdl_op_definition
+class ScalarTensorTensorOp(ComputeInstruction):
+    """`(data op0 operand0) op1 operand1`, with a whole tile as `operand1`."""
+
+    name = "nki.scalar_tensor_tensor"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "data": IN, "operand0": VEC, "operand1": IN, "reduce_res": REDUCE_RES},
+            options={
+                "op0": operator(),
+                "operand0": number(None),
+                "op1": operator(),
+                "reverse0": flag(),
+                "reverse1": flag(),
+                "reduce_cmd": reduce_cmd("reset_reduce"),
+                "reduce_op": operator("add"),
+            },
+            engines=("vector",),
+            state=accumulator,
+        )
+    )
+
+
+@irdl_op_definition
+class ReciprocalOp(ComputeInstruction):
+    """`1 / data`"""
+
+    name = "nki.reciprocal"
+    traits = traits_def(Signature(operands={"dst": OUT, "data": IN}, engines=("vector",)))
+
+
+@irdl_op_definition
+class IotaOp(ComputeInstruction):
+    """Fill with an affine function of the position."""
+
+    name = "nki.iota"
+    traits = traits_def(
+        Signature(
+            operands={"dst": SBUF_OUT},
+            options={"pattern": rows(2), "offset": integer(0), "channel_multiplier": integer(0)},
+            engines=("gpsimd",),
+        )
+    )

@@ -1,0 +1,86 @@
+"""Instructions that choose between two values, element by element."""
+
+from xdsl.irdl import irdl_op_definition, traits_def
+
+from nki_compiler.dialects.nki.instruction import ComputeInstruction
+from nki_compiler.dialects.nki.vocabulary import IN, OUT, REDUCE_RES, SBUF_IN, SBUF_OUT, VEC, accumulator, reduce_cmd
+from nki_compiler.dialects.schema import Signature, flag, integer, number, operator, rows
+
+FP32_MIN = -3.4028235e38
+
+
+@irdl_op_definition
+class AffineSelectOp(ComputeInstruction):
+    """Keep the elements at which an affine function of the position compares true with 0."""
+
+    name = "nki.affine_select"
+    traits = traits_def(
+        Signature(
+            operands={"dst": SBUF_OUT, "on_true_tile": SBUF_IN},
+            options={
+                "pattern": rows(2),
+                "channel_multiplier": integer(),
+                "on_false_value": number(),
+                "cmp_op": operator("equal"),
+                "offset": integer(0),
+            },
+            engines=("gpsimd",),
+        )
+    )
+
+
+@irdl_op_definition
+class RangeSelectOp(ComputeInstruction):
+    """Keep the elements whose position lies between two bounds of their row."""
+
+    name = "nki.range_select"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "on_true_tile": IN, "bound0": VEC, "bound1": VEC, "reduce_res": REDUCE_RES},
+            options={
+                "comp_op0": operator(),
+                "comp_op1": operator(),
+                "reduce_cmd": reduce_cmd("reset_reduce"),
+                "reduce_op": operator("maximum"),
+                "range_start": integer(0),
+                "on_false_value": number(FP32_MIN),
+            },
+            engines=("vector",),
+            since=3,
+            state=accumulator,
+        )
+    )
+
+
+@irdl_op_definition
+class SelectReduceOp(ComputeInstruction):
+    """`where(predicate, on_true, on_false)`"""
+
+    name = "nki.select_reduce"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "predicate": IN, "on_true": IN, "on_false": VEC, "reduce_res": REDUCE_RES},
+            options={
+                "on_false": number(),
+                "reduce_cmd": reduce_cmd("idle"),
+                "reduce_op": operator("maximum"),
+                "reverse_pred": flag(),
+            },
+            engines=("vector",),
+            state=accumulator,
+        )
+    )
+
+
+@irdl_op_definition
+class TensorCopyPredicatedOp(ComputeInstruction):
+    """Write where the predicate is not zero, and leave the rest of `dst`."""
+
+    name = "nki.tensor_copy_predicated"
+    traits = traits_def(
+        Signature(
+            operands={"dst": OUT, "src": IN, "predicate": IN},
+            options={"src": number(), "reverse_pred": flag()},
+            engines=("vector",),
+        )
+    )

@@ -1,0 +1,177 @@
+"""The vocabulary in which an instruction declares its operands and options, as one trait."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from xdsl.traits import OpTrait
+
+from nki_compiler.target.dtypes import DType
+from nki_compiler.target.forms import INDEX_SUFFIX, ON_CHIP, Access, Form, Memory
+from nki_compiler.target.operators import OPERATORS
+
+REQUIRED: Any = object()
+
+
+@dataclass(frozen=True)
+class Option:
+    """A parameter that is not a tensor. `accepts` says what can be written down, not what the hardware can run."""
+
+    accepts: Callable[[Any], bool]
+    expected: str
+    default: Any = REQUIRED
+
+
+def _is_int(value: Any) -> bool:
+    return type(value) is int
+
+
+def _is_ints(value: Any) -> bool:
+    return isinstance(value, tuple) and all(map(_is_int, value))
+
+
+def flag(default: bool | None = False) -> Option:
+    return Option(lambda value: isinstance(value, bool), "True or False", default)
+
+
+def integer(default: Any = REQUIRED) -> Option:
+    return Option(_is_int, "an int", default)
+
+
+def number(default: Any = REQUIRED) -> Option:
+    return Option(lambda value: isinstance(value, int | float), "a number", default)
+
+
+def text(default: Any = REQUIRED) -> Option:
+    return Option(lambda value: isinstance(value, str), "a string", default)
+
+
+def integers(default: Any = REQUIRED) -> Option:
+    return Option(_is_ints, "a sequence of ints", default)
+
+
+def numbers(default: Any = REQUIRED) -> Option:
+    def accepts(value: Any) -> bool:
+        return isinstance(value, tuple) and all(isinstance(item, int | float) for item in value)
+
+    return Option(accepts, "a sequence of numbers", default)
+
+
+def rows(width: int, default: Any = REQUIRED) -> Option:
+    """A sequence of sequences of `width` ints, such as the [step, count] pairs of a pattern."""
+
+    def accepts(value: Any) -> bool:
+        return isinstance(value, tuple) and all(_is_ints(row) and len(row) == width for row in value)
+
+    return Option(accepts, f"a sequence of sequences of {width} ints", default)
+
+
+def choice(names: Sequence[str], default: Any = REQUIRED) -> Option:
+    return Option(lambda value: value in names, f"one of {', '.join(names)}", default)
+
+
+def operator(default: Any = REQUIRED) -> Option:
+    return Option(lambda value: value in OPERATORS, "an operator of nki.language, such as nl.add", default)
+
+
+def engine(default: str = "unknown") -> Option:
+    return choice(("unknown", "tensor", "vector", "scalar", "gpsimd", "dma", "sync"), default)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor parameter, and what the hardware asks of it whatever the other operands are."""
+
+    written: bool = False
+    memories: tuple[Memory, ...] = ON_CHIP
+    dtypes: Collection[DType] | None = None
+    """None stands for every type that the instruction's class takes."""
+    rank: int = 5
+    """The most dims that the engine walks, the partitions included, once they are merged."""
+    optional: bool = False
+    repeated: bool = False
+    vector: bool = False
+    """It holds one value a partition."""
+    indirect: bool = False
+    """It may be a view from `NkiTensor.indirect`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Signature(OpTrait):
+    """All that generic passes know of an instruction.
+
+    A name that stands in both `operands` and `options` takes a tile or a constant.
+    """
+
+    operands: Mapping[str, Operand] = field(default_factory=dict)
+    options: Mapping[str, Option] = field(default_factory=dict)
+    engines: tuple[str, ...] = ()
+    """The engines that can run it on some device, the usual one first."""
+    since: int = 2
+    """The first generation that has it."""
+    state: Callable[[Form], tuple[str, ...]] = lambda form: ()
+    """The hidden state that a form reads or writes. Instructions that share some keep their order."""
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    @cached_property
+    def all_options(self) -> Mapping[str, Option]:
+        """`options`, and `engine` for the passes to fill in where the call has no such parameter."""
+        return {**self.options, "engine": self.options.get("engine", engine())}
+
+    def form(self, kind: str, operands: Sequence[tuple[str, Access]], options: Mapping[str, Any]) -> Form:
+        """The form with these operands and options, the rest at their defaults. Raises TypeError if it is malformed."""
+        roles = tuple(role for role, _ in operands)
+        self._check_roles(kind, operands)
+        if unknown := options.keys() - self.all_options.keys():
+            raise TypeError(f"{kind} has no option {min(unknown)!r}")
+        complete = {}
+        for name, option in self.all_options.items():
+            value = options.get(name, None if name in roles else option.default)
+            if name in roles:
+                if value is not None:
+                    raise TypeError(f"{kind}: {name} is given as a tile and as a constant")
+            elif value is REQUIRED:
+                raise TypeError(f"{kind} needs {name}")
+            elif not (option.accepts(value) or (value is None and option.default is None)):
+                tile = " or a tile" if name in self.operands else ""
+                raise TypeError(f"{kind}: {name} must be {option.expected}{tile}, not {value!r}")
+            complete[name] = value
+        written = tuple(role in self.operands and self.operands[role].written for role in roles)
+        return Form.of(kind, roles, tuple(access for _, access in operands), written, complete)
+
+    def _check_roles(self, kind: str, operands: Sequence[tuple[str, Access]]) -> None:
+        expected = []
+        for role, operand in self.operands.items():
+            given = [access for name, access in operands if name == role]
+            if not given and not (operand.optional or role in self.options):
+                raise TypeError(f"{kind} needs the tensor {role}")
+            if len(given) > 1 and not operand.repeated:
+                raise TypeError(f"{kind} takes one {role}")
+            for access in given:
+                indexed = access.dynamic is not None and access.dynamic.has_index_tile
+                expected += [role, role + INDEX_SUFFIX] if indexed else [role]
+        if expected != [role for role, _ in operands]:
+            raise TypeError(f"{kind}: expected the operands {', '.join(expected)}, in that order")
+        if any(role.endswith(INDEX_SUFFIX) and not access.is_static for role, access in operands):
+            raise TypeError(f"{kind}: an index tile cannot have a run-time offset of its own")
+
+    def unusual_options(self, form: Form) -> dict[str, Any]:
+        """The options of a form that are not at their defaults."""
+        return {
+            name: value
+            for name, value in form.options.items()
+            if name not in form.roles and repr(value) != repr(self.all_options[name].default)
+        }
+
+    def check(self, form: Form) -> str | None:
+        """What is malformed about a form that `form` did not make, if anything."""
+        try:
+            remade = self.form(form.kind, list(form.operands()), form.options)
+        except TypeError as error:
+            return str(error)
+        return None if remade is form else f"the form does not match the signature of {form.kind}"

@@ -1,0 +1,45 @@
+"""A cheap record of a module, from which a copy can be built after passes have changed it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region, SSAValue
+
+from nki_compiler.dialects.building import append, new_op, operands_of, ops_of
+
+
+class Snapshot:
+    """Taking one costs a tenth of `module.clone()`, and most are never restored."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._attributes = dict(module.attributes)
+        self._body = _record(module.body.block)
+
+    def restore(self, values: dict[SSAValue, SSAValue] | None = None) -> ModuleOp:
+        """A new module, as the old one was. `values` receives the new value for each old one."""
+        return ModuleOp(Region(_rebuild(self._body, {} if values is None else values)), dict(self._attributes))
+
+
+def _record(block: Block) -> tuple[Any, ...]:
+    ops = [
+        (op, op.properties.copy(), operands_of(op), op.regions and [_record(region.block) for region in op.regions])
+        for op in ops_of(block)
+    ]
+    return block.args, ops
+
+
+def _rebuild(record: tuple[Any, ...], values: dict[SSAValue, SSAValue]) -> Block:
+    arguments, ops = record
+    block = Block(arg_types=[argument.type for argument in arguments])
+    values.update(zip(arguments, block.args))
+    for old, properties, operands, regions in ops:
+        result_type = old.results[0].type if old.results else None
+        op = new_op(type(old), properties.copy(), [values[operand] for operand in operands], result_type)
+        if result_type is not None:
+            values[old.results[0]] = op.results[0]
+        for region in regions:
+            op.add_region(Region(_rebuild(region, values)))
+        append(block, op)
+    return block

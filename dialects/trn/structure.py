@@ -1,0 +1,129 @@
+"""Cores and their streams."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region
+from xdsl.irdl import irdl_op_definition, prop_def, traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasParent, NoTerminator
+
+from nki_compiler.dialects import syntax
+from nki_compiler.dialects.attributes import SiteAttr, TextAttr
+from nki_compiler.dialects.base import BodyOp
+from nki_compiler.dialects.building import all_ops_of, new_op, ops_of, set_ops
+from nki_compiler.dialects.trn.attributes import Tensor, TensorsAttr
+from nki_compiler.dialects.trn.instruction import Instruction
+from nki_compiler.target.devices import ENGINES
+
+
+def _body(ops: Iterable[Operation]) -> Region:
+    block = Block()
+    set_ops(block, ops)
+    return Region(block)
+
+
+@irdl_op_definition
+class CoreOp(BodyOp):
+    """One core: its tensors, then its five streams.
+
+    Until the last pass of lowering it holds instructions in their place, those of all engines in one sequence. There
+    each label, branch and barrier stands five times in a row, once for each engine.
+    """
+
+    name = "trn.core"
+    traits = traits_def(NoTerminator())
+
+    tensors_attr = prop_def(TensorsAttr, prop_name="tensors")
+
+    @classmethod
+    def new(cls, tensors: Sequence[Tensor], ops: Iterable[Operation], site: SiteAttr) -> Self:
+        op = new_op(cls, {"tensors": TensorsAttr.of(tuple(tensors)), "site": site})
+        op.add_region(_body(ops))
+        return op
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.tensors_attr.data
+
+    @tensors.setter
+    def tensors(self, tensors: Sequence[Tensor]) -> None:
+        self.properties["tensors"] = TensorsAttr.of(tuple(tensors))
+
+    @property
+    def has_streams(self) -> bool:
+        return isinstance(self.block.first_op, StreamOp)
+
+    def streams(self) -> dict[str, list[Instruction]]:
+        """The instructions of each engine."""
+        return {stream.engine: ops_of(stream.block) for stream in ops_of(self.block)}
+
+    def verify_(self) -> None:
+        if self.has_streams:
+            engines = [op.engine if isinstance(op, StreamOp) else None for op in self.block.ops]
+            self.require(engines == list(ENGINES), f"expected the streams {', '.join(ENGINES)}, in that order")
+        for op in all_ops_of(self.block):
+            if isinstance(op, Instruction):
+                for access, tensor in zip(op.form.accesses, op.placement.tensors):
+                    known = 0 <= tensor < len(self.tensors) and self.tensors[tensor].buffer.memory == access.memory
+                    self.require(known, f"{op.name} at {op.site}: t{tensor} is not a tensor in {access.memory}")
+            else:
+                self.require(isinstance(op, StreamOp) and self.has_streams, f"{op.name} cannot stand in a trn.core")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" tensors ")
+        self.tensors_attr.print_body(printer)
+        self.print_trailers_and_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        parser.parse_keyword("tensors")
+        return cls.parse_trailers_and_body(parser, start, {"tensors": TensorsAttr.of(TensorsAttr.parse_body(parser))})
+
+
+@irdl_op_definition
+class StreamOp(BodyOp):
+    """The instructions of one engine. They start in order and complete in order."""
+
+    name = "trn.stream"
+    traits = traits_def(NoTerminator(), HasParent(CoreOp))
+
+    engine_attr = prop_def(TextAttr, prop_name="engine")
+
+    @classmethod
+    def new(cls, engine: str, ops: Iterable[Operation], site: SiteAttr) -> Self:
+        op = new_op(cls, {"engine": TextAttr.of(engine), "site": site})
+        op.add_region(_body(ops))
+        return op
+
+    @property
+    def engine(self) -> str:
+        return self.engine_attr.data
+
+    def verify_(self) -> None:
+        ops = ops_of(self.block)
+        for op in ops:
+            self.require(isinstance(op, Instruction), f"{op.name} cannot stand in a stream")
+            self.require(op.form.engine == self.engine, f"{op.name} at {op.site} belongs to {op.form.engine}")
+        labels = [op.form.options["target"] for op in ops if op.form.kind == "label"]
+        self.require(len(labels) == len(set(labels)), "two labels have one name")
+        missing = {op.form.options["target"] for op in ops if op.form.kind == "compare_branch"} - set(labels)
+        self.require(not missing, f"there is no label {min(missing, default='')}")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.engine}")
+        self.print_trailers_and_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        return cls.parse_trailers_and_body(parser, start, {"engine": TextAttr.of(syntax.parse_one_of(parser, ENGINES))})
+
+
+def cores_of(module: ModuleOp) -> list[CoreOp]:
+    return [op for op in module.ops if isinstance(op, CoreOp)]

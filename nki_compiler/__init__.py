@@ -1,0 +1,1 @@
+"""An open compiler, checker and simulator for NKI kernels."""

@@ -1,0 +1,20 @@
+"""What nkic has to say about a kernel, and how it reaches the user."""
+
+from nki_compiler.diagnostics.diagnostic import Diagnostic, diagnose
+from nki_compiler.diagnostics.errors import CompileError, DeviceError, KernelWarning, NkiValidationError
+from nki_compiler.diagnostics.sink import collecting, is_collecting, report
+from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
+
+__all__ = [
+    "UNKNOWN_SITE",
+    "CompileError",
+    "DeviceError",
+    "Diagnostic",
+    "KernelWarning",
+    "NkiValidationError",
+    "Site",
+    "collecting",
+    "diagnose",
+    "is_collecting",
+    "report",
+]

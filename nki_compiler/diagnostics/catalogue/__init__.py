@@ -1,0 +1,52 @@
+"""The catalogue of diagnostic codes: one TOML file a topic, one table a code. Codes never change their meaning."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+PRELUDE = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\nimport numpy as np\n"
+"""What stands before each example."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A code, and an example of the fault and of its fix."""
+
+    code: str
+    topic: str
+    title: str
+    reason: str
+    """Why it is a fault, in a sentence or two. It is the last note of every diagnostic with this code."""
+    help: str
+    severity: Literal["error", "warning"] = "error"
+    stage: Literal["compile", "run", "sanitize", "call"] = "compile"
+    """When it shows. "call" is a fault in how nkic was called, and has no example kernels."""
+    wrong: str = ""
+    """Python that defines `kernel`, which gives this code and no other error."""
+    right: str = ""
+    """The same kernel, mended."""
+    args: tuple[str, ...] = ()
+    """The examples' arguments, as Python expressions, such as `np.ones((4, 8), np.float32)`."""
+    target: str = "trn2"
+    lnc: int = 1
+    limits: Mapping[str, int] = field(default_factory=dict)
+    """Fields of `Limits` that the examples are run with."""
+
+
+@cache
+def entries() -> Mapping[str, Entry]:
+    """Every entry by its code, topic by topic."""
+    found = {}
+    for path in sorted(Path(__file__).parent.glob("*.toml")):
+        for code, fields in tomllib.loads(path.read_text(encoding="utf-8")).items():
+            found[code] = Entry(code=code, topic=path.stem, **fields | {"args": tuple(fields.get("args", ()))})
+    return found
+
+
+def entry(code: str) -> Entry:
+    return entries()[code]

@@ -1,0 +1,45 @@
+"""The exceptions and the warning that carry diagnostics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from nki_compiler.diagnostics.diagnostic import Diagnostic
+
+
+def _rendered(diagnostics: Iterable[Diagnostic]) -> str:
+    from nki_compiler.diagnostics.text import render_text
+
+    return "\n\n".join(render_text(diagnostic) for diagnostic in diagnostics)
+
+
+class NkiValidationError(AssertionError):
+    """A kernel breaks a rule of the hardware."""
+
+
+class CompileError(NkiValidationError):
+    """A kernel does not compile. `diagnostics` holds every error and warning."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return _rendered(self.diagnostics)
+
+
+class _CarriesDiagnostic(Exception):
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic)
+        self.diagnostic = diagnostic
+
+    def __str__(self) -> str:
+        return _rendered([self.diagnostic])
+
+
+class DeviceError(_CarriesDiagnostic, RuntimeError):
+    """A fault while a kernel runs."""
+
+
+class KernelWarning(_CarriesDiagnostic, UserWarning):
+    """A finding of the sanitizer that may be intended."""

@@ -1,0 +1,47 @@
+"""Places in the user's source."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_ASSIGNMENT = re.compile(r"\s*([^\W\d][\w.]*)(?:\[.*\])?\s*(?::[^=]+)?=\s*[\[(]?\s*")
+
+
+class Site(NamedTuple):
+    """A span of source. Lines and columns count characters from 1, and the end column lies past the span."""
+
+    file: str
+    line: int
+    column: int = 1
+    end_line: int = 0
+    """0 where the end is not known."""
+    end_column: int = 0
+    caller: Site | None = None
+    """The call of the helper in which this span stands."""
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+    def callers(self) -> Iterator[Site]:
+        """The calls that led here, innermost first."""
+        site = self.caller
+        while site is not None:
+            yield site
+            site = site.caller
+
+    def assigned_name(self) -> str | None:
+        """The variable that this expression is assigned to, looking through helpers that return it."""
+        for site in (self, *self.callers()):
+            before = linecache.getline(site.file, site.line)[: site.column - 1]
+            if match := _ASSIGNMENT.fullmatch(before):
+                return match[1]
+            if before.strip() != "return":
+                break
+        return None
+
+
+UNKNOWN_SITE = Site("<unknown>", 0)

@@ -1,0 +1,1 @@
+"""Analyses, for our passes and for those of others."""

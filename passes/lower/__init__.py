@@ -1,0 +1,1 @@
+"""Passes that take a legal kernel to the streams of the `trn` dialect."""

@@ -1,0 +1,1 @@
+"""Passes that make the scalar side of a kernel cheaper."""

@@ -1,0 +1,1 @@
+"""Passes that judge a kernel and change nothing."""
