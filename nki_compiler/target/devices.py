@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 
 ENGINES = ("tensor", "vector", "scalar", "gpsimd", "sync")
 """The five sequencers of a core, in the order of its streams."""
@@ -20,6 +21,49 @@ REGISTERS = 64
 DMA_ENGINES = 16
 
 KIB, GIB = 1 << 10, 1 << 30
+
+
+class Ability(Enum):
+    """What only some devices can do. The value completes the sentence "trn1 does not support ..."."""
+
+    HARDWARE_DGE = "hardware DGE (`dge_mode.hwdge`)"
+    GATHER_TRANSPOSE = "`dma_transpose` with a `vector_offset`"
+    DYNAMIC_COMPUTE_OFFSET = "a run-time offset on a compute operand"
+    SCALAR_COPY = "`tensor_copy` on the Scalar engine"
+    GPSIMD_ARITHMETIC = "`tensor_tensor` on GpSimd, other than `power` and 32-bit integer add, subtract and multiply"
+    GPSIMD_RANDOM = "`rng` on GpSimd"
+    CONSTANT_BIAS = "a constant as the `bias` of an activation"
+    RECIPROCAL_BIAS = "a `bias` with the activation `reciprocal`"
+    DOUBLE_ROW = "`matmul_perf_mode.double_row`"
+    NARROW_TILING = "Tensor engine tiles of 32 rows or columns"
+    EXACT_TRANSPOSE = "a Tensor engine transpose that keeps its dtype"
+    WIDENING_TRANSPOSE = "a Tensor engine transpose into another dtype (float32)"
+    DMA_PRIORITY = "a DMA `priority`"
+    TENSOR_INDIRECTION = "views from `NkiTensor.indirect`"
+    GPSIMD_ACTIVATION = "activations on GpSimd"
+    SCALAR_ARITHMETIC = "`tensor_scalar` on the Scalar engine, other than multiply, add, or multiply and then add"
+    VECTOR_RANDOM_STATE = "generator state on the Vector engine"
+    MAGNITUDE_OPERATORS = "the operators `abs_max` and `abs_min`"
+    OCP_FLOAT8 = "the dtype `float8_e4m3fn`"
+    BFLOAT16_PRODUCT = "a matmul into bfloat16"
+    ACCUMULATE_ONTO_ANY_DATA = "a matmul that adds onto data which no matmul wrote"
+
+
+_SINCE_GENERATION_3 = frozenset(
+    {
+        Ability.HARDWARE_DGE,
+        Ability.GATHER_TRANSPOSE,
+        Ability.DYNAMIC_COMPUTE_OFFSET,
+        Ability.SCALAR_COPY,
+        Ability.GPSIMD_ARITHMETIC,
+        Ability.GPSIMD_RANDOM,
+        Ability.CONSTANT_BIAS,
+        Ability.RECIPROCAL_BIAS,
+        Ability.DOUBLE_ROW,
+        Ability.NARROW_TILING,
+        Ability.EXACT_TRANSPOSE,
+    }
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +82,11 @@ class Device:
     """Tiles lie below this address. The compiler spills registers above it."""
     hbm_bytes: int
     """The stack that a kernel's cores share."""
+    matmul_result_bytes: int
+    """The most PSUM that one matmul writes."""
+    abilities: frozenset[Ability]
+    loop_tiles_must_be_filled: bool
+    """Reading the unwritten part of a tile that a device loop allocates is known to fail here."""
 
     def __repr__(self) -> str:
         return self.name
@@ -52,6 +101,9 @@ TRN1 = Device(
     sbuf_bytes=192 * KIB,
     sbuf_usable_bytes=180224,
     hbm_bytes=16 * GIB,
+    matmul_result_bytes=PSUM_BANK_BYTES,
+    abilities=frozenset({Ability.WIDENING_TRANSPOSE}),
+    loop_tiles_must_be_filled=False,
 )
 TRN2 = Device(
     name="trn2",
@@ -62,6 +114,9 @@ TRN2 = Device(
     sbuf_bytes=224 * KIB,
     sbuf_usable_bytes=212984,
     hbm_bytes=24 * GIB,
+    matmul_result_bytes=PSUM_BANK_BYTES,
+    abilities=_SINCE_GENERATION_3,
+    loop_tiles_must_be_filled=False,
 )
 TRN3 = Device(
     name="trn3",
@@ -72,6 +127,9 @@ TRN3 = Device(
     sbuf_bytes=256 * KIB,
     sbuf_usable_bytes=245752,
     hbm_bytes=36 * GIB,
+    matmul_result_bytes=PSUM_BYTES,
+    abilities=frozenset(Ability) - {Ability.WIDENING_TRANSPOSE},
+    loop_tiles_must_be_filled=True,
 )
 DEVICES = (TRN1, TRN2, TRN3)
 
@@ -91,3 +149,8 @@ def device_named(name: str | None = None) -> Device:
 def first_of_generation(generation: int) -> Device:
     """The oldest device that has what this generation brought."""
     return next(device for device in DEVICES if device.generation >= generation)
+
+
+def first_with(ability: Ability) -> Device:
+    """The oldest device that has an ability."""
+    return next(device for device in DEVICES if ability in device.abilities)

@@ -1,0 +1,153 @@
+"""Which engine can run which form on which device, and which one runs it when the kernel does not say.
+
+Engine selection and the verifier both ask here, so that a kernel never passes on an engine that it is not given.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from nki_compiler.dialects.nki import INSTRUCTIONS
+from nki_compiler.target.devices import QUADRANT, Ability, Device
+from nki_compiler.target.dtypes import INT32, UINT32
+from nki_compiler.target.forms import INDEX_SUFFIX, Form
+from nki_compiler.target.operators import BITWISE, GPSIMD_ACTIVATIONS, SCALAR_ACTIVATIONS
+
+ENGINE_NAMES = {
+    "tensor": "Tensor",
+    "vector": "Vector",
+    "scalar": "Scalar",
+    "gpsimd": "GpSimd",
+    "sync": "Sync",
+    "dma": "DMA",
+}
+
+Obstacle: TypeAlias = Ability | str
+"""An ability that the device lacks, or a phrase that completes "the engine ..." and holds on every device."""
+
+NO_PSUM = "cannot reach PSUM"
+_INTEGER_ARITHMETIC = ("add", "subtract", "multiply")
+
+
+def obstacles(form: Form, engine: str, device: Device) -> list[Obstacle]:
+    """All that keeps an engine from running a form."""
+    if engine not in INSTRUCTIONS[form.kind].signature().engines:
+        return [f"has no {form.kind} instruction"]
+    found = [*_operand_obstacles(form, engine), *_BY_KIND.get(form.kind, _none)(form, engine)]
+    return [obstacle for obstacle in found if obstacle not in device.abilities]
+
+
+def engine_for(form: Form, device: Device) -> str:
+    """The engine that the kernel names, else the first that can run the form, else the one that comes nearest."""
+    if form.engine != "unknown":
+        return form.engine
+    candidates = _preferred(form)
+    return next((engine for engine in candidates if not obstacles(form, engine, device)), candidates[0])
+
+
+def is_all_int32(form: Form) -> bool:
+    return all(access.dtype in (INT32, UINT32) for role, access in form.operands() if not role.endswith(INDEX_SUFFIX))
+
+
+def _preferred(form: Form) -> tuple[str, ...]:
+    """The engines that the vendor's compiler would consider, best first."""
+    if form.kind == "nc_transpose":
+        return ("tensor", "vector") if form["dst"].memory == "psum" else ("vector",)
+    if form.kind in ("tensor_tensor", "tensor_scalar") and _operators(form) & {"power", "rsqrt"}:
+        return ("gpsimd", "vector")
+    if form.kind == "tensor_tensor" and is_all_int32(form) and form.options["op"] not in BITWISE:
+        return ("gpsimd", "vector") if all(access.memory != "psum" for access in form.accesses) else ("vector",)
+    if form.kind == "core_barrier":
+        return ("gpsimd",)
+    return INSTRUCTIONS[form.kind].signature().engines[:1]
+
+
+def _operators(form: Form) -> set[str]:
+    return {form.options.get(name) or "bypass" for name in ("op", "op0", "op1")} - {"bypass"}
+
+
+def _operand_obstacles(form: Form, engine: str) -> Iterator[Obstacle]:
+    if form.kind == "core_barrier":
+        return
+    signature = INSTRUCTIONS[form.kind].signature()
+    for role, access in form.operands():
+        indirect = access.dynamic is not None and access.dynamic.kind == "indirect"
+        if engine == "gpsimd":
+            if access.memory == "psum" and role in signature.operands and "psum" in signature.operands[role].memories:
+                yield NO_PSUM
+            if access.slots:
+                yield "takes no stride or count from a register"
+            if indirect:
+                yield "takes no view from `indirect`"
+        elif engine == "scalar" and indirect and role == "dst" and access.memory == "psum":
+            yield "cannot scatter into PSUM"
+
+
+def _none(form: Form, engine: str) -> Iterator[Obstacle]:
+    yield from ()
+
+
+def _tensor_copy(form: Form, engine: str) -> Iterator[Obstacle]:
+    if engine == "scalar":
+        yield Ability.SCALAR_COPY
+
+
+def _tensor_tensor(form: Form, engine: str) -> Iterator[Obstacle]:
+    operator = form.options["op"]
+    if engine == "vector" and operator == "power":
+        yield "has no `power`; only GpSimd has"
+    if engine == "gpsimd" and operator != "power" and not (operator in _INTEGER_ARITHMETIC and is_all_int32(form)):
+        yield Ability.GPSIMD_ARITHMETIC
+
+
+def _tensor_scalar(form: Form, engine: str) -> Iterator[Obstacle]:
+    stages = tuple(name for name in (form.options["op0"], form.options["op1"]) if name not in (None, "bypass"))
+    if engine != "vector" and BITWISE.intersection(stages):
+        yield "has no bit operators; only Vector has"
+    elif engine == "scalar" and stages not in ((), ("multiply",), ("add",), ("multiply", "add")):
+        yield Ability.SCALAR_ARITHMETIC
+
+
+def _transpose(form: Form, engine: str) -> Iterator[Obstacle]:
+    data, limit = form["data"], QUADRANT if engine == "vector" else 4 * QUADRANT
+    if engine == "tensor" and (data.memory == "psum" or form["dst"].memory == "sbuf"):
+        yield "transposes only from SBUF into PSUM"
+    if data.partitions <= 4 * QUADRANT and max(data.partitions, data.free_size) > limit:
+        yield f"transposes at most {limit} x {limit} elements, not {data.partitions} x {data.free_size}"
+
+
+def _activation(form: Form, engine: str) -> Iterator[Obstacle]:
+    function = form.options["op"]
+    if engine == "gpsimd":
+        yield Ability.GPSIMD_ACTIVATION
+        if form.options["reduce_op"] is not None or "reduce_res" in form.roles:
+            yield "has no accumulator to reduce into"
+    if function in (SCALAR_ACTIVATIONS | GPSIMD_ACTIVATIONS) - (
+        GPSIMD_ACTIVATIONS if engine == "gpsimd" else SCALAR_ACTIVATIONS
+    ):
+        yield f"has no activation `{function}`"
+
+
+def _rng(form: Form, engine: str) -> Iterator[Obstacle]:
+    if engine == "gpsimd":
+        yield Ability.GPSIMD_RANDOM
+
+
+def _random_state(form: Form, engine: str) -> Iterator[Obstacle]:
+    if engine == "vector":
+        yield Ability.VECTOR_RANDOM_STATE
+
+
+_BY_KIND: dict[str, Callable[[Form, str], Iterator[Obstacle]]] = {
+    "tensor_copy": _tensor_copy,
+    "tensor_tensor": _tensor_tensor,
+    "tensor_scalar": _tensor_scalar,
+    "nc_transpose": _transpose,
+    "activation": _activation,
+    "activation_reduce": _activation,
+    "activate2": _activation,
+    "rng": _rng,
+    "rand_set_state": _random_state,
+    "rand_get_state": _random_state,
+}
