@@ -1,0 +1,23 @@
+"""What instructions cost on each device. The scheduler and the timing simulation share these figures."""
+
+from __future__ import annotations
+
+from nki_compiler.target.costs.cost import Cost, Transfer
+from nki_compiler.target.costs.parameters import PARAMETERS, Parameters
+from nki_compiler.target.costs.rows import ROWS
+from nki_compiler.target.devices import Device
+from nki_compiler.target.forms import Form
+
+__all__ = ["PARAMETERS", "ROWS", "Cost", "Parameters", "Transfer", "cost_of"]
+
+
+def cost_of(form: Form, device: Device) -> Cost:
+    """The cost of a form of either dialect whose engine is selected. A count that a scalar gives is taken as 1."""
+    cost: Cost | None = form.memo.get((Cost, device))
+    if cost is None:
+        row, table = ROWS.get((form.kind, form.engine)), PARAMETERS[device]
+        if row is None:
+            raise ValueError(f"{form.kind} has no cost on the engine {form.engine!r}, which cannot run it")
+        cost = row.cost(form, table, device.clock_ghz.get(form.engine, 1.0))
+        cost = form.memo[Cost, device] = cost._replace(measured=cost.measured and row.measured and table.measured)
+    return cost

@@ -1,0 +1,81 @@
+"""Costs of transfers: the issue on a sequencer, then the descriptors on the DMA engines and in HBM."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from nki_compiler.target.costs.cost import Cost, Transfer
+from nki_compiler.target.costs.parameters import Parameters
+from nki_compiler.target.devices import DMA_ENGINES, PARTITIONS
+from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form, merge_dims
+
+_PARTITIONS_AN_ENGINE = PARTITIONS // DMA_ENGINES
+
+
+def _runs(access: Access) -> int:
+    """Contiguous runs of bytes. None crosses a partition, or a row that an index tile picks."""
+    by_rows = access.on_chip or (access.dynamic is not None and access.dynamic.has_index_tile)
+    dims = access.free_dims if by_rows else merge_dims(access.dims)
+    return access.size // (dims[-1][1] if dims and dims[-1][0] == 1 else 1)
+
+
+def _spread(sides: list[Access]) -> tuple[range, float]:
+    """The DMA engines of a transfer, and the share of the busiest. Each serves its own partitions of SBUF."""
+    tile = max((access for access in sides if access.on_chip), key=lambda access: access.partitions, default=None)
+    if tile is None:
+        return range(DMA_ENGINES), 1 / DMA_ENGINES
+    step = tile.dims[0][0] if tile.dims else 1
+    rows = Counter(
+        (tile.partition + step * row) // _PARTITIONS_AN_ENGINE % DMA_ENGINES for row in range(tile.partitions)
+    )
+    return range(min(rows), max(rows) + 1), max(rows.values()) / tile.partitions
+
+
+def _share_of_copy_rate(form: Form, table: Parameters) -> float:
+    if form.kind == "dma_transpose":
+        return table.sbuf_transpose_share if form["src"].on_chip else table.hbm_transpose_share
+    if form.options.get("dst_rmw_op") or form.kind == "sendrecv_compute":
+        return table.sbuf_add_share if form["dst"].on_chip else table.hbm_add_share
+    return 1 / max(1, form.roles.count("srcs"))
+
+
+def _issue_ns(form: Form, descriptors: int, table: Parameters) -> float:
+    if form.queue == "static":
+        return table.static_issue_ns
+    if form.options.get("dge_mode") == "hwdge":
+        return table.hardware_issue_ns + table.descriptor_issue_ns * descriptors
+    indexed = any(role.endswith(INDEX_SUFFIX) for role in form.roles)
+    further = max(0, descriptors - PARTITIONS)
+    return table.software_issue_ns + table.descriptor_issue_ns * further + indexed * table.index_read_ns
+
+
+def transfer(form: Form, table: Parameters, clock: float) -> Cost:
+    sides = [access for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)]
+    descriptors = max(map(_runs, sides))
+    size = max(access.size * access.dtype.size for access in sides)
+    engines, busiest = _spread(sides)
+    share = _share_of_copy_rate(form, table)
+    transfer_ns = (size / table.dma_engine_gbps + descriptors * table.descriptor_ns) * busiest / share
+
+    in_hbm = [access for access in sides if not access.on_chip]
+    if form.options.get("dst_rmw_op") and not form["dst"].on_chip:
+        in_hbm.append(form["dst"])
+    hbm_bytes = sum(access.size * access.dtype.size for access in in_hbm)
+    hbm_ns = hbm_bytes / table.hbm_gbps + len(in_hbm) * descriptors * table.hbm_descriptor_ns
+
+    issue = _issue_ns(form, descriptors, table)
+    if form["dst"].on_chip:
+        dispatch, tail = table.load_dispatch_ns, table.load_flight_ns + table.load_notify_ns
+    else:
+        dispatch, tail = table.store_dispatch_ns, table.store_flight_ns + table.store_notify_ns
+    tail -= table.semaphore_ns
+    if form.options.get("dma_engine") == "gpsimd_dma":
+        issue, dispatch, tail = table.static_issue_ns, 0, table.gpsimd_link_ns - table.static_issue_ns
+        engines, transfer_ns = range(0), size / table.dma_engine_gbps * busiest
+    elif form.queue in ("link", "static"):
+        dispatch = table.link_dispatch_ns if form.queue == "link" else table.static_dispatch_ns
+
+    measured = share == 1 and len(sides) == len(form.roles)
+    done = issue + dispatch + max(transfer_ns, hbm_ns) + tail
+    moved = Transfer(dispatch, tail, engines, descriptors, size, hbm_bytes, hbm_ns)
+    return Cost(issue, done, transfer_ns, moved, measured=measured)
