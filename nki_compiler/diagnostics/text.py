@@ -1,14 +1,123 @@
-"""Diagnostics as text for people."""
+"""Diagnostics as text for people, laid out as rustc's are."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic
+from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
+
+_TAB = "    "
+_MAX_SPAN_LINES = 6
+_MAX_CALLS = 6
+_MAX_LINE = 160
+_COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;32", "help": "1;36", "margin": "1;34", "message": "1"}
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+Paint = Callable[[str, str], str]
 
 
-def render_text(diagnostic: Diagnostic) -> str:
-    """The diagnostic as plain text, without a final newline."""
-    lines = [
-        f"{diagnostic.severity}[{diagnostic.code}]: {diagnostic.message}",
-        f"  --> {diagnostic.file}:{diagnostic.line}:{diagnostic.column}",
-        *(f"note: {note}" for note in diagnostic.notes),
-        f"help: {diagnostic.help}",
-    ]
+def render_text(diagnostic: Diagnostic, *, colour: bool = False) -> str:
+    """The diagnostic without a final newline: plain, or with a terminal's colour codes."""
+    paint: Paint = _coloured if colour else lambda text, _: text
+    severity = diagnostic.severity
+    site = site_of(diagnostic)
+    width = len(str(max(max(place.line, place.end_line) for place in (site, *diagnostic.calls))))
+    lines = [paint(f"{severity}[{diagnostic.code}]", severity) + paint(f": {printable(diagnostic.message)}", "message")]
+    lines += _excerpt(site, width, severity, paint)
+    for call in _shortened(diagnostic.calls):
+        if isinstance(call, int):
+            lines.append(_labelled("note", f"... through {call} more calls", paint))
+        else:
+            lines += [_labelled("note", "called from here", paint), *_excerpt(call, width, "note", paint)]
+    lines += [_labelled("note", note, paint) for note in diagnostic.notes if note]
+    if diagnostic.help:
+        lines.append(_labelled("help", diagnostic.help, paint))
     return "\n".join(lines)
+
+
+def site_of(diagnostic: Diagnostic) -> Site:
+    return Site(diagnostic.file, diagnostic.line, diagnostic.column, diagnostic.end_line, diagnostic.end_column)
+
+
+def short_path(file: str | os.PathLike[str]) -> str:
+    """The path from the current folder if the file lies below it, else as it is."""
+    file = os.fspath(file)
+    try:
+        relative = os.path.relpath(file) if os.path.isabs(file) else file
+    except (ValueError, OSError):  # on another drive, or the current folder is gone
+        return file
+    return file if relative.split(os.sep)[0] == os.pardir else relative
+
+
+def printable(text: str) -> str:
+    """The text without characters that would steer a terminal. Each becomes one character, so columns stay right."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def _coloured(text: str, role: str) -> str:
+    return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m"
+
+
+def _labelled(label: str, text: str, paint: Paint) -> str:
+    return f"{paint(label, label)}: " + printable(text.strip()).replace("\n", "\n      ")
+
+
+def _shortened(calls: tuple[Site, ...]) -> list[Site | int]:
+    """The calls, with the middle of a long chain replaced by its length."""
+    if len(calls) <= _MAX_CALLS:
+        return list(calls)
+    half = _MAX_CALLS // 2
+    return [*calls[:half], len(calls) - 2 * half, *calls[-half:]]
+
+
+def _excerpt(site: Site, width: int, role: str, paint: Paint) -> Iterator[str]:
+    """The place, then the lines of its span with the span underlined."""
+    if site.file in ("", UNKNOWN_SITE.file):
+        return
+    place = printable(short_path(site.file)) + (f":{site.line}:{site.column}" if site.line > 0 else "")
+    yield f"{' ' * width}{paint('-->', 'margin')} {place}"
+    source = linecache.getlines(site.file)
+    if not 0 < site.line <= len(source):
+        return
+    margin = paint(f"{' ' * width} |", "margin")
+    yield margin
+    last = min(max(site.line, site.end_line), len(source))
+    for number in range(site.line, last + 1):
+        if site.line + _MAX_SPAN_LINES - 2 <= number < last:
+            if number == last - 1:
+                yield paint("...", "margin")
+            continue
+        text = printable(source[number - 1].rstrip().removeprefix("\ufeff"))
+        start = max(site.column - 1, 0) if number == site.line else len(text) - len(text.lstrip())
+        end = site.end_column - 1 if number == site.end_line and site.end_column > 0 else len(text)
+        before, marked, after = _clipped(text[:start], text[start:end], text[max(start, end) :])
+        yield f"{paint(f'{number:>{width}} |', 'margin')} {(before + marked + after).replace(chr(9), _TAB)}".rstrip()
+        if marked or number == site.line:
+            yield f"{margin} {' ' * _cells(before)}{paint('^' * max(_cells(marked), 1), role)}"
+
+
+def _clipped(before: str, marked: str, after: str) -> tuple[str, str, str]:
+    """The three parts of a line, with a generated line of thousands of characters cut down to the span."""
+    if len(before) + len(marked) + len(after) <= 2 * _MAX_LINE:
+        return before, marked, after
+    context = _MAX_LINE // 4
+    if len(before) > context:
+        before = "..." + before[-context:]
+    if len(marked) > _MAX_LINE:
+        return before, marked[:_MAX_LINE], "..."
+    return before, marked, after[:context] + "..." if len(after) > context else after
+
+
+def _cells(text: str) -> int:
+    """How many cells of a terminal the text takes."""
+    return sum(
+        0
+        if unicodedata.category(character) in ("Mn", "Me", "Cf")
+        else 1 + (unicodedata.east_asian_width(character) in "WF")
+        for character in text.replace("\t", _TAB)
+    )

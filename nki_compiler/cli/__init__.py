@@ -1,0 +1,72 @@
+"""The `nkic` command. Each subcommand is a file in commands/, imported only when it is asked for."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+COMMANDS = ("compile", "check", "run", "profile", "sweep", "opt", "explain")
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+
+
+class _Nkic(click.Group):
+    """Loads commands on demand, and turns every way that one can end into a message and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.commands.{cmd_name}").command
+        return command
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the program of this process, which lets us set the process up for a short life."""
+        gc.set_threshold(200_000, 50)  # nearly all that imports allocate stays, so collecting it is wasted time
+        for stream in (sys.stdout, sys.stderr):
+            if reconfigure := getattr(stream, "reconfigure", None):
+                reconfigure(errors="backslashreplace")
+        try:
+            return self.main(*args, **kwargs)
+        finally:
+            gc.freeze()  # spares the full collections of the interpreter's shutdown
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            status = self._status_of_command(ctx)
+            sys.stdout.flush()
+        except (KeyboardInterrupt, click.Abort):
+            status = _INTERRUPTED
+        except BrokenPipeError:
+            for descriptor in (1, 2):  # or Python would fail again when it flushes at exit
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+            status = _PIPE_CLOSED
+        ctx.exit(status)
+
+    def _status_of_command(self, ctx: click.Context) -> int:
+        try:
+            return int(super().invoke(ctx) or 0)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            from nki_compiler.cli.faults import diagnostics_of, status_of
+            from nki_compiler.cli.output import show
+
+            found = diagnostics_of(error)
+        show(found)
+        return status_of(found)
+
+
+@click.group(cls=_Nkic, name="nkic", context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="nki-compiler", prog_name="nkic")
+def main() -> None:
+    """Compile, check, run and time NKI kernels, with no device.
+
+    Exit status: 0 if all is well, 1 for a fault in a kernel, 2 for a fault in the call.
+    """

@@ -1,0 +1,1 @@
+"""One file a command. Each defines `command`, whose function returns the exit status."""

@@ -1,0 +1,135 @@
+"""`nkic opt`: run passes on IR, on xDSL's own driver."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.parser import Parser
+from xdsl.passes import ModulePass, PassPipeline
+from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from nki_compiler.cli.expectations import surprises
+from nki_compiler.cli.faults import FINE, KERNEL_FAULT, Fault, nearest, status_of, summary
+from nki_compiler.cli.files import decoded, read_text
+from nki_compiler.cli.output import emit, say, show
+from nki_compiler.diagnostics import CompileError, Diagnostic, Site, collecting, report
+from nki_compiler.universe import UNIVERSE
+
+_SEPARATOR = "// -----"
+
+
+class _Driver(xDSLOptMain):
+    """xdsl-opt, with our diagnostics in place of exceptions, and a pipeline that stops at the first errors."""
+
+    def __init__(self, xdsl_options: Sequence[str], extra_passes: Sequence[type[ModulePass]]) -> None:
+        self.extra_passes = extra_passes
+        super().__init__("The options of xdsl-opt that nkic opt passes on.", xdsl_options)
+
+    def register_all_passes(self) -> None:
+        super().register_all_passes()
+        self.available_passes |= {each.name: lambda each=each: each for each in self.extra_passes}
+
+    def setup_pipeline(self) -> None:
+        try:
+            for spec in parse_pipeline(self.args.passes):
+                if spec.name not in self.available_passes:
+                    help = nearest(spec.name, self.available_passes) or "`nkic opt --list-passes` lists the passes"
+                    raise Fault("bad-option", f"there is no pass `{spec.name}`", help=help)
+            super().setup_pipeline()
+        except (ArgSpecParseError, ValueError) as error:
+            raise Fault("bad-option", f"cannot read -p {self.args.passes}", notes=[str(error)]) from None
+
+    def transform(self, text: str, name: str, print_after_all: bool) -> tuple[ModuleOp | None, list[Diagnostic]]:
+        """The module that the passes make of the text, unless there are errors, and the diagnostics."""
+        with collecting() as found:
+
+            def between(previous: ModulePass | None, module: ModuleOp, following: ModulePass | None) -> None:
+                if status_of(found) != FINE:
+                    raise CompileError(())
+                if self.pipeline.callback is not None:
+                    self.pipeline.callback(previous, module, following)
+                if previous is not None and print_after_all:
+                    say(f"// IR after {previous.name}\n{self.output_resulting_program(module)}")
+
+            try:
+                module = Parser(self.ctx, text, name).parse_module(not self.args.no_implicit_module)
+                PassPipeline(self.pipeline.passes, between).apply(self.ctx, module)
+                return module, found
+            except CompileError as error:
+                for diagnostic in error.diagnostics:
+                    report(diagnostic)
+            except ParseError as error:
+                report(Fault("pass-failed", error.msg, Site(*error.span.get_location())).diagnostic)
+            except DiagnosticException as error:
+                report(
+                    Fault(
+                        "pass-failed", summary(error), Site(name, 0), notes=getattr(error, "__notes__", ())
+                    ).diagnostic
+                )
+        return None, found
+
+
+def _pieces(text: str) -> list[str]:
+    """The parts between separators, each after as many newlines as keep its line numbers those of the file."""
+    pieces, line = [], 0
+    for piece in re.split(rf"(?m)^[ \t]*{_SEPARATOR}[ \t]*$", text):
+        pieces.append("\n" * line + piece)
+        line += piece.count("\n")
+    return pieces
+
+
+def _pass_list(extra_passes: Sequence[type[ModulePass]]) -> str:
+    passes = [*(load() for load in UNIVERSE.all_passes.values()), *extra_passes]
+    titles = {each.name: (inspect.getdoc(each) or "").partition("\n")[0] for each in passes}
+    width = max(map(len, titles), default=0)
+    return "\n".join(f"{name:{width}}  {title}" for name, title in sorted(titles.items()))
+
+
+@click.command("opt", context_settings={"ignore_unknown_options": True})
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[FILE.mlir] [XDSL-OPTION]...")
+@click.option("-p", "--passes", default="", metavar="PASS,PASS", help="The passes to run, in order.")
+@click.option("--list-passes", is_flag=True, help="List nkic's passes and stop.")
+@click.option("--print-after-all", is_flag=True, help="Print the IR on stderr after each pass.")
+@click.option("--verify-diagnostics", is_flag=True, help="Succeed if the diagnostics are those that comments expect.")
+@click.option("--split-input-file", is_flag=True, help=f"Treat each part between `{_SEPARATOR}` lines as a file.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write here, not to stdout.")
+def command(
+    words: tuple[str, ...],
+    passes: str,
+    list_passes: bool,
+    print_after_all: bool,
+    verify_diagnostics: bool,
+    split_input_file: bool,
+    output: Path | None,
+) -> int:
+    """Run passes on IR from a file or stdin, and print the result.
+
+    Other options of xdsl-opt, such as --print-op-generic and --time-passes, work too.
+    """
+    if list_passes:
+        emit(_pass_list(()))
+        return FINE
+    driver = _Driver([*words, f"--passes={passes}"], ())
+    if driver.args.input_file in (None, "-"):
+        name, text = "stdin", decoded(sys.stdin.buffer.read(), "stdin")
+    else:
+        name, text = driver.args.input_file, read_text(Path(driver.args.input_file))
+    printed, failed = [], False
+    for piece in _pieces(text) if split_input_file else [text]:
+        module, found = driver.transform(piece, name, print_after_all)
+        if verify_diagnostics:
+            found = surprises(piece, name, found)
+        show(found)
+        failed |= bool(found) if verify_diagnostics else module is None
+        printed.append("" if module is None else driver.output_resulting_program(module))
+    if any(printed) and not (failed and output):
+        emit(f"{_SEPARATOR}\n".join(printed), output)
+    return KERNEL_FAULT if failed else FINE

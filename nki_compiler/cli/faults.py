@@ -1,0 +1,62 @@
+"""Every failure of a command as diagnostics, and diagnostics as an exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Iterable
+
+from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site, diagnose
+
+FINE, KERNEL_FAULT, CALL_FAULT, OUR_FAULT = 0, 1, 2, 3
+_CALL_FAULTS = frozenset(
+    ("cannot-read", "cannot-write", "unknown-kernel", "bad-argument", "bad-option", "bad-config", "unchecked-kernel")
+)
+
+
+class Fault(Exception):
+    """Ends a command, or one task of it, with a diagnostic."""
+
+    def __init__(
+        self, code: str, message: str, site: Site = UNKNOWN_SITE, *, notes: Iterable[str] = (), help: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.diagnostic = diagnose(code, site, message, notes=notes, help=help)
+
+
+def status_of(diagnostics: Iterable[Diagnostic]) -> int:
+    """The exit status of the gravest of them."""
+    codes = {diagnostic.code for diagnostic in diagnostics if diagnostic.severity == "error"}
+    if "internal-error" in codes:
+        return OUR_FAULT
+    return CALL_FAULT if codes & _CALL_FAULTS else KERNEL_FAULT if codes else FINE
+
+
+def diagnostics_of(error: Exception) -> list[Diagnostic]:
+    """What to tell the user of an exception. One that nothing has explained by now is a crash of ours."""
+    if isinstance(error, CompileError):
+        return error.diagnostics
+    if isinstance(error, Fault | DeviceError):
+        return [error.diagnostic]
+    if os.environ.get("NKIC_TRACEBACK"):
+        traceback.print_exception(error, file=sys.stderr)
+    if isinstance(error, MemoryError):
+        return [diagnose("out-of-host-memory", UNKNOWN_SITE, f"this machine ran out of memory ({summary(error)})")]
+    frames = traceback.extract_tb(error.__traceback__)
+    where = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+    return [diagnose("internal-error", UNKNOWN_SITE, f"nkic itself failed{where} ({summary(error)})")]
+
+
+def summary(error: BaseException) -> str:
+    """An exception's type and text, on one line."""
+    text = " ".join(str(error).split())
+    return type(error).__name__ + (f": {text[:400]}" if text else "")
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """A help that names the choice most like a misspelt word, if any is like it."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, list(choices), n=1)
+    return f"did you mean `{close[0]}`?" if close else None

@@ -1,0 +1,81 @@
+"""What commands write: results to stdout or a file, everything else to stderr."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import click
+
+from nki_compiler.cli.faults import Fault
+from nki_compiler.diagnostics import Diagnostic
+from nki_compiler.diagnostics.text import printable, render_text
+
+
+def show(diagnostics: Iterable[Diagnostic]) -> None:
+    """Print diagnostics on stderr, in colour on a terminal."""
+    colour = not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or sys.stderr.isatty())
+    for diagnostic in diagnostics:
+        if diagnostic.code == "internal-error":
+            say(f"error[internal-error]: {diagnostic.message}; please {diagnostic.help}")
+        else:
+            click.echo(render_text(diagnostic, colour=colour) + "\n", file=sys.stderr, color=colour)
+
+
+def say(text: str) -> None:
+    click.echo(printable(text), file=sys.stderr)
+
+
+def note(text: str) -> None:
+    say(f"note: {text}")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def emit(text: str, path: Path | None = None) -> None:
+    """Write a result, which ends with a newline, to the file or else to stdout."""
+    text = text if text.endswith("\n") else text + "\n"
+    if path is not None and str(path) != "-":
+        with writing(path) as file:
+            file.write(text.encode("utf-8", "backslashreplace"))
+        return
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the text still buffered would fail again at exit
+        raise Fault("cannot-write", f"cannot write the output: {error.strerror}") from None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only if the block ends well. A device or a pipe is written directly."""
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as file:
+                yield file
+            return
+        final = Path(os.path.realpath(path))
+        draft = final.with_name(f".nkic-{os.urandom(6).hex()}.tmp")
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            with suppress(FileNotFoundError):
+                draft.chmod(final.stat().st_mode)
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Fault("cannot-write", f"cannot write {path}: {error.strerror or error}") from None
