@@ -1,0 +1,67 @@
+"""Instructions that apply an activation function, and may reduce each row of the result."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nki_compiler.backends.semantics.accumulators import finisher
+from nki_compiler.backends.semantics.functions import activation_function
+from nki_compiler.backends.semantics.operands import Function, Meaning, Reader, reader
+from nki_compiler.backends.semantics.operators import fused_multiply_add, stage
+from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.target.forms import Form
+
+
+def _scaled_and_biased(form: Form) -> Reader:
+    data, scale, bias = (reader(form, role) for role in ("data", "scale", "bias"))
+    scaled = "scale" in form.roles or form.options["scale"] != 1
+    if "bias" not in form.roles and form.options["bias"] is None:
+        return (lambda views: data(views) * scale(views)) if scaled else data
+    if not scaled:
+        return lambda views: data(views) + bias(views)
+    return lambda views: fused_multiply_add(data(views), scale(views), bias(views))
+
+
+def _two_stages(form: Form) -> Reader:
+    options = form.options
+    data, imm0, imm1 = (reader(form, role) for role in ("data", "imm0", "imm1"))
+    if options["op0"] == "multiply" and options["op1"] in ("add", "subtract"):
+        subtracts = options["op1"] == "subtract"
+        sign0 = np.float32(-1 if subtracts and options["reverse1"] else 1)
+        sign1 = np.float32(-1 if subtracts and not options["reverse1"] else 1)
+        return lambda views: fused_multiply_add(data(views), sign0 * imm0(views), sign1 * imm1(views))
+    first, second = stage(options["op0"], options["reverse0"]), stage(options["op1"], options["reverse1"])
+    return lambda views: second(first(data(views), imm0(views)), imm1(views))
+
+
+def argument_of(form: Form) -> Reader:
+    """Gives the (P, F) values that an activation applies its function to. A multiply and an add round once."""
+    return _two_stages(form) if form.kind == "activate2" else _scaled_and_biased(form)
+
+
+def activation(form: Form) -> Function:
+    argument, finish = argument_of(form), finisher(form)
+    if form.options["op"] != "prelu":
+        function = activation_function(form.options["op"])
+        return lambda state, *views: finish(state, views, function(argument(views)))
+    slope = reader(form, "relu_param") if "relu_param" in form.options else lambda views: np.zeros((), np.float32)
+
+    def prelu(state: CoreState, *views: Array) -> None:
+        x = argument(views)
+        finish(state, views, np.where(x < 0, x * slope(views), x))
+
+    return prelu
+
+
+def exponential(form: Form) -> Function:
+    src, max_value = reader(form, "src"), reader(form, "max_value")
+    exp, finish = activation_function("exp"), finisher(form)
+    return lambda state, *views: finish(state, views, exp(src(views) - max_value(views)))
+
+
+MEANINGS: dict[str, Meaning] = {
+    "activation": activation,
+    "activation_reduce": activation,
+    "activate2": activation,
+    "exponential": exponential,
+}

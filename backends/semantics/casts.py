@@ -1,0 +1,93 @@
+"""Conversions between dtypes. All but the identity pass through float32, and so may round twice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nki_compiler.backends.semantics.state import Array
+from nki_compiler.target.dtypes import BFLOAT16, FLOAT32, TFLOAT32, DType
+
+Cast = Callable[[Array], Array]
+
+
+def unsigned(dtype: DType) -> np.dtype[Any]:
+    """The NumPy type that holds an element's bits."""
+    return np.dtype(f"u{dtype.size}")
+
+
+@cache
+def widening(dtype: DType) -> Cast:
+    """From `dtype` to a C-contiguous float32 array, which may be the argument itself."""
+    if dtype is BFLOAT16:
+        return _widen_bfloat16
+    if dtype.kind == "float" and dtype.size == 1:
+        table = np.arange(256, dtype=np.uint8).view(dtype.numpy).astype(np.float32)
+        return lambda array: table.take(array.view(np.uint8))
+    return lambda array: np.ascontiguousarray(array, np.float32)
+
+
+@cache
+def narrowing(dtype: DType) -> Cast:
+    """From float32 to `dtype`: to nearest, ties to even. Integers saturate, and floats overflow."""
+    storage = dtype.numpy
+    if dtype is FLOAT32:
+        return lambda array: array
+    if dtype is TFLOAT32:
+        return round_to_tfloat32
+    if dtype.kind == "float":
+        return lambda array: array.astype(storage)
+    return lambda array: _saturate(array, storage)
+
+
+def conversion(source: DType, target: DType) -> Cast:
+    if source is target:
+        return lambda array: array
+    widen, narrow = widening(source), narrowing(target)
+    return lambda array: narrow(widen(array))
+
+
+def convert(array: Array, source: DType, target: DType) -> Array:
+    """`array`, which holds elements of `source`, as the hardware would write it to a tensor of `target`."""
+    return conversion(source, target)(array)
+
+
+def literal(value: float, dtype: DType) -> Array:
+    """A constant as one element of `dtype`. An integer keeps its low bits, so -1 fills any integer type with ones."""
+    if dtype.kind != "float" and (isinstance(value, int) or value.is_integer()):
+        return np.array([int(value) % (1 << 8 * dtype.size)], unsigned(dtype)).view(dtype.numpy)
+    with np.errstate(all="ignore"):
+        return narrowing(dtype)(float32_of(value).reshape(1))
+
+
+def float32_of(value: float) -> Array:
+    """A constant as an instruction holds it. NumPy takes an array without dims quicker than a scalar."""
+    with np.errstate(over="ignore"):
+        return np.array(max(-(2**128), min(value, 2**128)) if isinstance(value, int) else value, np.float32)
+
+
+def round_to_tfloat32(array: Array) -> Array:
+    """Keep 10 bits of the mantissa."""
+    bits = array.view(np.uint32)
+    rounded = (bits + 0xFFF + ((bits >> 13) & 1)) & 0xFFFFE000
+    return np.where(np.isnan(array), np.float32(np.nan), rounded.view(np.float32))
+
+
+def _widen_bfloat16(array: Array) -> Array:
+    """Several times quicker than ml_dtypes' cast, which goes element by element."""
+    bits = array.view(np.uint16).astype(np.uint32, order="C")
+    bits <<= 16
+    return bits.view(np.float32)
+
+
+def _saturate(array: Array, storage: np.dtype[Any]) -> Array:
+    limits = np.iinfo(storage)
+    rounded = np.rint(array)
+    over = rounded >= np.float32(limits.max)  # float32 may round the limit up, to a value that does not fit
+    rounded[over | np.isnan(rounded)] = 0
+    result: Array = np.maximum(rounded, limits.min, out=rounded).astype(storage)
+    result[over] = limits.max
+    return result

@@ -1,0 +1,108 @@
+"""Matrix products and transposes.
+
+A product has three steps, each a function of its own so that a backend can cache or batch around them:
+`preparation` makes a matrix of an operand, `product` multiplies two, and `deposit` puts the result in PSUM.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nki_compiler.backends.semantics.casts import Cast, conversion, narrowing, round_to_tfloat32, widening
+from nki_compiler.backends.semantics.operands import Function, Meaning, cast_reader, cast_writer
+from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.target.dtypes import FLOAT32, TFLOAT32
+from nki_compiler.target.forms import Form
+
+
+def is_matrix(array: Array) -> bool:
+    """Whether BLAS can take a float32 array as it is. The distance between its rows changes no bit of a product."""
+    if array.ndim != 2:
+        return False
+    row_stride, stride = array.strides
+    return stride == 4 and row_stride >= 4 * array.shape[1] and array.flags.aligned
+
+
+def matrix_shape(form: Form, role: str) -> tuple[int, int]:
+    """(contracted, free). `double_row` contracts the first free dim too."""
+    access, folded = form[role], 2 if form.options.get("perf_mode") == "double_row" else 1
+    return access.partitions * folded, access.free_size // folded
+
+
+def preparation(form: Form, role: str) -> Cast:
+    """From the view of `stationary` or `moving` to the float32 matrix that `product` takes; the view itself if it can."""
+    dtype, shape = form[role].dtype, matrix_shape(form, role)
+    widen = widening(dtype)
+    if dtype is TFLOAT32:
+        return lambda view: round_to_tfloat32(widen(view)).reshape(shape)
+    if dtype is FLOAT32 and form[role].shape == shape:
+        return lambda view: view if is_matrix(view) else widen(view)
+    return lambda view: widen(view).reshape(shape)
+
+
+def product(stationary: Array, moving: Array, out: Array | None = None) -> Array:
+    """`stationary.T @ moving`. Each argument must pass `is_matrix`."""
+    rows, columns = stationary.shape[1], moving.shape[1]
+    if rows == 1 or columns == 1:  # BLAS's routines for vectors sum in an order that depends on the strides
+        result: Array = np.matmul(stationary.copy().T, moving.copy())
+        if out is not None:
+            out[...] = result
+        return result if out is None else out
+    if rows == columns and np.may_share_memory(stationary[0, :1], moving[0, :1]):
+        moving = moving.copy()  # NumPy has another routine for a matrix times itself
+    result = np.matmul(stationary.T, moving, out=out)
+    return result
+
+
+def deposit(form: Form) -> Callable[[Array, Array], None]:
+    """Writes a product to the view of `dst`, or adds it there. A bfloat16 PSUM is rounded on every instruction."""
+    dst, accumulate, overwrite = form["dst"], form.options["accumulate"], form.options["overwrite"]
+    shape, widen, narrow = dst.shape, widening(dst.dtype), narrowing(dst.dtype)
+
+    def add_in_place(view: Array, result: Array) -> None:
+        np.add(view, result.reshape(shape), out=view)
+
+    def write(view: Array, result: Array) -> None:
+        total = widen(view).reshape(result.shape) + result if accumulate else result
+        for top, bottom, left, right in overwrite:
+            total[top:bottom, left:right] = result[top:bottom, left:right]
+        view[...] = narrow(total).reshape(shape)
+
+    return add_in_place if accumulate and not overwrite and dst.dtype is FLOAT32 else write
+
+
+def _transpose(form: Form, role: str) -> Function:
+    read = cast_reader(form, role, conversion(form[role].dtype, form["dst"].dtype))
+    write = cast_writer(form)
+    return lambda state, *views: write(views, read(views).T)
+
+
+def is_transpose(form: Form) -> bool:
+    """Whether `nc_matmul` only moves bits."""
+    return bool(form.options["is_transpose"]) and form["dst"].size == form["stationary"].size
+
+
+def nc_matmul(form: Form) -> Function:
+    """A tile of the array computes what the whole would, so `tile_position` and `tile_size` change no value."""
+    if is_transpose(form):
+        return _transpose(form, "stationary")
+    left, right = form.roles.index("stationary"), form.roles.index("moving")
+    stationary, moving, put = preparation(form, "stationary"), preparation(form, "moving"), deposit(form)
+    direct = form["dst"].dtype is FLOAT32 and not form.options["accumulate"]
+
+    def run(state: CoreState, *views: Array) -> None:
+        if direct and is_matrix(views[0]):
+            product(stationary(views[left]), moving(views[right]), views[0])
+        else:
+            put(views[0], product(stationary(views[left]), moving(views[right])))
+
+    return run
+
+
+def nc_transpose(form: Form) -> Function:
+    return _transpose(form, "data")
+
+
+MEANINGS: dict[str, Meaning] = {"nc_matmul": nc_matmul, "nc_transpose": nc_transpose}

@@ -1,0 +1,72 @@
+"""Microscaling formats: four values to an element, and one power of two for 8 partitions of one element each."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nki_compiler.backends.semantics.casts import narrowing, widening
+from nki_compiler.backends.semantics.matmul import deposit, product
+from nki_compiler.backends.semantics.operands import Function, Meaning, Reader, Views, cast_reader, cast_writer, reader
+from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.target import dtypes
+from nki_compiler.target.dtypes import DType
+from nki_compiler.target.forms import Form
+
+BLOCK_ROWS = 8
+LANES_PACKED = 4
+
+_ELEMENTS = {dtypes.FLOAT8_E4M3FN_X4: (dtypes.FLOAT8_E4M3FN, 8), dtypes.FLOAT8_E5M2_X4: (dtypes.FLOAT8_E5M2, 15)}
+"""The type of one packed value, and its largest exponent."""
+_FLOAT4_MAGNITUDES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6], np.float32)
+_FLOAT4 = np.concatenate([_FLOAT4_MAGNITUDES, -_FLOAT4_MAGNITUDES])
+
+
+def scale_rows(partitions: int) -> Array:
+    """The row of the scale tile for each block of 8 data rows. Scales stay in their data's quadrant."""
+    blocks = np.arange(partitions // BLOCK_ROWS)
+    return 32 * (blocks // 4) + blocks % 4
+
+
+def unpack(rows: Array, dtype: DType) -> Array:
+    """From (P, F) packed elements to (P, F, 4) float32 values. The first value has the lowest bits."""
+    fields = rows[..., None] >> (2 * dtype.size * np.arange(LANES_PACKED, dtype=rows.dtype))
+    if dtype is dtypes.FLOAT4_E2M1FN_X4:
+        return _FLOAT4.take(fields & 0xF)
+    return widening(_ELEMENTS[dtype][0])(fields.astype(np.uint8))
+
+
+def _dequantized(form: Form, role: str) -> Reader:
+    """Gives an operand as a (4P, F) matrix."""
+    access, data, scales = form[role], cast_reader(form, role), cast_reader(form, f"{role}_scale")
+    rows, powers = scale_rows(access.partitions).repeat(BLOCK_ROWS), widening(dtypes.FLOAT8_E8M0FNU)
+
+    def read(views: Views) -> Array:
+        values = unpack(data(views), access.dtype) * powers(scales(views)[rows])[..., None]
+        return np.ascontiguousarray(values.transpose(0, 2, 1)).reshape(-1, access.free_size)
+
+    return read
+
+
+def nc_matmul_mx(form: Form) -> Function:
+    stationary, moving, put = _dequantized(form, "stationary"), _dequantized(form, "moving"), deposit(form)
+    return lambda state, *views: put(views[0], product(stationary(views), moving(views)))
+
+
+def quantize_mx(form: Form) -> Function:
+    """A block's largest value lands one binade under the top of the element type, so that no rounding overflows."""
+    read, write, partitions = reader(form, "src"), cast_writer(form), form["src"].partitions
+    element, largest_exponent = _ELEMENTS[form["dst"].dtype]
+    narrow, rows, scale_index = narrowing(element), scale_rows(partitions), form.roles.index("dst_scale")
+
+    def run(state: CoreState, *views: Array) -> None:
+        blocks = read(views).reshape(partitions // BLOCK_ROWS, BLOCK_ROWS, -1, LANES_PACKED)
+        largest = np.abs(blocks).max(axis=1, keepdims=True).max(axis=3, keepdims=True)
+        biased = np.maximum(((largest.view(np.int32) >> 23) & 0xFF) - (largest_exponent - 1), 0)
+        write(views, narrow(np.ldexp(blocks, 127 - biased)).view("<u4"))
+        scales = views[scale_index].view(np.uint8)
+        scales[rows] = biased.reshape(len(rows), *scales.shape[1:])
+
+    return run
+
+
+MEANINGS: dict[str, Meaning] = {"nc_matmul_mx": nc_matmul_mx, "quantize_mx": quantize_mx}

@@ -1,0 +1,120 @@
+"""The operators of the element-wise ALUs, and their folds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from nki_compiler.backends.semantics.state import Array
+
+Operator = Callable[[Array, Array], Array]
+
+PLAIN: Mapping[str, np.ufunc] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+}
+"""Correctly rounded in every loop of NumPy's, so they may run on operands of any layout."""
+
+PREDICATES: Mapping[str, np.ufunc] = {
+    name: getattr(np, name)
+    for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+    + ("logical_and", "logical_or", "logical_xor")
+}
+
+_UFUNCS: Mapping[str, np.ufunc] = {
+    **PLAIN,
+    "bitwise_and": np.bitwise_and,
+    "bitwise_or": np.bitwise_or,
+    "bitwise_xor": np.bitwise_xor,
+    "left_shift": np.left_shift,
+    "right_shift": np.right_shift,
+}
+
+IDENTITIES: Mapping[str, float] = {
+    "add": 0.0,
+    "subtract": 0.0,
+    "multiply": 1.0,
+    "maximum": -np.inf,
+    "minimum": np.inf,
+    "abs_max": 0.0,
+    "abs_min": np.inf,
+}
+"""What a reset leaves in an accumulator."""
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    inexact: Array = np.float_power(base, exponent)
+    if base.dtype.kind == "f":
+        return inexact.astype(np.float32)
+    reciprocal = np.where(np.abs(base) == 1, inexact, 0).astype(np.int64)
+    return np.where(exponent < 0, reciprocal, np.power(base, np.maximum(exponent, 0)))
+
+
+def _as_number(predicate: np.ufunc) -> Operator:
+    return lambda x, y: predicate(x, y).astype(x.dtype)
+
+
+_OPERATORS: Mapping[str, Operator] = {
+    **_UFUNCS,
+    **{name: _as_number(predicate) for name, predicate in PREDICATES.items()},
+    "power": _power,
+    "abs_max": lambda x, y: np.where((np.abs(x) > np.abs(y)) | np.isnan(x), x, y),
+    "abs_min": lambda x, y: np.where((np.abs(x) < np.abs(y)) | np.isnan(x), x, y),
+}
+
+_UNARY: Mapping[str, Callable[[Array], Array]] = {
+    "bypass": lambda x: x,
+    "invert": np.invert,
+    "abs": np.abs,
+    "square": np.square,
+    "relu": lambda x: np.maximum(x, 0),
+    "reciprocal": lambda x: np.float32(1) / x,
+    "rsqrt": lambda x: (1 / np.sqrt(x, dtype=np.float64)).astype(np.float32),
+}
+
+
+def stage(name: str | None, reverse: bool = False) -> Operator:
+    """One ALU stage, as a function of the data and the operand. A unary operator ignores the operand."""
+    if name is None or name in _UNARY:
+        unary = _UNARY[name or "bypass"]
+        return lambda data, operand: unary(data)
+    operator = _OPERATORS[name]
+    return (lambda data, operand: operator(operand, data)) if reverse else operator
+
+
+def fold(name: str, values: Array, axis: int = -1) -> Array:
+    """Reduce one axis of a C-contiguous array to size 1."""
+    result: Array
+    if name in _UFUNCS:
+        result = _UFUNCS[name].reduce(values, axis, keepdims=True)
+    elif name in PREDICATES:
+        result = PREDICATES[name].reduce(values != 0, axis, keepdims=True).astype(values.dtype)
+    elif name == "average":
+        result = np.add.reduce(values, axis, keepdims=True) / np.float32(values.shape[axis])
+    else:
+        backwards = np.flip(values, axis)  # of two equal magnitudes, the later one wins
+        pick = np.argmax if name == "abs_max" else np.argmin
+        result = np.take_along_axis(backwards, pick(np.abs(backwards), axis, keepdims=True), axis)
+    return result
+
+
+def fused_multiply_add(x: Array, scale: Array, bias: Array) -> Array:
+    """`x * scale + bias` with one rounding.
+
+    The product is exact in float64. Rounding the sum to float64 and then to float32 goes wrong only if the first
+    rounding lands halfway between two float32 values, so those few sums are moved towards their true value.
+    """
+    total: Array = np.multiply(x, scale, dtype=np.float64)
+    total += bias
+    halfway = (total.view(np.uint64) & 0x1FFFFFFF) == 0x10000000
+    if halfway.any():
+        a, b, c = (np.broadcast_to(term, total.shape)[halfway].astype(np.float64) for term in (x, scale, bias))
+        rounded, product = total[halfway], a * b
+        share = rounded - product
+        lost = (product - (rounded - share)) + (c - share)
+        total[halfway] = np.where(lost == 0, rounded, np.nextafter(rounded, np.copysign(np.inf, lost)))
+    return total.astype(np.float32)

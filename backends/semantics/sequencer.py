@@ -1,0 +1,37 @@
+"""One element between a tensor and a register, and printing."""
+
+from __future__ import annotations
+
+from nki_compiler.backends.semantics.casts import unsigned, widening
+from nki_compiler.backends.semantics.operands import Function, Meaning
+from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.target.alu import wrap
+from nki_compiler.target.dtypes import DType
+from nki_compiler.target.forms import Form
+
+
+def load_scalar(view: Array, dtype: DType) -> int:
+    """The signed value of a register that has loaded one element. Nothing is cast: a float gives its bits."""
+    if dtype.kind == "int":
+        value: int = view.item()
+        return value
+    return wrap(view.view(unsigned(dtype)).item(), max(32, 8 * dtype.size))
+
+
+def store_scalar(view: Array, dtype: DType, value: int) -> None:
+    """Write as many of a value's low bits as one element holds."""
+    view.view(unsigned(dtype))[...] = value & ((1 << 8 * dtype.size) - 1)
+
+
+def device_print(form: Form) -> Function:
+    prefix, dtype = form.options["print_prefix"], form["tensor"].dtype
+
+    def run(state: CoreState, tensor: Array, *indices: Array) -> None:
+        print(
+            prefix, widening(dtype)(tensor) if dtype.kind == "float" else tensor, sep="\n" if tensor.ndim > 1 else " "
+        )
+
+    return run
+
+
+MEANINGS: dict[str, Meaning] = {"device_print": device_print}

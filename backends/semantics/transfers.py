@@ -1,0 +1,91 @@
+"""DMA, and what passes between the two cores."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+
+from nki_compiler.backends.semantics.casts import conversion, unsigned, widening
+from nki_compiler.backends.semantics.operands import Function, Meaning, writer
+from nki_compiler.backends.semantics.operators import stage
+from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.target.forms import Form
+
+_AXES_BY_RANK = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
+
+
+def _assign(state: CoreState, dst: Array, src: Array) -> None:
+    dst[...] = src
+
+
+def copy(form: Form, source: int) -> Function:
+    """Copy the view at position `source` to `dst`, each walked row-major. Equal dtypes keep their bits."""
+    dst, src = form.accesses[0], form.accesses[source]
+    shape, cast = dst.shape, conversion(src.dtype, dst.dtype)
+    plain = dst.dtype is src.dtype and len(shape) > 1  # between 1-D views, NumPy looks for few kinds of overlap
+    if plain and shape == src.shape and source == 1 == len(form.roles) - 1 and dst.dtype.numpy.isbuiltin == 1:
+        return _assign
+    bits = unsigned(dst.dtype)
+
+    def move(state: CoreState, *views: Array) -> None:
+        views[0].view(bits)[...] = views[source].view(bits).reshape(shape)
+
+    def convert(state: CoreState, *views: Array) -> None:
+        values = cast(views[source]).reshape(shape)
+        views[0][...] = values if len(shape) > 1 else values.copy()
+
+    return move if plain else convert
+
+
+def _combination(form: Form, sources: list[int], operator: str) -> Function:
+    """Fold, in float32 and in order, the views at these positions."""
+    terms = [(index, widening(form.accesses[index].dtype)) for index in sources]
+    combine, write = stage(operator), writer(form)
+
+    def run(state: CoreState, *views: Array) -> None:
+        write(views, np.array(reduce(combine, (widen(views[index]).reshape(-1) for index, widen in terms))))
+
+    return run
+
+
+def dma_copy(form: Form) -> Function:
+    source = form.roles.index("src")
+    if form.options["dst_rmw_op"] is None:
+        return copy(form, source)
+    return _combination(form, [0, source], form.options["dst_rmw_op"])
+
+
+def dma_compute(form: Form) -> Function:
+    sources = [index for index, role in enumerate(form.roles) if role == "srcs"]
+    return _combination(form, sources, form.options["reduce_op"])
+
+
+def transpose_axes(form: Form) -> tuple[int, ...]:
+    axes: tuple[int, ...] = form.options["axes"] or _AXES_BY_RANK[len(form["src"].shape)]
+    return axes
+
+
+def dma_transpose(form: Form) -> Function:
+    source, axes = form.roles.index("src"), transpose_axes(form)
+    shape, bits = form["dst"].shape, unsigned(form["dst"].dtype)
+
+    def run(state: CoreState, *views: Array) -> None:
+        views[0].view(bits)[...] = views[source].view(bits).transpose(axes).reshape(shape)
+
+    return run
+
+
+def sendrecv(form: Form) -> Function:
+    """The last view is the sender's `src`."""
+    return copy(form, -1)
+
+
+def sendrecv_compute(form: Form) -> Function:
+    """The last view is the sender's `src`."""
+    return _combination(form, [form.roles.index("src"), -1], form.options["reduce_op"])
+
+
+MEANINGS: dict[str, Meaning] = {
+    meaning.__name__: meaning for meaning in (dma_copy, dma_compute, dma_transpose, sendrecv, sendrecv_compute)
+}
