@@ -1,0 +1,118 @@
+"""Give each tile its address in SBUF or PSUM."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.attributes import NumberAttr
+from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.passes.analysis.dependences import blocks_of
+from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak
+from nki_compiler.passes.base import KernelPass
+from nki_compiler.passes.lower.packing import pack
+from nki_compiler.passes.lower.place_hbm import PlaceHbmPass
+from nki_compiler.passes.lower.spilling import Spiller
+from nki_compiler.target.devices import PSUM_BYTES, Device
+
+_BUDGETS = (1, 7 / 8, 3 / 4, 1 / 2, 1 / 4, 0)
+"""Shares of SBUF to spill down to, each tried if what the last left could not be packed."""
+
+
+@dataclass(frozen=True)
+class AllocateMemoryPass(KernelPass):
+    """Place tiles by their lifetimes in program order, and spill to HBM what SBUF cannot hold.
+
+        %a = nki.alloc sbuf f32[128, 512]      %a = nki.alloc sbuf f32[128, 512] address 0
+        %b = nki.alloc sbuf f32[128, 512]  ->  nki.memset(dst = %a ...)
+        nki.memset(dst = %a ...)               %b = nki.alloc sbuf f32[128, 512] address 2048
+        nki.memset(dst = %b ...)               nki.memset(dst = %b ...)
+
+    Each `nki.alloc` moves to its tile's first use, or goes if there is none. With `rotate`, a dead tile's bytes are
+    not reused at once, which leaves the scheduler room to load ahead. The scheduler keeps these addresses, so it can
+    never cause a spill.
+    """
+
+    name = "allocate-memory"
+
+    rotate: bool = True
+
+    def run(self, module: ModuleOp, device: Device) -> None:
+        spilled = [self._allocate(core, device) for core in nki.cores_of(module)]
+        if any(spilled):
+            PlaceHbmPass().apply(Context(), module)
+
+    def _allocate(self, core: nki.CoreOp, device: Device) -> bool:
+        """Gives whether it spilled."""
+        liveness, capacity = Liveness(core.block), device.sbuf_usable_bytes
+        if not self._place(liveness.in_memory("psum"), PSUM_BYTES):
+            _report_no_room("psum-overflow", liveness, "psum", PSUM_BYTES)
+        unspilled, spiller, budgets = liveness, Spiller(), iter(_BUDGETS)
+        while not self._place(liveness.in_memory("sbuf"), capacity):
+            if (share := next(budgets, None)) is None:
+                _report_no_room("sbuf-overflow", liveness, "sbuf", capacity)
+                return False
+            spiller.spill(core, int(capacity * share))
+            liveness = Liveness(core.block)
+        if spiller.spilled:
+            _report_spill(spiller, unspilled, core, device)
+        _sink_allocations(core, liveness)
+        return bool(spiller.spilled)
+
+    def _place(self, lifetimes: list[Lifetime], capacity: int) -> bool:
+        tiles = [life for life in lifetimes if "pinned" not in life.alloc.properties]
+        pinned = [life for life in lifetimes if life.pinned] if len(tiles) < len(lifetimes) else []
+        addresses = pack(tiles, pinned, capacity, self.rotate)
+        if addresses is None:
+            return False
+        attributes = {address: NumberAttr.of(address) for address in set(addresses)}
+        for life, address in zip(tiles, addresses):
+            life.alloc.properties["address"] = attributes[address]
+        for life in pinned:
+            life.alloc.properties["address"] = NumberAttr.of(life.alloc.get("pinned")[1])
+        return True
+
+
+def _sink_allocations(core: nki.CoreOp, liveness: Liveness) -> None:
+    starting: dict[int, list[nki.BufferOp]] = {}
+    for life in liveness.lifetimes.values():
+        if life.start >= 0:
+            starting.setdefault(id(liveness.ops[life.start]), []).append(life.alloc)
+    for block in blocks_of(core):
+        ops = []
+        for op in ops_of(block):
+            if type(op) is not nki.AllocOp or id(op.results[0]) not in liveness.lifetimes:
+                ops += starting.get(id(op), ())
+                ops.append(op)
+        set_ops(block, ops)
+
+
+def _report_no_room(code: str, liveness: Liveness, memory: str, capacity: int) -> None:
+    tiles = liveness.in_memory(memory)
+    _, position = peak(tiles)
+    live = live_at(tiles, position)
+    culprit = max(live, key=lambda life: (not life.pinned, life.start))
+    message = (
+        f"the live tiles leave no room for `{culprit.alloc.display_name}` in the {capacity} bytes of {memory.upper()}"
+    )
+    notes = describe_tiles(live)
+    if any(life.pinned for life in tiles):
+        notes.append("tiles with an `address=` cannot move, and may leave gaps that are too small")
+    report(diagnose(code, culprit.alloc.site, message, notes=notes))
+
+
+def _report_spill(spiller: Spiller, liveness: Liveness, core: nki.CoreOp, device: Device) -> None:
+    tiles = liveness.in_memory("sbuf")
+    needed, position = peak(tiles)
+    names = ", ".join(dict.fromkeys(f"`{alloc.display_name}`" for alloc in spiller.spilled))
+    fit = "has" if needed > device.sbuf_usable_bytes else "has no gap for one of them in its"
+    message = (
+        f"spilling {names} to HBM: live tiles need {needed} bytes of each SBUF partition, "
+        f"and {device.name} {fit} {device.sbuf_usable_bytes}"
+    )
+    site = (spiller.first_eviction or core).site
+    report(diagnose("sbuf-spill", site, message, notes=describe_tiles(live_at(tiles, position))))

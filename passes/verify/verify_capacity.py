@@ -1,0 +1,87 @@
+"""Refuse a kernel whose tensors cannot fit, however they are placed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.building import all_ops_of, operands_of
+from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak
+from nki_compiler.passes.base import NkiPass
+from nki_compiler.target.devices import DEVICES, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
+
+
+@dataclass(frozen=True)
+class VerifyCapacityPass(NkiPass):
+    """Refuse a tile or an instruction over SBUF, live tiles over PSUM, and tensors over HBM.
+
+    Liveness is judged in program order. Live tiles over SBUF are no error: the allocator spills them.
+    Pinned tiles may share bytes, so only the rule on their addresses holds for them.
+    """
+
+    name = "verify-capacity"
+
+    max_hbm_bytes: int | None = None
+
+    def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
+        self._check_hbm(core, device)
+        liveness = Liveness(core.block)
+        sbuf = _fitting(liveness.in_memory("sbuf"), device.sbuf_usable_bytes, device)
+        if sum(life.size for life in sbuf) > device.sbuf_usable_bytes:
+            _check_instructions(liveness, sbuf, device)
+        _check_live_psum(liveness, _fitting(liveness.in_memory("psum"), PSUM_BYTES, device))
+
+    def _check_hbm(self, core: nki.CoreOp, device: Device) -> None:
+        limit, total = device.hbm_bytes if self.max_hbm_bytes is None else self.max_hbm_bytes, 0
+        for op in all_ops_of(core.block):
+            if type(op) in (nki.AllocOp, nki.ArgumentOp) and not (buffer := nki.buffer_of(op.results[0])).on_chip:
+                total += buffer.bytes
+                if total > limit:
+                    holder = f"{device.name} has {limit}" if self.max_hbm_bytes is None else f"the limit is {limit}"
+                    message = f"with `{op.display_name}` the tensors need {total} bytes of HBM, and {holder}"
+                    report(diagnose("hbm-overflow", op.site, message, notes=[f"it is {buffer}: {buffer.bytes} bytes"]))
+                    return
+
+
+def _fitting(tiles: list[Lifetime], capacity: int, device: Device) -> list[Lifetime]:
+    """Report each tile that is too large alone, and give the others that the allocator places."""
+    for life in tiles:
+        if life.size > capacity and not life.pinned:
+            memory = life.buffer.memory.upper()
+            roomy = [other.name for other in DEVICES if memory == "SBUF" and other.sbuf_usable_bytes >= life.size]
+            message = (
+                f"`{life.alloc.display_name}` needs {life.size} bytes of each {memory} partition, "
+                f"and {device.name} has {capacity}"
+            )
+            notes = [f"it is {life.buffer}", *(f"it fits on {name}" for name in roomy[:1])]
+            report(diagnose("tile-too-large", life.alloc.site, message, notes=notes))
+    return [life for life in tiles if life.size <= capacity and "pinned" not in life.alloc.properties]
+
+
+def _check_instructions(liveness: Liveness, tiles: list[Lifetime], device: Device) -> None:
+    capacity = device.sbuf_usable_bytes
+    if sum(sorted(life.size for life in tiles)[-18:]) <= capacity:  # no instruction has more operands
+        return
+    by_value = {id(life.alloc.results[0]): life for life in tiles}
+    for op in liveness.ops:
+        used = list({by_value[id(value)]: None for value in operands_of(op) if id(value) in by_value})
+        if (needed := sum(life.size for life in used)) > capacity:
+            message = (
+                f"the operands of this instruction need {needed} bytes of each SBUF partition, "
+                f"and {device.name} has {capacity}"
+            )
+            report(diagnose("sbuf-overflow", op.site, message, notes=describe_tiles(used)))
+
+
+def _check_live_psum(liveness: Liveness, tiles: list[Lifetime]) -> None:
+    needed, position = peak(tiles)
+    if needed > PSUM_BYTES:
+        live, total = live_at(tiles, position), 0
+        first_over = next(life for life in live if (total := total + life.size) > PSUM_BYTES)
+        message = (
+            f"live PSUM tiles need {needed // PSUM_BANK_BYTES} banks ({needed} bytes a partition), "
+            f"and there are {PSUM_BANKS} ({PSUM_BYTES} bytes)"
+        )
+        notes = [f"the first that does not fit is used at {liveness.ops[first_over.start].site}", *describe_tiles(live)]
+        report(diagnose("psum-overflow", first_over.alloc.site, message, notes=notes))
