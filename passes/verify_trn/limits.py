@@ -1,0 +1,117 @@
+"""What must fit: semaphore and register numbers, the fields of a pattern, and addresses.
+
+That an instruction has at most one wait and one update needs no check: the dialect cannot say more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from nki_compiler.diagnostics import Diagnostic, diagnose
+from nki_compiler.dialects.building import all_ops_of
+from nki_compiler.dialects.trn import ComputeInstruction, CoreOp, DmaInstruction, Instruction, StreamOp, Tensor
+from nki_compiler.passes.verify_trn.cells import Region
+from nki_compiler.passes.verify_trn.findings import finding
+from nki_compiler.target.alu import WIDE_OPERATORS
+from nki_compiler.target.devices import PARTITIONS, PSUM_BYTES, REGISTERS, Device
+from nki_compiler.target.forms import Access, Form
+from nki_compiler.target.semaphores import BARRIER_SEMAPHORE, SEMAPHORES
+
+STEPS, COUNTS = range(-(1 << 15), 1 << 15), range(1 << 16)
+"""The fields of a compute operand's free dims: an int16 and a uint16."""
+HBM_ADDRESSES = 1 << 62
+
+
+def check_limits(core: CoreOp, device: Device) -> Iterator[Diagnostic]:
+    tensors = core.tensors
+    for index, tensor in enumerate(tensors):
+        for fault in _tensor_faults(tensor, device):
+            yield diagnose("trn-address", tensor.site, f"`{tensor.display_name}` (t{index}) {fault}")
+    forms: set[Form] = set()
+    placed: set[tuple[Access, int, int]] = set()
+    for op in all_ops_of(core.block):
+        if type(op) is StreamOp:
+            continue
+        form, placement = op.form, op.placement
+        if form not in forms:
+            forms.add(form)
+            yield from (finding("trn-limit", op, fault) for fault in _form_faults(op))
+        yield from (finding("trn-semaphore", op, fault) for fault in _semaphore_faults(op))
+        if placement.registers:
+            yield from (finding("trn-register", op, fault) for fault in _register_faults(op))
+        for role, key in zip(form.roles, zip(form.accesses, placement.addresses, placement.tensors)):
+            if key not in placed:
+                placed.add(key)
+                yield from (finding("trn-address", op, f"has a {role} {fault}") for fault in _outside(*key, tensors))
+
+
+def _tensor_faults(tensor: Tensor, device: Device) -> Iterator[str]:
+    buffer = tensor.buffer
+    sbuf = device.sbuf_bytes if tensor.role == "spill" else device.sbuf_usable_bytes
+    room = {"sbuf": sbuf, "psum": PSUM_BYTES}.get(buffer.memory, HBM_ADDRESSES)
+    if tensor.address < 0 or tensor.address + buffer.bytes > room:
+        yield f"ends at byte {tensor.address + buffer.bytes} of {buffer.memory}, which has {room} on {device.name}"
+    if buffer.on_chip and not 0 <= tensor.partition <= PARTITIONS - buffer.partitions:
+        yield f"ends at partition {tensor.partition + buffer.partitions}, past the {PARTITIONS} that there are"
+    if tensor.contents is not None and len(tensor.contents) != buffer.bytes:
+        yield f"takes {buffer.bytes} bytes, but its contents have {len(tensor.contents)}"
+
+
+def _outside(access: Access, address: int, index: int, tensors: Sequence[Tensor]) -> Iterator[str]:
+    tensor = tensors[index]
+    used, owned = Region.of_access(access, address, tensor), Region.of_tensor(tensor)
+    for unit, inner, outer in zip(("partitions", "bytes"), used[1:], owned[1:]):
+        if inner.first < outer.first or inner.end > outer.end:
+            where = f"`{tensor.display_name}` (t{index}) has {outer.first}:{outer.end}"
+            yield f"at {unit} {inner.first}:{inner.end}, but {where}"
+
+
+def _form_faults(op: Instruction) -> Iterator[str]:
+    form, operands = op.form, op.signature().operands
+    if isinstance(op, DmaInstruction) and form.queue is None:
+        yield "has no dge_mode, and so no queue"
+    for role, access in form.operands():
+        if access.skew or min(access.shape, default=1) < 1:
+            yield f"has a {role} whose pattern no engine can walk"
+        if isinstance(op, ComputeInstruction) and role in operands and not access.slots:
+            rank = operands[role].rank
+            if not any(_fits(dims, rank) for dims in (access.free_dims, access.dims[1:])):
+                yield f"has a {role} of {list(access.free_dims)}: it takes {rank - 1} int16 steps with uint16 counts"
+
+
+def _fits(dims: Sequence[tuple[int, int]], rank: int) -> bool:
+    moving = [(step, count) for step, count in dims if count > 1]
+    return len(moving) < rank and all(step in STEPS and count in COUNTS for step, count in moving)
+
+
+def _semaphore_faults(op: Instruction) -> Iterator[str]:
+    for semaphore in (op.get("update"), op.get("wait", (None,))[0]):
+        if semaphore is None:
+            continue
+        if op.form.kind == "label":
+            yield f"uses S{semaphore}, but a label is no instruction"
+        elif not BARRIER_SEMAPHORE < semaphore < SEMAPHORES:
+            yield f"uses S{semaphore}, but a kernel has S{BARRIER_SEMAPHORE + 1} to S{SEMAPHORES - 1}"
+
+
+def _register_faults(op: Instruction) -> Iterator[str]:
+    form, registers = op.form, op.placement.registers
+    for register in registers:
+        if register.virtual or register.number + register.wide >= REGISTERS:
+            yield f"uses {register}, but a sequencer has r0 to r{REGISTERS - 1}"
+        elif register.wide and register.number % 2:
+            yield f"uses {register}, but a pair starts at an even register"
+    widths = [register.wide for register in registers]
+    match form.kind:
+        case "move" | "alu":
+            fitting = len(set(widths)) == 1 and (not widths[0] or form.options.get("op", "add") in WIDE_OPERATORS)
+        case "widen":
+            fitting = widths == [True, False]
+        case "compare_branch":
+            fitting = not any(widths)
+        case "tensor_load" | "tensor_store":
+            fitting = widths[0 if op.DEFINES else -1] == (form.accesses[0].dtype.size == 8)
+        case _:
+            fitting = True
+    if not fitting:
+        yield f"cannot take registers of these widths: {', '.join(map(str, registers))}"
