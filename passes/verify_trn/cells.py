@@ -7,6 +7,7 @@ each axis into cells, so a table with one entry a cell is exact to the byte, and
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -65,11 +66,17 @@ class Region(NamedTuple):
         """What an operand may touch: with anything that is known only at run time, all of its tensor."""
         if not access.is_static:
             return Region.of_tensor(tensor)
-        size = access.dtype.size
-        addresses = Runs.of(address, size, [(step * size, count) for step, count in access.dims[access.on_chip :]])
-        if access.on_chip:
-            return Region(access.memory, Runs.of(access.partition, 1, access.dims[:1]), addresses)
-        return Region("hbm", Runs(0, 1), addresses)
+        space, partitions, (first, length, dims) = _at_zero(access)
+        return Region(space, partitions, Runs(address + first, length, dims))
+
+
+@lru_cache(maxsize=4096)
+def _at_zero(access: Access) -> Region:
+    size = access.dtype.size
+    addresses = Runs.of(0, size, [(step * size, count) for step, count in access.dims[access.on_chip :]])
+    if access.on_chip:
+        return Region(access.memory, Runs.of(access.partition, 1, access.dims[:1]), addresses)
+    return Region("hbm", Runs(0, 1), addresses)
 
 
 def clusters(regions: Iterable[Region]) -> Iterator[list[Region]]:

@@ -12,7 +12,6 @@ from nki_compiler.dialects.trn import Tensor
 from nki_compiler.passes.verify_trn.cells import Region, clusters, grid
 from nki_compiler.passes.verify_trn.findings import finding, named
 from nki_compiler.passes.verify_trn.ordering import Epoch, Step
-from nki_compiler.target.forms import Access
 
 
 class Touch(NamedTuple):
@@ -29,14 +28,15 @@ class Touch(NamedTuple):
 
 
 def check_races(epoch: Epoch, tensors: Sequence[Tensor]) -> Iterator[Diagnostic]:
-    regions: dict[tuple[Access, int, int], Region] = {}
     touches = []
     for step in epoch.steps:
         form, placement = step.op.form, step.op.placement
-        for operand, key in enumerate(zip(form.accesses, placement.addresses, placement.tensors)):
-            region = regions.get(key) or regions.setdefault(key, Region.of_access(key[0], key[1], tensors[key[2]]))
+        for operand, (access, address, index) in enumerate(zip(form.accesses, placement.addresses, placement.tensors)):
+            region = Region.of_access(access, address, tensors[index])
             touches.append(Touch(step, operand, region, form.written[operand]))
-    groups: list[tuple[list[Region], list[Touch]]] = [(group, []) for group in clusters(set(regions.values()))]
+    groups: list[tuple[list[Region], list[Touch]]] = [
+        (group, []) for group in clusters({touch.region for touch in touches})
+    ]
     sink = {region: members for group, members in groups for region in group}
     for touch in touches:
         sink[touch.region].append(touch)
@@ -52,14 +52,12 @@ def _check_group(regions: list[Region], touches: list[Touch], tensors: Sequence[
     shape, indices = grid(regions)
     table = np.zeros((*shape, len(kinds)), np.int32)  # 1 + a position in `touches`
     marked = 0
-    for count, touch in enumerate(touches):
+    for touch in touches:
         step = touch.step
         while touches[marked].step is not step:  # an instruction's operands may overlap each other
             done = touches[marked]
             marked += 1
             table[(*indices[done.region], layers[done.lane, done.writes])] = marked
-        if not count:
-            continue
         for (lane, wrote), last in zip(kinds, table[indices[touch.region]].max(axis=(0, 1)).tolist()):
             if not last or not (wrote or touch.writes) or lane == step.starts:
                 continue

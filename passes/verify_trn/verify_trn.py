@@ -15,8 +15,8 @@ from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.verify_trn.findings import Unprovable, finding, named
 from nki_compiler.passes.verify_trn.flow import Flow, first_difference
 from nki_compiler.passes.verify_trn.limits import check_limits
-from nki_compiler.passes.verify_trn.lives import check_lives
 from nki_compiler.passes.verify_trn.ordering import Epoch, check_register_waits, check_transfers, needed_waits
+from nki_compiler.passes.verify_trn.overlaps import check_overlaps
 from nki_compiler.passes.verify_trn.races import check_races
 from nki_compiler.passes.verify_trn.state import check_registers, check_tables
 from nki_compiler.target.devices import ENGINES, Device
@@ -114,9 +114,7 @@ def _check_core(core: CoreOp, flow: Flow) -> Iterator[Diagnostic]:
     for stream in core.streams().values():
         for earlier, later in pairwise(stream):
             yield from _check_order(earlier, later)
-    if all("order" in op.properties for op in block_of):
-        schedule = [sorted(ops, key=lambda op: op.get("order")) for ops in schedule]
-    yield from check_lives(flow, schedule, core.tensors)
+    yield from check_overlaps(flow, schedule, core.tensors)
 
 
 def _check_order(earlier: Instruction, later: Instruction) -> Iterator[Diagnostic]:

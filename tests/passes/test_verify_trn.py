@@ -195,6 +195,8 @@ def test_only_tensors_that_are_live_together_may_not_share():
     read_a = copy(C, A, "wait S6 >= 1")
     assert codes([fill(A, "update S6"), read_a, fill(b)], shared) == set()
     assert codes([fill(A, "update S6"), copy(b, A, "wait S6 >= 1")], shared) == set()
+    head, tail = b.replace("1:64", "1:32"), A.replace("0 | 1:8, 1:64", "128 | 1:8, 1:32")
+    assert codes([fill(A, "update S6"), fill(head), copy(tail, tail, "wait S6 >= 1")], shared) == set()
     clash = [fill(A), fill(b, "update S6"), read_a]
     assert codes(clash, shared) == {"trn-overlap"}
     assert codes(clash, shared.replace('allocated "a"', 'pinned "a"')) == {"trn-overlap"}
