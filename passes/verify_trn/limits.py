@@ -13,12 +13,11 @@ from nki_compiler.dialects.trn import ComputeInstruction, CoreOp, DmaInstruction
 from nki_compiler.passes.verify_trn.cells import Region
 from nki_compiler.passes.verify_trn.findings import finding
 from nki_compiler.target.alu import WIDE_OPERATORS
+from nki_compiler.target.descriptors import fits
 from nki_compiler.target.devices import PARTITIONS, PSUM_BYTES, REGISTERS, Device
 from nki_compiler.target.forms import Access, Form
 from nki_compiler.target.semaphores import BARRIER_SEMAPHORE, SEMAPHORES
 
-STEPS, COUNTS = range(-(1 << 15), 1 << 15), range(1 << 16)
-"""The fields of a compute operand's free dims: an int16 and a uint16."""
 HBM_ADDRESSES = 1 << 62
 
 
@@ -73,15 +72,12 @@ def _form_faults(op: Instruction) -> Iterator[str]:
     for role, access in form.operands():
         if access.skew or min(access.shape, default=1) < 1:
             yield f"has a {role} whose pattern no engine can walk"
-        if isinstance(op, ComputeInstruction) and role in operands and not access.slots:
-            rank = operands[role].rank
-            if not any(_fits(dims, rank) for dims in (access.free_dims, access.dims[1:])):
-                yield f"has a {role} of {list(access.free_dims)}: it takes {rank - 1} int16 steps with uint16 counts"
-
-
-def _fits(dims: Sequence[tuple[int, int]], rank: int) -> bool:
-    moving = [(step, count) for step, count in dims if count > 1]
-    return len(moving) < rank and all(step in STEPS and count in COUNTS for step, count in moving)
+        rank = operands[role].rank if role in operands and access.is_static else None
+        if isinstance(op, ComputeInstruction) and rank and len(access.free_dims) >= rank:
+            yield f"has a {role} of {len(access.free_dims)} free dims, but takes at most {rank - 1}"
+    if not fits(form):
+        patterns = ", ".join(f"{role} {list(access.dims)}" for role, access in form.operands())
+        yield f"has too many pairs, or too large a step or count, among {patterns}"
 
 
 def _semaphore_faults(op: Instruction) -> Iterator[str]:

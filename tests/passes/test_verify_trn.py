@@ -158,8 +158,9 @@ FAULTY = {
     ],
     "trn-address": [[fill("t1 sbuf f32[p0 + 4 | 1:8, 1:64]")], [fill("t1 sbuf f32[p0 + 0 | 1:9, 1:64]")]],
     "trn-limit": [
+        [dma(A, "t0 shared_hbm f32[4096 | 1:8, 8:8, 64:8]", "update S16"), DONE],
         [fill("t1 sbuf f32[p0 + 0 | 1:8, 1:2, 2:2, 4:2, 8:2, 16:2]")],
-        [copy(A, "t2 sbuf f32[p0 + 256 | 1:8, 0:65536]")],
+        [copy(A, "t2 sbuf f32[p0 + 256 | 1:8, 0:65537]")],
     ],
     "trn-order": [
         [fill(A, "order 2"), fill(B, "order 1")],
