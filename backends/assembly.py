@@ -1,0 +1,160 @@
+"""The mnemonics and operands of a listing's lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, TypeAlias
+
+from nki_compiler.diagnostics import Site
+from nki_compiler.dialects import trn
+from nki_compiler.target.descriptors import DMA_KINDS, descriptor_count, side_of
+from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
+from nki_compiler.target.mnemonics import GATHER_GROUP, READ_ACCUMULATOR, mnemonics
+from nki_compiler.target.semaphores import BARRIER_SEMAPHORE
+
+Lines: TypeAlias = list[tuple[str, str]]
+"""Mnemonics, each with its operands."""
+
+_TAKEN_BY = {
+    "LDWEIGHTS": ("stationary",),
+    "LDWEIGHTS_MX": ("stationary", "stationary_scale"),
+    "MATCH_VALUE_LOAD": ("vals",),
+    "LOAD_MASK_SELECT": ("shuffle_mask",),
+    "MOVE": ("on_false_value",),
+} | dict.fromkeys(READ_ACCUMULATOR.values(), ("reduce_res", "reduce_res_negate"))
+"""The operands and options of the machine instructions that assist another. That one has all the rest."""
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, without control characters."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class Assembler:
+    """Writes the ops of one core. Each form is written once, with fields for its names, addresses and registers."""
+
+    def __init__(self, core: trn.CoreOp) -> None:
+        self.tensors = core.tensors
+        self._names: dict[tuple[str, Site, bool], str] = {}
+
+    def name_of(self, index: int) -> str:
+        tensor = self.tensors[index]
+        key = (tensor.name, tensor.site, tensor.buffer.on_chip)
+        return self._names.get(key) or self._names.setdefault(key, printable(tensor.display_name))
+
+    def instructions(self, op: trn.Instruction) -> Lines:
+        form, (addresses, tensors, registers) = op.form, op.placement
+        if form.kind == "widen":
+            pair, source = registers
+            low, high = pair._replace(wide=False), pair._replace(number=pair.number + 1, wide=False)
+            return list(zip(mnemonics(form), (f"{low} = {source}", f"{high} = shift_right {low}, 31")))
+        template: Lines = form.memo.get(Assembler) or form.memo.setdefault(Assembler, _template(op))
+        names = [self.name_of(tensor) for tensor in tensors]
+        return [(mnemonic, text.format(n=names, a=addresses, r=registers)) for mnemonic, text in template]
+
+
+def _template(op: trn.Instruction) -> Lines:
+    form, names = op.form, mnemonics(op.form)
+    registers = (f"{{r[{index}]}}" for index in count())
+    result = f"{next(registers)} = " if op.DEFINES else ""
+    operands = [(role, _operand(form, index, registers)) for index, role in enumerate(form.roles)]
+    if isinstance(op, trn.SequencerInstruction):
+        return list(zip(names, _sequencer_operands(form, result, [text for _, text in operands], registers)))
+
+    fields = [(role.removesuffix(INDEX_SUFFIX), f"{role}={text}") for role, text in operands]
+    shown = op.signature().unusual_options(form)
+    fields += [(name, f"{name}={_value(value)}") for name, value in shown.items() if name not in ("engine", "dge_mode")]
+    if form.queue is not None:
+        fields += [("", text) for text in _transfer_fields(form)]
+    if form.kind == "nc_n_gather":
+        return _gather_lines(form, fields)
+    if form.kind == "core_barrier":
+        return list(zip(names, ("signal the other core", "meet it, " + " ".join(text for _, text in fields))))
+    taken_by = {name: _TAKEN_BY[name] for name in names if name in _TAKEN_BY}
+    if form.kind == "nc_transpose" and form.engine == "tensor":
+        taken_by["LDWEIGHTS"] = ("data",)
+        fields.append(("", "moving=identity is_transpose=True"))
+    rest = {key for key, _ in fields}.difference(*taken_by.values())
+    return [(name, " ".join(text for key, text in fields if key in taken_by.get(name, rest))) for name in names]
+
+
+def _sequencer_operands(form: Form, result: str, accesses: list[str], registers: Iterator[str]) -> list[str]:
+    options = form.options
+
+    def last() -> str:
+        return next(registers) if options["immediate"] is None else str(options["immediate"])
+
+    match form.kind:
+        case "move":
+            return [result + last()]
+        case "alu":
+            return [f"{result}{options['op']} {next(registers)}, {last()}"]
+        case "compare_branch":
+            return [f"if {options['condition']} {next(registers)}, {last()} goto {_value(options['target'])}"]
+        case "tensor_load":
+            return [result + " by ".join(accesses)]
+        case "tensor_store":
+            return [f"{' by '.join(accesses)} = {next(registers)}"]
+        case "barrier":
+            return ["", f"meet on S[{BARRIER_SEMAPHORE}] at barrier {options['number']}", ""]
+    return [""]
+
+
+def _gather_lines(form: Form, fields: list[tuple[str, str]]) -> Lines:
+    data = " ".join(text for key, text in fields if key == "data")
+    rest = " ".join(text for key, text in fields if key != "data")
+    size = form["indices"].free_size
+    groups = [f"{rest} elements={n}:{min(n + GATHER_GROUP, size)}" for n in range(0, size, GATHER_GROUP)]
+    return list(zip(mnemonics(form), (text for group in groups for text in (data, group))))
+
+
+def _transfer_fields(form: Form) -> Iterator[str]:
+    if not any(access.slots for access in form.accesses):
+        yield f"descriptors={descriptor_count(form)}"
+    yield f"queue={form.queue}"
+    if "dge_mode" in form.options:
+        yield f"dge={form.options['dge_mode']}"
+
+
+def _operand(form: Form, index: int, registers: Iterator[str]) -> str:
+    """`name@place dtype[pattern]`"""
+    access, dynamic = form.accesses[index], form.accesses[index].dynamic
+    place = f"{access.memory}:p{access.partition}+" if access.on_chip else "hbm:"
+    place += f"{{a[{index}]:#x}}"
+    if dynamic is not None and dynamic.has_index_tile:
+        place += f"+index*{dynamic.step}"
+    elif dynamic is not None:
+        place += f"+{next(registers)}{'(checked)' if dynamic.kind == 'checked' else ''}"
+    slots = {slot: next(registers) for slot in access.slots}
+    in_bytes = form.kind in DMA_KINDS and not form.roles[index].endswith(INDEX_SUFFIX)
+    pattern = _byte_pattern(access, slots) if in_bytes else _element_pattern(access, slots)
+    return f"{{n[{index}]}}@{place}:{access.dtype.short}[{pattern}]"
+
+
+def _element_pattern(access: Access, slots: dict[tuple[int, int], str]) -> str:
+    dims = access.dims if slots or not access.on_chip else (*access.dims[:1], *access.free_dims)
+    pairs = [f"{slots.get((dim, 0), step)}:{slots.get((dim, 1), n)}" for dim, (step, n) in enumerate(dims)]
+    if access.on_chip and dims and dims[0][0] == 1:
+        pairs[0] = f"{access.partitions}p"
+    return ",".join(pairs)
+
+
+def _byte_pattern(access: Access, slots: dict[tuple[int, int], str]) -> str:
+    side, pairs = side_of(access), []
+    for (step, n), dim in zip(side.pairs, side.origins):
+        number = slots.get((dim, 1), n)
+        if dim == 0 and access.dynamic is not None and access.dynamic.has_index_tile:
+            pairs.append(f"index:{number}")
+        elif dim == 0 and access.on_chip and access.dims[0][0] == 1 and (0, 0) not in slots:
+            pairs.append(f"{number}p")
+        else:
+            pairs.append(f"{slots[dim, 0] + '*' if (dim, 0) in slots else ''}{step}B:{number}")
+    return ",".join([*pairs, f"{side.run}B"])
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{','.join(map(_value, value))}]"
+    text = printable(value if value.isidentifier() else repr(value)) if isinstance(value, str) else repr(value)
+    return text.replace("{", "{{").replace("}", "}}")

@@ -1,0 +1,115 @@
+"""A `trn` module as assembly for people to read. docs/listing.md explains the notation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+
+from nki_compiler.backends.assembly import Assembler, printable
+from nki_compiler.dialects import trn
+from nki_compiler.dialects.building import ops_of
+from nki_compiler.dialects.module import device_of, kernel_name
+from nki_compiler.target.descriptors import DMA_KINDS
+from nki_compiler.target.devices import ENGINES, PSUM_BYTES, Device
+from nki_compiler.target.forms import MEMORIES
+from nki_compiler.target.semaphores import TRANSFER_INCREMENT
+
+ENGINE_TITLES = {
+    "tensor": "Tensor (PE)",
+    "vector": "Vector (DVE)",
+    "scalar": "Scalar (Activation)",
+    "gpsimd": "GpSimd (Pool)",
+    "sync": "Sync (SP)",
+}
+_COMMENT_COLUMN = 62
+_ADDRESSES_SHOWN = 4
+
+Times = Mapping[tuple[int, int], tuple[float, float]]
+"""When each instruction starts and when it is done, in ns, by its core and its `order`."""
+
+
+def listing(module: ModuleOp, times: Times | None = None) -> str:
+    """The memory map and the five streams of each core."""
+    cores, device = trn.cores_of(module), device_of(module)
+    lines = [f"; {printable(kernel_name(module))} for {device.name}, {len(cores)} core{'s' * (len(cores) != 1)}"]
+    for number, core in enumerate(cores):
+        assembler = Assembler(core)
+        lines += ["", f".core {number}", "", *_memory_map(assembler, device)]
+        for engine, ops in _streams(core).items():
+            lines += ["", f".stream {ENGINE_TITLES[engine]}", *_stream(ops, assembler, number, times)]
+    return "\n".join(lines) + "\n"
+
+
+def describe(op: trn.Instruction, core: trn.CoreOp) -> str:
+    """One op on one line: its machine instructions with their operands."""
+    if type(op) is trn.LabelOp:
+        return f"{printable(op.form.options['target'])}:"
+    return "; ".join(f"{mnemonic} {operands}".rstrip() for mnemonic, operands in Assembler(core).instructions(op))
+
+
+def _streams(core: trn.CoreOp) -> dict[str, list[trn.Instruction]]:
+    if core.has_streams:
+        return core.streams()
+    ops = ops_of(core.block)
+    return {engine: [op for op in ops if op.form.engine == engine] for engine in ENGINES}
+
+
+def _stream(ops: Sequence[trn.Instruction], assembler: Assembler, core: int, times: Times | None) -> Iterator[str]:
+    for op in ops:
+        if type(op) is trn.LabelOp:
+            yield f"{printable(op.form.options['target'])}:"
+            continue
+        order, wait, update, name = op.get("order"), op.get("wait"), op.get("update"), op.get("name")
+        margin = f"{'' if order is None else order:>6}"
+        if times is not None:
+            time = times.get((core, order))
+            margin += f" {time[0]:>10.0f} {time[1]:>10.0f}" if time else " " * 22
+        comment = printable(f"{op.site}" if name is None else f"{op.site} name={name}")
+        instructions = assembler.instructions(op)
+        for index, (mnemonic, operands) in enumerate(instructions):
+            events = ""
+            if wait is not None and index == 0:
+                events += "  S[{}]>={}".format(*wait)
+            if update is not None and index == len(instructions) - 1:
+                events += f"  S[{update}]{f'+={TRANSFER_INCREMENT}' if op.form.kind in DMA_KINDS else '++'}@complete"
+            text = f"{mnemonic:<17} {(operands + events).lstrip()}"
+            yield f"{margin}  {text:<{_COMMENT_COLUMN}}  ; {comment}"
+            margin = " " * len(margin)
+
+
+def _memory_map(assembler: Assembler, device: Device) -> Iterator[str]:
+    """One line for all the tensors that one line of source makes, however often it is unrolled."""
+    groups: dict[object, list[trn.Tensor]] = {}
+    for index, tensor in enumerate(assembler.tensors):
+        key = (assembler.name_of(index), tensor.buffer, tensor.site, tensor.role, tensor.partition)
+        groups.setdefault(key, []).append(tensor)
+    capacities = {"sbuf": device.sbuf_usable_bytes, "psum": PSUM_BYTES}
+    for memory in MEMORIES:
+        members = [group for group in groups.values() if group[0].buffer.memory == memory]
+        if not members:
+            continue
+        title = f".memory {memory}"
+        if memory in capacities:
+            ends = [t.address + t.buffer.bytes for group in members for t in group if t.role != "spill"]
+            title += f"  ; tiles reach {max(ends, default=0)} of {capacities[memory]} bytes a partition"
+        yield title
+        rows = [_map_row(group) for group in members]
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        for row in rows:
+            yield ("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths))).rstrip()
+
+
+def _map_row(group: Sequence[trn.Tensor]) -> tuple[str, ...]:
+    tensor, buffer = group[0], group[0].buffer
+    addresses = [f"{address:#x}" for address in sorted({member.address for member in group})]
+    if len(addresses) > _ADDRESSES_SHOWN:
+        addresses = [*addresses[:2], f"... {addresses[-1]} ({len(addresses)} places)"]
+    return (
+        printable(tensor.display_name),
+        f"{buffer.dtype.short}[{', '.join(map(str, buffer.shape))}]",
+        f"{buffer.bytes} B",
+        (f"p{tensor.partition}+" if buffer.on_chip else "") + ", ".join(addresses),
+        tensor.role if len(group) == 1 else f"{tensor.role} {len(group)} times",
+        f"; {printable(str(tensor.site))}",
+    )

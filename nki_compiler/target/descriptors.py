@@ -1,0 +1,119 @@
+"""Address patterns as the instructions hold them, and the limits of their fields.
+
+A DMA holds, for each side, a run of contiguous bytes and the (step, count) pairs that repeat it. Each run takes one
+descriptor. A compute instruction holds the pairs of each operand's free dims, in elements.
+"""
+
+from __future__ import annotations
+
+from math import isqrt, prod
+from typing import NamedTuple
+
+from nki_compiler.target.devices import PARTITION_PITCH
+from nki_compiler.target.forms import INDEX_SUFFIX, Access, Dims, Form
+
+MAX_COUNT = 0xFFFF
+COMPUTE_STEPS = range(-(1 << 15), 1 << 15)
+DMA_PAIRS = 2
+"""Pairs a side of an instruction that generates its descriptors. A list of indices takes the place of the outer one."""
+DMA_STEPS = range(-(1 << 31), 1 << 31)
+MAX_RUN_BYTES = (1 << 32) - 1
+
+DMA_KINDS = ("dma_copy", "dma_compute", "dma_transpose", "sendrecv", "sendrecv_compute")
+
+
+class Side(NamedTuple):
+    """One side of a DMA, in bytes."""
+
+    run: int
+    pairs: Dims
+    """Outermost first. On chip the first walks partitions; with an index tile, the indices."""
+    origins: tuple[int, ...]
+    """For each pair, the outermost dim of the access that it stands for."""
+
+    @property
+    def descriptors(self) -> int:
+        """A count that is known only at run time is taken as 1."""
+        return prod(count for _, count in self.pairs)
+
+    @property
+    def bytes(self) -> int:
+        return self.run * self.descriptors
+
+    @property
+    def fits(self) -> bool:
+        fields = all(step in DMA_STEPS and count <= MAX_COUNT for step, count in self.pairs)
+        return fields and len(self.pairs) <= DMA_PAIRS and self.run <= MAX_RUN_BYTES
+
+
+def side_of(access: Access) -> Side:
+    """The shortest statement of an access in bytes."""
+    size = access.dtype.size
+    indexed = access.dynamic is not None and access.dynamic.has_index_tile
+    run_time = {dim for dim, _ in access.slots} | ({0} if indexed else set())
+    apart = run_time | ({0} if access.on_chip else set())
+    pairs: list[tuple[int, int, int]] = []
+    for dim, (step, count) in enumerate(access.dims):
+        if count == 1 and dim not in run_time:
+            continue
+        step *= PARTITION_PITCH if access.on_chip and dim == 0 else size
+        if indexed and dim == 0:
+            step = 0
+        if pairs and pairs[-1][0] == step * count and not apart & {dim, pairs[-1][2]}:
+            pairs[-1] = (step, pairs[-1][1] * count, pairs[-1][2])
+        else:
+            pairs.append((step, count, dim))
+    run = size
+    if pairs and pairs[-1][0] == size and pairs[-1][2] not in apart:
+        run *= pairs.pop()[1]
+    if len(pairs) == 1 and not indexed and (inner := _factor(pairs[0][1])):
+        step, count, dim = pairs[0]
+        pairs = [(step * inner, count // inner, dim), (step, inner, dim)]
+    return Side(run, tuple((step, count) for step, count, _ in pairs), tuple(dim for _, _, dim in pairs))
+
+
+def _factor(count: int) -> int | None:
+    """A divisor by which a count that is too large for one pair fits two."""
+    if not MAX_COUNT < count <= MAX_COUNT**2:
+        return None
+    return next((n for n in range(isqrt(count), (count - 1) // MAX_COUNT, -1) if count % n == 0), None)
+
+
+def sides_of(form: Form) -> list[Side]:
+    """The sides of a DMA: all its operands but the index tiles."""
+    return [side_of(access) for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)]
+
+
+def descriptor_count(form: Form) -> int:
+    """Descriptors of a DMA. Each is contiguous on every side, so the side with the most runs decides."""
+    return max(side.descriptors for side in sides_of(form))
+
+
+def fits_one_instruction(form: Form) -> bool:
+    """Whether every side of a DMA fits the fields of one DMA_DIRECT2D or DMA_INDIRECT."""
+    return all(side.fits for side in sides_of(form))
+
+
+def free_dims_fit(dims: Dims) -> bool:
+    """Whether merged free dims fit the fields of a compute instruction. 64K elements are walked as 256 times 256."""
+    return all(
+        step in COMPUTE_STEPS and (count <= MAX_COUNT or (count == 1 << 16 and step * 256 in COMPUTE_STEPS))
+        for step, count in dims
+    )
+
+
+def operand_fits(access: Access) -> bool:
+    """Whether a compute instruction can hold an operand. An `indirect` view has its index tile for a pattern."""
+    indexed = access.dynamic is not None and access.dynamic.has_index_tile
+    return indexed or not access.on_chip or free_dims_fit(access.free_dims)
+
+
+def fits(form: Form) -> bool:
+    """Whether the patterns of any form, with its DGE mode selected, fit the fields of its instruction.
+
+    Static descriptors are a list in memory, and so take any pattern; transposes and transfers between cores hold
+    theirs in another way, whose limits the verifier checks.
+    """
+    if form.kind in ("dma_copy", "dma_compute"):
+        return form.queue == "static" or fits_one_instruction(form)
+    return form.kind in (*DMA_KINDS, "device_print") or all(map(operand_fits, form.accesses))

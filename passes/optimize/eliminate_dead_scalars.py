@@ -1,0 +1,44 @@
+"""Dead code elimination."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import Block
+
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.building import all_ops_of, discard, operands_of, ops_of, set_ops
+from nki_compiler.passes.analysis.scalars import LOOP_OPS, VALUE_OPS, engines_needing
+from nki_compiler.passes.optimize.base import ScalarPass
+
+
+@dataclass(frozen=True)
+class EliminateDeadScalarsPass(ScalarPass):
+    """Drop the scalars and virtual registers that no engine needs.
+
+        %a = nki.scalar_load(src = %t ..)           %a = nki.scalar_load(src = %t ..)
+        %b = nki.mul %a, %a                   =>    %c = nki.floordiv %a, %a
+        %c = nki.floordiv %a, %a
+
+    A division that may be by zero stays, and so does a load that the kernel names or orders.
+    """
+
+    name = "eliminate-dead-scalars"
+
+    def run_on_block(self, block: Block) -> None:
+        ops = all_ops_of(block)
+        needed = engines_needing(ops)
+
+        def is_dead(op: Any) -> bool:
+            if type(op) is nki.RegisterMoveOp:
+                return operands_of(op)[0] not in needed
+            return type(op) in VALUE_OPS and op.results[0] not in needed
+
+        dead = dict.fromkeys(filter(is_dead, ops))
+        if not dead:
+            return
+        for body in (block, *(op.block for op in ops if type(op) in LOOP_OPS)):
+            set_ops(body, [op for op in ops_of(body) if op not in dead])
+        for op in dead:
+            discard(op)
