@@ -1,0 +1,226 @@
+"""Turns a core's sequence into ready-made calls.
+
+A run makes one table of arguments for each core: its hidden state, its registers, its `Storage`, and a view for each
+distinct operand. A call is a function and a picker of its arguments from that table, so it holds no data of any run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from nki_compiler.backends.machine.homes import ARENA, Home, Homes
+from nki_compiler.backends.machine.registers import Reader, Registers, evaluator_of, readers_of, writer_of
+from nki_compiler.backends.machine.sequences import CONTROL_KINDS, LEADER, MEETING_KINDS, Sequenced
+from nki_compiler.backends.memory import Array, Execution, Hbm, Space, locate, static_places
+from nki_compiler.backends.memory.spaces import pattern_of, strides_at
+from nki_compiler.backends.semantics import CoreState, function_for, load_scalar, store_scalar
+from nki_compiler.diagnostics import Site
+from nki_compiler.dialects import trn
+from nki_compiler.target.forms import Access, Form
+
+STATE, REGISTERS, STORAGE, FIRST_VIEW = range(4)
+"""Positions in the table."""
+
+_BLOCK_LENGTH = 4096
+_TIMING_ONLY = frozenset(("event_semaphore", "act_table_load"))
+_UNUSUAL = CONTROL_KINDS | MEETING_KINDS | _TIMING_ONLY | {"return"}
+
+Call: TypeAlias = tuple[Callable[..., None], Callable[[list[Any]], Sequence[Any]], trn.Instruction]
+
+
+class Storage(NamedTuple):
+    """The memory of one core in one run."""
+
+    blocks: dict[int, Array]
+    hbm: Hbm
+
+
+class ViewRecipe(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    block: int
+    offset: int
+    strides: tuple[int, ...]
+
+
+Locator: TypeAlias = Callable[[Registers, Storage], Execution]
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """Calls that run one after the other, and the branch, meeting or `return` that ends them, if any."""
+
+    start: int
+    loop: Site | None
+    calls: list[Call] = field(default_factory=list)
+    steps: int = 0
+    """The instructions that it stands for."""
+    last: trn.Instruction | None = None
+    test: Reader | None = None
+    target: int = 0
+    """The block that follows if the test holds."""
+    locate: Locator | None = None
+
+
+class Code:
+    """The blocks of one core, and the views that their calls need."""
+
+    def __init__(self, core: Sequenced, written: Collection[int], alone: bool) -> None:
+        self.tensors = core.tensors
+        self.homes = Homes(core.tensors, core.forms, core.placements, core.stretches, written)
+        self.recipes: list[ViewRecipe] = []
+        self.blocks = [Block(0, None)]
+        self._core, self._alone = core, alone
+        self._slots: dict[tuple[Access, int, int, int], int] = {}
+        self._labels: dict[str, int] = {}
+        self._decode()
+
+    def _decode(self) -> None:
+        core, forwarded, slot = self._core, self.homes.forwarded, self._slot
+        for position, (op, form, placement) in enumerate(zip(core.ops, core.forms, core.placements)):
+            calls = self.blocks[-1].calls
+            if form.kind in _UNUSUAL:
+                self._unusual(position, op, form)
+            elif placement.registers or not form.is_static:
+                if not (op.DEFINES and form.engine in core.idle):
+                    calls.append(self._run_time_call(op, form, placement))
+            elif position not in forwarded:
+                slots = map(slot, form.accesses, placement.addresses, placement.tensors)
+                calls.append((function_for(form), itemgetter(STATE, *slots), op))
+                if len(calls) >= _BLOCK_LENGTH:
+                    self._end_block(position)
+        self._end_block(len(core.ops) - 1)
+        for block in self.blocks:
+            if block.test and block.last:
+                block.target = self._labels[block.last.form.options["target"]]
+
+    def _unusual(self, position: int, op: trn.Instruction, form: Form) -> None:
+        kind, block = form.kind, self.blocks[-1]
+        if kind in _TIMING_ONLY or (kind in CONTROL_KINDS and form.engine != LEADER):
+            return
+        if kind == "barrier" and self._alone:
+            return
+        if kind == "label":
+            self._end_block(position)
+            self._labels[form.options["target"]] = len(self.blocks) - 1
+            return
+        block.last = op
+        if kind == "compare_branch":
+            block.test = evaluator_of(op)
+        elif kind not in ("barrier", "core_barrier"):
+            block.locate = self._locator(op)
+        self._end_block(position)
+
+    def _end_block(self, position: int) -> None:
+        """End the open block with the instruction at `position`."""
+        block, loops = self.blocks[-1], self._core.loops
+        block.steps = position + 1 - block.start
+        block.loop = loops[position] if block.steps and loops[block.start] else None
+        self.blocks.append(Block(position + 1, None))
+
+    def _position(self, access: Access, address: int, number: int) -> tuple[int, int, int]:
+        """The block, offset and pitch of an operand."""
+        if not access.on_chip:
+            start = self.tensors[number].address
+            return start, address - start, 0
+        block, start, pitch, _, _, partition, origin = self.homes.of[number]
+        return block, start + (access.partition - partition) * pitch + address - origin, pitch
+
+    def _recipe(self, access: Access, block: int, offset: int, pitch: int) -> ViewRecipe:
+        shape, dtype, strides, _ = pattern_of(access)
+        return ViewRecipe(shape, dtype, block, offset, strides_at(access, pitch) if access.on_chip else strides)
+
+    def _slot(self, access: Access, address: int, number: int) -> int:
+        """The position of an operand's view in the table."""
+        key = (access, *self._position(access, address, number))
+        slot = self._slots.get(key)
+        if slot is None:
+            slot = self._slots[key] = FIRST_VIEW + len(self.recipes)
+            self.recipes.append(self._recipe(*key))
+        return slot
+
+    def _run_time_call(self, op: trn.Instruction, form: Form, placement: trn.Placement) -> Call:
+        """The call of an instruction that reads or writes registers, or has an index tile."""
+        if not form.accesses:
+            evaluate, write = evaluator_of(op), writer_of(op)
+            return lambda registers: write(registers, evaluate(registers)), itemgetter(slice(REGISTERS, STORAGE)), op
+        if form.kind in ("tensor_load", "tensor_store"):
+            return self._scalar_transfer(op, form, placement)
+        locator = self._locator(op)
+        if any(access.slots or (access.dynamic and access.dynamic.has_index_tile) for access in form.accesses):
+            pick = itemgetter(STATE, REGISTERS, STORAGE)
+            return lambda state, registers, storage: locator(registers, storage).run(state), pick, op
+        return self._moving_call(op, locator)
+
+    def _scalar_transfer(self, op: trn.Instruction, form: Form, placement: trn.Placement) -> Call:
+        dtype = form.accesses[0].dtype
+        if form.is_static:
+            pick = itemgetter(REGISTERS, self._slot(form.accesses[0], placement.addresses[0], placement.tensors[0]))
+        else:
+            pick, locator = itemgetter(REGISTERS, STORAGE), self._locator(op)
+        if op.DEFINES:
+            write = writer_of(op)
+            if form.is_static:
+                return lambda registers, view: write(registers, load_scalar(view, dtype)), pick, op
+            return lambda registers, storage: write(registers, locator(registers, storage).read_scalar()), pick, op
+        read = readers_of(op)[-1]
+        if form.is_static:
+            return lambda registers, view: store_scalar(view, dtype, read(registers)), pick, op
+        return lambda registers, storage: locator(registers, storage).write_scalar(read(registers)), pick, op
+
+    def _moving_call(self, op: trn.Instruction, locator: Locator) -> Call:
+        """With scalar offsets that keep their operands inside their tensors, all that is needed is new views."""
+        form, (addresses, numbers, _), readers = op.form, op.placement, iter(readers_of(op))
+        function, slots, moving = function_for(form), [], []
+        for index, (access, address, number) in enumerate(zip(form.accesses, addresses, numbers)):
+            if access.is_static:
+                slots.append(self._slot(access, address, number))
+                continue
+            tensor, (low, high) = self.tensors[number], access.span
+            least, most = max(0, tensor.address - address - low), tensor.address + tensor.buffer.bytes - address - high
+            if not _starts_inside(access, tensor):
+                most = -1
+            recipe = self._recipe(access, *self._position(access, address, number))
+            slots.append(STATE)
+            moving.append((index, next(readers), least, most, *recipe))
+
+        def call(state: CoreState, registers: Registers, storage: Storage, *fixed: Array) -> None:
+            views = list(fixed)
+            for index, read, least, most, shape, dtype, block, start, strides in moving:
+                offset = read(registers)
+                if not least <= offset <= most:
+                    locator(registers, storage).run(state)
+                    return
+                views[index] = np.ndarray(shape, dtype, storage.blocks[block], start + offset, strides)
+            function(state, *views)
+
+        return call, itemgetter(STATE, REGISTERS, STORAGE, *slots), op
+
+    def _locator(self, op: trn.Instruction) -> Locator:
+        """The general way to an instruction's operands, which every backend shares."""
+        form, site, (addresses, numbers, _), readers = op.form, op.site, op.placement, readers_of(op)
+        places = static_places(form, addresses, [self.tensors[number] for number in numbers])
+        homes: list[Home | None] = [self.homes.of.get(number) for number in numbers]
+
+        def locator(registers: Registers, storage: Storage) -> Execution:
+            spaces: list[Space] = [home.space(storage.blocks[home.block]) if home else storage.hbm for home in homes]
+            return locate(form, site, places, spaces, [read(registers) for read in readers])
+
+        return locator
+
+    def storage(self, hbm: Hbm, arena: Array) -> Storage:
+        return Storage({**hbm.regions, ARENA: arena}, hbm)
+
+
+def _starts_inside(access: Access, tensor: trn.Tensor) -> bool:
+    """Whether an operand's partitions are its tile's, before any offset."""
+    if not access.on_chip or not access.dims:
+        return True
+    first = access.partition - tensor.partition
+    ends = (first, first + access.dims[0][0] * (access.partitions - 1))
+    return min(ends) >= 0 and max(ends) < tensor.buffer.partitions

@@ -1,0 +1,231 @@
+"""One engine of the literal machine: it starts and completes the instructions of its stream in order."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from random import Random
+from typing import TypeAlias
+
+from nki_compiler.backends.machine.decoding import Step
+from nki_compiler.backends.machine.observer import Observer
+from nki_compiler.backends.machine.registers import Registers, new_registers
+from nki_compiler.backends.machine.transfers import Transfer
+from nki_compiler.backends.memory import Execution, Space, locate
+from nki_compiler.backends.memory.faults import StepCounter
+from nki_compiler.backends.memory.link import LINK_KINDS, Exchange, Link
+from nki_compiler.backends.semantics import CoreState
+from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
+
+Actor: TypeAlias = Iterator[None]
+"""A part of the machine. It yields when it is blocked and, in a seeded run, after each thing that it does."""
+Effect: TypeAlias = Callable[[], None] | None
+
+
+@dataclass(eq=False)
+class Core:
+    """What the engines of one core share."""
+
+    number: int
+    memories: Mapping[str, Space]
+    state: CoreState = field(default_factory=CoreState)
+    semaphores: list[int] = field(default_factory=lambda: [0] * SEMAPHORES)
+    registers: Registers = field(default_factory=new_registers)
+    """As the sequencers see them."""
+    settled: Registers = field(default_factory=new_registers)
+    """As data instructions see them: with the writes that have completed."""
+    lanes: dict[str | None, list[deque[tuple[Step, Transfer | None]]]] = field(default_factory=dict)
+    """For each DMA queue, what each group of DMA engines has yet to do."""
+    exchanges: deque[tuple[Step, Exchange]] = field(default_factory=deque)
+    core_barriers: list[Step] = field(default_factory=list)
+    """Those that it has arrived at."""
+    returned: tuple[Step, Execution] | None = None
+
+
+@dataclass(eq=False)
+class Run:
+    """What the cores share."""
+
+    cores: Sequence[Core]
+    counter: StepCounter
+    random: Random | None
+    """Without it, everything completes as it starts."""
+    observer: Observer | None
+    link: Link = field(default_factory=Link)
+    engines: list[Engine] = field(default_factory=list)
+    at_barrier: dict[Engine, Step] = field(default_factory=dict)
+    running: int = 0
+    """Engines that have instructions left to start."""
+    events: int = 0
+    """It grows whenever anything happens."""
+    latest: Step | None = None
+
+
+class Engine:
+    def __init__(self, name: str, steps: Sequence[Step], core: Core, run: Run) -> None:
+        self.name, self.steps, self.core, self.run = name, steps, core, run
+        self.standing: Step | None = None
+        """The instruction that it has got to; None once it has started them all."""
+        self.in_flight: deque[tuple[Step, Effect]] = deque()
+        self._located: dict[Step, Execution] = {}
+
+    def issuing(self) -> Actor:
+        """The sequencer."""
+        run, core, steps, position = self.run, self.core, self.steps, 0
+        semaphores, count, seeded = core.semaphores, run.counter.count, run.random is not None
+        while position < len(steps):
+            step = self.standing = steps[position]
+            while step.wait and semaphores[step.wait[0]] < step.wait[1]:
+                yield
+            run.latest, position, kind = step, position + 1, step.form.kind
+            run.events += 1
+            count(1, step.loop)
+            if step.write:
+                self._define(step, step.write)
+            elif step.evaluate:
+                taken = step.evaluate(core.registers)
+                position = step.target if taken else position
+                if run.observer:
+                    run.observer.branch(core.number, step.op, bool(taken))
+                self._complete(step)
+            elif kind == "barrier":
+                yield from self._barrier(step)
+            elif kind == "core_barrier":
+                yield from self._core_barrier(step)
+            elif step.places or kind == "return":
+                self._access_memory(step)
+            else:
+                self._complete(step)
+            if seeded:
+                yield
+        self.standing = None
+        run.running -= 1
+        run.events += 1
+
+    def completing(self) -> Actor:
+        """The end of the pipeline, in a seeded run."""
+        while True:
+            if self.in_flight:
+                step, effect = self.in_flight.popleft()
+                self.run.latest = step
+                self.run.events += 1
+                self._finish(step, effect)
+            yield
+
+    def _complete(self, step: Step, effect: Effect = None) -> None:
+        if self.run.random is None:
+            self._finish(step, effect)
+        elif effect or step.update is not None:
+            self.in_flight.append((step, effect))
+
+    def _finish(self, step: Step, effect: Effect) -> None:
+        if effect:
+            effect()
+        if step.update is not None:
+            self.core.semaphores[step.update] += 1
+
+    def _define(self, step: Step, write: Callable[[Registers, int], None]) -> None:
+        core, observer = self.core, self.run.observer
+        if step.evaluate:
+            value = step.evaluate(core.registers)
+        else:
+            execution = self._locate(step, [read(core.registers) for read in step.readers])
+            value = execution.read_scalar()
+            self._observed(step, execution, None)
+        if observer:
+            observer.register(core.number, step.op, value)
+        write(core.registers, value)
+        self._complete(step, partial(write, core.settled, value))
+
+    def _access_memory(self, step: Step) -> None:
+        core, run, kind = self.core, self.run, step.form.kind
+        is_sequencer = kind in ("tensor_store", "device_print", "return")
+        scalars = [read(core.registers if is_sequencer else core.settled) for read in step.readers]
+        is_delayed = run.random is not None and run.observer is None
+        if step.is_transfer and run.random and is_delayed:
+            self._enqueue(step, Transfer(partial(self._locate, step, scalars), core.state, run.random))
+            return
+        execution = self._locate(step, scalars)
+        if kind in LINK_KINDS:
+            self._send(step, execution)
+            return
+        effect: Effect = None
+        if kind == "return":
+            core.returned = step, execution
+        elif kind == "tensor_store":
+            effect = partial(execution.write_scalar, scalars[-1])
+        else:
+            effect = partial(execution.run, core.state, execution.snapshot() if is_delayed else ())
+        if effect and not is_delayed:
+            self._observed(step, execution, effect)
+            effect = None
+        if step.is_transfer:
+            self._enqueue(step, None)
+        else:
+            self._complete(step, effect)
+
+    def _locate(self, step: Step, scalars: Sequence[int]) -> Execution:
+        execution = self._located.get(step)
+        if execution is None:
+            spaces = [self.core.memories[access.memory] for access in step.form.accesses]
+            execution = locate(step.form, step.site, step.places, spaces, scalars)
+            if step.loop and step.form.is_static:
+                self._located[step] = execution
+        return execution
+
+    def _observed(self, step: Step, execution: Execution, effect: Effect) -> None:
+        observer = None if execution.is_empty else self.run.observer
+        if observer:
+            observer.before(self.core.number, step.op, execution)
+        if effect:
+            effect()
+        if observer:
+            observer.after(self.core.number, step.op, execution)
+
+    def _enqueue(self, step: Step, transfer: Transfer | None) -> None:
+        if self.run.random is not None:
+            for lane in self.core.lanes[step.form.queue]:
+                lane.append((step, transfer))
+        elif step.update is not None:
+            self.core.semaphores[step.update] += TRANSFER_INCREMENT
+
+    def _send(self, step: Step, execution: Execution) -> None:
+        exchange = self.run.link.issue(self.core.number, execution)
+        self.core.exchanges.append((step, exchange))
+        if self.run.observer:
+            exchange.read_source()
+            self.run.observer.send(self.core.number, step.op, exchange)
+
+    def _barrier(self, step: Step) -> Actor:
+        run = self.run
+        while self.in_flight:
+            yield
+        run.events += 1
+        waiting = run.at_barrier
+        waiting[self] = step
+        if len(waiting) == len(run.engines) and len({other.form.options["number"] for other in waiting.values()}) == 1:
+            for core in run.cores:
+                core.semaphores[:] = [0] * SEMAPHORES
+            if run.observer:
+                run.observer.barrier(waiting[run.engines[len(run.engines) // len(run.cores) - 1]].op)
+            waiting.clear()
+        while self in waiting:
+            yield
+        run.events += 1
+        self._complete(step)
+
+    def _core_barrier(self, step: Step) -> Actor:
+        run, number = self.run, len(self.core.core_barriers)
+        self.core.core_barriers.append(step)
+
+        def all_arrived() -> bool:
+            return all(len(core.core_barriers) > number for core in run.cores)
+
+        if run.observer and all_arrived():
+            run.observer.core_barrier([core.core_barriers[number].op for core in run.cores])
+        while not all_arrived():
+            yield
+        run.events += 1
+        self._complete(step)

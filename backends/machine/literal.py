@@ -1,0 +1,169 @@
+"""The literal machine: engines and DMA queues on bytes and registers, ordered by nothing but semaphores."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from random import Random
+
+from nki_compiler.backends.machine.decoding import DecodedCore, Step
+from nki_compiler.backends.machine.engine import Actor, Core, Engine, Run
+from nki_compiler.backends.machine.observer import Observer
+from nki_compiler.backends.machine.transfers import Transfer, draw_lanes
+from nki_compiler.backends.memory import Array, fresh_memories
+from nki_compiler.backends.memory.faults import StepCounter, fault, unequal_trips
+from nki_compiler.diagnostics import DeviceError
+from nki_compiler.target.devices import Device
+from nki_compiler.target.limits import Limits
+from nki_compiler.target.semaphores import TRANSFER_INCREMENT
+
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+"""What the semantics may raise for operands that no verifier has seen."""
+
+
+def run_literally(
+    program: Sequence[DecodedCore],
+    device: Device,
+    inputs: Sequence[Array],
+    limits: Limits,
+    seed: int | None,
+    observer: Observer | None,
+    trusted: bool,
+) -> list[Array]:
+    memories = fresh_memories([core.tensors for core in program], device, inputs)
+    cores = [Core(number, own) for number, own in enumerate(memories)]
+    run = Run(cores, StepCounter(limits), None if seed is None else Random(seed), observer)
+    for core, decoded in zip(cores, program):
+        run.engines += [Engine(name, steps, core, run) for name, steps in decoded.streams.items()]
+    run.running = len(run.engines)
+    if observer:
+        observer.start(memories)
+    try:
+        if run.random is None:
+            _run_eagerly(run)
+        else:
+            _run_adversely(run, run.random)
+    except _MALFORMED as error:
+        if trusted or run.latest is None:
+            raise
+        message = f"this {run.latest.form.kind} cannot run on its operands: {error}"
+        raise fault("invalid-program", run.latest.site, message) from None
+    if not _has_ended(run) or any(not exchange.is_matched for core in cores for _, exchange in core.exchanges):
+        raise _stuck(run)
+    if cores[0].returned is None:
+        raise fault("invalid-program", program[0].site, "core 0 ends without a trn.return")
+    step, results = cores[0].returned
+    if observer:
+        observer.finish(step.op, results)
+    return results.load()
+
+
+def _run_eagerly(run: Run) -> None:
+    """Each engine in turn runs until it is blocked."""
+    actors = [engine.issuing() for engine in run.engines] + [_exchanging(core, run) for core in run.cores]
+    events = -1
+    while events != run.events:
+        events = run.events
+        for actor in actors:
+            next(actor, None)
+
+
+def _run_adversely(run: Run, random: Random) -> None:
+    """Rank the actors at random and always move the first that can, with a new ranking now and then.
+
+    Those at the end are starved for as long as the semaphores allow, which is what shows a missing wait. A DMA that
+    nothing has waited for when the engines end is lost.
+    """
+    starters = [engine.issuing() for engine in run.engines]
+    finishers = [engine.completing() for engine in run.engines] + [_exchanging(core, run) for core in run.cores]
+    for engine in run.engines:
+        for queue in dict.fromkeys(step.form.queue for step in engine.steps if step.is_transfer):
+            if queue not in engine.core.lanes:
+                lanes = draw_lanes(random)
+                backlogs = engine.core.lanes[queue] = [deque() for _ in lanes]
+                finishers += [_moving(lane, backlog, engine.core, run) for lane, backlog in zip(lanes, backlogs)]
+    while True:
+        ranking = _ranked(starters, finishers, random)
+        for _ in range(random.choice((8, 64, 512))):
+            events = run.events
+            for actor in ranking:
+                next(actor, None)
+                if run.events != events:
+                    break
+            if run.events == events or _has_ended(run):
+                return
+
+
+def _ranked(starters: Sequence[Actor], finishers: Sequence[Actor], random: Random) -> list[Actor]:
+    """Late completions expose a read that comes too early, and early ones a write that does."""
+    delay = random.choice((-0.5, 0.0, 0.5, 1.0))
+    ranks = {actor: random.random() for actor in starters} | {actor: random.random() + delay for actor in finishers}
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _moving(lane: range, backlog: deque[tuple[Step, Transfer | None]], core: Core, run: Run) -> Actor:
+    """Some of the DMA engines, at work on one queue."""
+    while True:
+        if backlog:
+            step, transfer = backlog.popleft()
+            run.latest = step
+            run.events += 1
+            if transfer:
+                transfer.move(lane)
+            if step.update is not None:
+                core.semaphores[step.update] += len(lane)
+        yield
+
+
+def _exchanging(core: Core, run: Run) -> Actor:
+    """The link queue."""
+    while True:
+        if core.exchanges and core.exchanges[0][1].is_matched:
+            step, exchange = core.exchanges.popleft()
+            run.latest, sender = step, exchange.sender
+            run.events += 1
+            exchange.receive(core.state)
+            if run.observer and sender:
+                run.observer.receive(core.number, step.op, exchange, sender)
+            if step.update is not None:
+                core.semaphores[step.update] += TRANSFER_INCREMENT
+        yield
+
+
+def _has_ended(run: Run) -> bool:
+    return run.running == 0 and not any(engine.in_flight for engine in run.engines)
+
+
+def _stuck(run: Run) -> DeviceError:
+    """Why nothing can move. The cause is a meeting of the cores, if one is open, and else the earliest wait."""
+    meetings: list[tuple[Step, str]] = []
+    waits: list[tuple[Step, str]] = []
+    for core in run.cores:
+        meetings += [(step, exchange.describe()) for step, exchange in core.exchanges if not exchange.is_matched][:1]
+    for engine in run.engines:
+        if (step := engine.standing) and engine not in run.at_barrier:
+            who = f"the {engine.name} engine of core {engine.core.number}"
+            if step.wait and (value := engine.core.semaphores[step.wait[0]]) < step.wait[1]:
+                waits.append((step, f"{who} waits for S{step.wait[0]} >= {step.wait[1]}, which stays at {value}"))
+            else:
+                meetings.append((step, f"{who} waits at a core_barrier for the other core"))
+    for core in run.cores if len(run.cores) > 1 else ():
+        steps = [run.at_barrier.get(engine) for engine in run.engines if engine.core is core]
+        others = [engine for engine in run.engines if engine.core is not core]
+        if (
+            all(steps)
+            and steps[0]
+            and steps[0].loop
+            and len({step.form.options["number"] for step in steps if step}) == 1
+        ):
+            if all(engine.standing is None for engine in others):
+                return unequal_trips(steps[0].site, core.number, f"core {others[0].core.number} has ended")
+            if meetings or not waits:
+                return unequal_trips(steps[0].site, core.number, f"core {others[0].core.number} has gone past it")
+    waits.sort(key=lambda wait: wait[0].op.get("order", 0))
+    edges = [
+        (step, f"the {engine.name} engine of core {engine.core.number} waits at barrier {step.form.options['number']}")
+        for engine, step in run.at_barrier.items()
+    ]
+    (step, cause), *others_blocked = meetings + waits + edges
+    return fault("deadlock", step.site, f"deadlock: {cause}", [f"{why} at {at.site}" for at, why in others_blocked[:4]])

@@ -1,0 +1,69 @@
+"""The way in: a `trn` module, decoded once and run many times."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from nki_compiler.backends.machine.decoding import DecodedCore, decode_core
+from nki_compiler.backends.machine.literal import run_literally
+from nki_compiler.backends.machine.observer import Observer
+from nki_compiler.backends.machine.plain import Plan, plan_of
+from nki_compiler.backends.memory import Array
+from nki_compiler.backends.memory.faults import fault
+from nki_compiler.diagnostics import UNKNOWN_SITE
+from nki_compiler.dialects import trn
+from nki_compiler.dialects.module import device_of
+from nki_compiler.target.alu import wrap
+from nki_compiler.target.limits import Limits
+
+
+class Machine:
+    """Runs a finished `trn` module, which must not change afterwards. Runs share no state, so threads may share one.
+
+    `trusted` says that the module is the compiler's own output. Only then may a plain run, one with neither a seed nor
+    an observer, assume that the semaphores and the allocation are right.
+    """
+
+    def __init__(self, module: ModuleOp, trusted: bool = False) -> None:
+        self._cores = trn.cores_of(module)
+        self._device = device_of(module)
+        self._trusted = trusted
+
+    def run(
+        self, inputs: Sequence[Array], limits: Limits, *, seed: int | None = None, observer: Observer | None = None
+    ) -> list[Array]:
+        """The results of core 0. `inputs` are C-contiguous arrays, used in place. A seed picks a random legal order."""
+        with np.errstate(all="ignore"):
+            if seed is None and observer is None and self._plan is not None and self._plan.suits(inputs):
+                return self._plan.run(inputs, limits)
+            return run_literally(self._decoded, self._device, inputs, limits, seed, observer, self._trusted)
+
+    def loaded_values(self, inputs: Sequence[Array], limits: Limits) -> dict[tuple[int, str], list[int]]:
+        """What the tensor_loads of each (core, engine) put into their registers, in order."""
+        recorder = _LoadRecorder()
+        self.run(inputs, limits, observer=recorder)
+        return dict(recorder.values)
+
+    @cached_property
+    def _decoded(self) -> list[DecodedCore]:
+        if not self._cores:
+            raise fault("invalid-program", UNKNOWN_SITE, "the module has no trn.core")
+        return [decode_core(core) for core in self._cores]
+
+    @cached_property
+    def _plan(self) -> Plan | None:
+        return plan_of(self._cores) if self._trusted else None
+
+
+class _LoadRecorder(Observer):
+    def __init__(self) -> None:
+        self.values: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+
+    def register(self, core: int, op: trn.Instruction, exact: int) -> None:
+        if type(op) is trn.TensorLoadOp:
+            self.values[core, op.form.engine].append(wrap(exact, 64 if op.placement.registers[0].wide else 32))

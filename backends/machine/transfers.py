@@ -1,0 +1,68 @@
+"""DMAs in flight, in a seeded run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import pairwise
+from random import Random
+
+import numpy as np
+
+from nki_compiler.backends.memory import Array, Execution
+from nki_compiler.backends.semantics import CoreState
+from nki_compiler.target.devices import DMA_ENGINES
+
+_LANES = 3
+
+
+def draw_lanes(random: Random) -> list[range]:
+    """Groups of DMA engines that keep step through a run. Sixteen apart would cost more and expose nothing more."""
+    cuts = sorted(random.sample(range(1, DMA_ENGINES), _LANES - 1))
+    return [range(first, end) for first, end in pairwise([0, *cuts, DMA_ENGINES])]
+
+
+class Transfer:
+    """One DMA. Each DMA engine reads and writes a sixteenth of the rows of `dst`, whenever its turn comes.
+
+    Where the order of the parts could change the result, all the data moves with the first part or with the last.
+    """
+
+    def __init__(self, locate: Callable[[], Execution], state: CoreState, random: Random) -> None:
+        self._locate, self._state = locate, state
+        self._parts_done = 0
+        self._whole_at = random.choice((1, _LANES))
+        self._divided: Execution | None = None
+
+    def move(self, lane: range) -> None:
+        """Do the parts of these DMA engines."""
+        self._parts_done += 1
+        if self._parts_done == 1 and _is_divisible(execution := self._locate()):
+            self._divided = execution
+        if self._divided is not None:
+            self._move_rows(self._divided, lane)
+        elif self._parts_done == self._whole_at:
+            self._locate().run(self._state)
+
+    def _move_rows(self, execution: Execution, lane: range) -> None:
+        dst, *sources = execution.load()
+        rows = slice(-(-len(dst) * lane.start // DMA_ENGINES), -(-len(dst) * lane.stop // DMA_ENGINES))
+        if rows.start < rows.stop:
+            result = dst.copy()
+            execution.run(self._state, [result, *sources])
+            dst[rows] = result[rows]
+
+
+def _is_divisible(execution: Execution) -> bool:
+    if execution.views is None:
+        return False
+    dst, *sources = execution.views
+    return dst.ndim > 0 and not _overlaps_itself(dst) and not any(np.may_share_memory(dst, view) for view in sources)
+
+
+def _overlaps_itself(view: Array) -> bool:
+    reach = view.itemsize
+    for stride, count in sorted((abs(stride), count) for stride, count in zip(view.strides, view.shape) if count > 1):
+        if stride < reach:
+            return True
+        reach += stride * (count - 1)
+    return False

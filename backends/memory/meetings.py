@@ -1,0 +1,47 @@
+"""Cores as coroutines, for the backends that run each core as one sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nki_compiler.backends.memory.faults import fault, unequal_trips
+from nki_compiler.backends.memory.link import Exchange
+from nki_compiler.diagnostics import DeviceError, Site
+
+
+class Wait(NamedTuple):
+    """What a core yields: it stands at the edge of a loop, at an exchange, or with neither at a `core_barrier`."""
+
+    site: Site
+    edge: int | None = None
+    exchange: Exchange | None = None
+
+
+def run_together(cores: Sequence[Iterator[Wait]]) -> None:
+    """Run every core to its end. Raises DeviceError where the device would hang."""
+    waits = [next(core, None) for core in cores]
+    while any(waits):
+        free = [number for number, wait in enumerate(waits) if wait and wait.exchange and wait.exchange.is_matched]
+        if not free and all(wait and not wait.exchange for wait in waits):
+            free = list(range(len(cores))) if len({wait.edge for wait in waits if wait}) == 1 else []
+        if not free:
+            raise _stuck(waits)
+        for number in free:
+            waits[number] = next(cores[number], None)
+
+
+def _stuck(waits: Sequence[Wait | None]) -> DeviceError:
+    def describe(core: int) -> str:
+        wait = waits[core]
+        if wait is None:
+            return f"core {core} has ended"
+        if wait.exchange:
+            return f"{wait.exchange.describe()} at {wait.site}"
+        return f"core {core} waits at {'a core_barrier' if wait.edge is None else 'a loop edge'} at {wait.site}"
+
+    standing = [(core, wait) for core, wait in enumerate(waits) if wait]
+    for core, wait in standing:
+        if wait.edge is not None and wait.edge % 2:
+            return unequal_trips(wait.site, core, describe(len(waits) - 1 - core))
+    return fault("deadlock", standing[0][1].site, f"deadlock: {', and '.join(map(describe, range(len(waits))))}")

@@ -1,0 +1,203 @@
+"""Address spaces: the partitions of an on-chip memory, and one flat, sparse HBM.
+
+An address on chip is `partition * PARTITION_PITCH + byte`. Memory that nothing has written holds zeros.
+"""
+
+from __future__ import annotations
+
+import mmap
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nki_compiler.backends.memory.faults import fault
+from nki_compiler.dialects.trn import Tensor
+from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, PSUM_BYTES, Device
+from nki_compiler.target.forms import Access
+
+Array: TypeAlias = NDArray[Any]
+
+CACHE_LINE = 64
+_PAGE = 4096
+
+
+class Pattern(NamedTuple):
+    """An access as NumPy wants it, with strides in addresses."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    strides: tuple[int, ...]
+    row_span: tuple[int, int]
+    """The bytes that one step of the first dim touches, from its address."""
+
+
+@lru_cache(maxsize=4096)
+def pattern_of(access: Access) -> Pattern:
+    size = access.dtype.size
+    strides = [step * size for step, _ in access.dims]
+    if access.on_chip and strides:
+        strides[0] = access.dims[0][0] * PARTITION_PITCH
+    reaches = [step * size * (count - 1) for step, count in access.dims[1:]]
+    row_span = sum(reach for reach in reaches if reach < 0), size + sum(reach for reach in reaches if reach > 0)
+    return Pattern(access.shape, access.dtype.numpy, tuple(strides), row_span)
+
+
+def strides_at(access: Access, pitch: int) -> tuple[int, ...]:
+    """The strides of an on-chip access where partitions lie `pitch` bytes apart."""
+    strides = pattern_of(access).strides
+    return (access.dims[0][0] * pitch, *strides[1:]) if strides else ()
+
+
+def zero_bytes(count: int) -> Array:
+    """Zeros that start on a cache line. A large block costs only the pages that are touched."""
+    block = np.zeros(count + CACHE_LINE, np.uint8)
+    start = -block.__array_interface__["data"][0] % CACHE_LINE
+    return block[start : start + count]
+
+
+@dataclass(slots=True, eq=False)
+class Chip:
+    """A rectangle of SBUF or PSUM: a whole memory or one tile. Outside it, reads give zeros and writes are lost."""
+
+    data: Array
+    partitions: int
+    width: int
+    pitch: int
+    """Bytes of `data` from one partition to the next."""
+    origin: int = 0
+    """The address of its first byte."""
+    start: int = 0
+    """Where that byte lies in `data`."""
+
+    @staticmethod
+    def whole(memory: str, device: Device) -> Chip:
+        width = PSUM_BYTES if memory == "psum" else device.sbuf_bytes
+        pitch = width + CACHE_LINE  # or all partitions of a tile would compete for one set of the host's cache
+        pages = mmap.mmap(-1, PARTITIONS * pitch, access=mmap.ACCESS_COPY)  # NumPy would ask for huge pages
+        return Chip(np.frombuffer(pages, np.uint8), PARTITIONS, width, pitch)
+
+    def view(self, access: Access, address: int) -> Array | None:
+        """The elements of an access in place, or None if some lie outside."""
+        first, byte = divmod(address - self.origin, PARTITION_PITCH)
+        shape, dtype, strides, (low, high) = pattern_of(access)
+        step = access.dims[0][0] if shape else 0
+        last = first + step * (access.partitions - 1)
+        if 0 <= first < self.partitions and 0 <= last < self.partitions and -low <= byte <= self.width - high:
+            strides = (step * self.pitch, *strides[1:]) if shape else ()
+            return np.ndarray(shape, dtype, self.data, self.start + first * self.pitch + byte, strides)
+        return None
+
+    def gather(self, addresses: Array) -> Array:
+        """The byte at each address."""
+        inside, positions = self._positions(addresses)
+        values = np.zeros(addresses.shape, np.uint8)
+        values[inside] = self.data[positions]
+        return values
+
+    def scatter(self, addresses: Array, values: Array) -> None:
+        inside, positions = self._positions(addresses)
+        self.data[positions] = values[inside]
+
+    def _positions(self, addresses: Array) -> tuple[Array, Array]:
+        partitions, columns = np.divmod(addresses - self.origin, PARTITION_PITCH)
+        inside = (partitions >= 0) & (partitions < self.partitions) & (columns < self.width)
+        return inside, (self.start + partitions * self.pitch + columns)[inside]
+
+
+class Hbm:
+    """HBM as one core sees it: each tensor's own array at its address, and pages between them once they are written."""
+
+    def __init__(self, regions: Mapping[int, Array], pages: dict[int, Array]) -> None:
+        self.regions = regions
+        self._starts = sorted(regions)
+        self._pages = pages
+
+    def view(self, access: Access, address: int) -> Array | None:
+        """The elements of an access in place, or None unless they all lie in one tensor."""
+        shape, dtype, strides, _ = pattern_of(access)
+        return self.window(shape, dtype, strides, address)
+
+    def window(self, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], address: int) -> Array | None:
+        if not (position := bisect_right(self._starts, address)):
+            return None
+        start = self._starts[position - 1]
+        try:
+            return np.ndarray(shape, dtype, self.regions[start], address - start, strides)
+        except (TypeError, ValueError, OverflowError):  # NumPy checks the bounds
+            return None
+
+    def gather(self, addresses: Array) -> Array:
+        """The byte at each address."""
+        values = np.zeros(addresses.shape, np.uint8)
+        for chosen, start, data in self._pieces(addresses, create=False):
+            values[chosen] = data[addresses[chosen] - start]
+        return values
+
+    def scatter(self, addresses: Array, values: Array) -> None:
+        for chosen, start, data in self._pieces(addresses, create=True):
+            if data.flags.writeable:  # a stray write cannot reach a read-only array of the caller's
+                data[addresses[chosen] - start] = values[chosen]
+
+    def _pieces(self, addresses: Array, create: bool) -> Iterator[tuple[Array, int, Array]]:
+        """For each array that some of the addresses fall in: which ones, its own address, and the array."""
+        if not addresses.size:
+            return
+        between = np.ones(addresses.shape, bool)
+        first = max(bisect_right(self._starts, int(addresses.min())) - 1, 0)
+        for start in self._starts[first : bisect_right(self._starts, int(addresses.max()))]:
+            data = self.regions[start]
+            chosen = (addresses >= start) & (addresses < start + data.size)
+            between &= ~chosen
+            yield chosen, start, data
+        if create or self._pages:
+            pages = addresses // _PAGE
+            for page in np.unique(pages[between]).tolist():
+                if create and page not in self._pages:
+                    self._pages[page] = np.zeros(_PAGE, np.uint8)
+                if page in self._pages:
+                    yield between & (pages == page), page * _PAGE, self._pages[page]
+
+
+Space: TypeAlias = Chip | Hbm
+
+
+def fresh_hbm(tables: Sequence[Sequence[Tensor]], inputs: Sequence[Array] | None) -> list[Hbm]:
+    """The HBM of each core, from its tensors. The arguments are `inputs` themselves, or zeros if that is None."""
+    shared: dict[int, Array] = {}
+    private: list[dict[int, Array]] = []
+    for tensors in tables:
+        private.append({})
+        arguments = iter(inputs or ())
+        for tensor in tensors:
+            if not tensor.buffer.on_chip:
+                given = next(arguments, None) if tensor.role == "argument" else None
+                regions = shared if tensor.buffer.memory == "shared_hbm" else private[-1]
+                if tensor.address not in regions:
+                    regions[tensor.address] = _storage(tensor) if given is None else given.reshape(-1).view(np.uint8)
+    pages: dict[int, Array] = {}
+    return [Hbm(shared | own, pages) for own in private]
+
+
+def _storage(tensor: Tensor) -> Array:
+    if tensor.contents is not None:
+        return np.frombuffer(bytearray(tensor.contents), np.uint8)
+    try:
+        return zero_bytes(tensor.buffer.bytes)
+    except (MemoryError, ValueError, OverflowError):
+        message = f"this computer cannot hold the {tensor.buffer.bytes:,} bytes of `{tensor.display_name}`"
+        raise fault("invalid-program", tensor.site, message) from None
+
+
+def fresh_memories(
+    tables: Sequence[Sequence[Tensor]], device: Device, inputs: Sequence[Array] | None = None
+) -> list[dict[str, Space]]:
+    """For each core, its whole memories by name. Both kinds of HBM are one space."""
+    return [
+        {"sbuf": Chip.whole("sbuf", device), "psum": Chip.whole("psum", device), "private_hbm": hbm, "shared_hbm": hbm}
+        for hbm in fresh_hbm(tables, inputs)
+    ]

@@ -1,0 +1,222 @@
+"""Runs an `nki` module op by op. It knows nothing of allocation, engines' order or semaphores."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from nki_compiler.backends.memory import Array, Chip, Execution, Hbm, Place, Space, locate, static_places
+from nki_compiler.backends.memory.faults import StepCounter, division_by_zero
+from nki_compiler.backends.memory.link import LINK_KINDS, Exchange, Link
+from nki_compiler.backends.memory.meetings import Wait, run_together
+from nki_compiler.backends.memory.spaces import fresh_hbm
+from nki_compiler.backends.semantics import CoreState
+from nki_compiler.diagnostics import Site
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
+from nki_compiler.dialects.module import device_of
+from nki_compiler.dialects.trn import Tensor
+from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
+from nki_compiler.target.devices import ENGINES, Device
+from nki_compiler.target.limits import Limits
+
+_BUFFER_OPS = (nki.AllocOp, nki.ArgumentOp)
+_EDGE_STEPS = 4 * len(ENGINES)
+"""What a trip costs beside its body: on each engine a label, a step or a load, a barrier and a branch."""
+
+
+def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> list[Array]:
+    """The results of core 0. A `return` of a tile, on any core, ends the run at once and gives that tile.
+
+    Engines must be selected, accumulation resolved and HBM placed. `inputs` are used in place.
+    """
+    ops = nki.cores_of(module)
+    tables = [{op.results[0]: _tensor(op) for op in all_ops_of(core.block) if type(op) in _BUFFER_OPS} for core in ops]
+    memories = fresh_hbm([list(table.values()) for table in tables], inputs)
+    device, link, counter = device_of(module), Link(), StepCounter(limits)
+    cores = [_Core(number, tables[number], memories[number], device, link, counter) for number in range(len(ops))]
+    try:
+        with np.errstate(all="ignore"):
+            run_together([core.run(op) for core, op in zip(cores, ops)])
+    except _TileReturned as returned:
+        return list(returned.args)
+    return cores[0].results
+
+
+class _TileReturned(Exception):
+    """Its arguments are the values of the tiles."""
+
+
+def _tensor(op: nki.BufferOp) -> Tensor:
+    role, partition, address = "allocated", 0, 0
+    if not op.buffer.on_chip:
+        role, address = "argument" if type(op) is nki.ArgumentOp else role, op.get("address")
+    elif "pinned" in op.properties:
+        role, (partition, address) = "pinned", op.get("pinned")
+    return Tensor(op.buffer, address, op.site, op.get("name", ""), role, partition, op.get("contents"))
+
+
+class _Core:
+    def __init__(
+        self, number: int, tensors: dict[SSAValue, Tensor], hbm: Hbm, device: Device, link: Link, counter: StepCounter
+    ) -> None:
+        self.number, self.tensors, self.hbm, self.link, self.counter = number, tensors, hbm, link, counter
+        pinned = {tensor.buffer.memory for tensor in tensors.values() if tensor.role == "pinned"}
+        self.pinned = {memory: Chip.whole(memory, device) for memory in pinned}
+        self.state = CoreState()
+        self.spaces: dict[SSAValue, Space] = {}
+        self.scalars: dict[SSAValue, int] = {}
+        self.edges: dict[Operation, int] = {}
+        self.operands: dict[Operation, Execution | tuple[list[Place], list[Space]]] = {}
+        """What later trips of the running loop need not work out again."""
+        self.exchanges: deque[Exchange] = deque()
+        """Those issued whose data is not needed yet. Waiting at once could hang where the device does not."""
+        self.results: list[Array] = []
+
+    def run(self, core: nki.CoreOp) -> Iterator[Wait]:
+        ops, last_users, numbers = ops_of(core.block), {}, count(0, 2)
+        for top in ops:
+            for op in (top, *all_ops_of(top.block)) if top.regions else (top,):
+                last_users.update(dict.fromkeys(operands_of(op), top))
+                if op.regions:
+                    self.edges[op] = next(numbers)
+        ending = defaultdict(list)
+        for value, user in last_users.items():
+            ending[user].append(value)
+        for op in ops:
+            yield from self._run_ops((op,), None)
+            self.operands.clear()
+            for value in ending.get(op, ()):
+                self.spaces.pop(value, None)  # or a long kernel would hold every tile that it ever made
+        yield from self._receive_all()
+
+    def _run_ops(self, ops: Sequence[Any], loop: Site | None) -> Iterator[Wait]:
+        self.counter.count(len(ops) + (_EDGE_STEPS if loop else 0), loop)
+        for op in ops:
+            if "form" in op.properties:
+                if self.exchanges and self._needs_exchange(op):
+                    yield from self._receive_all()
+                if self._instruction(op):
+                    yield Wait(op.site)
+            elif op.regions:
+                yield from self._loop(op)
+            elif type(op) in _BUFFER_OPS:
+                self._allocate(op.results[0])
+            else:
+                self._scalar(op)
+
+    def _loop(self, loop: Any) -> Iterator[Wait]:
+        body, site, edge = ops_of(loop.block), loop.site, self.edges[loop]
+        operands = operands_of(loop)
+        yield from self._receive_all()
+        yield Wait(site, edge)
+        trips = (
+            range(self.scalars[operands[0]], self.scalars[operands[1]], loop.step)
+            if type(loop) is nki.ForOp
+            else iter(lambda: self.scalars[operands[0]], 0)
+        )
+        variables, wait = loop.block.args, Wait(site, edge + 1)
+        for value in trips:
+            for variable in variables:
+                self.scalars[variable] = value
+            yield from self._run_ops(body, site)
+            if self.exchanges:
+                yield from self._receive_all()
+            yield wait
+
+    def _allocate(self, value: SSAValue) -> None:
+        tensor = self.tensors[value]
+        buffer, earlier = tensor.buffer, self.spaces.get(value)
+        if not buffer.on_chip:
+            self.spaces[value] = self.hbm
+        elif tensor.role == "pinned":
+            self.spaces[value] = self.pinned[buffer.memory]
+        elif isinstance(earlier, Chip):
+            earlier.data.fill(0)
+        else:
+            data = np.zeros(buffer.partitions * buffer.bytes, np.uint8)
+            self.spaces[value] = Chip(data, buffer.partitions, buffer.bytes, buffer.bytes)
+
+    def _scalar(self, op: Any) -> None:
+        kind, operands = type(op), operands_of(op)
+        values = [self.scalars[operand] for operand in operands]
+        if kind is nki.RegisterMoveOp:
+            self.scalars[operands[0]] = wrap(values[1], 32)
+            return
+        if kind is nki.ConstantOp:
+            value = op.get("value")
+        elif kind is nki.CompareOp:
+            value = CONDITIONS[op.get("predicate")](*values)
+        elif kind is nki.RegisterAllocOp or kind is nki.RegisterReadOp:
+            value = values[0] if values else 0
+        else:
+            try:
+                value = ALU_OPERATORS[op.OPERATOR](*values)
+            except ZeroDivisionError:
+                raise division_by_zero(op.site, values[0]) from None
+        self._define(op, value)
+
+    def _define(self, op: Operation, value: int) -> None:
+        result = op.results[0]
+        self.scalars[result] = wrap(value, max(nki.width_of(result), 32))
+
+    def _instruction(self, op: nki.Instruction) -> bool:
+        """Run an instruction. True if the core must now wait for its peer."""
+        kind = op.form.kind
+        if kind == "core_barrier":
+            return True
+        execution = self._locate(op)
+        if op.LOADS:
+            self._define(op, execution.read_scalar())
+        elif op.STORES:
+            execution.write_scalar(self.scalars[operands_of(op)[-1]])
+        elif kind in LINK_KINDS:
+            self.exchanges.append(self.link.issue(self.number, execution))
+            self.exchanges[-1].read_source()
+        elif kind == "return":
+            self.results = execution.load()
+            if any(access.on_chip for access in op.form.accesses):
+                raise _TileReturned(*(values.copy() for values in self.results))
+        else:
+            execution.run(self.state)
+        return False
+
+    def _locate(self, op: nki.Instruction) -> Execution:
+        known = self.operands.get(op)
+        if isinstance(known, Execution):
+            return known
+        form = op.form
+        if known is None:
+            buffers = op.buffers
+            tensors = [self.tensors[buffer] for buffer in buffers]
+            addresses = [tensor.address + offset for tensor, offset in zip(tensors, op.offsets)]
+            known = static_places(form, addresses, tensors), [self.spaces[buffer] for buffer in buffers]
+        scalars, values = [], map(self.scalars.__getitem__, op.scalars)
+        for access in form.accesses if form.scalar_count else ():
+            if access.dynamic is not None and not access.dynamic.has_index_tile:
+                scalars.append(wrap(next(values) * access.dynamic.step, 64))
+            scalars += [next(values) for _ in access.slots]
+        execution = locate(form, op.site, *known, scalars)
+        self.operands[op] = execution if form.is_static else known
+        return execution
+
+    def _needs_exchange(self, op: nki.Instruction) -> bool:
+        """Whether an op touches storage that an exchange has yet to write."""
+        awaited = [(exchange.execution.places[0].tensor, exchange.execution.spaces[0]) for exchange in self.exchanges]
+        return any(
+            self.tensors[buffer] is tensor or (self.spaces[buffer] is space and space is not self.hbm)
+            for buffer in op.buffers
+            for tensor, space in awaited
+        )
+
+    def _receive_all(self) -> Iterator[Wait]:
+        while self.exchanges:
+            exchange = self.exchanges.popleft()
+            yield Wait(exchange.execution.site, exchange=exchange)
+            exchange.receive(self.state)
