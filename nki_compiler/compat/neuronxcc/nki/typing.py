@@ -1,0 +1,13 @@
+"""`neuronxcc.nki.typing`: annotations for a kernel's parameters."""
+
+from typing import TYPE_CHECKING
+
+from nki_compiler.tracer.annotations import mutable_tensor, tensor
+from nki_compiler.tracer.names import missing_name as _missing_name
+
+__all__ = ["mutable_tensor", "tensor"]
+
+if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+
+    def __getattr__(name):
+        raise _missing_name("neuronxcc.nki.typing", name, __all__)

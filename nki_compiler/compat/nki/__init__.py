@@ -1,0 +1,18 @@
+"""`nki`, the package that kernels import: `@nki.jit` marks a kernel, and `nki.simulate` runs it."""
+
+from typing import TYPE_CHECKING
+
+from nki_compiler.api.kernel import Kernel, jit, simulate
+from nki_compiler.tracer.names import missing_name as _missing_name
+
+from . import collectives, dtype, isa, language, typing
+
+__all__ = ["Kernel", "collectives", "dtype", "isa", "jit", "language", "simulate", "typing"]
+
+__version__ = "0.7.0"
+"""The release of NKI whose language this is."""
+
+if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+
+    def __getattr__(name):
+        raise _missing_name("nki", name, __all__)

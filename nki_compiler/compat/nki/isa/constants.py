@@ -1,0 +1,22 @@
+"""`nki.isa.constants`: the enums of `nki.isa`, where older kernels look for them."""
+
+from typing import TYPE_CHECKING
+
+from nki_compiler.tracer.enums import (
+    dependency,
+    dge_mode,
+    dma_engine,
+    engine,
+    matmul_perf_mode,
+    nc_version,
+    oob_mode,
+    reduce_cmd,
+)
+from nki_compiler.tracer.names import missing_name as _missing_name
+
+__all__ = ["dependency", "dge_mode", "dma_engine", "engine", "matmul_perf_mode", "nc_version", "oob_mode", "reduce_cmd"]
+
+if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+
+    def __getattr__(name):
+        raise _missing_name("nki.isa.constants", name, __all__)

@@ -1,0 +1,168 @@
+"""Views of a tensor in tile and block coordinates. Making or indexing one allocates nothing and emits nothing."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Self
+
+from nki_compiler.tracer.axes import Axis
+from nki_compiler.tracer.enums import MemoryRegion
+from nki_compiler.tracer.failures import coded
+from nki_compiler.tracer.objects import NKIObject
+from nki_compiler.tracer.patterns import with_dims
+from nki_compiler.tracer.scalars import RuntimeValue
+from nki_compiler.tracer.tensor import NkiTensor, new_view
+
+MAX_RANK_ON_CHIP = 5
+
+
+class NkiGrid(NKIObject):
+    """What tile grids and block grids share. `nl.tiles` and `nl.blocks` make them."""
+
+    __slots__ = ("axes", "batch_rank", "source")
+
+    def __init__(self, source: NkiTensor, axes: tuple[Axis, ...], batch_rank: int) -> None:
+        self.source = source
+        self.axes = axes
+        """One for each dim of the source."""
+        self.batch_rank = batch_rank
+        """The leading dims that are not tiled, and that count single elements."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The count of each coordinate that is still open, in tiles or in blocks."""
+        return tuple(axis.cells for axis in self.axes if axis.is_open)
+
+    @property
+    def tile_shape(self) -> tuple[int, ...]:
+        """The elements of one whole tile."""
+        return tuple(axis.tile for axis in self.axes[self.batch_rank :])
+
+    @property
+    def element_shape(self) -> tuple[int, ...]:
+        """The selected elements along each dim of the source. A batch dim goes once an int has picked from it."""
+        return tuple(axis.elements for dim, axis in enumerate(self.axes) if axis.is_open or dim >= self.batch_rank)
+
+    @property
+    def dtype(self) -> str:
+        return self.source.dtype
+
+    @property
+    def buffer(self) -> MemoryRegion:
+        return self.source.buffer
+
+    @property
+    def is_remainder(self) -> bool:
+        """Whether a selected tile is cut short by the end of the source."""
+        return any(axis.last_size < axis.tile for axis in self.axes)
+
+    @property
+    def index_step_elements(self) -> tuple[int, ...]:
+        """The source elements from one value of each open coordinate to the next."""
+        return tuple(axis.cell_step for axis in self.axes if axis.is_open)
+
+    @property
+    def is_data_representable(self) -> bool:
+        """Whether one access pattern describes the selection, so that `data` works."""
+        return isinstance(self._as_tensor(), NkiTensor)
+
+    @property
+    def data(self) -> NkiTensor:
+        """The selection as one operand, of the shape (P, tile rows, tile columns, F) less the counts that are 1."""
+        tensor = self._as_tensor()
+        if isinstance(tensor, str):
+            message = f"no one access pattern describes these {self.element_shape} elements: {tensor}"
+            raise coded(ValueError(message), "grid-not-representable")
+        return tensor
+
+    def _as_tensor(self) -> NkiTensor | str:
+        """The selection as a tensor, or why it is none."""
+        source, first = self.source, self.batch_rank
+        access, storage = source.access, source.storage
+        if any(axis.is_open for axis in self.axes[:first]):
+            return "a batch coordinate is still open"
+        outer: list[tuple[int, int]] = []
+        inner: list[tuple[int, int]] = []
+        for dim, axis in enumerate(self.axes[first:], first):
+            step, levels = access.dims[dim][0], axis.levels()
+            if len(axis.starts) > 1 and axis.last_size < axis.tile:
+                if dim == first:
+                    return f"its rows of tiles are {axis.tile} and {axis.last_size} high"
+                if not axis.is_dense:
+                    return "a partial tile follows a gap"
+                inner.append((step, axis.elements))
+                continue
+            if levels is None:
+                return "its tiles are not evenly spaced"
+            inner.append((step, axis.last_size))
+            if not (access.on_chip and dim == 0):
+                outer += [(distance * step, count) for distance, count in levels]
+            elif storage.height and all(distance % storage.height == 0 for distance, _ in levels):
+                row = storage.row_bytes // access.dtype.size
+                outer += [(distance // storage.height * row, count) for distance, count in levels]
+            elif levels:
+                return "its rows of tiles lie in different partitions"
+        dims = (inner[0], *outer, *inner[1:])
+        if access.on_chip and len(dims) > MAX_RANK_ON_CHIP:
+            return f"it needs {len(dims)} dims, and a pattern on chip has {MAX_RANK_ON_CHIP}"
+        moves = [axis.starts[0] * step for axis, (step, _) in zip(self.axes, access.dims)]
+        partition = access.partition + (moves.pop(0) if access.on_chip else 0)
+        start = source.start + sum(moves) * access.dtype.size
+        return new_view(*storage.placed(with_dims(access, dims, partition), start))
+
+    def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> Self:
+        """Select by coordinates. An int uses its coordinate up, and a slice keeps it."""
+        keys = key if isinstance(key, tuple) else (key,)
+        axes = list(self.axes)
+        dims = [dim for dim, axis in enumerate(axes) if axis.is_open]
+        if len(keys) > len(dims) or not dims:
+            advice = "; nl.tiles(block) gives the tiles inside a block" if isinstance(self, NkiBlockGrid) else ""
+            message = f"too many coordinates for a grid of shape {self.shape}: {len(keys)}{advice}"
+            raise coded(IndexError(message), "index-out-of-range")
+        for dim, item in zip(dims, keys):
+            axes[dim] = axes[dim].selected(_cells(item, axes[dim].cells))._replace(is_open=isinstance(item, slice))
+        return type(self)(self.source, tuple(axes), self.batch_rank)
+
+    def __repr__(self) -> str:
+        shapes = f"shape={self.shape}, tile_shape={self.tile_shape}, element_shape={self.element_shape}"
+        return f"{type(self).__name__}({shapes}, dtype={self.dtype}, buffer={self.buffer})"
+
+
+class NkiTileGrid(NkiGrid):
+    """A grid whose coordinates count tiles."""
+
+    __slots__ = ()
+
+
+class NkiBlockGrid(NkiGrid):
+    """A grid whose coordinates count blocks of tiles. `nl.tiles` opens a block."""
+
+    __slots__ = ()
+
+    @property
+    def block_shape(self) -> tuple[int, ...]:
+        """The tiles of one whole block."""
+        return tuple(axis.block for axis in self.axes[self.batch_rank :])
+
+
+def _is_int(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _cells(item: int | slice, count: int) -> range:
+    if isinstance(item, slice):
+        for bound in (item.start, item.stop, item.step):
+            if isinstance(bound, RuntimeValue | NkiTensor):
+                raise ValueError("the bounds of a grid's slice must be known while tracing")
+            if bound is not None and not _is_int(bound):
+                raise TypeError(f"the bounds of a grid's slice must be ints, not {type(bound).__name__}")
+        if item.step is not None and item.step < 1:
+            raise ValueError(f"the step of a grid's slice must be positive, not {item.step}")
+        if not (cells := range(count)[item]):
+            raise ValueError(f"{item} selects none of {count} coordinates")
+        return cells
+    if not _is_int(item):
+        raise TypeError(f"a grid is indexed by ints and static slices, not {type(item).__name__}")
+    if not -count <= item < count:
+        raise coded(IndexError(f"the coordinate {item} is outside a grid's dim of {count}"), "index-out-of-range")
+    return range(item % count, item % count + 1)

@@ -1,0 +1,14 @@
+"""What a kernel can ask about its target."""
+
+from nki_compiler.tracer.enums import nc_version
+from nki_compiler.tracer.recorder import current_device
+
+
+def get_nc_version() -> nc_version:
+    """The generation of the target."""
+    return nc_version(current_device().generation)
+
+
+def get_nc_sub_version() -> int:
+    """The silicon revision of the target. nkic models the first of each generation, which is 0."""
+    return 0

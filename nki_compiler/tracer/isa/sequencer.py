@@ -1,0 +1,67 @@
+"""Scalars and registers: their way in from tensors, and out."""
+
+from numbers import Integral, Real
+
+from xdsl.dialects.builtin import i32, i64
+from xdsl.ir import SSAValue
+
+from nki_compiler.dialects.nki import RegisterLoadOp, RegisterStoreOp, ScalarLoadOp, ScalarStoreOp
+from nki_compiler.target.alu import wrap
+from nki_compiler.tracer.emit import record
+from nki_compiler.tracer.ordering import NkiInstruction
+from nki_compiler.tracer.recorder import current
+from nki_compiler.tracer.scalars import NkiScalar, VirtualRegister, assign, new_register, value_now
+from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+
+
+def scalar_load(src: NkiTensor) -> NkiScalar:
+    """Read a 1x1 int32 or int64 tensor in SBUF or HBM as a scalar of that width."""
+    width = i64 if tensor_argument(src, "scalar_load: src").access.dtype.size == 8 else i32
+    return NkiScalar(record(ScalarLoadOp, None, {"src": src}, width).results[0], current())
+
+
+def scalar_store(dst: NkiTensor, value: NkiScalar) -> NkiInstruction:
+    """Write a scalar to a 1x1 tensor of its own width. For a constant, use `memset`."""
+    given: object = value
+    if isinstance(given, Real):
+        return NkiInstruction(record(ScalarStoreOp, None, {"dst": dst, "literal": given}))
+    if not isinstance(given, NkiScalar):
+        advice = "; nisa.register_store writes a register" if isinstance(given, VirtualRegister) else ""
+        raise TypeError(f"scalar_store: value must be an NkiScalar, not {type(given).__name__}{advice}")
+    return NkiInstruction(record(ScalarStoreOp, None, {"dst": dst, "literal": None}, stored=given.value_in(current())))
+
+
+def register_alloc(x: int | None = None) -> VirtualRegister:
+    """A new 32-bit register that holds `x`, or an arbitrary value."""
+    return new_register(None if x is None else _word(x, "register_alloc: x"))
+
+
+def register_move(dst: VirtualRegister, src: VirtualRegister | int) -> None:
+    """Put a constant, or what another register holds, into a register."""
+    assign(_register(dst, "register_move: dst"), _word(src, "register_move: src"))
+
+
+def register_load(dst: VirtualRegister, src: NkiTensor) -> NkiInstruction:
+    """Read one element of up to 32 bits, in SBUF or HBM, into a register."""
+    register = _register(dst, "register_load: dst")
+    op = record(RegisterLoadOp, None, {"src": src}, i32)
+    assign(register, op.results[0])
+    return NkiInstruction(op)
+
+
+def register_store(dst: NkiTensor, src: VirtualRegister) -> NkiInstruction:
+    """Write a register to one element of up to 32 bits, in SBUF or HBM."""
+    value = value_now(_register(src, "register_store: src"), "register_store: src")
+    return NkiInstruction(record(RegisterStoreOp, None, {"dst": dst}, stored=value))
+
+
+def _register(value: object, what: str) -> VirtualRegister:
+    if not isinstance(value, VirtualRegister):
+        raise TypeError(f"{what} must be a register from nisa.register_alloc, not {type(value).__name__}")
+    return value
+
+
+def _word(value: object, what: str) -> SSAValue:
+    """A register has no sign, so a constant may be any that 32 bits hold."""
+    is_unsigned = isinstance(value, Integral) and 0 <= int(value) < 1 << 32
+    return value_now(wrap(int(value), 32) if isinstance(value, Integral) and is_unsigned else value, what)

@@ -1,0 +1,1 @@
+"""The functions of `nki.language`. Most record a short sequence of instructions."""

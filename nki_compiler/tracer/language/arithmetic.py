@@ -1,0 +1,150 @@
+"""What calling an operator does: `nl.add(x, y)`, `nl.exp(x)` and the rest each compute a new tile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from nki_compiler.target import operators
+from nki_compiler.tracer.enums import engine
+from nki_compiler.tracer.isa import elementwise
+from nki_compiler.tracer.isa.activations import activation
+from nki_compiler.tracer.isa.elementwise import tensor_scalar, tensor_tensor
+from nki_compiler.tracer.isa.selection import tensor_copy_predicated
+from nki_compiler.tracer.language import ops
+from nki_compiler.tracer.language.dtypes import float32, uint8
+from nki_compiler.tracer.language.memory import ndarray, psum, sbuf
+from nki_compiler.tracer.language.movement import converted, copied
+from nki_compiler.tracer.operators import Op
+from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+
+_BINARY = operators.BINARY | operators.NO_INSTRUCTION | (operators.BITWISE - {"invert"})
+_OPERAND_ONLY = ("prelu", "bypass", "average")
+
+_WHOLE = 2.0**23
+"""From here on every float32 is a whole number."""
+_TAU_HIGH, _TAU_LOW = 6.28125, math.tau - 6.28125
+"""The first has so few bits that its product with a count of turns is exact."""
+
+
+def apply(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
+    if op.name in _OPERAND_ONLY or op.name not in operators.OPERATORS:
+        raise TypeError(f"{op!r} cannot be called: it only names the operator of an instruction")
+    if op.name in _BINARY:
+        return _binary(op, x, y, dtype)
+    if y is not None and (dtype is not None or isinstance(y, NkiTensor | int | float)):
+        raise TypeError(f"{op!r} takes one tile and an optional dtype")
+    x, dtype = tensor_argument(x, f"{op!r}: x"), dtype or y
+    if op.name == "copy":
+        return copied(x, dtype)
+    result = ndarray(x.shape, dtype or x.dtype)
+    if op.name in _UNARY:
+        _UNARY[op.name](result, x)
+    else:
+        activation(result, op, x)
+    return result
+
+
+def _binary(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
+    if y is None or not (isinstance(x, NkiTensor) or isinstance(y, NkiTensor)):
+        raise TypeError(f"{op!r} takes two operands, of which at least one is a tile")
+    swapped = not isinstance(x, NkiTensor) or (isinstance(y, NkiTensor) and x.access.size < y.access.size)
+    data, other = (y, x) if swapped else (x, y)
+    result = ndarray(data.shape, dtype or data.dtype, psum if data.buffer is psum and op != ops.power else sbuf)
+    if isinstance(other, NkiTensor) and (other.access.free_size > 1 or data.access.free_size == 1):
+        tensor_tensor(result, x, y, op)
+    else:
+        if isinstance(other, NkiTensor) and op.name not in operators.BITWISE:
+            other = converted(other, float32)
+        tensor_scalar(result, data, op, other, swapped)
+    return result
+
+
+def scratch(x: NkiTensor, dtype: str = float32) -> NkiTensor:
+    """A new tile in SBUF for a step on the way from `x`."""
+    return ndarray(x.shape, dtype)
+
+
+def _in_sbuf(x: NkiTensor) -> NkiTensor:
+    return copied(x) if x.buffer is psum else x
+
+
+def _nearest_whole(x: NkiTensor) -> NkiTensor:
+    """`x` rounded to a whole float32. Adding 2^23 to a smaller magnitude drops its fraction, and larger have none."""
+    shift, result = scratch(x), scratch(x)
+    tensor_scalar(shift, x, ops.abs, None, op1=ops.less, operand1=_WHOLE, engine=engine.vector)
+    activation(result, ops.sign, x)
+    elementwise.scalar_tensor_tensor(shift, shift, ops.multiply, _WHOLE, ops.multiply, result)
+    tensor_tensor(result, x, shift, ops.add)
+    tensor_tensor(result, result, shift, ops.subtract)
+    return result
+
+
+def _round_towards(dst: NkiTensor, x: NkiTensor, overshot: Op, correction: Op) -> None:
+    nearest, step = _nearest_whole(x), scratch(x)
+    tensor_tensor(step, nearest, x, overshot)
+    tensor_tensor(dst, nearest, step, correction)
+
+
+def _trunc(dst: NkiTensor, x: NkiTensor) -> None:
+    magnitude, sign = scratch(x), scratch(x)
+    activation(magnitude, ops.abs, x)
+    activation(sign, ops.sign, x)
+    _round_towards(magnitude, magnitude, ops.greater, ops.subtract)
+    tensor_tensor(dst, magnitude, sign, ops.multiply)
+
+
+def _sine(dst: NkiTensor, x: NkiTensor, phase: float = 0.0) -> None:
+    """`sin(x + phase)`. The engine's sine holds only from -pi to pi, so whole turns are taken off first."""
+    turns, angle = scratch(x), scratch(x)
+    tensor_scalar(turns, x, ops.multiply, 1 / math.tau, op1=ops.add, operand1=phase / math.tau, engine=engine.vector)
+    tensor_scalar(turns, turns, ops.add, 1.5 * _WHOLE, op1=ops.subtract, operand1=1.5 * _WHOLE, engine=engine.vector)
+    elementwise.scalar_tensor_tensor(angle, turns, ops.multiply, -_TAU_HIGH, ops.add, x)
+    elementwise.scalar_tensor_tensor(angle, turns, ops.multiply, -_TAU_LOW, ops.add, angle)
+    if phase:
+        tensor_scalar(angle, angle, ops.add, phase, engine=engine.vector)
+    edge = 3.1415925  # the last float32 below pi
+    tensor_scalar(angle, angle, ops.minimum, edge, op1=ops.maximum, operand1=-edge, engine=engine.vector)
+    activation(dst, ops.sin, angle)
+
+
+def _tan(dst: NkiTensor, x: NkiTensor) -> None:
+    sine, cosine = scratch(x), scratch(x)
+    _sine(sine, x)
+    _sine(cosine, x, math.pi / 2)
+    elementwise.reciprocal(cosine, cosine)
+    tensor_tensor(dst, sine, cosine, ops.multiply)
+
+
+_UNARY: Mapping[str, Callable[[NkiTensor, NkiTensor], object]] = {
+    "negative": lambda dst, x: tensor_scalar(dst, x, ops.multiply, -1.0),
+    "reciprocal": elementwise.reciprocal,
+    "rsqrt": lambda dst, x: tensor_scalar(dst, _in_sbuf(x), ops.rsqrt, None, engine=engine.gpsimd),
+    "log1p": lambda dst, x: activation(dst, ops.log1p, _in_sbuf(x), engine=engine.gpsimd),
+    "invert": lambda dst, x: tensor_scalar(dst, x, ops.invert, None),
+    "logical_not": lambda dst, x: tensor_scalar(dst, x, ops.logical_xor, 1),
+    "floor": lambda dst, x: _round_towards(dst, x, ops.greater, ops.subtract),
+    "ceil": lambda dst, x: _round_towards(dst, x, ops.less, ops.add),
+    "trunc": _trunc,
+    "sin": _sine,
+    "cos": lambda dst, x: _sine(dst, x, math.pi / 2),
+    "tan": _tan,
+}
+"""The unary operators that are not one plain `activation`."""
+
+
+def where(condition: NkiTensor, x: NkiTensor | float, y: NkiTensor | float, dtype: str | None = None) -> NkiTensor:
+    """A new tile with `x` where `condition` is not zero, and `y` elsewhere."""
+    predicate = tensor_argument(condition, "where: condition")
+    result = scratch(condition, dtype or next((side.dtype for side in (x, y) if isinstance(side, NkiTensor)), float32))
+    if predicate.access.dtype.kind != "uint" or predicate.dtype == "bool" or predicate.buffer is psum:
+        predicate = scratch(condition, uint8)
+        tensor_scalar(predicate, condition, ops.not_equal, 0)
+    result[...] = y
+    if isinstance(x, NkiTensor):
+        x = converted(x, result.dtype)
+    else:
+        x = round(x) if result.access.dtype.is_integer else float(x)
+    tensor_copy_predicated(result, x, predicate)
+    return result

@@ -1,0 +1,99 @@
+"""Loops that the device runs, loops that Python unrolls, and windows that slide with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, NoReturn
+
+from nki_compiler.diagnostics import CompileError, NkiValidationError, diagnose
+from nki_compiler.dialects.nki import ForOp, WhileOp
+from nki_compiler.tracer.indexing import DynamicSlice
+from nki_compiler.tracer.patterns import as_int
+from nki_compiler.tracer.recorder import Recorder, current
+from nki_compiler.tracer.scalars import NkiScalar, VirtualRegister, assign, new_register, value_now
+from nki_compiler.tracer.tensor import NkiTensor
+
+Bound = int | NkiScalar | VirtualRegister
+
+
+def ds(start: Bound | NkiTensor, size: int) -> DynamicSlice:
+    """An index for `size` elements from `start`, which may be a scalar, a register or a 1x1 tile."""
+    if (size := as_int(size, "ds: size")) < 1:
+        raise ValueError(f"ds: size must be positive, not {size}")
+    return DynamicSlice(start, size)
+
+
+def affine_range(start: int, stop: int | None = None, step: int = 1) -> range:
+    """Python's `range`: the loop is unrolled while tracing."""
+    return range(0, start, step) if stop is None else range(start, stop, step)
+
+
+sequential_range = static_range = affine_range
+
+
+def dynamic_range(start: Bound, stop: Bound | None = None, step: int = 1) -> NoReturn:
+    """A device loop of the old parser front end. It is not supported yet: use `fori_loop`."""
+    help = "move the loop's body into a function, and call nl.fori_loop(start, stop, body)"
+    message = "nl.dynamic_range is not supported yet"
+    raise CompileError([diagnose("not-supported", current().site().data, message, help=help)])
+
+
+def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], step: int = 1) -> None:
+    """Run `body_fun(i)` on the device for each `i` of `range(lower, upper, step)`. The body is traced once.
+
+    `i` is an int32 scalar, or a register if a bound is one and neither is a scalar. Only tensors that were allocated
+    before the loop carry values from one trip to the next.
+    """
+    recorder = current()
+    if not isinstance(step, Integral):
+        raise NkiValidationError(f"fori_loop: step must be a positive int, not {type(step).__name__}")
+    _require_callable(body_fun, "fori_loop")
+    bounds = value_now(lower, "fori_loop: lower"), value_now(upper, "fori_loop: upper")
+    loop = ForOp.new(*bounds, int(step), recorder.site())
+    kinds = {type(lower), type(upper)}
+    with _inside(loop, recorder):
+        as_register = VirtualRegister in kinds and NkiScalar not in kinds
+        body_fun(new_register(loop.variable) if as_register else NkiScalar(loop.variable, recorder))
+
+
+def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], VirtualRegister]) -> None:
+    """Run `register = body_fun(register)` on the device while the register, at first `init`, is not zero."""
+    recorder = current()
+    first: object = init
+    if not isinstance(first, VirtualRegister | NkiScalar):
+        raise TypeError(f"while_loop: init must be a register from nisa.register_alloc, not {type(first).__name__}")
+    _require_callable(body_fun, "while_loop")
+    is_register = isinstance(first, VirtualRegister)
+    condition = new_register(value_now(first, "init") if is_register else None)
+    loop = WhileOp.new((condition if is_register else first).value_in(recorder), recorder.site())
+    with _inside(loop, recorder):
+        following: object = body_fun(condition)
+        if not is_register:
+            return  # the verifier refuses the loop, whatever its body returns
+        if not isinstance(following, VirtualRegister):
+            raise TypeError(f"while_loop: the body must return the next register, not {type(following).__name__}")
+        if following is not condition:
+            assign(condition, value_now(following, "the next register"))
+
+
+def _require_callable(body: object, loop: str) -> None:
+    if not callable(body):
+        raise TypeError(f"{loop}: body_fun must be a function, not {type(body).__name__}")
+
+
+@contextmanager
+def _inside(loop: ForOp | WhileOp, recorder: Recorder) -> Iterator[None]:
+    limit = recorder.limits.max_loop_depth
+    if recorder.loop_depth >= limit:
+        raise CompileError([diagnose("loops-too-deep", loop.site, f"device loops are nested more than {limit} deep")])
+    if recorder.in_order is not None:
+        recorder.report("loop-in-no-reorder", "a device loop cannot stand inside nl.no_reorder()")
+    recorder.add(loop)
+    outside = recorder.block, recorder.in_order, recorder.loop_depth
+    recorder.block, recorder.in_order, recorder.loop_depth = loop.block, None, recorder.loop_depth + 1
+    try:
+        yield
+    finally:
+        recorder.block, recorder.in_order, recorder.loop_depth = outside

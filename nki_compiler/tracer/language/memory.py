@@ -1,0 +1,112 @@
+"""The memories, their sizes, and new tensors in them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from nki_compiler.dialects.attributes import NumbersAttr, TextAttr
+from nki_compiler.dialects.building import new_op
+from nki_compiler.dialects.nki import AllocOp
+from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS
+from nki_compiler.tracer.enums import MemoryRegion
+from nki_compiler.tracer.environment import reserves_psum_bank
+from nki_compiler.tracer.objects import NKIObject
+from nki_compiler.tracer.patterns import as_ints
+from nki_compiler.tracer.recorder import current, current_device
+from nki_compiler.tracer.tensor import NkiTensor, type_of, whole_view
+
+sbuf = MemoryRegion.sbuf
+"""The memory on chip in which engines compute."""
+psum = MemoryRegion.psum
+"""The memory on chip in which matrix products add up."""
+private_hbm = MemoryRegion.private_hbm
+"""Device memory that only this core sees."""
+shared_hbm = MemoryRegion.shared_hbm
+"""Device memory that both cores see. A kernel's arguments and results live here."""
+hbm = private_hbm
+
+
+def is_hbm(buffer: object) -> bool:
+    """Whether a memory is private or shared HBM."""
+    return buffer in (private_hbm, shared_hbm)
+
+
+def is_on_chip(buffer: object) -> bool:
+    """Whether a memory is SBUF or PSUM."""
+    return buffer in (sbuf, psum)
+
+
+def is_sbuf(buffer: object) -> bool:
+    """Whether a memory is SBUF."""
+    return buffer == sbuf
+
+
+def is_psum(buffer: object) -> bool:
+    """Whether a memory is PSUM."""
+    return buffer == psum
+
+
+class TileSize(NKIObject):
+    """The limits of the target on a tile. Free sizes count float32 elements, unless their name says bytes."""
+
+    pmax = PARTITIONS
+    gemm_stationary_fmax = PARTITIONS
+    gemm_moving_fmax = 512
+    bn_stats_fmax = 512
+    psum_bank_fmax_bytes = PSUM_BANK_BYTES
+    psum_bank_fmax = psum_fmax = PSUM_BANK_BYTES // 4
+    psum_min_align = sbuf_min_align = 4
+
+    @property
+    def psum_num_banks(self) -> int:
+        return PSUM_BANKS - reserves_psum_bank()
+
+    @property
+    def sbuf_size_bytes(self) -> int:
+        """All partitions together."""
+        return PARTITIONS * current_device().sbuf_bytes
+
+    @property
+    def sbuf_fmax_bytes(self) -> int:
+        """What tiles can use of one partition."""
+        return current_device().sbuf_usable_bytes
+
+    @property
+    def sbuf_fmax(self) -> int:
+        return self.sbuf_fmax_bytes // 4
+
+    total_available_sbuf_size = sbuf_fmax_bytes
+
+
+tile_size = TileSize()
+
+
+def ndarray(
+    shape: Sequence[int],
+    dtype: str,
+    buffer: MemoryRegion = sbuf,
+    name: str | None = "",
+    address: Sequence[int] | None = None,
+) -> NkiTensor:
+    """A new tensor with arbitrary contents. On chip, dim 0 is the partitions.
+
+    `address` places it by hand: at `(partition, byte)` on chip, or at `(byte,)` in HBM.
+    """
+    recorder, kind = current(), type_of(shape, dtype, buffer)
+    properties: dict[str, Any] = {"site": recorder.site()}
+    if name:
+        if not isinstance(name, str):
+            raise TypeError(f"name must be a string, not {name!r}")
+        properties["name"] = TextAttr.of(str(name))
+    partition = 0
+    if address is not None:
+        place = as_ints(address, "address")
+        if len(place) != 1 + kind.data.on_chip:
+            expected = "(partition, byte)" if kind.data.on_chip else "(byte,)"
+            raise ValueError(f"an address in {buffer} is {expected}, not {address}")
+        partition = place[0] if kind.data.on_chip else 0
+        properties["pinned"] = NumbersAttr.of((partition, place[-1]))
+    op = new_op(AllocOp, properties, (), kind)
+    recorder.add(op)
+    return whole_view(op.results[0], kind, recorder, partition)

@@ -1,0 +1,63 @@
+"""Errors for the names that NKI does not have: misspelt, invented or retired ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+from nki_compiler.target import operators
+from nki_compiler.tracer.failures import coded
+
+_RETIRED: Mapping[str, str] = {
+    "arange": "index with slices, as in tile[0:128, 0:512], or fill a tile with nisa.iota",
+    "mgrid": "index with slices, as in tile[0:128, 0:512], and bound them with min() in the place of a mask",
+    "par_dim": "dim 0 of a tile is always the partitions; keep several tiles in a Python list",
+    "spmd_dim": "launch with kernel[2], and split the work by nl.program_id()",
+    "nc": "launch with kernel[2], and split the work by nl.program_id()",
+    "loop_reduce": "allocate a tile before the loop, and add to it with nisa.tensor_tensor",
+    "atomic_rmw": "use nisa.dma_copy with dst_rmw_op=nl.add, or nisa.dma_compute",
+    "tensor_copy_dynamic_src": "use nisa.tensor_copy with src=tile.ap(..., scalar_offset=index)",
+    "tensor_copy_dynamic_dst": "use nisa.tensor_copy with dst=tile.ap(..., scalar_offset=index)",
+    "baremetal": "run the kernel with nki.simulate(kernel)(...)",
+    "simulate_kernel": "run the kernel with nki.simulate(kernel)(...)",
+    "benchmark": "time the kernel with `nkic profile`",
+    "profile": "time the kernel with `nkic profile`",
+    "compiler": "place tensors with nl.ndarray(..., address=...)",
+}
+_ALIASES = {"nki.isa": "nisa", "nki.language": "nl"}
+
+
+def missing_name(module: str, name: str, known: Iterable[str]) -> AttributeError:
+    """The error for `module.name`, with the nearest real name. It is an AttributeError, so that `hasattr` works."""
+    if name in _RETIRED:
+        error = AttributeError(f"{module}.{name} belongs to a retired version of NKI", name=name)
+        return coded(error, "retired-api", _RETIRED[name])
+    error = AttributeError(f"{module} has no attribute {name!r}", name=name)
+    return coded(error, "unknown-name", None if name.startswith("_") else _suggestion(module, name, sorted(known)))
+
+
+def _suggestion(module: str, name: str, known: list[str]) -> str | None:
+    from nki_compiler.dialects.nki import INSTRUCTIONS
+
+    if module == "nki.isa":
+        if name in operators.BINARY | operators.BITWISE | operators.NO_INSTRUCTION:
+            return f"use nisa.tensor_tensor with op=nl.{name}, or nisa.tensor_scalar with op0=nl.{name}"
+        if name in operators.SCALAR_ACTIVATIONS - {"copy"}:
+            return f"use nisa.activation with op=nl.{name}"
+        if name in ("sum", "max", "min"):
+            return f"use nisa.tensor_reduce, or nl.{name}"
+        if name in ("load", "store"):
+            return f"use nisa.dma_copy, or nl.{name}"
+    elif name in INSTRUCTIONS:
+        return f"did you mean nisa.{name}?"
+    containing = sorted((other for other in known if name in other.split("_")), key=len)
+    nearest = containing[:2] or get_close_matches(name, known, 2) or get_close_matches(name.lower(), known, 1, 0.4)
+    prefix = _ALIASES.get(module, module)
+    return f"did you mean {' or '.join(f'{prefix}.{other}' for other in nearest)}?" if nearest else None
+
+
+def retired_package(module: str, name: str) -> AttributeError:
+    """The error for any name of `neuronxcc.nki` but its annotations."""
+    imports = "import nki, nki.isa as nisa and nki.language as nl"
+    help = f"{imports}; {_RETIRED[name]}" if name in _RETIRED else f"{imports}, and pass each instruction its dst="
+    return coded(AttributeError(f"{module}.{name} belongs to a retired version of NKI", name=name), "retired-api", help)

@@ -1,0 +1,65 @@
+"""From the arguments of a call to the plain data that a form's options hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from nki_compiler.dialects.schema import Signature
+from nki_compiler.tracer import enums
+from nki_compiler.tracer.failures import coded
+from nki_compiler.tracer.operators import operator_name
+from nki_compiler.tracer.scalars import RuntimeValue
+from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+
+_ENUMS: Mapping[str, type[Enum]] = {
+    "engine": enums.engine,
+    "reduce_cmd": enums.reduce_cmd,
+    "dge_mode": enums.dge_mode,
+    "oob_mode": enums.oob_mode,
+    "dma_engine": enums.dma_engine,
+    "perf_mode": enums.matmul_perf_mode,
+}
+_OPERATOR_OPTIONS = frozenset({"op", "op0", "op1", "reduce_op", "cmp_op", "comp_op0", "comp_op1", "dst_rmw_op"})
+
+
+def plain(value: Any) -> Any:
+    """NumPy's numbers as Python's, and sequences as tuples."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return tuple(map(plain, value))
+    if isinstance(value, Enum):
+        return value
+    return next((kind(value) for kind in (int, float) if isinstance(value, kind)), value)
+
+
+def option_value(kind: str, signature: Signature, name: str, value: Any) -> Any:
+    """What the option `name` holds for this argument. The signature checks the rest."""
+    if name not in signature.all_options:
+        tensor_argument(value, f"{kind}: {name}")
+    if isinstance(value, RuntimeValue):
+        message = f"{kind}: {name} must be known while tracing, but {type(value).__name__} has no value until it runs"
+        help = "store it to a 1x1 tile, and pass a tile" if name in signature.operands else None
+        raise coded(TypeError(message), "runtime-value-in-python", help)
+    if isinstance(value, NkiTensor):
+        raise TypeError(f"{kind}: {name} must be {signature.all_options[name].expected}, not a tile")
+    if (enum := _ENUMS.get(name)) is not None:
+        return member_name(value, enum, f"{kind}: {name}")
+    if name in _OPERATOR_OPTIONS:
+        if (operator := operator_name(value)) is None:
+            raise TypeError(f"{kind}: {name} must be an operator of nki.language, such as nl.add, not {value!r}")
+        return operator
+    value = plain(value)
+    is_flag = signature.all_options[name].expected == "True or False"
+    return bool(value) if is_flag and isinstance(value, int) and value in (0, 1) else value
+
+
+def member_name(value: object, enum: type[Enum], what: str) -> str:
+    if not isinstance(value, enum):
+        members = ", ".join(member.name for member in enum)
+        raise TypeError(f"{what} must be a member of nisa.{enum.__name__} ({members}), not {value!r}")
+    return value.name

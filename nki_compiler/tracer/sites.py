@@ -1,0 +1,80 @@
+"""From Python's frames to places in the user's source."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import islice, pairwise
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from nki_compiler.diagnostics import UNKNOWN_SITE, Site
+
+Position = tuple[CodeType, int]
+"""A code object, and the offset of the bytecode that it is running."""
+
+MAX_CALLERS = 32
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
+_LIBRARIES = ("numpy", "xdsl", "torch", "scipy", "ml_dtypes")
+_DEFINITION = re.compile(r"\s*(def\s+\w+)")
+
+
+def site_of(stack: Sequence[Position]) -> Site | None:
+    """The user's innermost position in a stack that is listed from the inside, with the calls that led to it."""
+    positions = [position for position in stack if _is_users(position[0])]
+    # Python 3.11 gives a comprehension a frame of its own, but to the user it is no call.
+    calls = [outer for inner, outer in pairwise(positions) if inner[0].co_name not in _COMPREHENSIONS]
+    site = None
+    for code, offset in reversed(positions[:1] + calls[:MAX_CALLERS]):
+        site = _span(code, offset, site)
+    return site
+
+
+def definition_site(function: Callable[..., Any]) -> Site:
+    """The `def` of a kernel, below its decorators."""
+    while isinstance(function := inspect.unwrap(function), partial):
+        function = function.func
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    if code is None:
+        return UNKNOWN_SITE
+    file, first = code.co_filename, code.co_firstlineno
+    linecache.checkcache(file)
+    if code.co_name != "<lambda>":
+        for number, text in enumerate(linecache.getlines(file)[first - 1 :], first):
+            if match := _DEFINITION.match(text):
+                return Site(file, number, match.start(1) + 1, number, match.end(1) + 1)
+    return Site(file, first)
+
+
+def _span(code: CodeType, offset: int, caller: Site | None) -> Site:
+    file = code.co_filename
+    line, end_line, column, end_column = next(islice(code.co_positions(), max(offset, 0) // 2, None))
+    if not line or not end_line or column is None or end_column is None:
+        return Site(file, line or code.co_firstlineno, caller=caller)
+    return Site(file, line, _column(file, line, column), end_line, _column(file, end_line, end_column), caller)
+
+
+def _column(file: str, line: int, utf8_offset: int) -> int:
+    text = linecache.getline(file, line)
+    return 1 + (utf8_offset if text.isascii() else len(text.encode()[:utf8_offset].decode(errors="ignore")))
+
+
+def _is_users(code: CodeType) -> bool:
+    file = code.co_filename
+    if file.startswith(("<frozen ", *_own_folders())) or (file == "<string>" and code.co_name.startswith("__")):
+        return False  # the last are the methods that `dataclass` generates
+    if "site-packages" in file or "dist-packages" in file:
+        return not any(f"-packages{os.sep}{library}{os.sep}" in file for library in _LIBRARIES)
+    return not file.startswith(os.path.dirname(os.__file__) + os.sep)
+
+
+@cache
+def _own_folders() -> tuple[str, ...]:
+    package = Path(sys.modules["nki_compiler"].__path__[0])
+    return f"{package}{os.sep}", f"{package.resolve()}{os.sep}"

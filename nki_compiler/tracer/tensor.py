@@ -1,0 +1,351 @@
+"""`NkiTensor`: a view of a buffer. Making one emits nothing."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from nki_compiler.dialects.attributes import NO_SITE, TextAttr
+from nki_compiler.dialects.building import new_op
+from nki_compiler.dialects.nki import AllocOp, BufferType, buffer_type
+from nki_compiler.target.dtypes import as_dtype
+from nki_compiler.target.forms import Access, Dims, Memory
+from nki_compiler.tracer import patterns
+from nki_compiler.tracer.enums import MemoryRegion
+from nki_compiler.tracer.failures import coded
+from nki_compiler.tracer.objects import NKIObject
+from nki_compiler.tracer.patterns import as_dim, as_int, as_ints
+from nki_compiler.tracer.scalars import NkiScalar, RuntimeValue, VirtualRegister
+from nki_compiler.tracer.storage import Storage
+
+RuntimeIndex: TypeAlias = "NkiTensor | NkiScalar | VirtualRegister"
+
+_REGIONS: Mapping[str, MemoryRegion] = {region.value: region for region in MemoryRegion}
+_MEMORIES: Mapping[MemoryRegion, Any] = {region: region.value for region in MemoryRegion}
+
+
+class Runtime(NamedTuple):
+    """The sources of what a view's access leaves to run time."""
+
+    index: NkiTensor | RuntimeValue | None = None
+    dim: int | None = None
+    """The dim of the view along which `index` moves it, and which cannot be sliced."""
+    slots: tuple[RuntimeValue, ...] = ()
+
+
+class NkiTensor(NKIObject):
+    """A tensor in SBUF, PSUM or HBM, or a view of one. `nl.ndarray` makes a new one.
+
+    On chip, dim 0 walks the partitions: no view can move, split, merge, broadcast or remove it.
+    """
+
+    __slots__ = ("access", "runtime", "start", "storage")
+
+    storage: Storage
+    access: Access
+    start: int
+    """The first byte, within the buffer in HBM and within a partition on chip."""
+    runtime: Runtime | None
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: str,
+        storage: Storage | None,
+        buffer: MemoryRegion = MemoryRegion.sbuf,
+        name: str = "",
+        address: Sequence[int] | None = None,
+    ) -> None:
+        """A dense view of another tensor's `storage`. With None it only stands for a shape and a dtype."""
+        kind = type_of(shape, dtype, buffer)
+        if storage is None:
+            op = new_op(AllocOp, {"site": NO_SITE, "name": TextAttr.of(name)}, (), kind)
+            storage = Storage(op.results[0], None, kind.data.bytes)
+        elif not isinstance(storage, Storage):
+            raise TypeError("storage must be None or the `storage` of another tensor; nl.ndarray makes a new tensor")
+        elif storage.op.buffer.memory != buffer or (kind.data.on_chip and kind.data.bytes != storage.row_bytes):
+            raise ValueError(f"{kind.data} does not match the storage, which is {storage.op.buffer}")
+        self.storage, self.start, self.runtime = storage, 0, None
+        self.access = kind.data.whole.replace(partition=storage.partition)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The count of each dim. One that `.ap` took from a register is that register."""
+        return self.access.shape if not self.access.slots else tuple(count for _, count in self.get_pattern())
+
+    @property
+    def strides(self) -> tuple[Any, ...]:
+        """The step of each dim, in elements of the flattened storage."""
+        return tuple(step for step, _ in self.get_pattern())
+
+    @property
+    def offset(self) -> int:
+        """The first element, within the flattened storage."""
+        rows = self.access.partition - self.storage.partition
+        return (rows * self.storage.row_bytes + self.start) // self.access.dtype.size
+
+    @property
+    def dtype(self) -> str:
+        return self.access.dtype.name
+
+    @property
+    def buffer(self) -> MemoryRegion:
+        return _REGIONS[self.access.memory]
+
+    @property
+    def name(self) -> str:
+        """The `name=` of its allocation, or that of the kernel's parameter."""
+        name: str = self.storage.op.get("name", "")
+        return name
+
+    @property
+    def ndim(self) -> int:
+        return len(self.access.dims)
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements, or None if a register gives a count."""
+        return None if any(side for _, side in self.access.slots) else self.access.size
+
+    @property
+    def data(self) -> NkiTensor:
+        """The tensor itself, so that it can stand where a grid does."""
+        return self
+
+    def get_pattern(self) -> list[list[Any]]:
+        """The `[stride, count]` pairs that `.ap` would need to make this view."""
+        access = self.access
+        pattern: list[list[Any]] = [list(pair) for pair in access.dims]
+        if access.on_chip and pattern:
+            pattern[0][0] = pattern[0][0] * self.storage.row_bytes // access.dtype.size + access.skew
+        for (dim, side), register in zip(access.slots, self.runtime.slots if self.runtime else ()):
+            pattern[dim][side] = register
+        return pattern
+
+    def is_contiguous(self) -> bool:
+        """Whether it is dense and row-major; on chip, within each partition."""
+        dims = patterns.merge_dims(self.access.dims[self.access.on_chip :])
+        return not self.access.slots and len(dims) <= 1 and all(step == 1 for step, _ in dims)
+
+    def is_indirect(self) -> bool:
+        """Whether its address depends on a run-time index."""
+        return self.access.dynamic is not None
+
+    def __getitem__(self, key: Any) -> NkiTensor:
+        """A view by ints, slices, `...`, `nl.ds` and run-time indices. As in NumPy, a slice stops at the end."""
+        return indexing.subscript(self, key)
+
+    def __setitem__(self, key: Any, value: NkiTensor | float) -> None:
+        """Emit a `memset` for a constant, a `tensor_copy` on chip, and else a `dma_copy`."""
+        from nki_compiler.tracer.language.movement import write
+
+        write(self[key], value)
+
+    def slice(self, dim: int, start: int, end: int, step: int = 1) -> NkiTensor:
+        """Keep `range(start, end, step)` of one dim, which must lie inside it."""
+        dim = as_dim(dim, self.ndim)
+        if not 0 <= as_int(start, "start") < as_int(end, "end") <= self.access.shape[dim]:
+            raise indexing.outside(self, dim, f"{start}:{end}")
+        return self[(builtins.slice(None),) * dim + (builtins.slice(start, end, step),)]
+
+    def select(self, dim: int, index: int | RuntimeIndex) -> NkiTensor:
+        """Keep one element of a dim, and drop the dim. The index may be known only at run time."""
+        dim = as_dim(dim, self.ndim)
+        if not isinstance(index, NkiTensor | RuntimeValue) and as_int(index, "index") < 0:
+            raise indexing.outside(self, dim, index)
+        return self[(builtins.slice(None),) * dim + (index,)]
+
+    def vector_select(self, dim: int, vector_offset: NkiTensor) -> NkiTensor:
+        """The rows of an HBM tensor that an SBUF tile of shape (P, 1) names, for a DMA to gather or scatter."""
+        if dim != 0 or self.access.on_chip:
+            raise ValueError("vector_select takes dim 0 of a tensor in HBM")
+        pattern = self.get_pattern()
+        pattern[0][1] = tensor_argument(vector_offset, "vector_offset").access.partitions
+        return self.ap(pattern, vector_offset=vector_offset)
+
+    def permute(self, dims: Sequence[int]) -> NkiTensor:
+        """Put the dims in another order."""
+        order = [as_dim(dim, self.ndim) for dim in as_ints(dims, "dims")]
+        if sorted(order) != list(range(self.ndim)):
+            raise ValueError(f"{tuple(dims)} is not a permutation of the {self.ndim} dims of {self.describe()}")
+        return self._with_dims(tuple(self.access.dims[dim] for dim in order), order[0] != 0, "move")
+
+    def broadcast(self, dim: int, size: int) -> NkiTensor:
+        """Repeat a dim of size 1."""
+        dim, size = self._unit_dim(dim), as_int(size, "size")
+        if size < 1:
+            raise ValueError(f"cannot broadcast to the size {size}")
+        return self._spliced(dim, dim + 1, ((0, size),), "broadcast")
+
+    def expand_dim(self, dim: int) -> NkiTensor:
+        """Insert a dim of size 1."""
+        dim = as_dim(dim, self.ndim + 1)
+        step = prod(self.access.dims[dim]) if dim < self.ndim else 1
+        return self._spliced(dim, dim, ((step, 1),), "move")
+
+    def squeeze_dim(self, dim: int) -> NkiTensor:
+        """Remove a dim of size 1."""
+        dim = self._unit_dim(dim)
+        return self._spliced(dim, dim + 1, (), "remove")
+
+    def reshape(self, shape: Sequence[int]) -> NkiTensor:
+        """The same elements in another shape, if strides can express it."""
+        access = self.access
+        shape = patterns.resolved(as_ints(shape, "shape"), access.size)
+        fixed = self._first_dim_is_fixed() and shape[:1] == access.shape[:1]
+        dims = access.dims[:fixed] + patterns.regrouped(access.dims[fixed:], shape[fixed:])
+        return self._with_dims(dims, not fixed, "reshape")
+
+    def reshape_dim(self, dim: int, shape: Sequence[int]) -> NkiTensor:
+        """Split one dim into several, of which one may be -1."""
+        dim, old = as_dim(dim, self.ndim), self.access.shape
+        shape = patterns.resolved(as_ints(shape, "shape"), old[dim])
+        split = patterns.regrouped(self.access.dims[dim : dim + 1], shape)
+        return self if len(shape) == 1 else self._spliced(dim, dim + 1, split, "split")
+
+    def flatten_dims(self, start_dim: int, end_dim: int) -> NkiTensor:
+        """Merge the dims from `start_dim` to `end_dim`, both included."""
+        first, end = as_dim(start_dim, self.ndim), as_dim(end_dim, self.ndim) + 1
+        if first >= end:
+            raise ValueError(f"start_dim {start_dim} lies after end_dim {end_dim}")
+        self._with_dims(self.access.dims, first == 0, "merge")
+        merged = patterns.regrouped(self.access.dims[first:end], [prod(self.access.shape[first:end])])
+        return self._spliced(first, end, merged, "merge")
+
+    def rearrange(
+        self, src_pattern: Sequence[Any], dst_pattern: Sequence[Any], fixed_sizes: Mapping[str, int] | None = None
+    ) -> NkiTensor:
+        """Split, reorder and merge dims by name, as in `rearrange(("p", ("h", "w")), ("p", "w", "h"), {"h": 4})`."""
+        split, order, merged = patterns.rearrangement(self.access.shape, src_pattern, dst_pattern, fixed_sizes or {})
+        return self.reshape(split).permute(order).reshape(merged)
+
+    def view(self, dtype: str) -> NkiTensor:
+        """The same bits as another dtype. The last dim grows or shrinks by the ratio of the sizes."""
+        return indexing.reinterpreted(self, as_dtype(dtype))
+
+    reinterpret_cast = view
+
+    def ap(
+        self,
+        pattern: Sequence[Sequence[int | VirtualRegister]],
+        offset: int | None = None,
+        scalar_offset: RuntimeIndex | None = None,
+        vector_offset: NkiTensor | None = None,
+        indirect_dim: int = 0,
+        dtype: str | None = None,
+    ) -> NkiTensor:
+        """A view by `[stride, count]` pairs over the flattened storage, `offset` elements past this view's start.
+
+        `scalar_offset` moves the view, and `vector_offset` each of its rows, by that many steps of this tensor's
+        `indirect_dim`. On chip the first stride is the storage's elements per partition.
+        """
+        view = indexing.patterned(self, pattern, offset, self.access.dtype if dtype is None else as_dtype(dtype))
+        if scalar_offset is None and vector_offset is None and not (view.access.slots and indirect_dim):
+            return view
+        return indexing.moved(view, self, as_dim(indirect_dim, self.ndim), scalar_offset, vector_offset)
+
+    def indirect(self, index: NkiTensor, num_elem: int | None = None) -> NkiTensor:
+        """A (P, num_elem) view of the free offsets that an SBUF tile holds, for a compute instruction on trn3."""
+        return indexing.gathered(self, tensor_argument(index, "index"), num_elem)
+
+    def _first_dim_is_fixed(self) -> bool:
+        dynamic = self.access.dynamic
+        return self.access.on_chip or (dynamic is not None and dynamic.has_index_tile)
+
+    def _unit_dim(self, dim: int) -> int:
+        dim = as_dim(dim, self.ndim)
+        if self.access.shape[dim] != 1:
+            raise ValueError(f"dim {dim} of {self.describe()} does not have size 1")
+        return dim
+
+    def _spliced(self, first: int, end: int, new: Dims, verb: str) -> NkiTensor:
+        return self._with_dims(self.access.dims[:first] + new + self.access.dims[end:], first == 0, verb)
+
+    def _with_dims(self, dims: Dims, changes_first: bool, verb: str) -> NkiTensor:
+        access, runtime = self.access, self.runtime
+        if changes_first and self._first_dim_is_fixed():
+            walks = "the partitions" if access.on_chip else "its index tile"
+            message = f"cannot {verb} dim 0 of {self.describe()}, which walks {walks}"
+            raise coded(ValueError(message), "partition-dim-view")
+        if runtime is not None:
+            indexing.require_static_pattern(self)
+            runtime = runtime._replace(dim=0 if access.dynamic and access.dynamic.has_index_tile else None)
+        return new_view(self.storage, patterns.with_dims(access, dims, access.partition), self.start, runtime)
+
+    def describe(self) -> str:
+        """Its name and shape, for a message."""
+        return f"`{self.storage.op.display_name}` {self.shape}"
+
+    def __iter__(self) -> Iterator[NkiTensor]:
+        return (self[row] for row in range(self.access.partitions))
+
+    def __repr__(self) -> str:
+        return peeking.shown(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        """Under `nki.simulate`, its values at this point of the kernel."""
+        return np.asarray(peeking.values_of(self), dtype)
+
+    def __bool__(self) -> bool:
+        """Under `nki.simulate`, whether no element is zero."""
+        return peeking.truth_of(self)
+
+    def __deepcopy__(self, memo: object) -> NkiTensor:
+        return self
+
+    def _no_arithmetic(self, *other: object) -> NoReturn:
+        help = "use nl.add, nl.multiply and so on, or nisa.tensor_tensor and nisa.tensor_scalar"
+        raise coded(TypeError("Python's operators do not work on an NkiTensor"), "retired-api", help)
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _no_arithmetic
+    __matmul__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _no_arithmetic
+    __array_ufunc__ = None
+
+
+def new_view(storage: Storage, access: Access, start: int, runtime: Runtime | None = None) -> NkiTensor:
+    tensor = object.__new__(NkiTensor)
+    tensor.storage, tensor.access, tensor.start, tensor.runtime = storage, access, start, runtime
+    return tensor
+
+
+def whole_view(value: SSAValue, kind: BufferType, owner: Any, partition: int = 0) -> NkiTensor:
+    """The tensor that a new buffer holds."""
+    buffer = kind.data
+    access = patterns.with_dims(buffer.whole, buffer.whole.dims, partition) if partition else buffer.whole
+    return new_view(Storage(value, owner, buffer.bytes, partition), access, 0)
+
+
+def memory_of(buffer: object) -> Memory:
+    if type(buffer) is not MemoryRegion:
+        raise TypeError(f"buffer must be nl.sbuf, nl.psum, nl.private_hbm or nl.shared_hbm, not {buffer!r}")
+    memory: Memory = _MEMORIES[buffer]
+    return memory
+
+
+def type_of(shape: object, dtype: object, buffer: object) -> BufferType:
+    """The type of a new buffer, from the arguments of `nl.ndarray`."""
+    extents = as_ints(shape, "shape")
+    if extents and min(extents) < 1:
+        raise ValueError(f"each entry of a shape must be positive, not {extents}")
+    return buffer_type(memory_of(buffer), as_dtype(dtype), extents)
+
+
+def tensor_argument(value: object, what: str) -> NkiTensor:
+    """`value`, which must be a tensor."""
+    if isinstance(value, NkiTensor):
+        return value
+    advice = ""
+    if isinstance(value, np.ndarray):
+        advice = "; pass the array to the kernel as an argument, or embed it with nl.shared_constant"
+    elif hasattr(value, "is_data_representable"):
+        advice = "; pass its .data"
+    raise TypeError(f"{what} must be an NkiTensor, not {type(value).__name__}{advice}")
+
+
+# These build on the class above, and its methods hand their work to them.
+from nki_compiler.tracer import indexing, peeking  # noqa: E402

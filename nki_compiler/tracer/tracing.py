@@ -1,0 +1,120 @@
+"""Run a kernel once for each core."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.dialects.attributes import SiteAttr, TextAttr
+from nki_compiler.dialects.building import append, new_op
+from nki_compiler.dialects.module import new_module
+from nki_compiler.dialects.nki import ArgumentOp, CoreOp, ReturnOp, buffer_type
+from nki_compiler.target.devices import Device
+from nki_compiler.target.dtypes import dtype_named
+from nki_compiler.target.limits import Limits
+from nki_compiler.tracer.arguments import Call, Masked, TensorArgument, bind, name_of, unmask
+from nki_compiler.tracer.emit import Tensors, record
+from nki_compiler.tracer.environment import check_environment
+from nki_compiler.tracer.failures import Failure, failure_of
+from nki_compiler.tracer.grids import NkiGrid
+from nki_compiler.tracer.objects import map_leaves
+from nki_compiler.tracer.ordering import Edge, apply_schedule
+from nki_compiler.tracer.recorder import Peek, Recorder
+from nki_compiler.tracer.scalars import RuntimeValue
+from nki_compiler.tracer.sites import definition_site, site_of
+from nki_compiler.tracer.tensor import NkiTensor, whole_view
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A kernel as IR. A core whose Python raised is cut off there, with no `nki.return`."""
+
+    module: ModuleOp
+    call: Call
+    failure: Failure | None
+    result: Any
+    """What core 0 returned, with a `Masked` for each tensor."""
+
+    def rebuild(self, arrays: Sequence[object]) -> Any:
+        """What the kernel returns, from the arrays of its `nki.return`."""
+        return unmask(self.result, arrays)
+
+
+def trace(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    *,
+    device: Device,
+    lnc: int,
+    limits: Limits,
+    edges: Iterable[Edge] = (),
+    peek: Peek | None = None,
+) -> Traced:
+    """Record a kernel, inside `collecting()`. Only a bad argument list raises: it is a TypeError.
+
+    `edges` are those of `with_schedule`. `peek` runs a module and gives the one tensor that it returns; with it,
+    Python can read a tile's values.
+    """
+    call = bind(function, args, kwargs)
+    definition = SiteAttr.of(definition_site(function))
+    module = new_module([], name_of(function), device)
+    check_environment(definition.data)
+    recorders: list[Recorder] = []
+    results, failure = [], None
+    for index in range(lnc):
+        core = CoreOp.new(definition)
+        append(module.body.block, core)
+        count = recorders[-1].count if recorders else 0
+        recorders.append(Recorder(module, core.block, definition, device, limits, index, lnc, peek, count))
+        try:
+            with recorders[-1].activated():
+                results.append(_trace_core(function, call, recorders[-1]))
+        except (Exception, SystemExit) as error:
+            failure = failure or failure_of(error, definition.data)
+    if failure is None:
+        apply_schedule(edges, recorders)
+    return Traced(module, call, failure, None if failure else results[0])
+
+
+def _trace_core(function: Callable[..., Any], call: Call, recorder: Recorder) -> Any:
+    recorder.base_frame = sys._getframe()
+    bound = call.with_tensors([_new_argument(tensor, recorder) for tensor in call.tensors])
+    recorder.kernel_frame = None
+    result = function(*bound.args, **bound.kwargs)
+    for label, site in recorder.regions:
+        report(diagnose("profiler-region", site, f"the profiler region {label!r} is never closed"))
+    recorder.regions.clear()
+    return _record_return(result, recorder)
+
+
+def _new_argument(tensor: TensorArgument, recorder: Recorder) -> NkiTensor:
+    kind = buffer_type("shared_hbm", dtype_named(tensor.spec.dtype), tensor.spec.shape)
+    op = new_op(ArgumentOp, {"name": TextAttr.of(tensor.name), "site": recorder.definition}, (), kind)
+    recorder.add(op)
+    return whole_view(op.results[0], kind, recorder)
+
+
+def _record_return(result: Any, recorder: Recorder) -> Any:
+    tensors: list[NkiTensor] = []
+    frame = recorder.kernel_frame  # it has ended, and still says at which `return`
+    ending = site_of([(frame.f_code, frame.f_lasti)]) if frame is not None and result is not None else None
+    site = SiteAttr.of(ending) if ending else recorder.definition
+
+    def mask(path: str, value: NkiTensor | NkiGrid | RuntimeValue) -> Masked | None:
+        if isinstance(value, NkiTensor):
+            tensors.append(value)
+            return Masked(len(tensors) - 1)
+        help = "return the tensor that it views" if isinstance(value, NkiGrid) else None
+        message = f"a kernel cannot return the {type(value).__name__} in `{path}`"
+        report(diagnose("unreturnable-value", site.data, message, help=help))
+        return None
+
+    masked = map_leaves(result, lambda value: isinstance(value, NkiTensor | NkiGrid | RuntimeValue), mask, "result")
+    record(ReturnOp, None, {"result": Tensors(tensors)}).properties.update(site=site)
+    return masked
