@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable
 from enum import Enum
 from typing import Any
+
+from nki_compiler.tracer.recorder import is_tracing
 
 
 class NKIObject:
@@ -15,6 +19,39 @@ class NKIObject:
     def __init__(self, **kwargs: Any) -> None:
         for name, value in kwargs.items():
             object.__setattr__(self, name, value)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if type(cls) is type and cls.__new__ is object.__new__ and not cls.__module__.startswith("nki_compiler."):
+            setattr(cls, "__new__", staticmethod(_new_object))  # noqa: B010 - a type checker refuses the assignment
+
+
+def _new_object(cls: type[Any], *args: Any, **kwargs: Any) -> Any:
+    """`@dataclass` adds its `__init__` after the class is made, so that is loosened when it is first needed."""
+    code = getattr(cls.__init__, "__code__", None)
+    if code is not None and code.co_filename == "<string>" and hasattr(cls, "__dataclass_fields__"):
+        cls.__init__ = _loosened(cls.__init__)
+    return object.__new__(cls)
+
+
+def _loosened(init: Callable[..., None]) -> Callable[..., None]:
+    """Inside a kernel, older releases took a keyword for any class attribute, and left a missing field unset."""
+    parameters = list(inspect.signature(init).parameters.values())[1:]
+    names = {parameter.name for parameter in parameters}
+
+    @functools.wraps(init)
+    def loose_init(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        missing = []
+        if is_tracing():
+            for name in [name for name in kwargs if name not in names and hasattr(type(self), name)]:
+                object.__setattr__(self, name, kwargs.pop(name))
+            missing = [p.name for p in parameters[len(args) :] if p.default is p.empty and p.name not in kwargs]
+        init(self, *args, **kwargs, **dict.fromkeys(missing, dataclasses.MISSING))
+        for name in missing:
+            if getattr(self, name, None) is dataclasses.MISSING:
+                object.__delattr__(self, name)
+
+    return loose_init
 
 
 def map_leaves(

@@ -12,6 +12,7 @@ from nki_compiler.dialects.schema import Signature
 from nki_compiler.tracer import enums
 from nki_compiler.tracer.failures import coded
 from nki_compiler.tracer.operators import operator_name
+from nki_compiler.tracer.recorder import current
 from nki_compiler.tracer.scalars import RuntimeValue
 from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
 
@@ -56,6 +57,15 @@ def option_value(kind: str, signature: Signature, name: str, value: Any) -> Any:
     value = plain(value)
     is_flag = signature.all_options[name].expected == "True or False"
     return bool(value) if is_flag and isinstance(value, int) and value in (0, 1) else value
+
+
+def by_value(value: Any, enum: type[Enum]) -> Any:
+    """Older releases took a `dge_mode` or a `perf_mode` by its raw value. Kernels that run on devices still pass one."""
+    if type(value) not in (int, str) or (member := next((m for m in enum if m.value == value), None)) is None:
+        return value
+    spelling = f"nisa.{enum.__name__}.{member.name}"
+    current().report("raw-enum-value", f"{value!r} stands for {spelling}", help=f"write {spelling}")
+    return member
 
 
 def member_name(value: object, enum: type[Enum], what: str) -> str:

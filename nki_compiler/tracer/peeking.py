@@ -20,23 +20,37 @@ if TYPE_CHECKING:
 _MEETINGS = (SendrecvOp, SendrecvComputeOp, CoreBarrierOp)
 
 
-def values_of(tensor: NkiTensor) -> np.ndarray[Any, Any]:
-    """Run the trace so far. Raises TypeError where the tensor has no one value yet."""
-    recorder = active_recorder()
+def _obstacle(tensor: NkiTensor, recorder: Recorder | None) -> str | None:
+    """Why the tensor has no one value at this point of the trace."""
     if recorder is None or recorder.peek is None or tensor.storage.owner is not recorder:
-        reason = "they are known only under nki.simulate, while the kernel is traced"
-    elif recorder.loop_depth:
-        reason = "they differ from one trip of the device loop to the next"
-    elif any(type(op) in _MEETINGS for op in all_ops_of(recorder.block)):
-        reason = "they depend on the other core"
-    else:
-        return recorder.peek(_module_returning(tensor, recorder))
-    message = f"Python cannot read the values of {tensor.describe()}: {reason}"
-    help = "to test for a missing tensor write `is None`; to see values as the kernel runs, use nl.device_print"
-    raise coded(TypeError(message), "runtime-value-in-python", help)
+        return "they are known only under nki.simulate, while the kernel is traced"
+    if recorder.loop_depth:
+        return "they differ from one trip of the device loop to the next"
+    if recorder.cores > 1 and any(type(op) in _MEETINGS for op in all_ops_of(recorder.block)):
+        return "they may depend on the other core"
+    return None
+
+
+def values_of(tensor: NkiTensor) -> np.ndarray[Any, Any]:
+    """Run the trace so far. Raises TypeError where that cannot give the values."""
+    recorder = active_recorder()
+    if obstacle := _obstacle(tensor, recorder):
+        message = f"Python cannot read the values of {tensor.describe()}: {obstacle}"
+        help = "to see values as the kernel runs, use nl.device_print"
+        raise coded(TypeError(message), "runtime-value-in-python", help)
+    assert recorder is not None and recorder.peek is not None
+    return recorder.peek(_module_returning(tensor, recorder))
 
 
 def truth_of(tensor: NkiTensor) -> bool:
+    """Kernels write `if bias:` to ask whether an argument was given, and `assert nl.equal(a, b)` to test values."""
+    recorder = active_recorder()
+    if recorder is None or not tensor.access.on_chip:
+        return True
+    if obstacle := _obstacle(tensor, recorder):
+        message = f"{tensor.describe()} counts as true here, whatever its values: {obstacle}"
+        recorder.report("tile-as-condition", message)
+        return True
     return bool(np.all(values_of(tensor) != 0))
 
 

@@ -292,7 +292,7 @@ class NkiTensor(NKIObject):
         return np.asarray(peeking.values_of(self), dtype)
 
     def __bool__(self) -> bool:
-        """Under `nki.simulate`, whether no element is zero."""
+        """For a tile on chip under `nki.simulate`, whether no element is zero. Else True."""
         return peeking.truth_of(self)
 
     def __deepcopy__(self, memo: object) -> NkiTensor:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nki_compiler.dialects.nki import NcMatmulMxOp, NcMatmulOp, NcTransposeOp, QuantizeMxOp
 from nki_compiler.tracer import enums
 from nki_compiler.tracer.emit import emit
+from nki_compiler.tracer.options import by_value
 from nki_compiler.tracer.ordering import NkiInstruction
 from nki_compiler.tracer.tensor import NkiTensor
 
@@ -38,7 +39,7 @@ def nc_matmul(
         accumulate=accumulate,
         tile_position=tile_position,
         tile_size=tile_size,
-        perf_mode=perf_mode,
+        perf_mode=by_value(perf_mode, enums.matmul_perf_mode),
     )
 
 

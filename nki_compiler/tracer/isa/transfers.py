@@ -13,6 +13,7 @@ from nki_compiler.dialects.nki import (
 from nki_compiler.tracer import enums
 from nki_compiler.tracer.emit import Tensors, emit
 from nki_compiler.tracer.operators import Operator
+from nki_compiler.tracer.options import by_value
 from nki_compiler.tracer.ordering import NkiInstruction
 from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
 
@@ -39,7 +40,7 @@ def dma_copy(
         src=src,
         dst_rmw_op=dst_rmw_op,
         oob_mode=oob_mode,
-        dge_mode=dge_mode,
+        dge_mode=by_value(dge_mode, enums.dge_mode),
         priority=priority,
         engine=engine,
     )
@@ -85,7 +86,14 @@ def dma_transpose(
 ) -> NkiInstruction:
     """Copy into SBUF with the dims in the order (1, 0), (2, 1, 0) or (3, 1, 2, 0)."""
     return emit(
-        DmaTransposeOp, name, dst=dst, src=src, axes=axes, priority=priority, dge_mode=dge_mode, oob_mode=oob_mode
+        DmaTransposeOp,
+        name,
+        dst=dst,
+        src=src,
+        axes=axes,
+        priority=priority,
+        dge_mode=by_value(dge_mode, enums.dge_mode),
+        oob_mode=oob_mode,
     )
 
 
