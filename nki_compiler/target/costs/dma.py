@@ -6,17 +6,11 @@ from collections import Counter
 
 from nki_compiler.target.costs.cost import Cost, Transfer
 from nki_compiler.target.costs.parameters import Parameters
+from nki_compiler.target.descriptors import descriptor_count
 from nki_compiler.target.devices import DMA_ENGINES, PARTITIONS
-from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form, merge_dims
+from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
 
 _PARTITIONS_AN_ENGINE = PARTITIONS // DMA_ENGINES
-
-
-def _runs(access: Access) -> int:
-    """Contiguous runs of bytes. None crosses a partition, or a row that an index tile picks."""
-    by_rows = access.on_chip or (access.dynamic is not None and access.dynamic.has_index_tile)
-    dims = access.free_dims if by_rows else merge_dims(access.dims)
-    return access.size // (dims[-1][1] if dims and dims[-1][0] == 1 else 1)
 
 
 def _spread(sides: list[Access]) -> tuple[range, float]:
@@ -51,7 +45,7 @@ def _issue_ns(form: Form, descriptors: int, table: Parameters) -> float:
 
 def transfer(form: Form, table: Parameters, clock: float) -> Cost:
     sides = [access for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)]
-    descriptors = max(map(_runs, sides))
+    descriptors = descriptor_count(form)
     size = max(access.size * access.dtype.size for access in sides)
     engines, busiest = _spread(sides)
     share = _share_of_copy_rate(form, table)

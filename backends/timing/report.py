@@ -1,0 +1,119 @@
+"""A profile in the terminal. Whatever comes from the user goes in as `Text`, so that rich reads no markup in it."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from nki_compiler.backends.timing.results import Profile
+from nki_compiler.backends.timing.wording import ENGINE_TITLES, duration
+from nki_compiler.diagnostics import Site
+
+_LINES_SHOWN = 8
+_CAUSES_SHOWN = 3
+_BAR_CELLS = 10
+_LEAST_SHARE = 0.005
+
+
+def _plain(text: str, style: str = "") -> Text:
+    """Control characters would reach the terminal as commands."""
+    return Text("".join(char if char.isprintable() else " " for char in text), style)
+
+
+def _shares(times: Mapping[str, float], whole: float, most: int = _CAUSES_SHOWN) -> str:
+    shown = ((name, time / whole) for name, time in islice(times.items(), most))
+    return ", ".join(f"{name} {share:.0%}" for name, share in shown if share >= _LEAST_SHARE)
+
+
+def _table(headers: Iterable[str], rows: Iterable[Iterable[str]], right: Iterable[int] = ()) -> Table:
+    columns = [Column(h, justify="right" if n in right else "left", overflow="fold") for n, h in enumerate(headers)]
+    table = Table(*columns, box=None, pad_edge=False, header_style="bold", show_header=any(c.header for c in columns))
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    return table
+
+
+def _size(count: float) -> str:
+    scale, unit = next(((s, u) for s, u in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1024, "KiB")) if count >= s), (1, "B"))
+    return f"{count / scale:.4g} {unit}"
+
+
+def _place(site: Site) -> str:
+    return " from ".join(map(str, (site, *islice(site.callers(), 2))))
+
+
+def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
+    time, roof, clock = profile.time_ns, profile.roofline, profile.device.clock_ghz["tensor"]
+    yield "time", f"{duration(time)}, {profile.cycles:,} cycles at {clock} GHz ({duration(profile.launch_ns)} launch)"
+    yield "bound", _shares(profile.bounds, time, len(profile.bounds))
+    yield "spent on", _shares(profile.causes, time, 4)
+    yield (
+        "roofline",
+        f"{roof.share:.0%} reached: {ENGINE_TITLES[roof.engine]} arithmetic needs {duration(roof.compute_ns)}, "
+        f"{_size(roof.hbm_bytes)} of HBM traffic {duration(roof.memory_ns)}",
+    )
+    for memory in ("sbuf", "psum"):
+        use = max((use for use in profile.memory if use.memory == memory), key=lambda use: use.peak_bytes)
+        share = use.peak_bytes / use.capacity_bytes
+        yield (
+            f"peak {memory.upper()}",
+            f"{_size(use.peak_bytes)} of {_size(use.capacity_bytes)} a partition ({share:.0%})",
+        )
+
+
+def _engines(profile: Profile) -> Iterator[tuple[str, ...]]:
+    for use in profile.engines:
+        name = ENGINE_TITLES[use.engine] + (f" {use.core}" if profile.lnc > 1 else "")
+        bar = ("█" * round(_BAR_CELLS * use.busy_share)).ljust(_BAR_CELLS, "·")
+        idle = _shares(use.idle_ns, profile.time_ns) if use.instructions else "unused"
+        yield name, f"{use.busy_share:.0%}", bar, f"{use.instructions:,}", idle
+
+
+def _lines(profile: Profile) -> Iterator[tuple[str, ...]]:
+    for line in profile.lines[:_LINES_SHOWN]:
+        if (share := line.time_ns / profile.time_ns) >= _LEAST_SHARE:
+            source = linecache.getline(line.site.file, line.site.line).strip()
+            yield f"{share:.0%}", _place(line.site), line.what, source
+
+
+def _regions(profile: Profile) -> Iterator[tuple[str, ...]]:
+    for region in profile.regions:
+        *outer, name = region.name.split("|")
+        busy = ", ".join(f"{ENGINE_TITLES[e]} {duration(time)}" for e, time in islice(region.busy_ns.items(), 2))
+        yield "  " * len(outer) + name, f"{region.critical_ns / profile.time_ns:.0%}", f"{region.instructions:,}", busy
+
+
+def _advice(profile: Profile) -> Iterator[RenderableType]:
+    for item in profile.advice:
+        outcome = f"the kernel takes {duration(item.time_ns)} ({1 - item.time_ns / profile.time_ns:.0%} less)"
+        places = list(dict.fromkeys(map(str, item.sites)))
+        more = f" and {len(places) - _LINES_SHOWN} more" if len(places) > _LINES_SHOWN else ""
+        yield Text.assemble(_plain(f"{item.finding}; {item.change} "), (outcome, "bold green"), ".")
+        if places:
+            yield Padding(_plain(f"at {', '.join(places[:_LINES_SHOWN])}{more}", "dim"), (0, 0, 0, 2), expand=False)
+
+
+def render(profile: Profile, *, advice: bool = True) -> RenderableType:
+    """The whole report. Leave out the advice to spare its compiles."""
+    cores = f", {profile.lnc} cores" if profile.lnc > 1 else ""
+    parts: list[RenderableType] = [
+        _plain(f"{profile.name} on {profile.device.name}{cores}", "bold"),
+        _table(("", ""), _summary(profile)),
+        "",
+        _table(("engine", "busy", "", "count", "idle"), _engines(profile), right=(1, 3)),
+    ]
+    if lines := list(_lines(profile)):
+        parts += ["", _table(("share", "critical path", "spent on", "source"), lines, right=(0,))]
+    if profile.regions:
+        parts += ["", _table(("region", "critical", "count", "busy"), _regions(profile), right=(1, 2))]
+    if advice and profile.advice:
+        parts += ["", Text("advice", "bold"), *_advice(profile)]
+    if profile.notice:
+        parts += ["", _plain(f"note: {profile.notice}", "yellow")]
+    return Group(*parts)

@@ -1,0 +1,182 @@
+"""The profile of a kernel. Only its time is computed at once; each other figure when it is first asked for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from nki_compiler.backends.timing import critical, timeline, usage
+from nki_compiler.backends.timing.records import Run
+from nki_compiler.backends.timing.wording import ENGINE_TITLES, duration
+from nki_compiler.diagnostics import Site
+from nki_compiler.dialects.module import device_of, kernel_name
+from nki_compiler.dialects.trn import Instruction, cores_of
+from nki_compiler.target.costs import PARAMETERS
+from nki_compiler.target.devices import PSUM_BYTES
+
+_NOTICEABLE_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A change to the kernel, and the time that the model gives once it is made."""
+
+    code: str
+    finding: str
+    change: str
+    time_ns: float
+    sites: tuple[Site, ...]
+    """The lines to change."""
+
+
+def _place(site: Site) -> dict[str, Any]:
+    return {"file": site.file, "line": site.line}
+
+
+class Profile:
+    """How long a kernel takes on its device, and why. docs/profile.md explains each figure."""
+
+    def __init__(self, module: ModuleOp, run: Run) -> None:
+        self.module = module
+        self.name, self.device, self.lnc = kernel_name(module), device_of(module), len(cores_of(module))
+        self.time_ns = run.time_ns
+        self.launch_ns = run.launch_ns
+        self.advisor: Callable[[], Sequence[Advice]] = tuple
+        """Works out `advice`. That takes the compiler, so whoever has one sets it."""
+        self._run = run
+
+    def __repr__(self) -> str:
+        return f"<Profile of {self.name} on {self.device.name}: {duration(self.time_ns)}>"
+
+    @property
+    def cycles(self) -> int:
+        """Of the Tensor engine's clock."""
+        return round(self.time_ns * self.device.clock_ghz["tensor"])
+
+    @cached_property
+    def engines(self) -> list[usage.EngineUse]:
+        return usage.engine_use(self._run)
+
+    @cached_property
+    def roofline(self) -> usage.Roofline:
+        return usage.roofline(self._run, self.device)
+
+    @cached_property
+    def critical_path(self) -> list[critical.Segment]:
+        """In order, with each loop's trips folded into one. Its times add up to `time_ns`."""
+        return critical.critical_path(self._run, self.lnc, PARAMETERS[self.device].measured)
+
+    @cached_property
+    def bounds(self) -> dict[str, float]:
+        """The critical path's time on compute, bandwidth, DMA issue and latency, longest first."""
+        nothing = [(bound, 0.0) for bound in critical.BOUNDS]
+        return critical.totals([*nothing, *((segment.bound, segment.time_ns) for segment in self.critical_path)])
+
+    @property
+    def bound(self) -> str:
+        return next(iter(self.bounds))
+
+    @cached_property
+    def causes(self) -> dict[str, float]:
+        """The critical path's time in more detail than `bounds`, longest first."""
+        return critical.totals((segment.what, segment.time_ns) for segment in self.critical_path)
+
+    @cached_property
+    def lines(self) -> list[critical.CriticalLine]:
+        return critical.critical_lines(self.critical_path)
+
+    @cached_property
+    def regions(self) -> list[usage.RegionUse]:
+        return usage.region_use(self._run, self.critical_path)
+
+    @cached_property
+    def _lifetimes(self) -> list[timeline.Lifetime]:
+        return timeline.lifetimes(self._run, [core.tensors for core in cores_of(self.module)])
+
+    @cached_property
+    def memory(self) -> list[timeline.MemoryUse]:
+        sizes = {"sbuf": self.device.sbuf_usable_bytes, "psum": PSUM_BYTES}
+        return [timeline.memory_use(self._lifetimes, core, *size) for core in range(self.lnc) for size in sizes.items()]
+
+    @cached_property
+    def timeline(self) -> timeline.Timeline:
+        on_path = {segment.record for segment in self.critical_path if segment.record}
+        return timeline.lay_out(self._run, self._lifetimes, on_path)
+
+    @cached_property
+    def assumed(self) -> dict[str, float]:
+        """The critical path's time on costs that no public timing backs, by instruction, longest first."""
+        return critical.totals(
+            (f"{s.op.form.kind} on {ENGINE_TITLES[s.op.form.engine]}" if s.op and s.record else s.what, s.time_ns)
+            for s in self.critical_path
+            if not s.measured
+        )
+
+    @property
+    def notice(self) -> str | None:
+        """A caution, if the estimate leans on assumed costs."""
+        if not PARAMETERS[self.device].measured:
+            return (
+                f"The costs of {self.device.name} are assumed: they are those measured on trn2, adjusted as documented."
+            )
+        share = sum(self.assumed.values()) / self.time_ns
+        if share < _NOTICEABLE_SHARE:
+            return None
+        return (
+            f"{share:.0%} of this time rests on assumed costs, not measured ones: {', '.join(list(self.assumed)[:4])}."
+        )
+
+    @cached_property
+    def advice(self) -> list[Advice]:
+        """Best first. It compiles and times the kernel again for each change that might help."""
+        return list(self.advisor())
+
+    def executions(self) -> dict[Instruction, int]:
+        """How often each instruction runs."""
+        counts: Counter[Instruction] = Counter()
+        for _, _, record, trips in usage.counted(self._run):
+            counts[record.op] += trips
+        return counts
+
+    def instruction_times(self) -> dict[tuple[int, int], tuple[float, float]]:
+        """For each (core, order), when the instruction first starts and when that run of it is done."""
+        times: dict[tuple[int, int], tuple[float, float]] = {}
+        for phase in self._run.phases:
+            for (core, _), records in phase.records.items():
+                for record in records:
+                    if (order := record.op.get("order")) is not None:
+                        times.setdefault((core, order), (phase.first_ns + record.start, phase.first_ns + record.done))
+        return times
+
+    def to_json(self, *, advice: bool = True) -> dict[str, Any]:
+        """The figures as plain data for `json.dumps`. Leave out the advice to spare its compiles."""
+        figures = {
+            "kernel": self.name,
+            "target": self.device.name,
+            "lnc": self.lnc,
+            "time_ns": self.time_ns,
+            "cycles": self.cycles,
+            "launch_ns": self.launch_ns,
+            "bound": self.bound,
+            "bounds_ns": self.bounds,
+            "causes_ns": self.causes,
+            "roofline": asdict(self.roofline),
+            "engines": [asdict(engine) for engine in self.engines],
+            "memory": [asdict(memory) for memory in self.memory],
+            "critical_lines": [
+                _place(line.site)
+                | {"calls": [_place(call) for call in line.site.callers()], "time_ns": line.time_ns, "what": line.what}
+                for line in self.lines
+            ],
+            "regions": [asdict(region) for region in self.regions],
+            "assumed_ns": self.assumed,
+            "notice": self.notice,
+        }
+        if advice:
+            figures["advice"] = [vars(item) | {"sites": [_place(site) for site in item.sites]} for item in self.advice]
+        return figures
