@@ -9,11 +9,10 @@ from nki_compiler.dialects.attributes import form_attribute
 from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.descriptors import fits_one_instruction
-from nki_compiler.target.devices import Device
+from nki_compiler.target.devices import Ability, Device
 from nki_compiler.target.forms import Form
 
 _DMA_OPS = frozenset(op for op in nki.INSTRUCTIONS.values() if issubclass(op, nki.DmaInstruction))
-_HARDWARE_DGE_SINCE = 3
 
 
 @dataclass(frozen=True)
@@ -67,4 +66,4 @@ def _mode(form: Form, device: Device) -> str:
     if form.is_static:
         return "swdge" if form.kind == "dma_copy" and fits_one_instruction(form) else "none"
     direct_transpose = form.kind == "dma_transpose" and "src.index" not in form.roles
-    return "hwdge" if direct_transpose and device.generation >= _HARDWARE_DGE_SINCE else "swdge"
+    return "hwdge" if direct_transpose and Ability.HARDWARE_DGE in device.abilities else "swdge"
