@@ -23,9 +23,10 @@ from nki_compiler.target.forms import Access, Form
 ARENA = -1
 """The block that holds all slabs. Every other block is a tensor in HBM, and goes by its address."""
 
-_OVERWRITING = frozenset(
-    ["activation", "dma_copy", "dma_transpose", "iota", "memset", "nc_matmul", "nc_transpose", "reciprocal", "scalar_tensor_tensor", "tensor_copy", "tensor_reduce", "tensor_scalar", "tensor_tensor"]
-)
+_OVERWRITING = {
+    *("dma_copy", "dma_transpose", "nc_matmul", "nc_transpose", "activation", "iota", "memset", "reciprocal"),
+    *("scalar_tensor_tensor", "tensor_copy", "tensor_reduce", "tensor_scalar", "tensor_tensor"),
+}
 """Instructions known to write all of `dst` and read none of it. Leaving one out costs only speed."""
 _LONG_ROW = 512
 _FEW_READS = 2

@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Sequence
 from random import Random
 
+from nki_compiler.backends.machine.deadlock import explain_deadlock
 from nki_compiler.backends.machine.decoding import DecodedCore, Step
 from nki_compiler.backends.machine.engine import Actor, Core, Engine, Run
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.machine.transfers import Transfer, draw_lanes
 from nki_compiler.backends.memory import Array, fresh_memories
-from nki_compiler.backends.memory.faults import StepCounter, fault, unequal_trips
-from nki_compiler.diagnostics import DeviceError
+from nki_compiler.backends.memory.faults import StepCounter, fault
 from nki_compiler.target.devices import Device
 from nki_compiler.target.limits import Limits
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
@@ -49,7 +49,7 @@ def run_literally(
         message = f"this {run.latest.form.kind} cannot run on its operands: {error}"
         raise fault("invalid-program", run.latest.site, message) from None
     if not _has_ended(run) or any(not exchange.is_matched for core in cores for _, exchange in core.exchanges):
-        raise _stuck(run)
+        raise explain_deadlock(run)
     if cores[0].returned is None:
         raise fault("invalid-program", program[0].site, "core 0 ends without a trn.return")
     step, results = cores[0].returned
@@ -132,38 +132,3 @@ def _exchanging(core: Core, run: Run) -> Actor:
 
 def _has_ended(run: Run) -> bool:
     return run.running == 0 and not any(engine.in_flight for engine in run.engines)
-
-
-def _stuck(run: Run) -> DeviceError:
-    """Why nothing can move. The cause is a meeting of the cores, if one is open, and else the earliest wait."""
-    meetings: list[tuple[Step, str]] = []
-    waits: list[tuple[Step, str]] = []
-    for core in run.cores:
-        meetings += [(step, exchange.describe()) for step, exchange in core.exchanges if not exchange.is_matched][:1]
-    for engine in run.engines:
-        if (step := engine.standing) and engine not in run.at_barrier:
-            who = f"the {engine.name} engine of core {engine.core.number}"
-            if step.wait and (value := engine.core.semaphores[step.wait[0]]) < step.wait[1]:
-                waits.append((step, f"{who} waits for S{step.wait[0]} >= {step.wait[1]}, which stays at {value}"))
-            else:
-                meetings.append((step, f"{who} waits at a core_barrier for the other core"))
-    for core in run.cores if len(run.cores) > 1 else ():
-        steps = [run.at_barrier.get(engine) for engine in run.engines if engine.core is core]
-        others = [engine for engine in run.engines if engine.core is not core]
-        if (
-            all(steps)
-            and steps[0]
-            and steps[0].loop
-            and len({step.form.options["number"] for step in steps if step}) == 1
-        ):
-            if all(engine.standing is None for engine in others):
-                return unequal_trips(steps[0].site, core.number, f"core {others[0].core.number} has ended")
-            if meetings or not waits:
-                return unequal_trips(steps[0].site, core.number, f"core {others[0].core.number} has gone past it")
-    waits.sort(key=lambda wait: wait[0].op.get("order", 0))
-    edges = [
-        (step, f"the {engine.name} engine of core {engine.core.number} waits at barrier {step.form.options['number']}")
-        for engine, step in run.at_barrier.items()
-    ]
-    (step, cause), *others_blocked = meetings + waits + edges
-    return fault("deadlock", step.site, f"deadlock: {cause}", [f"{why} at {at.site}" for at, why in others_blocked[:4]])

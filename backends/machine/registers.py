@@ -61,7 +61,7 @@ def evaluator_of(op: trn.Instruction) -> Reader:
     options, inputs = op.form.options, readers_of(op)
     immediate = options.get("immediate")
     if type(op) is trn.MoveOp or type(op) is trn.WidenOp:
-        return inputs[0] if inputs else lambda _: immediate
+        return inputs[0] if inputs else lambda _: options["immediate"]
     apply = ALU_OPERATORS[options["op"]] if type(op) is trn.AluOp else CONDITIONS[options["condition"]]
     if may_fault(op):
         apply = _checking_divisor(apply, op)

@@ -31,6 +31,7 @@ class Transfer:
         self._locate, self._state = locate, state
         self._parts_done = 0
         self._whole_at = random.choice((1, _LANES))
+        self._direction = random.choice((1, -1))  # no program may count on which engine takes which rows
         self._divided: Execution | None = None
 
     def move(self, lane: range) -> None:
@@ -49,7 +50,7 @@ class Transfer:
         if rows.start < rows.stop:
             result = dst.copy()
             execution.run(self._state, [result, *sources])
-            dst[rows] = result[rows]
+            dst[:: self._direction][rows] = result[:: self._direction][rows]
 
 
 def _is_divisible(execution: Execution) -> bool:
