@@ -95,6 +95,10 @@ class Operand:
     repeated: bool = False
     vector: bool = False
     """It holds one value a partition."""
+    paired: bool = False
+    """Its elements pair up with those of the other paired operands."""
+    aligned: bool = True
+    """On a compute engine, it must start on the right quadrant."""
     indirect: bool = False
     """It may be a view from `NkiTensor.indirect`."""
 
@@ -112,6 +116,10 @@ class Signature(OpTrait):
     """The engines that can run it on some device, the usual one first."""
     since: int = 2
     """The first generation that has it."""
+    crosses_partitions: bool = False
+    """A compute instruction whose operands need not have the same number of partitions."""
+    register_patterns: bool = False
+    """The steps and counts of its operands may come from registers."""
     state: Callable[[Form], tuple[str, ...]] = lambda form: ()
     """The hidden state that a form reads or writes. Instructions that share some keep their order."""
 

@@ -3,8 +3,24 @@
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import ComputeInstruction
-from nki_compiler.dialects.nki.vocabulary import IN, OUT, REDUCE_RES, VEC, accumulator, reduce_cmd
-from nki_compiler.dialects.schema import Signature, engine, flag, number, operator
+from nki_compiler.dialects.nki.vocabulary import (
+    FLOAT_REDUCE_RES,
+    FP32_VEC,
+    REDUCE_RES,
+    VEC,
+    accumulator,
+    numbers_except,
+    reads,
+    reduce_cmd,
+    writes,
+)
+from nki_compiler.dialects.schema import Operand, Signature, engine, flag, number, operator
+from nki_compiler.target.dtypes import (
+    TFLOAT32,
+    UINT32,
+)
+
+_BIAS = Operand(vector=True, dtypes=numbers_except(TFLOAT32))
 
 
 @irdl_op_definition
@@ -14,7 +30,14 @@ class ActivationOp(ComputeInstruction):
     name = "nki.activation"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN, "bias": VEC, "scale": VEC, "reduce_res": REDUCE_RES},
+            operands={
+                "dst": writes(4, indirect=True),
+                "data": reads(4, indirect=True),
+                "bias": _BIAS,
+                "scale": FP32_VEC,
+                "reduce_res": REDUCE_RES,
+            },
+            register_patterns=True,
             options={
                 "op": operator(),
                 "bias": number(None),
@@ -36,7 +59,13 @@ class ActivationReduceOp(ComputeInstruction):
     name = "nki.activation_reduce"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN, "bias": VEC, "scale": VEC, "reduce_res": REDUCE_RES},
+            operands={
+                "dst": writes(4, indirect=True),
+                "data": reads(4, indirect=True),
+                "bias": _BIAS,
+                "scale": FP32_VEC,
+                "reduce_res": REDUCE_RES,
+            },
             options={"op": operator(), "bias": number(None), "scale": number(1.0), "reduce_op": operator(None)},
             engines=("scalar",),
             state=accumulator,
@@ -51,7 +80,14 @@ class Activate2Op(ComputeInstruction):
     name = "nki.activate2"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN, "imm0": VEC, "imm1": VEC, "relu_param": VEC, "reduce_res": REDUCE_RES},
+            operands={
+                "dst": writes(3, indirect=True),
+                "data": reads(3, indirect=True),
+                "imm0": VEC,
+                "imm1": VEC,
+                "relu_param": VEC,
+                "reduce_res": REDUCE_RES,
+            },
             options={
                 "op": operator(),
                 "imm0": number(None),
@@ -79,7 +115,13 @@ class ExponentialOp(ComputeInstruction):
     name = "nki.exponential"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "src": IN, "max_value": VEC, "reduce_init": VEC, "reduce_res": REDUCE_RES},
+            operands={
+                "dst": writes(4, numbers_except(UINT32), indirect=True),
+                "src": reads(4, numbers_except(TFLOAT32), indirect=True),
+                "max_value": FP32_VEC,
+                "reduce_init": FP32_VEC,
+                "reduce_res": FLOAT_REDUCE_RES,
+            },
             options={"max_value": number(0.0), "reduce_cmd": reduce_cmd("idle"), "reduce_init": number(0.0)},
             engines=("vector",),
             since=4,

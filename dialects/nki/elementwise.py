@@ -3,7 +3,16 @@
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import ComputeInstruction
-from nki_compiler.dialects.nki.vocabulary import IN, OUT, REDUCE_RES, SBUF_OUT, VEC, accumulator, reduce_cmd
+from nki_compiler.dialects.nki.vocabulary import (
+    BITS,
+    REDUCE_RES,
+    SBUF,
+    VEC,
+    accumulator,
+    reads,
+    reduce_cmd,
+    writes,
+)
 from nki_compiler.dialects.schema import Signature, flag, integer, number, operator, rows
 
 
@@ -12,7 +21,12 @@ class TensorCopyOp(ComputeInstruction):
     """Copy, or cast by way of float32."""
 
     name = "nki.tensor_copy"
-    traits = traits_def(Signature(operands={"dst": OUT, "src": IN}, engines=("vector", "scalar", "gpsimd")))
+    traits = traits_def(
+        Signature(
+            operands={"dst": writes(5, BITS, indirect=True), "src": reads(5, BITS, indirect=True)},
+            engines=("vector", "scalar", "gpsimd"),
+        )
+    )
 
 
 @irdl_op_definition
@@ -20,7 +34,9 @@ class MemsetOp(ComputeInstruction):
     """Fill with a constant."""
 
     name = "nki.memset"
-    traits = traits_def(Signature(operands={"dst": OUT}, options={"value": number()}, engines=("vector", "gpsimd")))
+    traits = traits_def(
+        Signature(operands={"dst": writes(5, BITS)}, options={"value": number()}, engines=("vector", "gpsimd"))
+    )
 
 
 @irdl_op_definition
@@ -30,7 +46,10 @@ class TensorTensorOp(ComputeInstruction):
     name = "nki.tensor_tensor"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data1": IN, "data2": IN}, options={"op": operator()}, engines=("vector", "gpsimd")
+            operands={"dst": writes(4, indirect=True), "data1": reads(4, indirect=True), "data2": reads(4)},
+            register_patterns=True,
+            options={"op": operator()},
+            engines=("vector", "gpsimd"),
         )
     )
 
@@ -42,7 +61,13 @@ class TensorScalarOp(ComputeInstruction):
     name = "nki.tensor_scalar"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN, "operand0": VEC, "operand1": VEC},
+            operands={
+                "dst": writes(4, indirect=True),
+                "data": reads(4, indirect=True),
+                "operand0": VEC,
+                "operand1": VEC,
+            },
+            register_patterns=True,
             options={
                 "op0": operator(),
                 "operand0": number(None),
@@ -63,7 +88,13 @@ class ScalarTensorTensorOp(ComputeInstruction):
     name = "nki.scalar_tensor_tensor"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN, "operand0": VEC, "operand1": IN, "reduce_res": REDUCE_RES},
+            operands={
+                "dst": writes(3),
+                "data": reads(3),
+                "operand0": VEC,
+                "operand1": reads(3),
+                "reduce_res": REDUCE_RES,
+            },
             options={
                 "op0": operator(),
                 "operand0": number(None),
@@ -84,7 +115,7 @@ class ReciprocalOp(ComputeInstruction):
     """`1 / data`"""
 
     name = "nki.reciprocal"
-    traits = traits_def(Signature(operands={"dst": OUT, "data": IN}, engines=("vector",)))
+    traits = traits_def(Signature(operands={"dst": writes(5), "data": reads(5)}, engines=("vector",)))
 
 
 @irdl_op_definition
@@ -94,7 +125,7 @@ class IotaOp(ComputeInstruction):
     name = "nki.iota"
     traits = traits_def(
         Signature(
-            operands={"dst": SBUF_OUT},
+            operands={"dst": writes(5, None, SBUF)},
             options={"pattern": rows(2), "offset": integer(0), "channel_multiplier": integer(0)},
             engines=("gpsimd",),
         )

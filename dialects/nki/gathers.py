@@ -3,8 +3,17 @@
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import ComputeInstruction
-from nki_compiler.dialects.nki.vocabulary import IN, OUT, SBUF_IN, SBUF_OUT
+from nki_compiler.dialects.nki.vocabulary import (
+    BITS,
+    SBUF,
+    reads,
+    writes,
+)
 from nki_compiler.dialects.schema import Signature, integer, integers
+from nki_compiler.target.dtypes import (
+    UINT16,
+    UINT32,
+)
 
 
 @irdl_op_definition
@@ -12,7 +21,16 @@ class NcNGatherOp(ComputeInstruction):
     """Gather within each partition."""
 
     name = "nki.nc_n_gather"
-    traits = traits_def(Signature(operands={"dst": SBUF_OUT, "data": SBUF_IN, "indices": SBUF_IN}, engines=("gpsimd",)))
+    traits = traits_def(
+        Signature(
+            operands={
+                "dst": writes(5, BITS, SBUF),
+                "data": reads(5, BITS, SBUF, paired=False),
+                "indices": reads(5, (UINT32,), SBUF),
+            },
+            engines=("gpsimd",),
+        )
+    )
 
 
 @irdl_op_definition
@@ -22,7 +40,11 @@ class LocalGatherOp(ComputeInstruction):
     name = "nki.local_gather"
     traits = traits_def(
         Signature(
-            operands={"dst": SBUF_OUT, "src_buffer": SBUF_IN, "index": SBUF_IN},
+            operands={
+                "dst": writes(5, BITS, SBUF),
+                "src_buffer": reads(5, BITS, SBUF, paired=False),
+                "index": reads(5, (UINT16,), SBUF, paired=False),
+            },
             options={"num_elem_per_idx": integer(1), "num_valid_indices": integer(None)},
             engines=("gpsimd",),
         )
@@ -35,5 +57,10 @@ class NcStreamShuffleOp(ComputeInstruction):
 
     name = "nki.nc_stream_shuffle"
     traits = traits_def(
-        Signature(operands={"dst": OUT, "src": IN}, options={"shuffle_mask": integers()}, engines=("vector",))
+        Signature(
+            operands={"dst": writes(5, BITS, paired=False), "src": reads(5, BITS)},
+            crosses_partitions=True,
+            options={"shuffle_mask": integers()},
+            engines=("vector",),
+        )
     )

@@ -5,11 +5,33 @@ False. Where a product adds to some elements and is the first to write others, i
 those others as [first row, end row, first column, end column] of `dst` with its free dims flattened.
 """
 
+from dataclasses import replace
+
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import ComputeInstruction
-from nki_compiler.dialects.nki.vocabulary import IN, OUT, SBUF_IN, SBUF_OUT
+from nki_compiler.dialects.nki.vocabulary import (
+    BITS,
+    PACKED,
+    PSUM,
+    SBUF,
+    reads,
+    writes,
+)
 from nki_compiler.dialects.schema import Operand, Signature, choice, flag, integers, rows
+from nki_compiler.target.dtypes import (
+    BFLOAT16,
+    FLOAT8_E4M3FN_X4,
+    FLOAT8_E5M2_X4,
+    FLOAT8_E8M0FNU,
+    FLOAT16,
+    FLOAT32,
+    UINT8,
+)
+
+_FACTOR = reads(4, None, SBUF, indirect=True, paired=False)
+_MX_FACTOR = reads(5, PACKED, SBUF, indirect=True, paired=False)
+_MX_SCALE = Operand(memories=SBUF, dtypes=(FLOAT8_E8M0FNU, UINT8), indirect=True, aligned=False)
 
 
 @irdl_op_definition
@@ -19,7 +41,13 @@ class NcMatmulOp(ComputeInstruction):
     name = "nki.nc_matmul"
     traits = traits_def(
         Signature(
-            operands={"dst": Operand(written=True, memories=("psum",)), "stationary": SBUF_IN, "moving": SBUF_IN},
+            operands={
+                "dst": writes(4, None, PSUM, indirect=True, paired=False),
+                "stationary": _FACTOR,
+                "moving": _FACTOR,
+            },
+            crosses_partitions=True,
+            register_patterns=True,
             options={
                 "is_stationary_onezero": flag(),
                 "is_moving_onezero": flag(),
@@ -43,12 +71,13 @@ class NcMatmulMxOp(ComputeInstruction):
     traits = traits_def(
         Signature(
             operands={
-                "dst": Operand(written=True, memories=("psum",)),
-                "stationary": SBUF_IN,
-                "moving": SBUF_IN,
-                "stationary_scale": SBUF_IN,
-                "moving_scale": SBUF_IN,
+                "dst": writes(4, (FLOAT32, BFLOAT16), PSUM, indirect=True, paired=False),
+                "stationary": _MX_FACTOR,
+                "moving": _MX_FACTOR,
+                "stationary_scale": _MX_SCALE,
+                "moving_scale": _MX_SCALE,
             },
+            crosses_partitions=True,
             options={
                 "accumulate": flag(None),
                 "tile_position": integers(()),
@@ -66,7 +95,13 @@ class NcTransposeOp(ComputeInstruction):
     """Swap the partitions with the flattened free dims."""
 
     name = "nki.nc_transpose"
-    traits = traits_def(Signature(operands={"dst": OUT, "data": IN}, engines=("tensor", "vector")))
+    traits = traits_def(
+        Signature(
+            operands={"dst": writes(2, BITS, paired=False), "data": reads(5, BITS, paired=False)},
+            crosses_partitions=True,
+            engines=("tensor", "vector"),
+        )
+    )
 
 
 @irdl_op_definition
@@ -75,5 +110,14 @@ class QuantizeMxOp(ComputeInstruction):
 
     name = "nki.quantize_mx"
     traits = traits_def(
-        Signature(operands={"dst": SBUF_OUT, "src": SBUF_IN, "dst_scale": SBUF_OUT}, engines=("vector",), since=4)
+        Signature(
+            operands={
+                "dst": writes(5, (FLOAT8_E4M3FN_X4, FLOAT8_E5M2_X4), SBUF, paired=False),
+                "src": reads(4, (FLOAT16, BFLOAT16), SBUF, paired=False),
+                "dst_scale": replace(_MX_SCALE, written=True, indirect=False),
+            },
+            crosses_partitions=True,
+            engines=("vector",),
+            since=4,
+        )
     )

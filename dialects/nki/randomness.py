@@ -3,8 +3,21 @@
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import ComputeInstruction
-from nki_compiler.dialects.nki.vocabulary import IN, OUT, SBUF_IN, VEC, generator
-from nki_compiler.dialects.schema import Signature, engine, number
+from nki_compiler.dialects.nki.vocabulary import (
+    FLOATS,
+    FP32_VEC,
+    INTEGERS,
+    SBUF,
+    generator,
+    reads,
+    writes,
+)
+from nki_compiler.dialects.schema import Operand, Signature, engine, number
+from nki_compiler.target.dtypes import (
+    FLOAT32,
+    INT32,
+    UINT32,
+)
 
 
 @irdl_op_definition
@@ -14,7 +27,10 @@ class RngOp(ComputeInstruction):
     name = "nki.rng"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT}, options={"engine": engine("vector")}, engines=("vector", "gpsimd"), state=generator
+            operands={"dst": writes(5, INTEGERS)},
+            options={"engine": engine("vector")},
+            engines=("vector", "gpsimd"),
+            state=generator,
         )
     )
 
@@ -26,7 +42,7 @@ class Rand2Op(ComputeInstruction):
     name = "nki.rand2"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "min": VEC, "max": VEC},
+            operands={"dst": writes(4), "min": FP32_VEC, "max": FP32_VEC},
             options={"min": number(), "max": number()},
             engines=("vector",),
             since=4,
@@ -42,7 +58,7 @@ class DropoutOp(ComputeInstruction):
     name = "nki.dropout"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN, "prob": VEC},
+            operands={"dst": writes(4), "data": reads(4), "prob": Operand(vector=True, dtypes=FLOATS)},
             options={"prob": number()},
             engines=("vector",),
             state=generator,
@@ -55,7 +71,9 @@ class SetRngSeedOp(ComputeInstruction):
     """Seed the Vector engine's generator."""
 
     name = "nki.set_rng_seed"
-    traits = traits_def(Signature(operands={"src_seeds": IN}, engines=("vector",), state=generator))
+    traits = traits_def(
+        Signature(operands={"src_seeds": reads(5, (UINT32, INT32, FLOAT32))}, engines=("vector",), state=generator)
+    )
 
 
 @irdl_op_definition
@@ -65,7 +83,7 @@ class RandSetStateOp(ComputeInstruction):
     name = "nki.rand_set_state"
     traits = traits_def(
         Signature(
-            operands={"src_seeds": SBUF_IN},
+            operands={"src_seeds": reads(2, (UINT32,), SBUF)},
             options={"engine": engine("gpsimd")},
             engines=("gpsimd", "vector"),
             since=3,
@@ -81,7 +99,7 @@ class RandGetStateOp(ComputeInstruction):
     name = "nki.rand_get_state"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT},
+            operands={"dst": writes(2, (UINT32,))},
             options={"engine": engine("gpsimd")},
             engines=("gpsimd", "vector"),
             since=3,

@@ -3,8 +3,24 @@
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import ComputeInstruction
-from nki_compiler.dialects.nki.vocabulary import IN, OUT, REDUCE_RES, SBUF_IN, SBUF_OUT, VEC, accumulator, reduce_cmd
+from nki_compiler.dialects.nki.vocabulary import (
+    FP32_VEC,
+    REDUCE_RES,
+    SBUF,
+    VEC,
+    accumulator,
+    numbers_except,
+    reads,
+    reduce_cmd,
+    writes,
+)
 from nki_compiler.dialects.schema import Signature, flag, integers, number, operator
+from nki_compiler.target.dtypes import (
+    INT32,
+    UINT32,
+)
+
+_NO_INT32 = numbers_except(INT32, UINT32)
 
 
 @irdl_op_definition
@@ -14,7 +30,7 @@ class TensorReduceOp(ComputeInstruction):
     name = "nki.tensor_reduce"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN},
+            operands={"dst": writes(5, indirect=True, paired=False), "data": reads(5, indirect=True)},
             options={"op": operator(), "axis": integers(), "negate": flag(), "keepdims": flag()},
             engines=("vector",),
         )
@@ -27,7 +43,12 @@ class TensorPartitionReduceOp(ComputeInstruction):
 
     name = "nki.tensor_partition_reduce"
     traits = traits_def(
-        Signature(operands={"dst": SBUF_OUT, "data": SBUF_IN}, options={"op": operator()}, engines=("gpsimd",))
+        Signature(
+            operands={"dst": writes(5, None, SBUF, paired=False), "data": reads(5, None, SBUF)},
+            crosses_partitions=True,
+            options={"op": operator()},
+            engines=("gpsimd",),
+        )
     )
 
 
@@ -38,7 +59,13 @@ class TensorScalarReduceOp(ComputeInstruction):
     name = "nki.tensor_scalar_reduce"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN, "operand0": VEC, "reduce_init": VEC, "reduce_res": REDUCE_RES},
+            operands={
+                "dst": writes(4, indirect=True),
+                "data": reads(4, indirect=True),
+                "operand0": FP32_VEC,
+                "reduce_init": FP32_VEC,
+                "reduce_res": REDUCE_RES,
+            },
             options={
                 "op0": operator(),
                 "operand0": number(None),
@@ -61,7 +88,12 @@ class TensorScalarCumulativeOp(ComputeInstruction):
     name = "nki.tensor_scalar_cumulative"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "src": IN, "imm0": VEC, "imm1": VEC},
+            operands={
+                "dst": writes(4, _NO_INT32, indirect=True),
+                "src": reads(4, _NO_INT32, indirect=True),
+                "imm0": FP32_VEC,
+                "imm1": FP32_VEC,
+            },
             options={
                 "op0": operator(),
                 "op1": operator(),
@@ -82,7 +114,7 @@ class TensorTensorScanOp(ComputeInstruction):
     name = "nki.tensor_tensor_scan"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data0": IN, "data1": IN, "initial": VEC},
+            operands={"dst": writes(3), "data0": reads(3), "data1": reads(3), "initial": VEC},
             options={"initial": number(), "op0": operator(), "op1": operator(), "reverse0": flag(), "reverse1": flag()},
             engines=("vector",),
         )
@@ -94,7 +126,7 @@ class BnStatsOp(ComputeInstruction):
     """Count, mean and count times variance of the even and of the odd positions."""
 
     name = "nki.bn_stats"
-    traits = traits_def(Signature(operands={"dst": OUT, "data": IN}, engines=("vector",)))
+    traits = traits_def(Signature(operands={"dst": writes(3, paired=False), "data": reads(5)}, engines=("vector",)))
 
 
 @irdl_op_definition
@@ -102,4 +134,4 @@ class BnAggrOp(ComputeInstruction):
     """Merge the triples of `bn_stats` into a mean and a variance."""
 
     name = "nki.bn_aggr"
-    traits = traits_def(Signature(operands={"dst": OUT, "data": IN}, engines=("vector",)))
+    traits = traits_def(Signature(operands={"dst": writes(3, paired=False), "data": reads(5)}, engines=("vector",)))

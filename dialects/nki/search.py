@@ -1,10 +1,25 @@
 """Instructions that find values or positions."""
 
+from dataclasses import replace
+
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import ComputeInstruction
-from nki_compiler.dialects.nki.vocabulary import IN, OUT, SBUF_IN, SBUF_OUT
-from nki_compiler.dialects.schema import Operand, Signature, flag, integer, number
+from nki_compiler.dialects.nki.vocabulary import (
+    SBUF,
+    reads,
+    writes,
+)
+from nki_compiler.dialects.schema import Signature, flag, integer, number
+from nki_compiler.target.dtypes import (
+    BFLOAT16,
+    FLOAT32,
+    INT32,
+    UINT16,
+    UINT32,
+)
+
+_POSITIONS = writes(3, (UINT16, UINT32), paired=False)
 
 
 @irdl_op_definition
@@ -12,7 +27,7 @@ class Max8Op(ComputeInstruction):
     """The 8 largest values of each row."""
 
     name = "nki.max8"
-    traits = traits_def(Signature(operands={"dst": OUT, "src": IN}, engines=("vector",)))
+    traits = traits_def(Signature(operands={"dst": writes(3, paired=False), "src": reads(5)}, engines=("vector",)))
 
 
 @irdl_op_definition
@@ -20,7 +35,9 @@ class NcFindIndex8Op(ComputeInstruction):
     """The positions of 8 values in each row."""
 
     name = "nki.nc_find_index8"
-    traits = traits_def(Signature(operands={"dst": OUT, "data": IN, "vals": IN}, engines=("vector",)))
+    traits = traits_def(
+        Signature(operands={"dst": _POSITIONS, "data": reads(5), "vals": reads(3, paired=False)}, engines=("vector",))
+    )
 
 
 @irdl_op_definition
@@ -30,7 +47,12 @@ class NcMatchReplace8Op(ComputeInstruction):
     name = "nki.nc_match_replace8"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "data": IN, "vals": IN, "dst_idx": Operand(written=True, optional=True)},
+            operands={
+                "dst": writes(5),
+                "data": reads(5),
+                "vals": reads(3, paired=False),
+                "dst_idx": replace(_POSITIONS, rank=5, optional=True),
+            },
             options={"imm": number()},
             engines=("vector",),
         )
@@ -44,7 +66,11 @@ class TopkOp(ComputeInstruction):
     name = "nki.topk"
     traits = traits_def(
         Signature(
-            operands={"val_dst": SBUF_OUT, "idx_dst": SBUF_OUT, "src": SBUF_IN},
+            operands={
+                "val_dst": writes(3, (BFLOAT16,), SBUF),
+                "idx_dst": writes(3, (UINT32,), SBUF),
+                "src": reads(4, (BFLOAT16,), SBUF, paired=False),
+            },
             options={"n": integer(), "sorted": flag()},
             engines=("gpsimd",),
             since=3,
@@ -59,7 +85,7 @@ class NonzeroWithCountOp(ComputeInstruction):
     name = "nki.nonzero_with_count"
     traits = traits_def(
         Signature(
-            operands={"dst": SBUF_OUT, "src": SBUF_IN},
+            operands={"dst": writes(4, (INT32,), SBUF, paired=False), "src": reads(4, (FLOAT32, INT32), SBUF)},
             options={"index_offset": integer(0), "padding_val": integer(-1)},
             engines=("gpsimd",),
             since=3,
@@ -72,4 +98,12 @@ class SequenceBoundsOp(ComputeInstruction):
     """The start and the end of each element's run of equal ids."""
 
     name = "nki.sequence_bounds"
-    traits = traits_def(Signature(operands={"dst": SBUF_OUT, "segment_ids": SBUF_IN}, engines=("gpsimd",)))
+    traits = traits_def(
+        Signature(
+            operands={
+                "dst": writes(4, (FLOAT32, INT32), SBUF, paired=False),
+                "segment_ids": reads(3, (FLOAT32, INT32), SBUF),
+            },
+            engines=("gpsimd",),
+        )
+    )

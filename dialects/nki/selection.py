@@ -3,8 +3,31 @@
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import ComputeInstruction
-from nki_compiler.dialects.nki.vocabulary import IN, OUT, REDUCE_RES, SBUF_IN, SBUF_OUT, VEC, accumulator, reduce_cmd
+from nki_compiler.dialects.nki.vocabulary import (
+    BITS,
+    FLOAT_REDUCE_RES,
+    FLOATS,
+    FP32_VEC,
+    REDUCE_RES,
+    SBUF,
+    VEC,
+    accumulator,
+    numbers_except,
+    reads,
+    reduce_cmd,
+    writes,
+)
 from nki_compiler.dialects.schema import Signature, flag, integer, number, operator, rows
+from nki_compiler.target.dtypes import (
+    BOOL,
+    INT8,
+    INT16,
+    INT32,
+    TFLOAT32,
+    UINT8,
+    UINT16,
+    UINT32,
+)
 
 FP32_MIN = -3.4028235e38
 
@@ -16,7 +39,7 @@ class AffineSelectOp(ComputeInstruction):
     name = "nki.affine_select"
     traits = traits_def(
         Signature(
-            operands={"dst": SBUF_OUT, "on_true_tile": SBUF_IN},
+            operands={"dst": writes(3, None, SBUF), "on_true_tile": reads(3, None, SBUF)},
             options={
                 "pattern": rows(2),
                 "channel_multiplier": integer(),
@@ -36,7 +59,13 @@ class RangeSelectOp(ComputeInstruction):
     name = "nki.range_select"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "on_true_tile": IN, "bound0": VEC, "bound1": VEC, "reduce_res": REDUCE_RES},
+            operands={
+                "dst": writes(3),
+                "on_true_tile": reads(3, FLOATS),
+                "bound0": FP32_VEC,
+                "bound1": FP32_VEC,
+                "reduce_res": REDUCE_RES,
+            },
             options={
                 "comp_op0": operator(),
                 "comp_op1": operator(),
@@ -59,7 +88,13 @@ class SelectReduceOp(ComputeInstruction):
     name = "nki.select_reduce"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "predicate": IN, "on_true": IN, "on_false": VEC, "reduce_res": REDUCE_RES},
+            operands={
+                "dst": writes(3),
+                "predicate": reads(3, (UINT8, INT8, UINT16, INT16, BOOL)),
+                "on_true": reads(3, numbers_except(TFLOAT32, INT32, UINT32)),
+                "on_false": VEC,
+                "reduce_res": FLOAT_REDUCE_RES,
+            },
             options={
                 "on_false": number(),
                 "reduce_cmd": reduce_cmd("idle"),
@@ -79,7 +114,11 @@ class TensorCopyPredicatedOp(ComputeInstruction):
     name = "nki.tensor_copy_predicated"
     traits = traits_def(
         Signature(
-            operands={"dst": OUT, "src": IN, "predicate": IN},
+            operands={
+                "dst": writes(4, BITS, indirect=True),
+                "src": reads(4, BITS),
+                "predicate": reads(4, (UINT8, UINT16, UINT32, BOOL), indirect=True),
+            },
             options={"src": number(), "reverse_pred": flag()},
             engines=("vector",),
         )

@@ -1,5 +1,7 @@
 """DMA, and what passes between the two cores."""
 
+from dataclasses import replace
+
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.instruction import DmaInstruction, SequencerInstruction
@@ -23,6 +25,7 @@ class DmaCopyOp(DmaInstruction):
                 "priority": integer(None),
             },
             engines=("gpsimd", "sync", "scalar"),
+            register_patterns=True,
         )
     )
 
@@ -34,7 +37,7 @@ class DmaComputeOp(DmaInstruction):
     name = "nki.dma_compute"
     traits = traits_def(
         Signature(
-            operands={"dst": DMA_OUT, "srcs": Operand(memories=DMA_IN.memories, repeated=True, optional=True)},
+            operands={"dst": DMA_OUT, "srcs": replace(DMA_IN, repeated=True, optional=True)},
             options={
                 "reduce_op": operator(),
                 "scales": numbers(None),

@@ -78,7 +78,7 @@ def _operand_obstacles(form: Form, engine: str) -> Iterator[Obstacle]:
                 yield NO_PSUM
             if access.slots:
                 yield "takes no stride or count from a register"
-            if indirect:
+            if indirect and form.kind not in ("tensor_tensor", "tensor_scalar"):
                 yield "takes no view from `indirect`"
         elif engine == "scalar" and indirect and role == "dst" and access.memory == "psum":
             yield "cannot scatter into PSUM"

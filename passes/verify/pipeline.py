@@ -1,5 +1,27 @@
-"""The passes that give the device's verdict on a traced kernel."""
+"""The passes that give the device's verdict on a traced kernel. Each takes any IR, legal or not, and changes none."""
 
 from xdsl.passes import ModulePass
 
-VERIFY_PASSES: tuple[type[ModulePass], ...] = ()
+from nki_compiler.passes.verify.verify_accumulation import VerifyAccumulationPass
+from nki_compiler.passes.verify.verify_bounds import VerifyBoundsPass
+from nki_compiler.passes.verify.verify_buffers import VerifyBuffersPass
+from nki_compiler.passes.verify.verify_cores import VerifyCoresPass
+from nki_compiler.passes.verify.verify_instructions import VerifyInstructionsPass
+from nki_compiler.passes.verify.verify_loop_tiles import VerifyLoopTilesPass
+from nki_compiler.passes.verify.verify_ranges import VerifyRangesPass
+from nki_compiler.passes.verify.verify_scalars import VerifyScalarsPass
+from nki_compiler.passes.verify.verify_scopes import VerifyScopesPass
+from nki_compiler.passes.verify.verify_structure import VerifyStructurePass
+
+VERIFY_PASSES: tuple[type[ModulePass], ...] = (
+    VerifyStructurePass,
+    VerifyScopesPass,
+    VerifyBuffersPass,
+    VerifyScalarsPass,
+    VerifyInstructionsPass,
+    VerifyBoundsPass,
+    VerifyLoopTilesPass,
+    VerifyCoresPass,
+    VerifyAccumulationPass,
+    VerifyRangesPass,
+)

@@ -1,0 +1,133 @@
+"""Keep every access inside its tensor, as far as that is known at compile time."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from xdsl.ir import SSAValue
+
+from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.building import operands_of
+from nki_compiler.passes.base import NkiPass
+from nki_compiler.passes.verify.verify_buffers import address_fault, lacks_dims
+from nki_compiler.passes.verify.walking import instructions_of
+from nki_compiler.passes.verify.wording import described, name_of
+from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
+from nki_compiler.target.forms import Access, Form
+
+
+class Reach(NamedTuple):
+    """What an access needs of its buffer, from its offset."""
+
+    start: int
+    end: int
+    first_partition: int
+    last_partition: int
+    alignment: int
+    is_plain: bool
+    """It has no fault of its own, and the numbers above are all that there is to check."""
+
+
+@lru_cache(maxsize=1 << 12)
+def reach_of(access: Access, is_compute: bool = False) -> Reach:
+    rows = (access.partitions - 1) * access.dims[0][0] if access.on_chip and access.dims else 0
+    first, last = sorted((access.partition, access.partition + rows))
+    is_plain = access.is_static and last < PARTITIONS and not _has_wrong_step(access, is_compute)
+    return Reach(*access.span, first, last, access.dtype.size, is_plain)
+
+
+def extent_of(value: SSAValue) -> tuple[int, int, int]:
+    """The bytes of a buffer, its first partition, and the one past its last."""
+    buffer, owner = nki.buffer_of(value), value.owner
+    pinned: Any = getattr(owner, "properties", {}).get("pinned")
+    first = pinned.data[0] if pinned and buffer.on_chip else 0
+    return buffer.bytes, first, first + buffer.partitions
+
+
+def is_inside(access: Access, buffer: SSAValue, offset: int) -> bool:
+    """Whether an access is static and sound, so that the stateful rules can follow it."""
+    reach, (size, lowest, highest) = reach_of(access), extent_of(buffer)
+    fits = 0 <= lowest <= reach.first_partition <= reach.last_partition < highest
+    return reach.is_plain and fits and -reach.start <= offset <= min(size, PARTITION_PITCH) - reach.end
+
+
+def _has_wrong_step(access: Access, is_compute: bool) -> bool:
+    """A DMA may skip whole partitions, and a compute engine may not. With one partition the step is never taken."""
+    if not access.on_chip or not access.dims or (access.partitions == 1 and (0, 1) not in access.slots):
+        return False
+    step = access.dims[0][0]
+    return bool(access.skew) or (step != 1 if is_compute else step < 1)
+
+
+@dataclass(frozen=True)
+class VerifyBoundsPass(NkiPass):
+    """Check each access against its buffer: its bytes, its partitions, and the step between those.
+
+    %0 = nki.alloc sbuf f32[4, 8]
+    nki.memset(dst = %0 f32[p0 + 16 | 1:4, 1:8]) {value = 0}        error: it ends at element 12 of 8
+    """
+
+    name = "verify-bounds"
+
+    def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
+        reaches: dict[Form, list[Reach]] = {}
+        extents: dict[int, tuple[int, int, int]] = {}
+        refused: set[object] = set()
+        for op, form in instructions_of(core.block):
+            if form not in reaches:
+                reaches[form] = [reach_of(access, isinstance(op, nki.ComputeInstruction)) for access in form.accesses]
+            for reach, buffer, offset in zip(reaches[form], operands_of(op), op.properties["offsets"].data):
+                start, end, first, last, alignment, is_plain = reach
+                size, lowest, highest = extents.get(id(buffer)) or extents.setdefault(id(buffer), extent_of(buffer))
+                fits = -start <= offset <= size - end and lowest <= first and last < highest
+                if is_plain and fits and not offset % alignment:
+                    continue
+                if op.site not in refused and _refuses(op, reaches[form], device):
+                    refused.add(op.site)
+                break
+
+
+def _refuses(op: Any, reaches: list[Reach], device: Device) -> bool:
+    refused = False
+    for (role, access), reach, buffer, offset in zip(op.form.operands(), reaches, operands_of(op), op.offsets):
+        fault = _fault_of(access, reach, buffer, offset, isinstance(op, nki.ComputeInstruction))
+        if fault is not None and not _is_at_fault(buffer, device):
+            message = f"{op.kind()}: {role} {name_of(buffer)} {fault[1]}"
+            report(diagnose(fault[0], op.site, message, notes=[described(buffer)]))
+            refused = True
+    return refused
+
+
+def _is_at_fault(buffer: SSAValue, device: Device) -> bool:
+    owner = buffer.owner
+    is_misplaced = isinstance(owner, nki.BufferOp) and "pinned" in owner.properties and address_fault(owner, device)
+    return bool(is_misplaced) or lacks_dims(nki.buffer_of(buffer))
+
+
+def _fault_of(access: Access, reach: Reach, buffer: SSAValue, offset: int, is_compute: bool) -> tuple[str, str] | None:
+    size, lowest, highest = extent_of(buffer)
+    width, dynamic = access.dtype.size, access.dynamic
+    if access.on_chip and not access.dims:
+        return "access-out-of-bounds", "has a pattern without the pair that walks partitions"
+    if access.on_chip and access.partitions > PARTITIONS:
+        return None  # the rules of its form say so
+    if _has_wrong_step(access, is_compute):
+        row = size // width
+        step = access.dims[0][0] * row + access.skew
+        return "partition-step", f"has a first step of {step} elements, but the step to its next partition is {row}"
+    if offset % width or (dynamic and dynamic.step % width):
+        return "access-out-of-bounds", f"lies at byte {offset}, between two {access.dtype} elements"
+    moves_partitions = dynamic is not None and not dynamic.has_index_tile and not dynamic.step % PARTITION_PITCH
+    if access.on_chip and not moves_partitions and not access.slots:
+        covered = f"covers partitions {reach.first_partition}:{reach.last_partition + 1}"
+        if reach.first_partition < lowest or reach.last_partition >= highest:
+            return "access-out-of-bounds", f"{covered}, but the tile has {lowest}:{highest}"
+        if reach.last_partition >= PARTITIONS:
+            return "too-many-partitions", f"{covered}, but there are {PARTITIONS}"
+    is_fixed = not access.slots and (dynamic is None or (access.on_chip and moves_partitions))
+    if is_fixed and (offset + reach.start < 0 or offset + reach.end > size):
+        covered = f"covers elements {(offset + reach.start) // width}:{(offset + reach.end) // width}"
+        holder = "a partition of the tile" if access.on_chip else "the tensor"
+        return "access-out-of-bounds", f"{covered}, but {holder} has {size // width}"
+    return None

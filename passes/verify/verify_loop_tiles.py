@@ -1,0 +1,144 @@
+"""What a device loop asks of the tiles around it and inside it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.building import operands_of, ops_of
+from nki_compiler.passes.analysis.footprints import Coverage
+from nki_compiler.passes.analysis.scalars import LOOP_OPS
+from nki_compiler.passes.base import NkiPass
+from nki_compiler.passes.verify.verify_bounds import is_inside
+from nki_compiler.passes.verify.walking import INSTRUCTION_OPS, instructions_of
+from nki_compiler.passes.verify.wording import described, name_of
+from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
+from nki_compiler.target.forms import Access, Form
+
+
+@dataclass(frozen=True)
+class VerifyLoopTilesPass(NkiPass):
+    """Check that no PSUM contents cross the edge of a loop, and that a tile of the body is filled before it is read.
+
+    %0 = nki.alloc psum f32[64, 64]
+    nki.for %i = %1 to %2 step 1 {
+      nki.nc_matmul(dst = %0 ...)        error: it adds to what the trip before left
+    }
+    """
+
+    name = "verify-loop-tiles"
+
+    def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
+        loops = [op for op in ops_of(core.block) if type(op) in LOOP_OPS]
+        if loops:
+            _PsumCrossings().visit(core.block)
+        for loop in loops:
+            _check_filled(loop, device)
+
+
+def _add_write(coverage: Coverage, buffer: SSAValue, access: Access, offset: int) -> None:
+    """Add a write. One whose place is not known may be anywhere, and so counts as filling the tile."""
+    if is_inside(access, buffer, offset):
+        coverage.add(access, offset)
+    else:
+        coverage.add(Access.of(access.memory, nki.buffer_of(buffer).dtype, _everything(buffer)), 0)
+
+
+def _everything(buffer: SSAValue) -> tuple[tuple[int, int], ...]:
+    held = nki.buffer_of(buffer)
+    return (1, PARTITIONS), (1, min(held.bytes, PARTITION_PITCH) // held.dtype.size)
+
+
+class _PsumCrossings:
+    """Follows what each PSUM tile holds from before the last edge of a loop, and what from after it."""
+
+    def __init__(self) -> None:
+        self.fresh: dict[int, Coverage] = {}
+        self.ever: dict[int, Coverage] = {}
+        self.multiplied: dict[int, Coverage] = {}
+        self.edge = ""
+        self.refused: set[int] = set()
+
+    def visit(self, block: Block) -> None:
+        for op in ops_of(block):
+            if type(op) in INSTRUCTION_OPS:
+                self._instruction(op, op.form)
+            elif type(op) in LOOP_OPS:
+                self.fresh, self.edge = {}, f"the start of the device loop at {op.site}"
+                self.visit(op.block)
+                self.fresh, self.edge = {}, f"the end of the device loop at {op.site}"
+
+    def _instruction(self, op: Any, form: Form) -> None:
+        touched = [
+            operand
+            for operand in zip(form.written, operands_of(op), form.accesses, op.offsets)
+            if operand[2].memory == "psum"
+        ]
+        for is_written, buffer, access, offset in touched:
+            if id(buffer) not in self.refused and self._crosses(op, is_written, buffer, access, offset):
+                self.refused.add(id(buffer))
+                message = f"the PSUM tile {name_of(buffer)} is live across {self.edge}"
+                report(diagnose("psum-across-loop", op.site, message, notes=[described(buffer)]))
+        for is_written, buffer, access, offset in touched:
+            if is_written:
+                for sets in (self.fresh, self.ever, *([self.multiplied] if "accumulate" in form.options else [])):
+                    _add_write(sets.setdefault(id(buffer), Coverage()), buffer, access, offset)
+
+    def _crosses(self, op: Any, is_written: bool, buffer: SSAValue, access: Access, offset: int) -> bool:
+        options = op.form.options
+        if is_written and (options.get("accumulate", False) is False or options.get("is_transpose")):
+            return False
+        fresh, is_known = self.fresh.get(id(buffer)), is_inside(access, buffer, offset)
+        if fresh is not None and (not is_known or fresh.covers(access, offset)):
+            return False
+        if fresh is None and _repeats_since_allocation(op, buffer):
+            return True
+        earlier = (self.multiplied if is_written and options["accumulate"] is None else self.ever).get(id(buffer))
+        if earlier is None or not is_known:
+            return earlier is not None
+        return _bits(earlier.missing(access, offset)) < _bits((fresh or Coverage()).missing(access, offset))
+
+
+def _bits(parts: Iterable[tuple[int, int]]) -> int:
+    return sum(partitions.bit_count() * columns.bit_count() for partitions, columns in parts)
+
+
+def _repeats_since_allocation(op: Any, buffer: SSAValue) -> bool:
+    """Whether a loop that does not hold the allocation holds the op."""
+    home = buffer.owner.parent
+    return isinstance(home, Block) and op.parent is not home and home.is_ancestor(op)
+
+
+def _check_filled(loop: Any, device: Device) -> None:
+    written: dict[int, Coverage] = {}
+    for op, form in instructions_of(loop.block):
+        operands = list(zip(form.written, operands_of(op), form.accesses, op.offsets))
+        for is_written, buffer, access, offset in operands:
+            is_read_whole = not is_written and id(buffer) in written and _reads_whole(access, buffer, offset)
+            if is_read_whole and not written[id(buffer)].covers(access, offset):
+                _report_unfilled(op, buffer, device)
+                written[id(buffer)].add(access, offset)
+        for is_written, buffer, access, offset in operands:
+            if is_written and access.on_chip and _is_new_each_trip(buffer):
+                _add_write(written.setdefault(id(buffer), Coverage()), buffer, access, offset)
+
+
+def _is_new_each_trip(buffer: SSAValue) -> bool:
+    """A pinned tile is not: it shares its storage, and so may be written under another name."""
+    owner = buffer.owner
+    return type(owner) is nki.AllocOp and "pinned" not in owner.properties and type(owner.parent_op()) in LOOP_OPS
+
+
+def _reads_whole(access: Access, buffer: SSAValue, offset: int) -> bool:
+    held = nki.buffer_of(buffer)
+    is_all = access.partitions == held.partitions and access.span[1] - access.span[0] == held.bytes
+    return is_all and is_inside(access, buffer, offset)
+
+
+def _report_unfilled(op: Any, buffer: SSAValue, device: Device) -> None:
+    message = f"{name_of(buffer)} is allocated in a device loop and partly written, but {op.kind()} reads all of it"
+    code = "loop-tile-unfilled" if device.loop_tiles_must_be_filled else "loop-tile-partly-written"
+    report(diagnose(code, op.site, message, notes=[described(buffer), f"the target checked is {device}"]))
