@@ -90,7 +90,7 @@ def _operands(tensor: NkiTensor, recorder: Recorder) -> list[NkiTensor]:
         raise coded(ValueError(f"{tensor.describe()} was not made by this run of the kernel"), "stale-value")
     operands = [new_view(*tensor.storage.placed(tensor.access, tensor.start), tensor.runtime)]
     if tensor.runtime is not None and tensor.access.dynamic is not None and tensor.access.dynamic.has_index_tile:
-        operands += _operands(tensor_argument(tensor.runtime.index, "an index tile"), recorder)
+        operands += _operands(tensor_argument(tensor.runtime.source, "an index tile"), recorder)
     return operands
 
 
@@ -112,7 +112,7 @@ def _scalars(tensor: NkiTensor) -> list[SSAValue]:
     """Read the scalars of a view. A register or a tile gives what it holds now, not when the view was made."""
     if tensor.runtime is None or not tensor.access.scalar_count:
         return []
-    index = tensor.runtime.index
+    index = tensor.runtime.source
     if isinstance(index, NkiTensor):
         return [load_word(index)]
     return [value_now(source, "an offset") for source in tensor.runtime.slots or (index,)]

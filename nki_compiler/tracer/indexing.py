@@ -176,7 +176,7 @@ def patterned(tensor: NkiTensor, pattern: Any, offset: int | None, dtype: DType)
     if registers:
         runtime = Runtime(slots=tuple(registers.values()))
     elif tensor.runtime is not None and access.dynamic is not None:
-        runtime = Runtime(tensor.runtime.index, 0 if access.dynamic.has_index_tile else None)
+        runtime = Runtime(tensor.runtime.source, 0 if access.dynamic.has_index_tile else None)
     new = Access.of(access.memory, dtype, tuple(dims), partition, access.dynamic, tuple(registers), skew)
     return new_view(storage, new, start, runtime)
 
@@ -185,7 +185,8 @@ def _pairs(pattern: Any) -> tuple[list[tuple[int, int]], dict[tuple[int, int], R
     """The pairs of a pattern with 1 for each register, and those registers by (dim, side)."""
     if not isinstance(pattern, list | tuple) or not pattern:
         raise TypeError(f"a pattern is a list of [stride, count] pairs, not {pattern!r}")
-    dims, registers = [], {}
+    dims = []
+    registers: dict[tuple[int, int], RuntimeValue] = {}
     for dim, pair in enumerate(pattern):
         if not isinstance(pair, list | tuple) or len(pair) != 2:
             raise TypeError(f"a pattern is a list of [stride, count] pairs, but holds {pair!r}")

@@ -60,7 +60,7 @@ def option_value(kind: str, signature: Signature, name: str, value: Any) -> Any:
 
 
 def by_value(value: Any, enum: type[Enum]) -> Any:
-    """Older releases took a `dge_mode` or a `perf_mode` by its raw value. Kernels that run on devices still pass one."""
+    """Older releases took a `dge_mode` or a `perf_mode` by its raw value, and public kernels still pass one."""
     if type(value) not in (int, str) or (member := next((m for m in enum if m.value == value), None)) is None:
         return value
     spelling = f"nisa.{enum.__name__}.{member.name}"

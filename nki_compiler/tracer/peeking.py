@@ -79,6 +79,6 @@ def _module_returning(tensor: NkiTensor, recorder: Recorder) -> ModuleOp:
         recorder.count, recorder.in_order = count, in_order
     *others, core = cores_of(module)
     for op in (*others, *(op for op in all_ops_of(core.block) if type(op) is DevicePrintOp)):
-        op.detach()
-        op.erase(safe_erase=False)
+        assert op.parent is not None
+        op.parent.erase_op(op, safe_erase=False)
     return module

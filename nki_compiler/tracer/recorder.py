@@ -51,6 +51,8 @@ class Recorder:
     in_order: list[Instruction] | None = None
     """The instructions of the open `no_reorder` block."""
     named: dict[str, list[Instruction]] = field(default_factory=dict)
+    identities: dict[tuple[int, str], Any] = field(default_factory=dict)
+    """The constants behind `shared_identity_matrix`, by size and dtype."""
     forms: dict[tuple[object, ...], Form] = field(default_factory=dict)
 
     base_frame: FrameType | None = None

@@ -148,9 +148,15 @@ class VirtualRegister(RuntimeValue):
     """A 32-bit cell from `nisa.register_alloc`. It can be written again, but has no arithmetic."""
 
     __slots__ = ()
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return "VirtualRegister()"
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Integral | float):
+            self._refuse("a side of a Python comparison")
+        return self is other
 
 
 def _result_of(op: ScalarOp, recorder: Recorder) -> SSAValue:

@@ -6,9 +6,8 @@ import inspect
 import linecache
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import islice, pairwise
 from pathlib import Path
 from types import CodeType
@@ -66,15 +65,15 @@ def _column(file: str, line: int, utf8_offset: int) -> int:
 
 
 def _is_users(code: CodeType) -> bool:
-    file = code.co_filename
-    if file.startswith(("<frozen ", *_own_folders())) or (file == "<string>" and code.co_name.startswith("__")):
-        return False  # the last are the methods that `dataclass` generates
+    is_generated = code.co_filename == "<string>" and code.co_name.startswith("__")  # by `dataclass`
+    return not is_generated and _is_users_file(code.co_filename)
+
+
+@lru_cache(maxsize=1024)
+def _is_users_file(file: str) -> bool:
+    package = Path(__file__).parents[1]
+    if file.startswith(("<frozen ", f"{package}{os.sep}", f"{package.resolve()}{os.sep}")):
+        return False
     if "site-packages" in file or "dist-packages" in file:
         return not any(f"-packages{os.sep}{library}{os.sep}" in file for library in _LIBRARIES)
     return not file.startswith(os.path.dirname(os.__file__) + os.sep)
-
-
-@cache
-def _own_folders() -> tuple[str, ...]:
-    package = Path(sys.modules["nki_compiler"].__path__[0])
-    return f"{package}{os.sep}", f"{package.resolve()}{os.sep}"

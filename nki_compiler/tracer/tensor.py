@@ -14,7 +14,7 @@ from nki_compiler.dialects.attributes import NO_SITE, TextAttr
 from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import AllocOp, BufferType, buffer_type
 from nki_compiler.target.dtypes import as_dtype
-from nki_compiler.target.forms import Access, Dims, Memory
+from nki_compiler.target.forms import Access, Dims, Memory, merge_dims
 from nki_compiler.tracer import patterns
 from nki_compiler.tracer.enums import MemoryRegion
 from nki_compiler.tracer.failures import coded
@@ -32,9 +32,10 @@ _MEMORIES: Mapping[MemoryRegion, Any] = {region: region.value for region in Memo
 class Runtime(NamedTuple):
     """The sources of what a view's access leaves to run time."""
 
-    index: NkiTensor | RuntimeValue | None = None
+    source: NkiTensor | RuntimeValue | None = None
+    """What holds the index."""
     dim: int | None = None
-    """The dim of the view along which `index` moves it, and which cannot be sliced."""
+    """The dim of the view along which the index moves it, and which cannot be sliced."""
     slots: tuple[RuntimeValue, ...] = ()
 
 
@@ -129,7 +130,7 @@ class NkiTensor(NKIObject):
 
     def is_contiguous(self) -> bool:
         """Whether it is dense and row-major; on chip, within each partition."""
-        dims = patterns.merge_dims(self.access.dims[self.access.on_chip :])
+        dims = merge_dims(self.access.dims[self.access.on_chip :])
         return not self.access.slots and len(dims) <= 1 and all(step == 1 for step, _ in dims)
 
     def is_indirect(self) -> bool:

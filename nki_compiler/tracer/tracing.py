@@ -85,7 +85,6 @@ def trace(
 def _trace_core(function: Callable[..., Any], call: Call, recorder: Recorder) -> Any:
     recorder.base_frame = sys._getframe()
     bound = call.with_tensors([_new_argument(tensor, recorder) for tensor in call.tensors])
-    recorder.kernel_frame = None
     result = function(*bound.args, **bound.kwargs)
     for label, site in recorder.regions:
         report(diagnose("profiler-region", site, f"the profiler region {label!r} is never closed"))

@@ -10,14 +10,15 @@ import numpy as np
 
 from nki_compiler.dialects.attributes import ContentsAttr
 from nki_compiler.target.devices import QUADRANT
-from nki_compiler.target.dtypes import as_dtype
+from nki_compiler.target.dtypes import DType, as_dtype
 from nki_compiler.tracer.enums import MemoryRegion, engine
 from nki_compiler.tracer.isa.elementwise import memset, tensor_copy
 from nki_compiler.tracer.isa.gathers import nc_stream_shuffle
 from nki_compiler.tracer.isa.transfers import dma_copy, dma_transpose
 from nki_compiler.tracer.language.dtypes import uint8
-from nki_compiler.tracer.language.memory import ndarray, sbuf, shared_hbm
+from nki_compiler.tracer.language.memory import ndarray, private_hbm, sbuf, shared_hbm
 from nki_compiler.tracer.patterns import as_dim, as_int, as_ints
+from nki_compiler.tracer.recorder import current
 from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
 
 
@@ -47,8 +48,11 @@ def shared_constant(constant: np.ndarray[Any, Any] | str | os.PathLike[str]) -> 
     """A tensor in shared HBM that holds an array, or the contents of a `.npy` file, as part of the program."""
     is_path = isinstance(constant, str | os.PathLike)
     array = np.load(constant, allow_pickle=False) if is_path else np.asarray(constant)  # type: ignore[arg-type]
-    dtype = as_dtype(array.dtype)
-    tensor = ndarray(array.shape, dtype.name, shared_hbm)
+    return _constant(array, as_dtype(array.dtype), shared_hbm)
+
+
+def _constant(array: np.ndarray[Any, Any], dtype: DType, buffer: MemoryRegion) -> NkiTensor:
+    tensor = ndarray(array.shape, dtype.name, buffer)
     tensor.storage.op.properties["contents"] = ContentsAttr.of(array.astype(dtype.numpy).tobytes())
     return tensor
 
@@ -57,8 +61,14 @@ def shared_identity_matrix(n: int, dtype: str = uint8, dst: NkiTensor | None = N
     """The n x n identity matrix in SBUF: in `dst`, or else in a new tile."""
     n = as_int(n, "shared_identity_matrix: n")
     tile = ndarray((n, n), dtype) if dst is None else tensor_argument(dst, "shared_identity_matrix: dst")
-    identity = np.eye(n, dtype=np.float32).astype(tile.access.dtype.numpy)
-    dma_copy(tile, shared_constant(identity).view(tile.dtype))
+    recorder = current()
+    identity = recorder.identities.get((n, tile.dtype))
+    if identity is None:
+        # Private, because shared tensors are matched by their order, and the other core may not ask for this one.
+        identity = _constant(np.eye(n, dtype=np.float32), tile.access.dtype, private_hbm)
+        if not recorder.loop_depth:
+            recorder.identities[n, tile.dtype] = identity
+    dma_copy(tile, identity)
     return tile
 
 

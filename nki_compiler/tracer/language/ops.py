@@ -79,7 +79,7 @@ cos = Op("cos")
 tan = Op("tan")
 """The tangent."""
 arctan = Op("arctan")
-"""The inverse tangent. As the `op` of an activation it holds from -pi/2 to pi/2."""
+"""The inverse tangent. The engine's holds for an `x` from -pi/2 to pi/2."""
 tanh = Op("tanh")
 """The hyperbolic tangent."""
 ceil = Op("ceil")

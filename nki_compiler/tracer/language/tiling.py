@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from nki_compiler.diagnostics import NkiValidationError
 from nki_compiler.target.devices import PARTITIONS
@@ -16,7 +16,7 @@ from nki_compiler.tracer.patterns import as_ints
 from nki_compiler.tracer.tensor import NkiTensor, memory_of
 
 Shape = tuple[int, ...]
-SourceT = TypeVar("SourceT", NkiTensor, NkiTileGrid, NkiBlockGrid)
+SourceT = TypeVar("SourceT", bound=NkiTensor | NkiGrid)
 
 _TRANSPOSE_ORDERS = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 
@@ -109,7 +109,7 @@ def empty_like(
     dtype, buffer = dtype or x.dtype, x.buffer if buffer is None else buffer
     order = _order(transpose_axes, x.shape if isinstance(x, NkiTensor) else x.tile_shape, buffer)
     if isinstance(x, NkiTensor):
-        return ndarray([x.shape[dim] for dim in order], dtype, buffer, name, address)
+        return cast(SourceT, ndarray([x.shape[dim] for dim in order], dtype, buffer, name, address))
     batch = [axis for axis in x.axes[: x.batch_rank] if axis.is_open]
     tiled = [x.axes[x.batch_rank + dim] for dim in order]
     tile_shape, extents = tuple(axis.tile for axis in tiled), tuple(axis.elements for axis in batch + tiled)
@@ -117,7 +117,7 @@ def empty_like(
         tile_shape=tile_shape, element_shape=extents, buffer=buffer, dtype=dtype, address=address, name=name
     )
     axes = (axis._replace(block=old.block, is_open=old.is_open) for axis, old in zip(new.axes, batch + tiled))
-    return type(x)(new.source, tuple(axes), len(batch))
+    return cast(SourceT, type(x)(new.source, tuple(axes), len(batch)))
 
 
 def _order(axes: Sequence[int] | None, shape: Shape, buffer: MemoryRegion) -> Sequence[int]:
