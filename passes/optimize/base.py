@@ -32,7 +32,7 @@ def storage_of(value: SSAValue) -> Hashable:
 
 
 def storage_written(ops: Iterable[Any]) -> set[Hashable]:
-    written = set()
+    written: set[Hashable] = set()
     for op in ops:
         if "form" in op.properties:
             written.update(storage_of(buffer) for buffer, writes in zip(operands_of(op), op.form.written) if writes)

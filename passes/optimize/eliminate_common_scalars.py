@@ -64,9 +64,9 @@ class _Numbering:
         """What two ops that give the same value have in common; None for one that is like no other."""
         kind, operands = type(op), tuple(operands_of(op))
         if kind in (nki.AddOp, nki.MulOp):
-            return kind, frozenset(operands)
+            return op.name, frozenset(operands)
         if kind in ARITHMETIC_OPS:
-            return kind, operands, nki.width_of(op.results[0]), op.get("value"), op.get("predicate")
+            return op.name, operands, nki.width_of(op.results[0]), op.get("value"), op.get("predicate")
         storage = storage_read(op)
         if storage is None:
             return None
