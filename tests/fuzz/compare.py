@@ -1,0 +1,102 @@
+"""What every generated kernel must do: give the same bits by every route, and pass the checker and the sanitizer."""
+
+import linecache
+import traceback
+import warnings
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+
+import nki_compiler
+from nki_compiler.passes.verify_trn import check_trn, implied_waits
+
+FILE = "generated.py"
+
+
+class Failure(Exception):
+    """`kind` tells one fault from another, so that shrinking stays with the first."""
+
+    def __init__(self, route, kind, details):
+        super().__init__(f"{route}: {kind}\n{details}")
+        self.route, self.kind = route, kind
+
+
+def load(source):
+    """The `kernel`, `arguments`, `TARGET` and `LNC` of a generated file."""
+    linecache.cache[FILE] = (len(source), None, source.splitlines(True), FILE)
+    names = {"__name__": "generated"}
+    exec(compile(source, FILE, "exec"), names)
+    return SimpleNamespace(**names)
+
+
+@contextmanager
+def route(name):
+    try:
+        yield
+    except Failure:
+        raise
+    except nki_compiler.CompileError as error:
+        raise Failure(name, next(d.code for d in error.diagnostics if d.severity == "error"), error) from None
+    except nki_compiler.DeviceError as error:
+        raise Failure(name, error.diagnostic.code, error) from None
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1].name
+        raise Failure(name, f"{type(error).__name__} in {place}", traceback.format_exc()) from None
+
+
+def _outcome(program, arguments, **how):
+    """The results of a run, then its arguments as it left them."""
+    arrays = [array.copy() for array in arguments]
+    results = program.run(*arrays, **how)
+    return [*([results] if isinstance(results, np.ndarray) else results), *arrays]
+
+
+def _prove(name, program):
+    with route(name):
+        if found := check_trn(program.module):
+            raise nki_compiler.CompileError(found)
+        if implied := implied_waits(program.module):
+            raise Failure(
+                name, "implied wait", f"{implied[0].name} at {implied[0].site}, order {implied[0].get('order')}"
+            )
+
+
+def compare(source, *, passes=(), prove=True):
+    """Raise `Failure` unless all routes agree. `passes` go into the default pipeline, to plant a fault."""
+    case = load(source)
+    arguments, options = case.arguments(), {"target": case.TARGET, "lnc": case.LNC}
+    with route("compile -O0"):
+        naive = nki_compiler.compile(case.kernel, *arguments, optimize=False, **options)
+    with route("compile"):
+        program = nki_compiler.compile(case.kernel, *arguments, passes=passes, **options)
+    if prove:
+        _prove("check -O0", naive)
+        _prove("check", program)
+    with route("reference"):
+        expected = _outcome(naive, arguments, backend="reference")
+
+    def agrees(name, make, **how):
+        with route(name), warnings.catch_warnings():
+            warnings.simplefilter("ignore", nki_compiler.KernelWarning)
+            for index, (got, wanted) in enumerate(zip(_outcome(make(), arguments, **how), expected, strict=True)):
+                if got.shape != wanted.shape or got.tobytes() != wanted.tobytes():
+                    raise Failure(name, "other bits", f"array {index} is\n{got}\nbut the reference gives\n{wanted}")
+
+    agrees("-O0, seed 1", lambda: naive, seed=1)
+    agrees("plain run", lambda: program)
+    agrees("seed 2", lambda: program, seed=2)
+    agrees("seed 3, sanitized", lambda: program, seed=3, sanitize=True)
+    agrees("trn text, seed 4", lambda: nki_compiler.compile_ir(program.ir("trn"), "generated.mlir"), seed=4)
+    agrees("nki text", lambda: nki_compiler.compile_ir(program.ir("nki"), "generated.mlir"))
+    with route("listing and profile"):
+        if not (program.listing() and program.profile(*(array.copy() for array in arguments)).time_ns > 0):
+            raise Failure("listing and profile", "empty", "")
+
+
+def failure_of(source, **how):
+    try:
+        compare(source, **how)
+    except Failure as failure:
+        return failure
+    return None

@@ -1,0 +1,152 @@
+"""Small random edits of kernels and of IR text. Whatever they do, nkic must answer with results or diagnostics."""
+
+import ast
+import re
+import warnings
+
+import numpy as np
+
+import nki_compiler
+from fuzz.compare import Failure, load, route
+from nki_compiler.target.limits import Limits
+
+LIMITS = Limits(max_instructions=5000, max_steps=20_000, max_hbm_bytes=1 << 26)
+NUMBERS = (0, 1, -1, 2, 3, 31, 33, 127, 129, 513, 65_537, 2**31, 2**32, 2**63, 2**70, -(2**31) - 1)
+STRANGERS = (
+    "None",
+    "True",
+    "1.5",
+    "float('nan')",
+    "'text'",
+    "()",
+    "[]",
+    "[[1, 2]]",
+    "{}",
+    "np.ones(3)",
+    "np.int64(2)",
+    "...",
+)
+NAMES = {
+    "nl": "float32 bfloat16 int64 uint8 bool_ float8_e4m3fn_x4 sbuf psum hbm shared_hbm add divide exp power invert",
+    "nisa": "tensor_copy dma_copy tensor_tensor nc_matmul memset dma_transpose reciprocal max8 scalar_load engine",
+}
+WORDS = re.compile(r'"[^"\n]*"|-?\d+(?:\.\d+)?|%?[A-Za-z_][\w.]*|%\d+|\S')
+"""The tokens of IR text."""
+DELIBERATE = (TypeError, ValueError, IndexError, AssertionError, NotImplementedError)
+"""What the tracer raises for a malformed call."""
+
+
+def mutate_kernel(source, random):
+    """The source with one edit in its kernel."""
+    tree = ast.parse(source)
+    kernel = tree.body[-1]
+    nodes = [node for statement in kernel.body for node in ast.walk(statement)]
+
+    def any_of(kind, wanted=lambda node: True):
+        return random.choice([node for node in nodes if isinstance(node, kind) and wanted(node)])
+
+    def expression(text):
+        return ast.parse(text, mode="eval").body
+
+    call = any_of(ast.Call, lambda node: node.keywords or node.args)
+    match random.randrange(7):
+        case 0 | 1:
+            number = any_of(ast.Constant, lambda node: type(node.value) is int)
+            number.value = random.choice([*NUMBERS, *[number.value + 1, number.value - 1] * 4])
+        case 2:
+            member = any_of(ast.Attribute, lambda node: getattr(node.value, "id", "") in NAMES)
+            member.attr = random.choice(NAMES[member.value.id].split())
+        case 3:
+            name = any_of(ast.Name, lambda node: node.id not in NAMES and isinstance(node.ctx, ast.Load))
+            name.id = any_of(ast.Name, lambda node: node.id not in NAMES).id
+        case 4:
+            del kernel.body[random.randrange(len(kernel.body))]
+        case _:
+            value = random.choice([expression(random.choice(STRANGERS)), any_of(ast.keyword).value])
+            if call.keywords:
+                random.choice(call.keywords).value = expression(ast.unparse(value))
+            else:
+                call.args[random.randrange(len(call.args))] = expression(ast.unparse(value))
+    return ast.unparse(tree) + "\n"
+
+
+def mutate_ir(text, random):
+    """The text with one edit. Most put one token in the place of a like one, so that the text still parses."""
+    lines = re.sub(
+        r' at "[^"]*":[\d:]+( to [\d:]+)?( from .*?[\d:]+( to [\d:]+)?)*(?= \{$|$)', ' at "k.py":1:1', text, flags=re.M
+    )
+    lines = lines.splitlines()
+    row, other = random.randrange(len(lines)), random.randrange(len(lines))
+    match random.randrange(12):
+        case 0:
+            del lines[row]
+        case 1:
+            lines.insert(other, lines.pop(row))
+        case 2:
+            lines.insert(row, lines[other])
+        case choice:
+            tokens = [token for token in WORDS.finditer(lines[row].split(" at ")[0]) if choice == 3 or _sort(token[0])]
+            if tokens:
+                token = random.choice(tokens)
+                like = [word for word in WORDS.findall(text) if _sort(word) == _sort(token[0])]
+                like = [*NUMBERS, int(token[0]) + 1, int(token[0]) // 2] if _sort(token[0]) == "number" else like
+                lines[row] = f"{lines[row][: token.start()]}{random.choice(like or [''])}{lines[row][token.end() :]}"
+    return "\n".join(lines) + "\n"
+
+
+def _sort(token):
+    """Tokens of one sort can stand for each other. Punctuation has none."""
+    sorts = {
+        "number": r"-?\d+",
+        "value": r"%\w+",
+        "op": r"(nki|trn)\..*",
+        "dtype": r"(b?f|i|u)\d+\w*",
+        "register": r"r\d+(_r\d+)?",
+        "memory": r"sbuf|psum|\w+_hbm",
+        "engine": r"tensor|vector|scalar|gpsimd|sync",
+        "tensor": r"t\d+",
+        "partition": r"p\d+",
+        "semaphore": r"S\d+",
+        "text": r'".*"',
+        "word": r"\w+",
+    }
+    return next((sort for sort, pattern in sorts.items() if re.fullmatch(pattern, token)), None)
+
+
+def _run(program):
+    """Run on small numbers, whatever arguments the edit has left. A fault of the kernel is an answer too."""
+    specs = program.arguments.values()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", nki_compiler.KernelWarning)
+        for how in ({}, {"seed": 1, "sanitize": True}, None):
+            arrays = [np.ones(spec.shape, spec.numpy_dtype) for spec in specs]
+            try:
+                program.profile(*arrays) if how is None else program.run(*arrays, **how)
+            except nki_compiler.DeviceError as error:
+                _refused([error.diagnostic])
+    program.listing()
+
+
+def _refused(diagnostics):
+    for diagnostic in diagnostics:
+        if diagnostic.code == "internal-error":
+            raise Failure("mutant", diagnostic.message[:60], diagnostic)
+    return any(diagnostic.severity == "error" for diagnostic in diagnostics)
+
+
+def survive_kernel(source):
+    """Whether the kernel is refused. Raises `Failure` if nkic crashes on it."""
+    case = load(source)
+    options = {"target": case.TARGET, "lnc": case.LNC, "limits": LIMITS}
+    with route("mutated kernel"):
+        if not (refused := _refused(nki_compiler.check(case.kernel, *case.arguments(), **options))):
+            _run(nki_compiler.compile(case.kernel, *case.arguments(), **options))
+        return refused
+
+
+def survive_ir(text):
+    """Whether the IR is refused. Raises `Failure` if nkic crashes on it."""
+    with route("mutated IR"):
+        if not (refused := _refused(nki_compiler.check_ir(text, "mutant.mlir", limits=LIMITS))):
+            _run(nki_compiler.compile_ir(text, "mutant.mlir", limits=LIMITS))
+        return refused
