@@ -10,6 +10,7 @@ from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Access, Dynamic
 from nki_compiler.tracer.failures import coded
 from nki_compiler.tracer.patterns import as_int, with_dims
+from nki_compiler.tracer.recorder import current
 from nki_compiler.tracer.scalars import NkiScalar, RuntimeValue
 from nki_compiler.tracer.tensor import NkiTensor, Runtime, new_view, tensor_argument
 
@@ -164,7 +165,14 @@ def patterned(tensor: NkiTensor, pattern: Any, offset: int | None, dtype: DType)
     dims, registers = _pairs(pattern)
     if registers and access.dynamic:
         raise ValueError(f"{tensor.describe()} has a run-time index, so its pattern cannot hold a register")
-    start = tensor.start + (0 if offset is None else as_int(offset, "offset")) * dtype.size
+    shift = (0 if offset is None else as_int(offset, "offset")) * dtype.size
+    if tensor.is_patterned and _counts_in_view(tensor, dims[0][0] * dtype.size):
+        message = f"the first step {dims[0][0]} counts in the view {tensor.describe()}, not in its storage"
+        current().report("pattern-on-pattern", message)
+        rows, shift = divmod(shift, dims[0][0] * dtype.size)
+        shift += rows * storage.row_bytes
+        dims[0] = (storage.row_bytes // dtype.size, dims[0][1])
+    start = tensor.start + shift
     partition = skew = 0
     if access.on_chip:
         rows, start = divmod(start, storage.row_bytes)
@@ -178,7 +186,20 @@ def patterned(tensor: NkiTensor, pattern: Any, offset: int | None, dtype: DType)
     elif tensor.runtime is not None and access.dynamic is not None:
         runtime = Runtime(tensor.runtime.source, 0 if access.dynamic.has_index_tile else None)
     new = Access.of(access.memory, dtype, tuple(dims), partition, access.dynamic, tuple(registers), skew)
-    return new_view(storage, new, start, runtime)
+    view = new_view(storage, new, start, runtime)
+    view.is_patterned = True
+    return view
+
+
+def _counts_in_view(tensor: NkiTensor, first_step: int) -> bool:
+    """Whether a first step, in bytes, is illegal for the storage but right for a view that is dense in each partition.
+
+    Older releases composed one pattern with another, and public kernels that run on devices rely on it.
+    """
+    access = tensor.access
+    if not access.on_chip or first_step % tensor.storage.row_bytes == 0:
+        return False
+    return first_step == access.free_size * access.dtype.size and access.dims[0][0] == 1 and tensor.is_contiguous()
 
 
 def _pairs(pattern: Any) -> tuple[list[tuple[int, int]], dict[tuple[int, int], RuntimeValue]]:

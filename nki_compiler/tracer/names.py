@@ -19,6 +19,7 @@ _RETIRED: Mapping[str, str] = {
     "tensor_copy_dynamic_src": "use nisa.tensor_copy with src=tile.ap(..., scalar_offset=index)",
     "tensor_copy_dynamic_dst": "use nisa.tensor_copy with dst=tile.ap(..., scalar_offset=index)",
     "baremetal": "run the kernel with nki.simulate(kernel)(...)",
+    "trace": "mark the kernel with @nki.jit",
     "simulate_kernel": "run the kernel with nki.simulate(kernel)(...)",
     "benchmark": "time the kernel with `nkic profile`",
     "profile": "time the kernel with `nkic profile`",

@@ -45,13 +45,15 @@ class NkiTensor(NKIObject):
     On chip, dim 0 walks the partitions: no view can move, split, merge, broadcast or remove it.
     """
 
-    __slots__ = ("access", "runtime", "start", "storage")
+    __slots__ = ("access", "is_patterned", "runtime", "start", "storage")
 
     storage: Storage
     access: Access
     start: int
     """The first byte, within the buffer in HBM and within a partition on chip."""
     runtime: Runtime | None
+    is_patterned: bool
+    """It is what `.ap` returned."""
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class NkiTensor(NKIObject):
             raise TypeError("storage must be None or the `storage` of another tensor; nl.ndarray makes a new tensor")
         elif storage.op.buffer.memory != buffer or (kind.data.on_chip and kind.data.bytes != storage.row_bytes):
             raise ValueError(f"{kind.data} does not match the storage, which is {storage.op.buffer}")
-        self.storage, self.start, self.runtime = storage, 0, None
+        self.storage, self.start, self.runtime, self.is_patterned = storage, 0, None, False
         self.access = kind.data.whole.replace(partition=storage.partition)
 
     @property
@@ -311,6 +313,7 @@ class NkiTensor(NKIObject):
 def new_view(storage: Storage, access: Access, start: int, runtime: Runtime | None = None) -> NkiTensor:
     tensor = object.__new__(NkiTensor)
     tensor.storage, tensor.access, tensor.start, tensor.runtime = storage, access, start, runtime
+    tensor.is_patterned = False
     return tensor
 
 

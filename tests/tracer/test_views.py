@@ -209,6 +209,15 @@ def test_any_first_step_is_recorded_for_the_verifier(step, partition_step, skew)
     assert (access.dims[0], access.skew) == ((partition_step, 2), skew)
 
 
+def test_a_pattern_that_fits_only_the_pattern_below_it_is_composed():
+    def view(tile):
+        return tile.ap([[24, 8], [1, 8]], offset=4).ap([[8, 2], [1, 3]], offset=8 + 1)
+
+    np.testing.assert_array_equal(viewed(view), ALL.reshape(8, 24)[:, 4:12][1:3, 1:4])
+    _, access = source_of(lambda: nl.ndarray((8, 24), nl.float32)[:, 4:12].ap([[8, 2], [1, 3]]))
+    assert access.skew == 8
+
+
 def test_an_address_pins_the_buffer_and_moves_its_partitions():
     def kernel():
         tile = nl.ndarray((32, 8), nl.float32, address=(64, 128))
