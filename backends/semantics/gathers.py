@@ -15,7 +15,7 @@ from nki_compiler.backends.semantics.operands import (
     reader,
 )
 from nki_compiler.backends.semantics.search import GROUP, unsnake
-from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.backends.semantics.state import Array, CoreState, Fault
 from nki_compiler.target.forms import Form
 
 QUADRANT = 32
@@ -44,24 +44,33 @@ def positions_of(form: Form) -> Reader:
 
 
 def gather(form: Form) -> Function:
-    """The engine checks no index. One that is out of range gives the row's last element, and the sanitizer finds it."""
-    table, positions, write = cast_reader(form, GATHER_ROLES[form.kind][0]), positions_of(form), cast_writer(form)
+    """An index out of range has no defined result, so it is a fault here."""
+    role = GATHER_ROLES[form.kind][0]
+    table, positions, write = cast_reader(form, role), positions_of(form), cast_writer(form)
+    count = form[role].free_size
 
     def run(state: CoreState, *views: Array) -> None:
-        rows = table(views)
-        write(views, np.take_along_axis(rows, np.clip(positions(views), 0, rows.shape[1] - 1), axis=1))
+        wanted = positions(views)
+        if wanted.min() < 0 or wanted.max() >= count:
+            row, column = np.argwhere((wanted < 0) | (wanted >= count))[0]
+            message = f"index {wanted[row, column]}, for element {column} of partition {row}, is out of range"
+            raise Fault("gather-out-of-range", f"{message}: `{role}` has {count} elements a partition")
+        write(views, np.take_along_axis(table(views), wanted, axis=1))
 
     return run
 
 
-def nc_stream_shuffle(form: Form) -> Function:
-    """A row stays as it is if its entry of the mask is 255, or names a row that `src` does not have."""
-    dst, read = form["dst"], cast_reader(form, "src")
-    rows = np.arange(dst.partitions)
+def shuffled_rows(form: Form) -> tuple[Array, Array]:
+    """The rows of `dst` that a shuffle writes, and their sources. A mask entry of 255, or past `src`, writes none."""
+    rows = np.arange(form["dst"].partitions)
     entries = np.array(form.options["shuffle_mask"])[rows % QUADRANT]
     sources = rows - rows % QUADRANT + entries
     moved = (entries < QUADRANT) & (sources < form["src"].partitions)
-    rows, sources = rows[moved], sources[moved]
+    return rows[moved], sources[moved]
+
+
+def nc_stream_shuffle(form: Form) -> Function:
+    dst, read, (rows, sources) = form["dst"], cast_reader(form, "src"), shuffled_rows(form)
 
     def run(state: CoreState, *views: Array) -> None:
         views[0][rows] = read(views)[sources].reshape(len(rows), *dst.shape[1:])

@@ -32,7 +32,7 @@ def matrix_shape(form: Form, role: str) -> tuple[int, int]:
 
 
 def preparation(form: Form, role: str) -> Cast:
-    """From the view of `stationary` or `moving` to the float32 matrix that `product` takes; the view itself if it can."""
+    """From the view of `stationary` or `moving` to the float32 matrix that `product` takes: itself, if it can."""
     dtype, shape = form[role].dtype, matrix_shape(form, role)
     widen = widening(dtype)
     if dtype is TFLOAT32:
@@ -49,10 +49,10 @@ def product(stationary: Array, moving: Array, out: Array | None = None) -> Array
         result: Array = np.matmul(stationary.copy().T, moving.copy())
         if out is not None:
             out[...] = result
-        return result if out is None else out
-    if rows == columns and np.may_share_memory(stationary[0, :1], moving[0, :1]):
-        moving = moving.copy()  # NumPy has another routine for a matrix times itself
-    result = np.matmul(stationary.T, moving, out=out)
+    elif rows == columns and np.may_share_memory(stationary[0, :1], moving[0, :1]):
+        result = np.matmul(stationary.T, moving.copy(), out=out)  # NumPy has another routine for x.T @ x
+    else:
+        result = np.matmul(stationary.T, moving, out=out)
     return result
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from nki_compiler.backends.semantics.state import Array
+from nki_compiler.target.operators import COMPARISONS, LOGICAL
 
 Operator = Callable[[Array, Array], Array]
 
@@ -19,11 +20,7 @@ PLAIN: Mapping[str, np.ufunc] = {
 }
 """Correctly rounded in every loop of NumPy's, so they may run on operands of any layout."""
 
-PREDICATES: Mapping[str, np.ufunc] = {
-    name: getattr(np, name)
-    for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-    + ("logical_and", "logical_or", "logical_xor")
-}
+PREDICATES: Mapping[str, np.ufunc] = {name: getattr(np, name) for name in COMPARISONS | LOGICAL}
 
 _UFUNCS: Mapping[str, np.ufunc] = {
     **PLAIN,

@@ -73,7 +73,7 @@ def write_snake(view: Array, lists: Array) -> None:
 
 
 def topk(form: Form) -> Function:
-    """The results are in order whether or not `sorted` asks for it."""
+    """The results are in descending order whether or not `sorted` asks for it."""
     read, n, k = reader(form, "src"), form.options["n"], form["val_dst"].free_size
 
     def run(state: CoreState, val_dst: Array, idx_dst: Array, src: Array) -> None:

@@ -27,9 +27,8 @@ def device_print(form: Form) -> Function:
     prefix, dtype = form.options["print_prefix"], form["tensor"].dtype
 
     def run(state: CoreState, tensor: Array, *indices: Array) -> None:
-        print(
-            prefix, widening(dtype)(tensor) if dtype.kind == "float" else tensor, sep="\n" if tensor.ndim > 1 else " "
-        )
+        values = widening(dtype)(tensor) if dtype.kind == "float" else tensor
+        print(prefix, values, sep="\n" if tensor.ndim > 1 else " ")
 
     return run
 

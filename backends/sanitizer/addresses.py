@@ -1,0 +1,105 @@
+"""Checks of run-time addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nki_compiler.backends.memory import Array, Execution, Place
+from nki_compiler.backends.sanitizer.flow import element_tags
+from nki_compiler.backends.sanitizer.report import Moment, Reporter, describe, element_at, first_of
+from nki_compiler.backends.sanitizer.shadow import Extent
+from nki_compiler.backends.sanitizer.tensors import Tracked
+from nki_compiler.backends.semantics.gathers import GATHER_ROLES, for_each_result
+from nki_compiler.target.devices import PARTITION_PITCH
+from nki_compiler.target.forms import INDEX_SUFFIX, Form
+
+
+def check_index_tiles(execution: Execution, operands: Sequence[Tracked], reporter: Reporter, moment: Moment) -> None:
+    """Every index that is used must be defined, even one that is skipped: it might have been in range."""
+    form = execution.form
+    for index, (role, place) in enumerate(zip(form.roles, execution.places)):
+        is_gather_index = form.kind in GATHER_ROLES and role == GATHER_ROLES[form.kind][1]
+        if not (is_gather_index or role.endswith(INDEX_SUFFIX)) or operands[index].is_clean(place):
+            continue
+        tags = element_tags(operands[index].load(place, reporter, moment))
+        positions = np.arange(tags.size).reshape(place.access.partitions, -1)
+        used = for_each_result(form, positions) if is_gather_index else _indices_in_use(execution, index, positions)
+        if (undefined := used[tags.reshape(-1)[used] != 0]).size:
+            first = int(undefined.min())
+            element = element_at(place.tensor, int(place.addresses().flat[first]))
+            message = f"element {element} of `{place.tensor.display_name}` is used as an index, but is unwritten data"
+            raise reporter.undefined("unwritten-address", moment, message, int(tags.flat[first]))
+
+
+def _indices_in_use(execution: Execution, index: int, positions: Array) -> Array:
+    group = 32 if execution.form.engine == "tensor" else 16
+    used = execution.places[index - 1].indexed(positions, group).indices
+    assert used is not None
+    return used
+
+
+def check_bounds(execution: Execution, table: Sequence[Tracked], reporter: Reporter, moment: Moment) -> None:
+    """`table` holds all the tensors of the core, to name the one that a stray address hits."""
+    form = execution.form
+    if form.options.get("oob_mode") == "skip":
+        return
+    for role, written, place in zip(form.roles, form.written, execution.places):
+        if place.inside is None:
+            continue
+        addresses, extent = place.addresses().reshape(len(place.inside.reshape(-1)), -1), Extent.of(place.tensor)
+        row = int(np.argmin(place.inside))
+        size = place.access.dtype.size
+        ends = (address + byte for address in addresses[row].tolist() for byte in (0, size - 1))
+        stray = next((address for address in ends if not extent.contains(address)), None)
+        cause = f"{_cause(place, row)} takes `{role}` outside `{place.tensor.display_name}`"
+        message = f"{cause}, of shape {place.tensor.buffer.shape}"
+        if stray is not None:
+            message += f": it {'writes' if written else 'reads'} {_hit(place, stray, table)}"
+        raise reporter.error("offset-out-of-bounds", moment, message)
+
+
+def _cause(place: Place, row: int) -> str:
+    if place.indices is None:
+        return f"offset {place.index}"
+    indices = place.indices.reshape(len(place.indices), -1)[row]
+    return f"index {indices.min() if indices.min() < 0 else indices.max()}"
+
+
+def _hit(place: Place, address: int, table: Sequence[Tracked]) -> str:
+    """Tiles take turns at an address, so on chip it is the one that was written last."""
+    access = place.access
+    candidates = [
+        tracked
+        for tracked in table
+        if (tracked.tensor.buffer.memory == access.memory and tracked.written_at if access.on_chip else True)
+        and tracked.tensor.buffer.on_chip == access.on_chip
+        and Extent.of(tracked.tensor).contains(address)
+    ]
+    if candidates:
+        tensor = max(candidates, key=lambda tracked: tracked.written_at).tensor
+        return f"element {element_at(tensor, address)} of {describe(tensor)}"
+    if not access.on_chip:
+        return f"HBM at {address:#x}, where no tensor lies"
+    partition, byte = divmod(address + PARTITION_PITCH // 2, PARTITION_PITCH)
+    return f"byte {byte - PARTITION_PITCH // 2} of partition {partition} of {access.memory.upper()}, where no tile lies"
+
+
+def needs_unique_indices(form: Form) -> bool:
+    """Only static descriptors that add can scatter to one row twice."""
+    dynamic = form.accesses[0].dynamic if form.accesses and form.written[0] else None
+    adds_in_order = form.options.get("dge_mode") == "none" and form.options.get("dst_rmw_op") is not None
+    return dynamic is not None and dynamic.kind == "vector" and not adds_in_order
+
+
+def check_unique(place: Place, reporter: Reporter, moment: Moment) -> None:
+    """Rows that are skipped may repeat."""
+    assert place.indices is not None
+    rows = np.arange(len(place.indices)) if place.inside is None else np.flatnonzero(place.inside)
+    rows = rows[np.argsort(place.indices[rows], kind="stable")]
+    if (repeats := np.diff(place.indices[rows]) == 0).any():
+        (at,) = first_of(repeats)
+        index, name = place.indices[rows[at]], place.tensor.display_name
+        message = f"rows {rows[at]} and {rows[at + 1]} of this scatter both go to index {index} of `{name}`"
+        raise reporter.error("repeated-scatter-index", moment, message)

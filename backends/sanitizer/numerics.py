@@ -1,0 +1,200 @@
+"""Values that an instruction changes in silence. Only defined elements that are really written count."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from nki_compiler.backends.memory import Array
+from nki_compiler.backends.sanitizer.report import first_of
+from nki_compiler.backends.semantics import CoreState, function_for
+from nki_compiler.backends.semantics.activations import argument_of
+from nki_compiler.backends.semantics.casts import widening
+from nki_compiler.backends.semantics.elementwise import path_of
+from nki_compiler.backends.semantics.operands import FLOATS, Path, Views, reader
+from nki_compiler.backends.semantics.operators import PLAIN, fold, stage
+from nki_compiler.backends.semantics.reductions import folded_size
+from nki_compiler.target.dtypes import FLOAT32, INT32
+from nki_compiler.target.forms import INDEX_SUFFIX, Form
+
+_EXACT_LIMIT = 1 << 24
+
+DOMAINS: Mapping[str, tuple[float, float, str]] = {
+    "log": (2.0**-64, 2.0**64, "2^-64 to 2^64"),
+    "sqrt": (2.0**-116, 2.0**118, "2^-116 to 2^118"),
+    "rsqrt": (2.0**-87, 2.0**97, "2^-87 to 2^97"),
+    "reciprocal": (2.0**-42, 2.0**42, "a magnitude of 2^-42 to 2^42"),
+    "sin": (-math.pi, math.pi, "-pi to pi"),
+    "arctan": (-math.pi / 2, math.pi / 2, "-pi/2 to pi/2"),
+}
+"""Where the Scalar engine's approximations hold."""
+
+_BY_PATH = frozenset({"tensor_tensor", "tensor_scalar", "tensor_reduce", "tensor_partition_reduce"})
+_COPIES = frozenset({"dma_copy", "tensor_copy", "nc_transpose", "affine_select"})
+_IN_FLOAT32 = frozenset(
+    {"dma_compute", "scalar_tensor_tensor", "reciprocal", "activation", "activation_reduce", "activate2"}
+    | {"exponential", "range_select", "select_reduce", "tensor_scalar_reduce", "tensor_scalar_cumulative"}
+    | {"tensor_tensor_scan", "bn_stats", "bn_aggr", "max8", "nc_find_index8", "nc_match_replace8"}
+)
+_FLOAT64 = Path(
+    lambda dtype: lambda array: array.astype(np.float64, order="C"),
+    lambda dtype: np.asarray,
+    lambda value: np.array(value, np.float64),
+)
+
+
+class Suspect(NamedTuple):
+    """Elements of one operand that would be a finding if they are defined."""
+
+    code: str
+    operand: int
+    where: Array
+    """Booleans in the operand's shape."""
+    message: Callable[[tuple[int, ...]], str]
+
+
+Check = Callable[[Views], Iterator[Suspect]]
+
+
+def checks_of(form: Form) -> list[Check]:
+    """Those that can find anything in this form. They run before the instruction does."""
+    checks: list[Check] = []
+    if form.kind.startswith("activat") and form.engine == "scalar" and form.options["op"] in DOMAINS:
+        checks.append(_domain(form))
+    if _takes_float32(form):
+        for index, (role, access) in enumerate(form.operands()):
+            is_read = not form.written[index] or form.options.get("dst_rmw_op")
+            is_data = role != "predicate" and not role.endswith(INDEX_SUFFIX)
+            if is_read and is_data and access.dtype.is_integer and access.dtype.size >= 4:
+                checks.append(_rounded_input(form, index))
+        continues = form.kind == "tensor_scalar_cumulative" and form.options["reduce_cmd"] == "reduce"
+        if form["dst"].dtype.is_integer and form.kind != "nc_find_index8" and not continues:
+            checks.append(_integer_result(form))
+    elif form.kind == "iota" and form["dst"].dtype.is_integer and form["dst"].dtype is not INT32:
+        checks.append(_integer_result(form))
+    return checks
+
+
+def _takes_float32(form: Form) -> bool:
+    if form.kind in _BY_PATH:
+        return path_of(form) is FLOATS
+    if form.kind not in _COPIES:
+        return form.kind in _IN_FLOAT32
+    dtypes = {access.dtype for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)}
+    on_scalar = form.kind == "tensor_copy" and form.engine == "scalar"
+    return len(dtypes) > 1 or on_scalar or form.options.get("dst_rmw_op") is not None
+
+
+def _domain(form: Form) -> Check:
+    name, argument = form.options["op"], argument_of(form)
+    low, high, words = DOMAINS[name]
+
+    def check(views: Views) -> Iterator[Suspect]:
+        values = argument(views).reshape(form["dst"].shape)
+        judged = np.abs(values) if name == "reciprocal" else values
+        outside = (judged < low) | (judged > high)
+        if name == "sqrt":
+            outside &= values != 0  # outside the documented range, but the engine has no trouble with it
+        if outside.any():
+            yield Suspect(
+                "activation-domain",
+                0,
+                outside,
+                lambda at: f"`{name}` is applied to {values[at]!s} at {list(at)}, outside its domain of {words}",
+            )
+
+    return check
+
+
+def _rounded_input(form: Form, index: int) -> Check:
+    def check(views: Views) -> Iterator[Suspect]:
+        values = views[index]
+        if values.max() <= _EXACT_LIMIT and values.min() >= -_EXACT_LIMIT:
+            return
+        rounded = values.astype(np.float32)
+        changed = (rounded.astype(values.dtype) != values) | (rounded >= np.iinfo(values.dtype).max)
+        subject = f"of `{form.roles[index]}` is rounded to"
+        yield Suspect(
+            "integer-rounded",
+            index,
+            changed,
+            lambda at: (
+                f"the integer {values[at]} at {list(at)} {subject} {int(rounded[at])} on its way through float32"
+            ),
+        )
+
+    return check
+
+
+def _integer_result(form: Form) -> Check:
+    """Runs the instruction aside with a float32 `dst`, to see the values before their cast."""
+    dst = form["dst"]
+    function = function_for(form.with_accesses([dst.replace(dtype=FLOAT32), *form.accesses[1:]]))
+    limits, widen, exact = np.iinfo(dst.dtype.numpy), widening(dst.dtype), _exact_result(form)
+
+    def check(views: Views) -> Iterator[Suspect]:
+        aside = [view.copy() if written else view for view, written in zip(views, form.written)]
+        values = aside[0] = widen(aside[0]).reshape(dst.shape)
+        function(CoreState(), *aside)
+        least, most = float(values.min()), float(values.max())
+        if not limits.min <= least <= most <= limits.max:
+            whole = np.rint(values).astype(np.float64)
+            yield Suspect(
+                "cast-saturated",
+                0,
+                ~((whole >= limits.min) & (whole <= limits.max)),
+                lambda at: (
+                    f"{whole[at]:.10g} at {list(at)} does not fit in {dst.dtype}, and becomes {clamp(whole[at])}"
+                ),
+            )
+        if exact is not None and not max(-least, most) < _EXACT_LIMIT:
+            true = exact(views).reshape(dst.shape)
+            yield Suspect(
+                "integer-rounded",
+                0,
+                (np.abs(true) > _EXACT_LIMIT)
+                & (np.abs(true - values) >= 1)
+                & (true >= limits.min)
+                & (true <= limits.max),
+                lambda at: f"the result {true[at]:.0f} at {list(at)} is rounded to {values[at]:.0f} in float32",
+            )
+
+    def clamp(value: float) -> int:
+        return 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
+
+    return check
+
+
+def _exact_result(form: Form) -> Callable[[Views], Array] | None:
+    """For plain arithmetic on integer tiles, the same in float64. Large results round even if no input does."""
+    options, kind = form.options, form.kind
+    operators = [options.get(name) for name in ("op", "op0", "op1", "reduce_op", "dst_rmw_op")]
+    if not all(operator is None or operator in PLAIN for operator in operators):
+        return None
+    if kind in ("dma_copy", "dma_compute"):
+        terms = [index for index, role in enumerate(form.roles) if role in ("src", "srcs")]
+        terms += [0] if options.get("dst_rmw_op") else []
+        return lambda views: reduce(np.add, (views[index].astype(np.float64).reshape(-1) for index in terms))
+    if kind == "tensor_tensor":
+        left, right = reader(form, "data1", _FLOAT64), reader(form, "data2", _FLOAT64)
+        return lambda views: stage(options["op"])(left(views), right(views))
+    if kind in ("tensor_scalar", "scalar_tensor_tensor"):
+        data, operand0, operand1 = (reader(form, role, _FLOAT64) for role in ("data", "operand0", "operand1"))
+        first, second = stage(options["op0"], options["reverse0"]), stage(options["op1"], options["reverse1"])
+        return lambda views: second(first(data(views), operand0(views)), operand1(views))
+    if kind == "tensor_reduce":
+        read, sign = reader(form, "data", _FLOAT64), -1 if options["negate"] else 1
+        return lambda views: sign * fold(options["op"], read(views).reshape(-1, folded_size(form)))
+    return None
+
+
+def first_defined(suspect: Suspect, tags: Array | None, mask: Array | None) -> tuple[int, ...] | None:
+    """`tags` are those of the suspect's operand. `mask` says which elements a DMA does not skip."""
+    where = suspect.where if tags is None else suspect.where & (tags == 0)
+    if mask is not None and mask.size == where.size:
+        where = where & mask.reshape(where.shape)
+    return first_of(where) if where.any() else None

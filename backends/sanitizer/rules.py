@@ -1,0 +1,273 @@
+"""How undefined data spreads through each instruction.
+
+A rule takes the tag of each element of the inputs, as (P, F) arrays, and gives those of the outputs. A result that
+depends on several undefined elements takes the largest tag, which is as true an origin as any. Arithmetic never
+cleans a value: zero times garbage may be NaN.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from nki_compiler.backends.memory import Array
+from nki_compiler.backends.semantics import mx
+from nki_compiler.backends.semantics.accumulators import FOLDING_COMMANDS, command_of, lanes_of
+from nki_compiler.backends.semantics.gathers import GATHER_ROLES, positions_of, shuffled_rows
+from nki_compiler.backends.semantics.matmul import is_transpose, matrix_shape
+from nki_compiler.backends.semantics.operands import Views
+from nki_compiler.backends.semantics.reductions import folded_size
+from nki_compiler.backends.semantics.search import GROUP, unsnake, write_snake
+from nki_compiler.backends.semantics.selection import condition_of
+from nki_compiler.target.forms import INDEX_SUFFIX, Form
+
+_NONE: Array = np.zeros((1, 1), np.uint8)
+
+
+@dataclass
+class Tags:
+    """What a rule works on."""
+
+    form: Form
+    values: Views
+    """The operands' data, before the instruction runs."""
+    inputs: list[Array]
+    """The tags of each operand. Those of an output are its old ones, and are there only if `reads_outputs`."""
+    hidden: Callable[[str], Array]
+    """The tags of the engine's "accumulator" or "generator", by partition. A rule changes them in place."""
+    spoilt: Callable[[], int]
+    """The tag of an accumulator that this instruction leaves undefined."""
+    outputs: dict[str, Array] = field(default_factory=dict)
+    """What the rule gives: arrays that broadcast to (P, F)."""
+    written: dict[str, Array] = field(default_factory=dict)
+    """For an output that is written in part, (P, F) booleans that say where."""
+
+    def __getitem__(self, role: str) -> Array:
+        return self.inputs[self.form.roles.index(role)] if role in self.form.roles else _NONE
+
+    def sources(self) -> list[Array]:
+        """The tags of the tiles that the result is computed from."""
+        operands = zip(self.form.roles, self.form.written, self.inputs)
+        return [tags for role, written, tags in operands if not written and _is_data(role)]
+
+    def blank(self, role: str) -> Array:
+        return np.zeros((self.form[role].partitions, self.form[role].free_size), np.uint8)
+
+
+def _is_data(role: str) -> bool:
+    return role != "reduce_init" and not role.endswith(INDEX_SUFFIX)
+
+
+def _join(*tags: Array) -> Array:
+    return reduce(np.maximum, tags, _NONE)
+
+
+def _rows(tags: Array) -> Array:
+    joined: Array = tags.max(axis=1, keepdims=True)
+    return joined
+
+
+def _elementwise(tags: Tags) -> None:
+    tags.outputs["dst"] = _join(*tags.sources())
+
+
+def _by_row(tags: Tags) -> None:
+    tags.outputs["dst"] = _join(*map(_rows, tags.sources()))
+
+
+def _transfer(tags: Tags) -> None:
+    terms = [*tags.sources(), *([tags["dst"]] if reads_outputs(tags.form) else [])]
+    tags.outputs["dst"] = _join(*(term.reshape(tags.form["dst"].partitions, -1) for term in terms))
+
+
+def _transpose(tags: Tags) -> None:
+    tags.outputs["dst"] = tags.sources()[0].T.reshape(tags.form["dst"].partitions, -1)
+
+
+def _select(on_true: str, on_false: str, *deciders: str) -> Callable[[Tags], None]:
+    def rule(tags: Tags) -> None:
+        chosen = np.where(condition_of(tags.form)(tags.values), tags[on_true], tags[on_false])
+        tags.outputs["dst"] = _join(chosen, *(tags[role] for role in deciders))
+
+    return rule
+
+
+def _predicated_copy(tags: Tags) -> None:
+    tags.outputs["dst"] = _join(tags["src"], tags["predicate"])
+    tags.written["dst"] = condition_of(tags.form)(tags.values) | (tags["predicate"] != 0)
+
+
+def _reduce(tags: Tags) -> None:
+    groups = tags["data"].reshape(tags.form["dst"].partitions, -1, folded_size(tags.form))
+    tags.outputs["dst"] = groups.max(axis=2)
+
+
+def _partition_reduce(tags: Tags) -> None:
+    tags.outputs["dst"] = tags["data"].max(axis=0, keepdims=True)
+
+
+def _scan(tags: Tags) -> None:
+    tags.outputs["dst"] = np.maximum.accumulate(_join(*tags.sources()), axis=1)
+
+
+def _cumulative(tags: Tags) -> None:
+    accumulators = _started(tags, "imm1")
+    scan = tags.outputs["dst"] = np.maximum.accumulate(_join(tags["src"], tags["imm0"], accumulators), axis=1)
+    accumulators[...] = scan[:, -1:]
+
+
+def _find(tags: Tags) -> None:
+    tags.outputs["dst"] = _join(_rows(tags["data"]), tags["vals"])
+
+
+def _replace(tags: Tags) -> None:
+    tags.outputs["dst"] = _join(tags["data"], _rows(tags["vals"]))
+    tags.outputs["dst_idx"] = _join(_rows(tags["data"]), tags["vals"])
+
+
+def _topk(tags: Tags) -> None:
+    groups, k = _rows(unsnake(tags["src"])[:, : tags.form.options["n"]]), tags.form["val_dst"].free_size
+    written = tags.blank("val_dst").view(bool)
+    write_snake(written, np.ones((len(groups), k), bool))
+    for role in ("val_dst", "idx_dst"):
+        tags.outputs[role], tags.written[role] = groups.repeat(GROUP, axis=0), written
+
+
+def _nonzero(tags: Tags) -> None:
+    _by_row(tags)
+    tags.written["dst"] = (np.arange(tags.form["dst"].partitions) % GROUP == 0)[:, None]
+
+
+def _gather(tags: Tags) -> None:
+    table = tags[GATHER_ROLES[tags.form.kind][0]]
+    positions = np.clip(positions_of(tags.form)(tags.values), 0, table.shape[1] - 1)  # the machine reports the rest
+    tags.outputs["dst"] = np.take_along_axis(table, positions, axis=1)
+
+
+def _shuffle(tags: Tags) -> None:
+    rows, sources = shuffled_rows(tags.form)
+    result, written = tags.blank("dst"), tags.blank("dst").view(bool)
+    result[rows], written[rows] = tags["src"][sources], True
+    tags.outputs["dst"], tags.written["dst"] = result, written
+
+
+def _columns(tags: Tags, role: str) -> Array:
+    """For each free position of a matmul's operand, the tags of all that is contracted."""
+    columns: Array = tags[role].reshape(matrix_shape(tags.form, role)).max(axis=0)
+    if f"{role}_scale" not in tags.form.roles:
+        return columns
+    return _join(columns, tags[f"{role}_scale"][mx.scale_rows(tags.form[role].partitions)].max(axis=0))[0]
+
+
+def _matmul(tags: Tags) -> None:
+    form = tags.form
+    if form.kind == "nc_matmul" and is_transpose(form):
+        _transpose(tags)
+        return
+    product = np.maximum.outer(_columns(tags, "stationary"), _columns(tags, "moving"))
+    total = tags.outputs["dst"] = _join(product, tags["dst"]) if reads_outputs(form) else product
+    for top, bottom, left, right in form.options["overwrite"]:
+        total[top:bottom, left:right] = product[top:bottom, left:right]
+
+
+def _quantize(tags: Tags) -> None:
+    source = tags["src"]
+    blocks = source.reshape(len(source) // mx.BLOCK_ROWS, mx.BLOCK_ROWS, -1, mx.LANES_PACKED).max(axis=(1, 3))
+    scales, written, rows = tags.blank("dst_scale"), tags.blank("dst_scale").view(bool), mx.scale_rows(len(source))
+    scales[rows], written[rows] = blocks, True
+    tags.outputs |= {"dst": blocks.repeat(mx.BLOCK_ROWS, axis=0), "dst_scale": scales}
+    tags.written["dst_scale"] = written
+
+
+def _draw(tags: Tags) -> None:
+    tags.outputs["dst"] = _join(*tags.sources(), tags.hidden("generator")[lanes_of(tags.form)])
+
+
+def _seed(tags: Tags) -> None:
+    lanes = slice(None) if tags.form.kind == "set_rng_seed" else lanes_of(tags.form)
+    tags.hidden("generator")[lanes] = _rows(tags["src_seeds"])
+
+
+def _started(tags: Tags, initial: str) -> Array:
+    accumulators, command = tags.hidden("accumulator")[lanes_of(tags.form)], command_of(tags.form)
+    if command not in ("idle", "reduce"):
+        accumulators[...] = tags[initial] if command == "load_reduce" else 0
+    return accumulators
+
+
+def _accumulate(tags: Tags) -> None:
+    accumulators, command = _started(tags, "reduce_init"), command_of(tags.form)
+    if command in FOLDING_COMMANDS:
+        accumulators[...] = _join(accumulators, _rows(tags.outputs["dst"]))
+    tags.outputs["reduce_res"] = accumulators.copy()
+    if command == "idle" and tags.form.engine == "vector":
+        accumulators[...] = tags.spoilt()
+
+
+def _each(rule: Callable[[Tags], None], *kinds: str) -> dict[str, Callable[[Tags], None]]:
+    return dict.fromkeys(kinds, rule)
+
+
+RULES: Mapping[str, Callable[[Tags], None]] = {
+    **_each(_elementwise, "tensor_copy", "memset", "iota", "tensor_tensor", "tensor_scalar", "scalar_tensor_tensor"),
+    **_each(_elementwise, "reciprocal", "activation", "activation_reduce", "activate2", "exponential"),
+    **_each(_elementwise, "tensor_scalar_reduce"),
+    **_each(_by_row, "bn_stats", "bn_aggr", "max8", "sequence_bounds"),
+    **_each(_transfer, "dma_copy", "dma_compute"),
+    **_each(_matmul, "nc_matmul", "nc_matmul_mx"),
+    **_each(_gather, *GATHER_ROLES),
+    **_each(_draw, "rng", "rand2", "dropout", "rand_get_state"),
+    **_each(_seed, "set_rng_seed", "rand_set_state"),
+    "nc_transpose": _transpose,
+    "affine_select": _select("on_true_tile", "on_false_value"),
+    "range_select": _select("on_true_tile", "on_false_value", "bound0", "bound1"),
+    "select_reduce": _select("on_true", "on_false", "predicate"),
+    "tensor_copy_predicated": _predicated_copy,
+    "tensor_reduce": _reduce,
+    "tensor_partition_reduce": _partition_reduce,
+    "tensor_tensor_scan": _scan,
+    "tensor_scalar_cumulative": _cumulative,
+    "nc_find_index8": _find,
+    "nc_match_replace8": _replace,
+    "topk": _topk,
+    "nonzero_with_count": _nonzero,
+    "nc_stream_shuffle": _shuffle,
+    "quantize_mx": _quantize,
+}
+"""By kind. An instruction that only moves bits needs none, and one that has none is taken to mix all its inputs."""
+
+_PARTIAL = (_predicated_copy, _topk, _nonzero, _shuffle, _quantize)
+
+
+def _everything(tags: Tags) -> None:
+    joined = _join(*(source.max(keepdims=True) for source in tags.sources()))
+    tags.outputs |= dict.fromkeys(tags.form.roles, joined)
+
+
+def propagate(tags: Tags) -> None:
+    RULES.get(tags.form.kind, _everything)(tags)
+    if _accumulates(tags.form):
+        _accumulate(tags)
+
+
+def _accumulates(form: Form) -> bool:
+    if "reduce_res" in form.roles or form.kind == "activation_reduce":
+        return True
+    command = form.options.get("reduce_cmd")
+    if command is None or form.kind == "tensor_scalar_cumulative":
+        return False
+    return bool(command != "idle" or form.engine == "vector")
+
+
+def reads_outputs(form: Form) -> bool:
+    """Whether the old contents of `dst` enter the result."""
+    options = form.options
+    return bool(options.get("dst_rmw_op") or (options.get("accumulate") and not options.get("is_transpose")))
+
+
+def is_simple(form: Form) -> bool:
+    """Whether defined inputs make all of every output defined, and touch no hidden state."""
+    return RULES.get(form.kind) not in (*_PARTIAL, _draw, _seed, _cumulative) and not _accumulates(form)
