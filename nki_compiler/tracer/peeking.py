@@ -51,7 +51,10 @@ def truth_of(tensor: NkiTensor) -> bool:
         message = f"{tensor.describe()} counts as true here, whatever its values: {obstacle}"
         recorder.report("tile-as-condition", message)
         return True
-    return bool(np.all(values_of(tensor) != 0))
+    if not (truth := bool(np.all(values_of(tensor) != 0))):
+        message = f"{tensor.describe()} holds a zero, so it is false here; outside nki.simulate it counts as true"
+        recorder.report("tile-as-condition", message)
+    return truth
 
 
 def shown(tensor: NkiTensor) -> str:

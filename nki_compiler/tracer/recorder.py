@@ -22,7 +22,7 @@ from nki_compiler.dialects.nki import Instruction
 from nki_compiler.target.devices import Device, device_named
 from nki_compiler.target.forms import Form
 from nki_compiler.target.limits import Limits
-from nki_compiler.tracer.sites import Position, site_of
+from nki_compiler.tracer.sites import Position, SpanTables, site_of
 
 Peek = Callable[[ModuleOp], np.ndarray[Any, Any]]
 
@@ -59,6 +59,7 @@ class Recorder:
     """Our frame that calls the kernel."""
     kernel_frame: FrameType | None = None
     _sites: dict[tuple[int, ...], tuple[SiteAttr, list[Position]]] = field(default_factory=dict)
+    _spans: SpanTables = field(default_factory=dict)
     _next_check: int = 0
 
     def add(self, op: Operation) -> None:
@@ -95,7 +96,7 @@ class Recorder:
             if frame.f_back is self.base_frame and self.kernel_frame is None:
                 self.kernel_frame = frame
             frame = frame.f_back
-        site = site_of(stack)
+        site = site_of(stack, self._spans)
         return (SiteAttr.of(site) if site else self.definition), stack
 
     def report(self, code: str, message: str, help: str | None = None) -> None:

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -17,6 +17,9 @@ from nki_compiler.diagnostics import UNKNOWN_SITE, Site
 
 Position = tuple[CodeType, int]
 """A code object, and the offset of the bytecode that it is running."""
+Span = tuple[int | None, int | None, int | None, int | None]
+SpanTables = dict[int, list[Span]]
+"""The span of each bytecode, by the id of its code object. Python can only scan for one."""
 
 MAX_CALLERS = 32
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
@@ -24,14 +27,17 @@ _LIBRARIES = ("numpy", "xdsl", "torch", "scipy", "ml_dtypes")
 _DEFINITION = re.compile(r"\s*(def\s+\w+)")
 
 
-def site_of(stack: Sequence[Position]) -> Site | None:
+def site_of(stack: Sequence[Position], tables: SpanTables | None = None) -> Site | None:
     """The user's innermost position in a stack that is listed from the inside, with the calls that led to it."""
+    tables = {} if tables is None else tables
     positions = [position for position in stack if _is_users(position[0])]
     # Python 3.11 gives a comprehension a frame of its own, but to the user it is no call.
     calls = [outer for inner, outer in pairwise(positions) if inner[0].co_name not in _COMPREHENSIONS]
     site = None
     for code, offset in reversed(positions[:1] + calls[:MAX_CALLERS]):
-        site = _span(code, offset, site)
+        if id(code) not in tables:
+            tables[id(code)] = list(code.co_positions())
+        site = _site(code, tables[id(code)][max(offset, 0) // 2], site)
     return site
 
 
@@ -51,9 +57,9 @@ def definition_site(function: Callable[..., Any]) -> Site:
     return Site(file, first)
 
 
-def _span(code: CodeType, offset: int, caller: Site | None) -> Site:
+def _site(code: CodeType, span: Span, caller: Site | None) -> Site:
     file = code.co_filename
-    line, end_line, column, end_column = next(islice(code.co_positions(), max(offset, 0) // 2, None))
+    line, end_line, column, end_column = span
     if not line or not end_line or column is None or end_column is None:
         return Site(file, line or code.co_firstlineno, caller=caller)
     return Site(file, line, _column(file, line, column), end_line, _column(file, end_line, end_column), caller)
