@@ -5,13 +5,17 @@ That an instruction has at most one wait and one update needs no check: the dial
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from nki_compiler.diagnostics import Diagnostic, diagnose
+from nki_compiler.diagnostics.catalogue import entry
 from nki_compiler.dialects.building import all_ops_of
-from nki_compiler.dialects.trn import ComputeInstruction, CoreOp, DmaInstruction, Instruction, StreamOp, Tensor
+from nki_compiler.dialects.trn import CoreOp, DmaInstruction, Instruction, StreamOp, Tensor
+from nki_compiler.dialects.trn.data import DATA_INSTRUCTIONS
+from nki_compiler.passes.verify.rules import findings_of
 from nki_compiler.passes.verify_trn.cells import Region
-from nki_compiler.passes.verify_trn.findings import finding
+from nki_compiler.passes.verify_trn.findings import finding, named
 from nki_compiler.target.alu import WIDE_OPERATORS
 from nki_compiler.target.descriptors import fits
 from nki_compiler.target.devices import PARTITIONS, PSUM_BYTES, REGISTERS, Device
@@ -19,6 +23,13 @@ from nki_compiler.target.forms import Access, Form
 from nki_compiler.target.semaphores import BARRIER_SEMAPHORE, SEMAPHORES
 
 HBM_ADDRESSES = 1 << 62
+_ISSUERS = {
+    "software": ("gpsimd",),
+    "hardware_sync": ("sync",),
+    "hardware_scalar": ("scalar",),
+    "static": ("sync",),
+    "link": ("gpsimd",),
+}
 
 
 def check_limits(core: CoreOp, device: Device) -> Iterator[Diagnostic]:
@@ -34,6 +45,7 @@ def check_limits(core: CoreOp, device: Device) -> Iterator[Diagnostic]:
         form, placement = op.form, op.placement
         if form not in forms:
             forms.add(form)
+            yield from _broken_rules(op, device)
             yield from (finding("trn-limit", op, fault) for fault in _form_faults(op))
         yield from (finding("trn-semaphore", op, fault) for fault in _semaphore_faults(op))
         if placement.registers:
@@ -65,16 +77,24 @@ def _outside(access: Access, address: int, index: int, tensors: Sequence[Tensor]
             yield f"at {unit} {inner.first}:{inner.end}, but {where}"
 
 
+def _broken_rules(op: Instruction, device: Device) -> Iterator[Diagnostic]:
+    """The rules that hold for a kernel's instructions, ranks among them, hold after lowering too."""
+    form = op.form
+    for code, message, _ in findings_of(form, device) if form.kind in DATA_INSTRUCTIONS else ():
+        if code != "dma-mode" and entry(code).severity == "error":  # a kernel may not name the engine of most DMAs
+            message = re.sub(r"\$(\d+)", lambda operand: f"`{form.roles[int(operand[1])]}`", message)
+            yield diagnose(code, op.site, f"{named(op)}: {message}")
+
+
 def _form_faults(op: Instruction) -> Iterator[str]:
-    form, operands = op.form, op.signature().operands
-    if isinstance(op, DmaInstruction) and form.queue is None:
-        yield "has no dge_mode, and so no queue"
+    form = op.form
+    if isinstance(op, DmaInstruction) and form.engine not in _ISSUERS.get(form.queue or "", ()):
+        yield f"cannot be issued there with dge_mode {form.options.get('dge_mode', 'none')}"
+    if op.DEFINES or form.kind == "tensor_store":
+        yield from (f"moves {access.size} elements, not one" for access in form.accesses if access.size != 1)
     for role, access in form.operands():
-        if access.skew or min(access.shape, default=1) < 1:
+        if access.skew:
             yield f"has a {role} whose pattern no engine can walk"
-        rank = operands[role].rank if role in operands and access.is_static else None
-        if isinstance(op, ComputeInstruction) and rank and len(access.free_dims) >= rank:
-            yield f"has a {role} of {len(access.free_dims)} free dims, but takes at most {rank - 1}"
     if not fits(form):
         patterns = ", ".join(f"{role} {list(access.dims)}" for role, access in form.operands())
         yield f"has too many pairs, or too large a step or count, among {patterns}"

@@ -13,7 +13,7 @@ from nki_compiler.target.activation_tables import tables_for
 ENGINES = ("tensor", "vector", "scalar", "gpsimd", "sync")
 TENSORS = """
 t0 = argument "x" shared_hbm f32[8, 64] 4096 at "k.py":1:1
-t1 = allocated "a" sbuf f32[8, 64] p0 + 0 at "k.py":2:1
+t1 = allocated "a" sbuf f32[40, 64] p0 + 0 at "k.py":2:1
 t2 = allocated "b" sbuf f32[8, 64] p0 + 256 at "k.py":3:1
 t3 = allocated "c" sbuf f32[8, 64] p0 + 512 at "k.py":4:1
 """
@@ -156,12 +156,13 @@ FAULTY = {
         [item for item in loop() if "number = 1" not in item[1]],
         [op("sync", "return()")],
     ],
-    "trn-address": [[fill("t1 sbuf f32[p0 + 4 | 1:8, 1:64]")], [fill("t1 sbuf f32[p0 + 0 | 1:9, 1:64]")]],
+    "trn-address": [[fill("t1 sbuf f32[p0 + 4 | 1:8, 1:64]")], [fill("t1 sbuf f32[p0 + 0 | 1:41, 1:64]")]],
     "trn-limit": [
         [dma(A, "t0 shared_hbm f32[4096 | 1:8, 8:8, 64:8]", "update S16"), DONE],
-        [fill("t1 sbuf f32[p0 + 0 | 1:8, 1:2, 2:2, 4:2, 8:2, 16:2]")],
-        [copy(A, "t2 sbuf f32[p0 + 256 | 1:8, 0:65537]")],
+        [op("vector", f"dma_copy(dst = {A}, src = {X})", "dge_mode = swdge", "update S16"), DONE],
     ],
+    "pattern-rank": [[fill("t1 sbuf f32[p0 + 0 | 1:8, 1:2, 2:2, 4:2, 8:2, 16:2]")]],
+    "operand-shape": [[copy(A, "t2 sbuf f32[p0 + 256 | 1:8, 1:63]")]],
     "trn-order": [
         [fill(A, "order 2"), fill(B, "order 1")],
         [fill(A, "order 2 update S6"), fill(B, "order 1 wait S6 >= 1", "gpsimd")],
@@ -184,6 +185,12 @@ def test_a_table_must_survive_the_back_edge():
     right = table(min(tables_for(next(o for o in module([EXP]).walk() if o.name == "trn.activation").form)))
     assert codes([right, *loop(EXP)]) == set()
     assert codes([right, *loop(EXP, table("another"))]) == {"trn-table"}
+
+
+def test_a_step_must_fit_its_field():
+    wide = TENSORS + 't4 = allocated "" sbuf u8[1, 40000] p0 + 1024 at "k.py":5:1'
+    assert codes([fill("t4 sbuf u8[p0 + 1024 | 1:1, 32767:2]")], wide) == set()
+    assert codes([fill("t4 sbuf u8[p0 + 1024 | 1:1, 32768:2]")], wide) == {"trn-limit"}
 
 
 def test_a_tensor_must_lie_in_its_memory():
@@ -218,7 +225,7 @@ def test_waits_that_others_imply_are_counted():
 def patterns(draw):
     """A view of t1, as text and as the (partition, byte) pairs that it touches."""
     dtype, size = draw(st.sampled_from([("u8", 1), ("f16", 2), ("f32", 4)]))
-    first, count = draw(st.integers(0, 2)), draw(st.integers(1, 3))
+    first, count = draw(st.sampled_from([(0, 1), (0, 32), (0, 33), (32, 2)]))
     dims = draw(st.lists(st.tuples(st.integers(-4, 5), st.integers(1, 3)), min_size=1, max_size=3))
     start = size * draw(st.integers(24, 30))
     elements = {start + size * sum(offsets) for offsets in product(*([s * i for i in range(n)] for s, n in dims))}
@@ -229,4 +236,5 @@ def patterns(draw):
 @settings(max_examples=150, derandomize=True, database=None, deadline=None)
 @given(patterns(), patterns())
 def test_a_race_is_reported_exactly_when_bytes_are_shared(first, second):
-    assert bool(codes([fill(first[0]), fill(second[0], "", "gpsimd")])) == bool(first[1] & second[1])
+    race = {"trn-race"} if first[1] & second[1] else set()
+    assert codes([fill(first[0]), fill(second[0], "", "gpsimd")]) == race
