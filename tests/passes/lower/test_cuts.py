@@ -48,5 +48,5 @@ def test_the_shortest_axis_is_unrolled():
 
 def test_rows_that_must_stay_whole():
     patterns = (((100, 4), (10, 3)), ((1, 12),))
-    assert [cut.start for cut in consecutive_cuts(patterns, lambda p: p[1][0][1] <= 7, unit=3)] == [0, 6]
+    assert [cut.start for cut in consecutive_cuts(patterns, lambda p: p[1][0][1] <= 4, unit=3)] == [0, 3, 6, 9]
     assert consecutive_cuts(patterns, lambda p: p[1][0][1] <= 2, unit=3) is None
