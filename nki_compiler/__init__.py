@@ -1,1 +1,50 @@
-"""An open compiler, checker and simulator for NKI kernels."""
+"""An open compiler, checker and simulator for NKI kernels. docs/python-api.md describes this interface.
+
+Names load on first use, so that importing one part of the package does not cost the import of all.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nki_compiler.api.compiling import check, check_ir, compile, compile_ir
+    from nki_compiler.api.errors import UsageError
+    from nki_compiler.api.program import Program
+    from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, KernelWarning
+    from nki_compiler.target.limits import Limits
+    from nki_compiler.tracer.arguments import TensorSpec
+
+_EXPORTS = {
+    "api.compiling": ("check", "check_ir", "compile", "compile_ir"),
+    "api.errors": ("UsageError",),
+    "api.program": ("Program",),
+    "diagnostics": ("CompileError", "DeviceError", "Diagnostic", "KernelWarning"),
+    "target.limits": ("Limits",),
+    "tracer.arguments": ("TensorSpec",),
+}
+
+__all__ = [
+    "CompileError",
+    "DeviceError",
+    "Diagnostic",
+    "KernelWarning",
+    "Limits",
+    "Program",
+    "TensorSpec",
+    "UsageError",
+    "check",
+    "check_ir",
+    "compile",
+    "compile_ir",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

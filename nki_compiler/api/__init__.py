@@ -1,0 +1,1 @@
+"""The Python interface. `nki_compiler` exports its public names."""

@@ -1,0 +1,69 @@
+"""The caller's arrays and tensors as the backends need them, and the results as the caller does."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nki_compiler.api.errors import UsageError
+from nki_compiler.target.dtypes import BOOL, DType, dtype_named
+from nki_compiler.tracer.arguments import TensorArgument, TensorSpec
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+
+def _is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
+
+
+def _as_numpy(argument: TensorArgument) -> Array:
+    """An array on the caller's own memory, where there is one."""
+    value, dtype = argument.value, dtype_named(argument.spec.dtype)
+    if isinstance(value, TensorSpec):
+        raise UsageError(f"`{argument.name}` is given by its shape alone, and a run needs its data")
+    if _is_torch(value):  # NumPy takes torch's narrow floats only as integers
+        value = value.detach().cpu().view(getattr(sys.modules["torch"], f"int{8 * dtype.size}")).numpy()
+        return np.asarray(value).view(dtype.numpy)
+    array = np.asarray(value)
+    return array.view(dtype.numpy) if dtype is BOOL else array
+
+
+class Inputs:
+    """The tensors of one run, dense and in native byte order. An array that is so already is not copied."""
+
+    def __init__(self, arguments: Sequence[TensorArgument], written: Collection[int]) -> None:
+        self._wants_torch = any(_is_torch(argument.value) for argument in arguments)
+        self._given = [_as_numpy(argument) for argument in arguments]
+        self._written = written
+        self.arrays = [
+            np.require(array, argument.spec.numpy_dtype, ["C_CONTIGUOUS", "ALIGNED"])
+            for array, argument in zip(self._given, arguments)
+        ]
+        for index in written:
+            array, others = self.arrays[index], self.arrays[:index] + self.arrays[index + 1 :]
+            if not array.flags.writeable or any(np.may_share_memory(array, other) for other in others):
+                self.arrays[index] = array.copy()  # on the device each argument has memory of its own
+
+    def detached(self) -> list[Array]:
+        """For a run whose writes must not reach the caller."""
+        return [array.copy() if index in self._written else array for index, array in enumerate(self.arrays)]
+
+    def finish(self, results: Sequence[Array], dtypes: Sequence[DType]) -> list[Any]:
+        """Pass what the kernel wrote to its arguments on to the caller, and give its results in the caller's kind."""
+        for index in self._written:
+            if self.arrays[index] is not self._given[index] and self._given[index].flags.writeable:
+                self._given[index][...] = self.arrays[index]
+        arrays = [result.astype(bool) if dtype is BOOL else result for result, dtype in zip(results, dtypes)]
+        return [_as_torch(array) for array in arrays] if self._wants_torch else arrays
+
+
+def _as_torch(array: Array) -> Any:
+    """A tensor of the same dtype, or of float32 if torch lacks that."""
+    torch = sys.modules["torch"]
+    if not hasattr(torch, array.dtype.name):
+        array = array.astype(np.float32)
+    return torch.from_numpy(np.array(array).view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))

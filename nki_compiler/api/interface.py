@@ -1,0 +1,98 @@
+"""What a compiled kernel takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from nki_compiler.api.errors import UsageError
+from nki_compiler.dialects import trn
+from nki_compiler.dialects.building import all_ops_of
+from nki_compiler.dialects.module import kernel_name
+from nki_compiler.target.dtypes import DType
+from nki_compiler.tracer import Traced
+from nki_compiler.tracer.arguments import Call, TensorArgument, TensorSpec, bind, unmask
+
+
+class Interface:
+    """Read from the `trn` module. A traced kernel also has its parameters, constants and the shape of its result."""
+
+    def __init__(self, module: ModuleOp, traced: Traced | None) -> None:
+        self._name, self._cores = kernel_name(module), trn.cores_of(module)
+        self._result = None if traced is None else (traced.result,)
+        self._call = None if traced is None else Call(traced.call.signature, [], traced.call.constants)
+
+    @cached_property
+    def arguments(self) -> list[tuple[str, TensorSpec]]:
+        tensors = [tensor for tensor in self._cores[0].tensors if tensor.role == "argument"]
+        return [(tensor.name, TensorSpec(tensor.buffer.shape, tensor.buffer.dtype)) for tensor in tensors]
+
+    @cached_property
+    def written(self) -> set[int]:
+        """The positions of the arguments that the kernel writes."""
+        written: set[int] = set()
+        for core in self._cores:
+            arguments = [index for index, tensor in enumerate(core.tensors) if tensor.role == "argument"]
+            targets = {
+                op.placement.tensors[0]
+                for op in all_ops_of(core.block)
+                if (form := op.properties.get("form")) is not None and form.data.written[:1] == (True,)
+            }
+            written.update(position for position, index in enumerate(arguments) if index in targets)
+        return {position for position in written if position < len(self.arguments)}
+
+    @cached_property
+    def result_dtypes(self) -> list[DType]:
+        returns = [op for op in self._cores[0].streams()["sync"] if op.form.kind == "return"]
+        return [access.dtype for op in returns[:1] for access in op.form.accesses]
+
+    def rebuild(self, arrays: Sequence[Any]) -> Any:
+        """The kernel's result. From IR it is None, one array, or a tuple of several."""
+        if self._result is not None:
+            return unmask(self._result[0], arrays)
+        return tuple(arrays) if len(arrays) > 1 else next(iter(arrays), None)
+
+    def match(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> list[TensorArgument]:
+        """The tensors of a call, which must be like the one that was compiled."""
+        try:
+            call = self._bind(args, kwargs or {})
+        except TypeError as error:
+            raise UsageError(str(error)) from None
+        if len(call.tensors) != len(self.arguments):
+            names = ", ".join(name for name, _ in self.arguments) or "none"
+            raise UsageError(f"{self._name} was compiled for the tensors {names}, and got {len(call.tensors)}")
+        tensors = []
+        for given, (name, spec) in zip(call.tensors, self.arguments):
+            if given.spec.shape != spec.shape or given.spec.dtype not in (spec.dtype, spec.numpy_dtype.name):
+                raise UsageError(f"{self._name} was compiled for {name}={spec}, and got {given.spec}")
+            tensors.append(TensorArgument(name, given.value, spec))
+        for name, compiled in self._call.constants.items() if self._call else ():
+            if _differs(compiled, call.constants[name]):
+                raise UsageError(f"{self._name} was compiled for {name}={compiled!r}, and got {call.constants[name]!r}")
+        return tensors
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        def stand_in(*tensors: Any) -> None:
+            """Has the kernel's parameters."""
+
+        stand_in.__name__ = self._name
+        if self._call is None:
+            return bind(stand_in, [*args, *(kwargs[name] for name, _ in self.arguments if name in kwargs)], None)
+        signature = self._call.signature
+        given = signature.bind_partial(*args, **kwargs)
+        given.arguments = {**self._call.constants, **given.arguments}  # a constant need not be said again
+        vars(stand_in)["__signature__"] = signature
+        return bind(stand_in, given.args, given.kwargs)
+
+
+def _differs(compiled: Any, given: Any) -> bool:
+    """Whether two constants are surely not the same. Objects that cannot be compared get the benefit of the doubt."""
+    if compiled is given or type(compiled).__eq__ is object.__eq__:
+        return compiled is None and given is not None
+    try:
+        return bool(compiled != given) and repr(compiled) != repr(given)
+    except (TypeError, ValueError, RuntimeError):
+        return False

@@ -1,0 +1,92 @@
+"""`nki.jit` and `nki.simulate`."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeAlias, overload
+
+from nki_compiler.diagnostics import NkiValidationError
+from nki_compiler.tracer import is_tracing
+from nki_compiler.tracer.ordering import Edge
+
+Handler: TypeAlias = Callable[["Kernel", Sequence[Any], Mapping[str, Any]], Any]
+
+_INTERCEPTION: ContextVar[tuple[Handler, Callable[[Kernel], object] | None] | None] = ContextVar("launch", default=None)
+
+
+class Kernel:
+    """A function marked with `nki.jit`. `kernel[2]` is the same kernel for two cores."""
+
+    def __init__(self, function: Callable[..., Any], lnc: int | None = None, edges: Iterable[Edge] = ()) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.lnc, self.edges = function, lnc, tuple(edges)
+
+    def __getitem__(self, lnc: int) -> Kernel:
+        if type(lnc) is not int or lnc not in (1, 2):
+            raise NkiValidationError(f"a kernel runs on 1 or 2 cores, as kernel[1] or kernel[2], not kernel[{lnc!r}]")
+        return Kernel(self.function, lnc, self.edges)
+
+    def with_schedule(self, edges: Iterable[Edge]) -> Kernel:
+        """The kernel with more ordering: (later, earlier or a list of earlier ones), each an instruction's `name`."""
+        return Kernel(self.function, self.lnc, (*self.edges, *edges))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Inside a kernel, inline it. Outside, simulate it if NKI_SIMULATOR=1: nkic drives no device."""
+        if not (is_tracing() or _INTERCEPTION.get() or os.environ.get("NKI_SIMULATOR") == "1"):
+            raise RuntimeError(
+                f"calling {self!r} needs a device, and nkic drives none; "
+                "call it through nki.simulate(kernel)(...), or set NKI_SIMULATOR=1"
+            )
+        return _launch(self, *args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<kernel {getattr(self, '__name__', self.function)}{f'[{self.lnc}]' if self.lnc else ''}>"
+
+
+@overload
+def jit(fn: Callable[..., Any], **kwargs: Any) -> Kernel: ...
+@overload
+def jit(fn: None = None, **kwargs: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
+    """Mark a function as a kernel, as `@nki.jit` or `@nki.jit(...)`.
+
+    The keywords configure the vendor's compiler, in this release or an older one, and have no effect here.
+    """
+    if fn is None:
+        return jit
+    if not callable(fn):
+        raise TypeError(f"nki.jit takes a function, not {fn!r}")
+    return fn if isinstance(fn, Kernel) else Kernel(fn)
+
+
+def simulate(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that traces, compiles and runs the kernel on the machine, each time that it is called.
+
+    It takes and returns NumPy arrays or torch tensors. While the kernel is traced, `print(tile)` shows values.
+    """
+    return functools.wraps(kernel, updated=())(functools.partial(_launch, jit(kernel)))
+
+
+@contextmanager
+def intercepting(handler: Handler, on_inline: Callable[[Kernel], object] | None = None) -> Iterator[None]:
+    """Hand each launch inside the block to `handler`, and tell `on_inline` of each kernel that another calls."""
+    token = _INTERCEPTION.set((handler, on_inline))
+    try:
+        yield
+    finally:
+        _INTERCEPTION.reset(token)
+
+
+def _launch(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+    from nki_compiler.api.compiling import simulate_call  # `import nki` should not load the passes
+
+    handler, on_inline = _INTERCEPTION.get() or (simulate_call, None)
+    if not is_tracing():
+        return handler(kernel, args, kwargs)
+    if on_inline is not None:
+        on_inline(kernel)
+    return kernel.function(*args, **kwargs)

@@ -1,0 +1,158 @@
+"""A compiled kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from nki_compiler.api.arrays import Inputs
+from nki_compiler.api.errors import UsageError
+from nki_compiler.api.interface import Interface
+from nki_compiler.diagnostics import CompileError, Diagnostic, collecting
+from nki_compiler.dialects import trn
+from nki_compiler.dialects.module import device_of, kernel_name
+from nki_compiler.dialects.snapshot import Snapshot
+from nki_compiler.dialects.text import print_module
+from nki_compiler.pipeline import Pipeline
+from nki_compiler.pipeline.collector import collector_paused
+from nki_compiler.tracer import Traced
+from nki_compiler.tracer.arguments import TensorSpec
+
+if TYPE_CHECKING:
+    from nki_compiler.backends.machine import Machine
+    from nki_compiler.backends.timing import Profile
+
+BACKENDS = ("machine", "reference")
+
+
+class Program:
+    """A kernel, compiled for one target, one set of shapes and one set of constants. `compile` makes one."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        pipeline: Pipeline,
+        diagnostics: list[Diagnostic],
+        verified: Snapshot | None = None,
+        traced: Traced | None = None,
+    ) -> None:
+        self.module = module
+        """The finished `trn` module."""
+        self.diagnostics = diagnostics
+        """Its warnings."""
+        self.name, self.device, self.lnc = kernel_name(module), device_of(module), len(trn.cores_of(module))
+        self.target = self.device.name
+        self.pass_times = pipeline.times
+        """Seconds, by pass."""
+        self.is_trusted = verified is not None and not any(stage == "final" for stage, _ in pipeline.plugins)
+        """Whether our own passes placed its semaphores, so that a plain run may rely on them."""
+        self._pipeline, self._verified, self._interface = pipeline, verified, Interface(module, traced)
+
+    @property
+    def arguments(self) -> dict[str, TensorSpec]:
+        """The tensors that it takes, by name."""
+        return dict(self._interface.arguments)
+
+    def ir(self, dialect: str = "trn") -> str:
+        """The IR as text: "nki" is the verified trace, and "trn" what the machine runs. `compile_ir` reads both."""
+        if dialect not in ("nki", "trn"):
+            raise UsageError(f"unknown dialect {dialect!r}; the dialects are nki and trn")
+        return print_module(self.module if dialect == "trn" else self._nki_module("verified"))
+
+    def listing(self, *args: Any, kwargs: Mapping[str, Any] | None = None, times: bool = False) -> str:
+        """The instructions of each engine. With `times`, when each starts and is done; arguments as for `profile`."""
+        from nki_compiler.backends.listing import listing
+
+        return listing(self.module, self.profile(*args, kwargs=kwargs).instruction_times() if times else None)
+
+    def run(
+        self,
+        *args: Any,
+        kwargs: Mapping[str, Any] | None = None,
+        backend: str = "machine",
+        sanitize: bool = False,
+        seed: int | None = None,
+    ) -> Any:
+        """What the kernel returns for these arguments. Raises DeviceError for a fault at run time.
+
+        A `seed` picks a random legal order of the engines and DMAs. `sanitize` finds what the device lets through.
+        The "reference" backend runs the `nki` module in program order, and must give the same bits.
+        """
+        if backend not in BACKENDS:
+            raise UsageError(f"unknown backend {backend!r}; the backends are {' and '.join(BACKENDS)}")
+        if backend == "reference" and (sanitize or seed is not None):
+            raise UsageError("sanitize and seed are for the machine, not for the reference backend")
+        interface, limits = self._interface, self._pipeline.limits
+        inputs = Inputs(interface.match(args, kwargs), interface.written)
+        with collector_paused():
+            if backend == "reference":
+                from nki_compiler.backends.reference import run_reference
+
+                results = run_reference(self._resolved, inputs.arrays, limits)
+            elif sanitize:
+                from nki_compiler.backends.sanitizer import Sanitizer
+
+                results = self._machine.run(inputs.arrays, limits, seed=seed, observer=Sanitizer(self.module))
+            else:
+                results = self._machine.run(inputs.arrays, limits, seed=seed)
+        return interface.rebuild(inputs.finish(results, interface.result_dtypes))
+
+    def profile(self, *args: Any, kwargs: Mapping[str, Any] | None = None) -> Profile:
+        """The estimate of its time on the device. It needs arguments only if control flow depends on their data."""
+        from nki_compiler.pipeline.advice import advise
+
+        tensors = self._interface.match(args, kwargs) if args or kwargs or not self._interface.arguments else None
+        inputs = None
+        if tensors is not None and not any(isinstance(tensor.value, TensorSpec) for tensor in tensors):
+            inputs = partial(Inputs, tensors, self._interface.written)
+        result = self._timed(inputs)
+        if self._verified is not None:
+            restore = partial(self._nki_module, "resolved")
+            result.advisor = lambda: advise(result, restore, lambda module: self._relowered(module)._timed(inputs))
+        return result
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={spec}" for name, spec in self._interface.arguments)
+        return f"<Program {self.name}({arguments}) for {self.target}, lnc {self.lnc}>"
+
+    @cached_property
+    def _machine(self) -> Machine:
+        from nki_compiler.backends.machine import Machine
+
+        return Machine(self.module, trusted=self.is_trusted)
+
+    @cached_property
+    def _resolved(self) -> ModuleOp:
+        return self._nki_module("resolved")
+
+    def _timed(self, inputs: Callable[[], Inputs] | None) -> Profile:
+        from nki_compiler.backends.timing import profile
+
+        limits = self._pipeline.limits
+        loaded = None if inputs is None else lambda: self._machine.loaded_values(inputs().detached(), limits)
+        with collector_paused():
+            return profile(self.module, limits, loaded)
+
+    def _nki_module(self, stage: str) -> ModuleOp:
+        """A new copy of the module at the stage "verified" or "resolved"."""
+        if self._verified is None:
+            raise UsageError(f"{self.name} was read as trn IR, and has no nki module")
+        with collector_paused():
+            module = self._verified.restore()
+        if stage == "resolved":
+            self._rerun(module, "resolved", "resolved")
+        return module
+
+    def _relowered(self, module: ModuleOp) -> Program:
+        return Program(module, self._rerun(module, "optimized", "final"), [], self._verified)
+
+    def _rerun(self, module: ModuleOp, first: str, last: str) -> Pipeline:
+        with collector_paused(), collecting() as found:
+            pipeline = replace(self._pipeline, found=found, times={})
+            if not pipeline.run(module, first, last):
+                raise CompileError(found)
+        return pipeline

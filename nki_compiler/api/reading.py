@@ -1,0 +1,70 @@
+"""IR text from users: whatever is wrong with it becomes a diagnostic."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
+
+from nki_compiler.api.errors import UsageError
+from nki_compiler.diagnostics import Diagnostic, Site, diagnose, report
+from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.base import LocatedOp
+from nki_compiler.dialects.module import FORMAT_VERSION, device_of, version_of
+from nki_compiler.dialects.text import new_context
+from nki_compiler.target.devices import Device
+
+
+def parse_failure(error: Exception, name: str) -> Diagnostic:
+    """The diagnostic for an exception of xDSL's parser."""
+    if not isinstance(error, ParseError):
+        return diagnose("broken-ir", Site(name, 1), f"cannot parse the IR: {_first_line(error)}")
+    location = error.span.get_location()
+    message = error.msg + (f" {error.ref_text or ''}".rstrip() if isinstance(error, MultipleSpansParseError) else "")
+    return diagnose("broken-ir", Site(name, location.line, location.col), message.partition("\n")[0])
+
+
+def structure_failure(module: ModuleOp, name: str) -> Diagnostic | None:
+    """The diagnostic for the first op that `module.verify()` would refuse."""
+    for op in module.walk(region_first=True):
+        try:
+            op.verify(verify_nested_ops=False)
+        except Exception as error:
+            site = op.site if isinstance(op, LocatedOp) and isinstance(op.get("site"), Site) else Site(name, 1)
+            return diagnose("broken-ir", site, f"{op.name}: {_first_line(error)}")
+    return None
+
+
+def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
+    """The module of a text, for `device` if one is given. None, after a report, if it is not one kernel's IR."""
+    try:
+        module = Parser(new_context(), text, name).parse_module()
+    except Exception as error:
+        report(parse_failure(error, name))
+        return None
+    if failure := _header_failure(module, name) or structure_failure(module, name):
+        report(failure)
+        return None
+    if device is not None and device is not device_of(module):
+        if trn.cores_of(module):
+            raise UsageError(f"{name} was lowered for {device_of(module).name}, and cannot be used for {device.name}")
+        module.attributes["nki.target"] = StringAttr(device.name)
+    return module
+
+
+def _header_failure(module: ModuleOp, name: str) -> Diagnostic | None:
+    top, kinds = Site(name, 1), {type(op) for op in module.ops}
+    if (version := version_of(module)) not in range(1, FORMAT_VERSION + 1):
+        message = f"the IR has format version {version}, and this nkic reads up to {FORMAT_VERSION}"
+        return diagnose("broken-ir", top, message, help="use the nkic that wrote it, or a later one")
+    try:
+        device_of(module)
+    except ValueError as error:
+        return diagnose("broken-ir", top, str(error))
+    if kinds not in ({nki.CoreOp}, {trn.CoreOp}) or len(module.ops) > 2:
+        return diagnose("broken-ir", top, "a module must hold one or two nki.core ops, or one or two trn.core ops")
+    return None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,118 @@
+"""The passes of a compile, grouped into named stages."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from nki_compiler.diagnostics import Diagnostic, diagnose, progress, report
+from nki_compiler.diagnostics.site import UNKNOWN_SITE
+from nki_compiler.dialects import trn
+from nki_compiler.dialects.text import new_context
+from nki_compiler.passes.lower.allocate_memory import AllocateMemoryPass
+from nki_compiler.passes.lower.allocate_registers import AllocateRegistersPass
+from nki_compiler.passes.lower.apply_edges import ApplyEdgesPass
+from nki_compiler.passes.lower.convert_nki_to_trn import ConvertNkiToTrnPass
+from nki_compiler.passes.lower.insert_semaphores import InsertSemaphoresPass
+from nki_compiler.passes.lower.legalize_compute import LegalizeComputePass
+from nki_compiler.passes.lower.legalize_dma import LegalizeDmaPass
+from nki_compiler.passes.lower.load_activation_tables import LoadActivationTablesPass
+from nki_compiler.passes.lower.place_hbm import PlaceHbmPass
+from nki_compiler.passes.lower.resolve_accumulation import ResolveAccumulationPass
+from nki_compiler.passes.lower.schedule import SchedulePass
+from nki_compiler.passes.lower.select_dge import SelectDgePass
+from nki_compiler.passes.lower.select_engines import SelectEnginesPass
+from nki_compiler.passes.lower.split_streams import SplitStreamsPass
+from nki_compiler.passes.optimize.pipeline import OPTIMIZE_PASSES
+from nki_compiler.passes.verify.pipeline import VERIFY_PASSES
+from nki_compiler.passes.verify.verify_capacity import VerifyCapacityPass
+from nki_compiler.target.limits import Limits
+
+STAGES = ("traced", "verified", "resolved", "optimized", "scheduled", "converted", "final")
+"""The states of a module, in order. A pass that is plugged in at a stage gets the module in that state.
+
+| stage     | dialect | the module                                                                          |
+|-----------|---------|-------------------------------------------------------------------------------------|
+| traced    | nki     | as the kernel wrote it, legal or not                                                |
+| verified  | nki     | legal                                                                               |
+| resolved  | nki     | engines, accumulation and HBM addresses fixed; the reference interpreter runs this  |
+| optimized | nki     | DGE modes chosen, patterns cut to fit, scalars optimized                            |
+| scheduled | nki     | tiles placed and spilled, instructions in their final order                         |
+| converted | trn     | one sequence a core, with physical registers and no semaphores                      |
+| final     | trn     | five streams a core                                                                 |
+"""
+
+Plugin: TypeAlias = tuple[str, ModulePass]
+"""A stage, and a pass to run on reaching it."""
+
+
+@dataclass
+class Pipeline:
+    """One compile's options. Its passes report into `found`, the list of the enclosing `collecting()`."""
+
+    found: list[Diagnostic]
+    optimize: bool = True
+    limits: Limits = field(default_factory=Limits)
+    plugins: Sequence[Plugin] = ()
+    times: dict[str, float] = field(default_factory=dict)
+    """Seconds, by pass."""
+
+    def passes_to(self, stage: str) -> list[ModulePass]:
+        """Our passes that lead from the stage before to this one."""
+        match stage:
+            case "verified":
+                return [*(verify() for verify in VERIFY_PASSES), VerifyCapacityPass(self.limits.max_hbm_bytes)]
+            case "resolved":
+                return [SelectEnginesPass(), ResolveAccumulationPass(), PlaceHbmPass()]
+            case "optimized":
+                optimizations = [optimization() for optimization in OPTIMIZE_PASSES if self.optimize]
+                return [ApplyEdgesPass(), SelectDgePass(), LegalizeDmaPass(), LegalizeComputePass(), *optimizations]
+            case "scheduled":
+                return [AllocateMemoryPass(self.optimize), *[SchedulePass()] * self.optimize]
+            case "converted":
+                return [ConvertNkiToTrnPass(), LoadActivationTablesPass(), AllocateRegistersPass()]
+            case "final":
+                return [InsertSemaphoresPass(), SplitStreamsPass()]
+        return []
+
+    @property
+    def has_errors(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self.found)
+
+    def run(self, module: ModuleOp, first: str, last: str = "final") -> bool:
+        """Take a module through the stages from `first` to `last`. Gives whether it got there without an error.
+
+        All verify passes run whatever the others found, so that one compile reports every error.
+        """
+        context = new_context()
+        for stage in STAGES[STAGES.index(first) : STAGES.index(last) + 1]:
+            ours, theirs = self.passes_to(stage), [plugin for at, plugin in self.plugins if at == stage]
+            for index, step in enumerate((*ours, *theirs)):
+                is_plugin = index >= len(ours)
+                if self.has_errors and not (stage == "traced" or (stage == "verified" and not is_plugin)):
+                    return False
+                progress.advance(f"compiling: {step.name}", STAGES.index(stage), len(STAGES))
+                start = time.perf_counter()
+                step.apply(context, module)
+                self.times[step.name] = self.times.get(step.name, 0.0) + time.perf_counter() - start
+                if is_plugin and not self._holds_after(step, module, stage):
+                    return False
+        return not self.has_errors
+
+    def _holds_after(self, plugin: ModulePass, module: ModuleOp, stage: str) -> bool:
+        """What a plugged-in pass leaves is judged as any input is, before our passes rely on it."""
+        try:
+            module.verify()
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            report(diagnose("broken-ir", UNKNOWN_SITE, f"the pass {plugin.name} left malformed IR: {cause}"))
+            return False
+        if stage != "traced" and not trn.cores_of(module):
+            for verify in VERIFY_PASSES if STAGES.index(stage) < STAGES.index("optimized") else ():
+                verify().apply(new_context(), module)
+        return True
