@@ -39,7 +39,7 @@ class Parameters:
     """Before the first element. The engine is held for them."""
     vector_write_cycles: float = 93
     """From the last element to the result being visible. The next instruction overlaps them."""
-    vector_drain_cycles: float = 330
+    vector_drain_cycles: float = 440
     """What a barrier adds after the engine's last instruction."""
     vector_16bit_rate: float = 0.25
     """One 16-bit input, contiguous in SBUF: both ports, two elements each."""
@@ -77,7 +77,7 @@ class Parameters:
     # The GpSimd engine
     gpsimd_startup_cycles: float = 150
     gpsimd_write_cycles: float = 62
-    gpsimd_arithmetic_rate: float = 1.08
+    gpsimd_arithmetic_rate: float = 1.1
     gpsimd_function_rate: float = 8
     """Gathers, and functions that are computed in software."""
 
@@ -96,7 +96,7 @@ class Parameters:
     event_semaphore_ns: float = 40
     semaphore_ns: float = 30
     """From an update to the start of an instruction that waits for it."""
-    barrier_ns: float = 900
+    barrier_ns: float = 1050
     """For five drained engines to meet and clear their semaphores."""
     core_barrier_ns: float = 1000
     """For two cores to signal each other. Their loop barriers take it too, and only that sum is measured."""
@@ -135,9 +135,9 @@ class Parameters:
     sbuf_transpose_share: float = 0.5
     sbuf_add_share: float = 0.5
     hbm_add_share: float = 0.5
-    link_dispatch_ns: float = 570
+    link_dispatch_ns: float = 435
     """From both cores' issue of a `sendrecv` until its data moves."""
-    gpsimd_link_ns: float = 590
+    gpsimd_link_ns: float = 615
     """A small `sendrecv` on GpSimd's own DMA, from its start to its completion."""
 
 

@@ -1,0 +1,168 @@
+"""The event model: what overlaps, what is shared, and how loops are followed."""
+
+import nki.isa as nisa
+import nki.language as nl
+import numpy as np
+import pytest
+from calibration.common import build, events, hbm, load, profile, psum, sbuf
+
+from nki_compiler import DeviceError, TensorSpec
+from nki_compiler.backends import timing
+from nki_compiler.dialects.trn import WaitAttr, cores_of
+from nki_compiler.target.limits import Limits
+
+TILE = TensorSpec((128, 2048), "float32")
+COUNT = TensorSpec((1, 1), "int32")
+
+
+def double(tile, engine=nisa.engine.vector):
+    nisa.tensor_scalar(tile, tile, nl.multiply, 2.0, engine=engine)
+
+
+def looped(x, lower, upper, step=1):
+    tile = load(x)
+    nl.fori_loop(lower, upper, lambda trip: double(tile), step=step)
+
+
+def counted(x, count):
+    looped(x, 0, nisa.scalar_load(load(count)))
+
+
+def runs_of(timed, kind):
+    return sum(count for op, count in timed.executions().items() if op.form.kind == kind)
+
+
+def test_independent_instructions_overlap_and_dependent_ones_wait():
+    def kernel(x):
+        tile = load(x)
+        first, second = sbuf(*x.shape), sbuf(*x.shape)
+        nisa.tensor_copy(first, tile)
+        nisa.tensor_copy(second, tile)
+        double(second)
+
+    timed = profile(kernel, TILE)
+    (first, second), (third,) = events(timed, "tensor_copy"), events(timed, "tensor_scalar")
+    assert second.start_ns == first.end_ns < first.done_ns
+    assert third.start_ns == pytest.approx(second.done_ns + 30)
+
+
+def test_a_short_instruction_completes_no_sooner_than_the_one_before():
+    def kernel(x):
+        tile = load(x)
+        nisa.nc_matmul(psum(128, 512), tile[:, :128], tile[:, :512])
+        nisa.nc_matmul(psum(128, 1), tile[:, :128], tile[:, :1])
+
+    long, short = events(profile(kernel, TILE), "nc_matmul")
+    assert short.done_ns == long.done_ns > short.start_ns + 381 + 3.33
+
+
+@pytest.mark.parametrize(("other", "together"), [(nisa.engine.scalar, True), (nisa.engine.gpsimd, False)])
+def test_fast_vector_work_shares_a_bus_with_gpsimd_only(other, together):
+    def kernel(x):
+        tile = load(x)
+        for engine in (nisa.engine.vector, other):
+            nisa.tensor_copy(sbuf(*x.shape), tile, engine=engine)
+
+    first, second = events(profile(kernel, TILE), "tensor_copy")
+    assert (second.start_ns - first.start_ns < 1024 / 0.96 - 1) == together
+
+
+def test_two_cores_share_the_bandwidth_of_hbm():
+    def kernel(x):
+        for row in range(0, x.shape[0], 128):
+            load(x[row : row + 128])
+
+    x = TensorSpec((128 * 200, 4096), "float32")
+    one, two = (profile(kernel, x, lnc=lnc) for lnc in (1, 2))
+    assert one.roofline.hbm_bytes / one.time_ns == pytest.approx(423, rel=0.03)
+    assert two.roofline.hbm_bytes / two.time_ns == pytest.approx(647, rel=0.03)
+
+
+@pytest.mark.parametrize(("second_partition", "side_by_side"), [(0, False), (64, True)])
+def test_transfers_on_different_dma_engines_run_side_by_side(second_partition, side_by_side):
+    def kernel(x):
+        for partition in (0, second_partition):
+            nisa.dma_copy(sbuf(128, x.shape[1])[partition : partition + 8], x)
+
+    first, second = events(profile(kernel, TensorSpec((8, 8192), "float32")), "dma_copy", moving=True)
+    assert (second.start_ns < first.end_ns) == side_by_side
+
+
+def test_a_small_transfer_does_not_wait_for_the_whole_of_another_queue():
+    def kernel(big, small):
+        nisa.dma_copy(hbm(*big.shape), big, dge_mode=nisa.dge_mode.none)
+        double(load(small))
+
+    timed = profile(kernel, TensorSpec((4096, 4096), "float32"), TILE)
+    assert events(timed, "tensor_scalar")[0].done_ns < timed.time_ns / 5
+
+
+def test_a_core_barrier_holds_the_early_core():
+    def kernel(x):
+        out = hbm(*x.shape)
+        if nl.program_id(0) == 1:
+            nisa.dma_copy(out, x)
+        nisa.core_barrier(out, (0, 1))
+
+    timed = profile(kernel, TILE, lnc=2)
+    stored = max(event.done_ns for event in timed.timeline.events if event.engine == "dma")
+    assert events(timed, "core_barrier")[0].start_ns >= stored
+
+
+@pytest.mark.parametrize(
+    "bounds", [(0, 0), (5, 2), (0, 1), (0, 9), (0, 10), (0, 11), (0, 12), (3, 1000, 7), (-50, 77, 2), (0, 100_000)]
+)
+def test_a_loop_of_static_bounds_needs_no_data(bounds):
+    assert runs_of(profile(looped, TILE, *bounds), "tensor_scalar") == len(range(*bounds))
+
+
+def test_every_trip_adds_the_same_time():
+    times = [profile(looped, TILE, 0, trips).time_ns for trips in (2, 3, 100_002)]
+    assert times[2] - times[0] == pytest.approx(100_000 * (times[1] - times[0]))
+
+
+def test_an_inner_bound_may_follow_the_outer_variable():
+    def kernel(x):
+        tile = load(x)
+        nl.fori_loop(0, 40, lambda outer: nl.fori_loop(0, outer * 2, lambda inner: double(tile)))
+
+    assert runs_of(profile(kernel, TILE), "tensor_scalar") == sum(2 * outer for outer in range(40))
+
+
+def test_a_long_loop_keeps_only_its_first_trips():
+    timed = profile(looped, TILE, 0, 100_000)
+    left_out = sum(span.end_ns - span.start_ns for span in timed.timeline.intervals if span.kind == "repeats")
+    assert len(timed.timeline.events) < 500
+    assert left_out == pytest.approx(timed.time_ns, rel=0.001)
+
+
+def test_a_bound_from_a_tensor_takes_data():
+    program = build(counted, TILE, COUNT)
+    with pytest.raises(ValueError, match=r"depends on its data.*test_simulation\.py:\d+"):
+        program.profile()
+    timed = program.profile(np.zeros(TILE.shape, np.float32), np.array([[23]], np.int32))
+    assert runs_of(timed, "tensor_scalar") == 23
+
+
+def test_an_offset_from_a_tensor_takes_none():
+    def kernel(x, index):
+        row = nisa.scalar_load(load(index))
+        nl.fori_loop(0, 3, lambda i: load(x.ap([[2048, 1], [1, 2048]], scalar_offset=row + i, indirect_dim=0)))
+
+    assert runs_of(profile(kernel, TILE, COUNT), "dma_copy") == 1 + 3
+
+
+def test_a_run_past_the_limit_is_refused():
+    with pytest.raises(DeviceError) as raised:
+        profile(looped, TILE, 0, 2_000_000_000, limits=Limits(max_steps=10_000))
+    assert raised.value.diagnostic.code == "step-limit"
+    assert raised.value.diagnostic.file == __file__
+
+
+def test_a_wait_that_is_never_met_is_a_located_deadlock():
+    module = build(lambda x: double(load(x)), TILE).module
+    (op,) = (op for op in cores_of(module)[0].streams()["vector"] if op.form.kind == "tensor_scalar")
+    op.properties["wait"] = WaitAttr.of((5, 9))
+    with pytest.raises(DeviceError, match="S5 >= 9") as raised:
+        timing.profile(module, Limits())
+    assert (raised.value.diagnostic.code, raised.value.diagnostic.line) == ("deadlock", op.site.line)

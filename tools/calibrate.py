@@ -1,0 +1,71 @@
+"""Predict public timings of Trainium with the timing model, and print each error.
+
+The figures and their sources are in calibration/measurements.csv. Exits with 1 if a group misses its aim.
+"""
+
+import csv
+from fnmatch import fnmatchcase
+from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
+
+import click
+from calibration import instructions, kernels, transfers
+
+PREDICTIONS = instructions.PREDICTIONS | transfers.PREDICTIONS | kernels.PREDICTIONS
+
+KNOWN_GAPS = {
+    "mm-fp32-k64-issue": "measured at twice the documented cost, at one shape only",
+    "mm-fp32-k64-done": "the same product",
+    "mm-bf16-k96-m1-n512": "an outlier: more than one column a cycle",
+    "stream-lnc2-dyn-6k": "an outlier: above the rating of the HBM stack",
+    "stream-lnc2-dyn-9k": "an outlier: above the rating of the HBM stack",
+}
+"""Rows that the model does not try to match. They are printed, and left out of the means."""
+
+AIMS = {"instruction": (0.05, None), "dma": (0.05, None), "kernel": (0.08, 0.16), "held out": (0.08, 0.16)}
+"""For each group, the greatest mean and worst error. No parameter is fitted to the kernels that are held out."""
+
+
+class Measurement(NamedTuple):
+    name: str
+    group: str
+    value: float
+    unit: str
+
+    def predicted(self) -> float:
+        return PREDICTIONS[self.name]() / (1000 if self.unit == "us" else 1)
+
+
+def measurements() -> list[Measurement]:
+    with (Path(__file__).parent / "calibration" / "measurements.csv").open(encoding="utf-8") as table:
+        return [Measurement(row["id"], row["group"], float(row["value"]), row["unit"]) for row in csv.DictReader(table)]
+
+
+@click.command(help=__doc__)
+@click.argument("patterns", nargs=-1)
+def main(patterns: tuple[str, ...]) -> None:
+    chosen = [row for row in measurements() if any(fnmatchcase(row.name, pattern) for pattern in patterns or "*")]
+    if not chosen:
+        raise click.UsageError(f"no row matches {' '.join(patterns)}; try a pattern such as 'copy-*'")
+    errors: dict[str, dict[str, float]] = {}
+    click.echo(f"{'row':36}{'measured':>11}{'predicted':>11}{'error':>8}  unit")
+    for row in chosen:
+        predicted = row.predicted()
+        error = predicted / row.value - 1
+        gap = f"  known gap: {KNOWN_GAPS[row.name]}" if row.name in KNOWN_GAPS else ""
+        click.echo(f"{row.name:36}{row.value:11.5g}{predicted:11.5g}{error:+8.1%}  {row.unit}{gap}")
+        if not gap:
+            errors.setdefault(row.group, {})[row.name] = abs(error)
+    click.echo(f"\n{'group':14}{'rows':>5}{'mean':>8}{'worst':>8}")
+    missed = False
+    for group, found in errors.items():
+        average, worst, (mean_aim, worst_aim) = mean(found.values()), max(found, key=found.get), AIMS[group]
+        over = average > mean_aim or (worst_aim is not None and found[worst] > worst_aim)
+        click.echo(f"{group:14}{len(found):5}{average:8.1%}{found[worst]:8.1%}  {worst}{'  MISSED' if over else ''}")
+        missed |= over
+    raise SystemExit(int(missed))
+
+
+if __name__ == "__main__":
+    main()

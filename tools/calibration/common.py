@@ -1,0 +1,73 @@
+"""What the predictions share. Each gives its figure in ns, in ns an element or in GB/s."""
+
+import nki
+import nki.isa as nisa
+import nki.language as nl
+
+import nki_compiler
+
+
+def sbuf(*shape, dtype="float32"):
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.sbuf)
+
+
+def psum(*shape, dtype="float32"):
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.psum)
+
+
+def hbm(*shape, dtype="float32"):
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.shared_hbm)
+
+
+def load(source, dtype=None, **options):
+    tile = sbuf(*source.shape, dtype=dtype or source.dtype)
+    nisa.dma_copy(dst=tile, src=source, **options)
+    return tile
+
+
+def my_half(rows, step):
+    """The first row of each tile in this core's half."""
+    half = rows // 2
+    return range(nl.program_id(0) * half, (nl.program_id(0) + 1) * half, step)
+
+
+def build(kernel, *args, **options):
+    """A kernel must have an output. One that has none gets a tensor that costs no instruction."""
+
+    def with_output(*tensors):
+        result = kernel(*tensors)
+        return hbm(1, 1) if result is None else result
+
+    return nki_compiler.compile(nki.jit(with_output), *args, **options)
+
+
+def profile(kernel, *args, **options):
+    return build(kernel, *args, **options).profile()
+
+
+def events(timed, kind, *, moving=False):
+    """Core 0's runs of one kind of instruction; with `moving`, the stretches in which such a DMA moves data."""
+    of_kind = (event for event in timed.timeline.events if event.core == 0 and event.op.form.kind == kind)
+    return [event for event in of_kind if (event.engine == "dma") == moving]
+
+
+def latency(event):
+    return event.done_ns - event.start_ns
+
+
+def held(event):
+    return event.end_ns - event.start_ns
+
+
+def interval(runs):
+    """The time from one start to the next, at the end of a stream."""
+    return runs[-1].start_ns - runs[-2].start_ns
+
+
+def line(name, time_of, small, large):
+    """The rows `name-base` and `name-slope`: the line through the times at two sizes."""
+
+    def slope():
+        return (time_of(large) - time_of(small)) / (large - small)
+
+    return {f"{name}-base": lambda: time_of(small) - small * slope(), f"{name}-slope": slope}

@@ -1,0 +1,109 @@
+"""DMA: the phases of a lone transfer, long streams, and exchanges between the two cores."""
+
+from functools import partial
+
+import nki.isa as nisa
+import nki.language as nl
+
+from calibration.common import events, hbm, held, interval, latency, line, load, my_half, profile, sbuf
+from nki_compiler import TensorSpec
+from nki_compiler.target.costs import PARAMETERS
+from nki_compiler.target.devices import TRN2
+
+HWDGE, SWDGE, STATIC = nisa.dge_mode.hwdge, nisa.dge_mode.swdge, nisa.dge_mode.none
+SLABS = 384
+LOAD, STORE = 0, 1
+TABLE = PARAMETERS[TRN2]
+
+
+def round_trip(x, mode):
+    out = hbm(*x.shape, dtype=x.dtype)
+    nisa.dma_copy(dst=out, src=load(x, dge_mode=mode), dge_mode=mode)
+    return out
+
+
+def lone(which, mode=nisa.dge_mode.unknown, shape=(128, 8)):
+    """The issue and the movement of a load or of a store."""
+    timed = profile(round_trip, TensorSpec(shape, "bfloat16"), mode)
+    return events(timed, "dma_copy")[which], events(timed, "dma_copy", moving=True)[which]
+
+
+def dispatch(which):
+    issue, moving = lone(which)
+    return moving.start_ns - issue.end_ns
+
+
+def notify(which, flight_ns):
+    """The timeline holds one span from the end of the movement to the consumer. The source tells two parts apart."""
+    _, moving = lone(which)
+    return moving.done_ns + TABLE.semaphore_ns - moving.end_ns - flight_ns
+
+
+def small_transfer(mode):
+    return sum(latency(lone(which, mode)[0]) for which in (LOAD, STORE)) / 2
+
+
+def slabs_at_offsets(x, offsets):
+    table, width = load(offsets), x.shape[1]
+    for slab in range(SLABS):
+        pattern = [[width, 128], [1, width]]
+        rows = x.ap(pattern=pattern, offset=0, scalar_offset=table[0:1, slab : slab + 1], indirect_dim=0)
+        load(rows, dge_mode=HWDGE)
+
+
+def slabs(x):
+    for row in my_half(x.shape[0], 128) if nl.num_programs() > 1 else range(0, x.shape[0], 128):
+        load(x[row : row + 128], dge_mode=HWDGE)
+
+
+def dynamic_stream(kib, lnc):
+    specs = TensorSpec((SLABS * 128, kib * 512), "bfloat16"), TensorSpec((1, SLABS), "int32")
+    return profile(slabs_at_offsets, *specs, lnc=lnc)
+
+
+def static_stream(kib, lnc, size):
+    rows = size // (kib * 1024) // 256 * 256
+    return profile(slabs, TensorSpec((rows, kib * 512), "bfloat16"), lnc=lnc)
+
+
+def bandwidth(stream, *args):
+    timed = stream(*args)
+    return timed.roofline.hbm_bytes / timed.time_ns
+
+
+def exchanges(x, engine):
+    total, peer = load(x), 1 - nl.program_id(0)
+    for _ in range(64):
+        received = sbuf(*x.shape)
+        nisa.sendrecv(src=total, dst=received, send_to_rank=peer, recv_from_rank=peer, pipe_id=0, dma_engine=engine)
+        nisa.tensor_tensor(dst=total, data1=total, data2=received, op=nl.add)
+
+
+def exchange(engine):
+    return interval(events(profile(exchanges, TensorSpec((128, 8), "float32"), engine, lnc=2), "sendrecv"))
+
+
+PREDICTIONS = {
+    "dma-one-engine": lambda: held(lone(LOAD, shape=(4, 4096))[1]),
+    "dma-load-issue": lambda: held(lone(LOAD)[0]),
+    "dma-load-dispatch": partial(dispatch, LOAD),
+    "dma-load-payload-base": lambda: TABLE.load_flight_ns,
+    "dma-load-notify": partial(notify, LOAD, TABLE.load_flight_ns),
+    "dma-store-issue": lambda: held(lone(STORE)[0]),
+    "dma-store-dispatch": partial(dispatch, STORE),
+    "dma-store-payload-base": lambda: TABLE.store_flight_ns,
+    "dma-store-notify": partial(notify, STORE, TABLE.store_flight_ns),
+    **line("dge-issue", lambda rows: held(lone(LOAD, HWDGE, (rows, 8))[0]), 16, 128),
+    "static-trigger-min": lambda: held(lone(LOAD, STATIC)[0]),
+    "static-done": partial(small_transfer, STATIC),
+    "dge-done": partial(small_transfer, HWDGE),
+    "swdge-issue": lambda: held(lone(LOAD, SWDGE)[0]),
+    "dyn-issue": lambda: interval(events(dynamic_stream(1, 1), "dma_copy")),
+    **{f"stream-lnc1-{kib}k": partial(bandwidth, dynamic_stream, kib, 1) for kib in (2, 4, 6, 9, 16)},
+    "stream-lnc1-9k-static": partial(bandwidth, static_stream, 9, 1, SLABS * 128 * 9 * 1024),
+    **{f"stream-lnc2-dyn-{kib}k": partial(bandwidth, dynamic_stream, kib, 2) for kib in (6, 9)},
+    **{f"stream-lnc2-{kib}k": partial(bandwidth, static_stream, kib, 2, 872_000_000) for kib in (4, 8, 16, 32)},
+    "stream-lnc2-134mb": partial(bandwidth, static_stream, 4, 2, 1 << 27),  # the source gives no tiling
+    "sendrecv-gpsimd": partial(exchange, nisa.dma_engine.gpsimd_dma),
+    "sendrecv-dma": partial(exchange, nisa.dma_engine.dma),
+}
