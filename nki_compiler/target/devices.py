@@ -9,6 +9,14 @@ from enum import Enum
 
 ENGINES = ("tensor", "vector", "scalar", "gpsimd", "sync")
 """The five sequencers of a core, in the order of its streams."""
+ENGINE_NAMES = {
+    "tensor": "Tensor",
+    "vector": "Vector",
+    "scalar": "Scalar",
+    "gpsimd": "GpSimd",
+    "sync": "Sync",
+    "dma": "DMA",
+}
 
 PARTITIONS = 128
 PARTITION_PITCH = 0x40000

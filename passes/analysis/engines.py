@@ -9,19 +9,11 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from nki_compiler.dialects.nki import INSTRUCTIONS
-from nki_compiler.target.devices import QUADRANT, Ability, Device
+from nki_compiler.target.devices import ENGINE_NAMES as ENGINE_NAMES
+from nki_compiler.target.devices import PARTITIONS, QUADRANT, Ability, Device
 from nki_compiler.target.dtypes import INT32, UINT32
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 from nki_compiler.target.operators import BITWISE, GPSIMD_ACTIVATIONS, SCALAR_ACTIVATIONS
-
-ENGINE_NAMES = {
-    "tensor": "Tensor",
-    "vector": "Vector",
-    "scalar": "Scalar",
-    "gpsimd": "GpSimd",
-    "sync": "Sync",
-    "dma": "DMA",
-}
 
 Obstacle: TypeAlias = Ability | str
 """An ability that the device lacks, or a phrase that completes "the engine ..." and holds on every device."""
@@ -110,10 +102,10 @@ def _tensor_scalar(form: Form, engine: str) -> Iterator[Obstacle]:
 
 
 def _transpose(form: Form, engine: str) -> Iterator[Obstacle]:
-    data, limit = form["data"], QUADRANT if engine == "vector" else 4 * QUADRANT
+    data, limit = form["data"], QUADRANT if engine == "vector" else PARTITIONS
     if engine == "tensor" and (data.memory == "psum" or form["dst"].memory == "sbuf"):
         yield "transposes only from SBUF into PSUM"
-    if data.partitions <= 4 * QUADRANT and max(data.partitions, data.free_size) > limit:
+    if max(data.partitions, form["dst"].partitions) <= PARTITIONS and max(data.partitions, data.free_size) > limit:
         yield f"transposes at most {limit} x {limit} elements, not {data.partitions} x {data.free_size}"
 
 

@@ -1,10 +1,10 @@
 """The rules that the `Signature` of every instruction states: memories, dtypes, ranks, shapes and engines."""
 
 from nki_compiler.dialects.nki.vocabulary import NUMBERS
-from nki_compiler.passes.analysis.engines import ENGINE_NAMES, NO_PSUM, engine_for, obstacles
+from nki_compiler.passes.analysis.engines import NO_PSUM, engine_for, obstacles
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Tile
 from nki_compiler.passes.verify.wording import MEMORY_NAMES, listed
-from nki_compiler.target.devices import PARTITIONS, QUADRANT, Ability
+from nki_compiler.target.devices import ENGINE_NAMES, PARTITIONS, QUADRANT, Ability
 from nki_compiler.target.dtypes import FLOAT8_E4M3FN
 from nki_compiler.target.forms import HBM
 

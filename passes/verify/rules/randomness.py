@@ -1,7 +1,8 @@
 """Rules of random numbers and generator state."""
 
-from nki_compiler.passes.analysis.engines import ENGINE_NAMES, engine_for
+from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule
+from nki_compiler.target.devices import ENGINE_NAMES
 from nki_compiler.target.dtypes import FLOAT32
 
 _STATE_WORDS = {"gpsimd": 6, "vector": 24}

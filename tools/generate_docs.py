@@ -1,0 +1,151 @@
+"""Write the pages of docs/ that the code states: the diagnostics, and what each target supports.
+
+python tools/generate_docs.py
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import ndiff
+from itertools import groupby
+from pathlib import Path
+
+from nki_compiler.diagnostics.catalogue import Entry, entries
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.nki.vocabulary import BITS, NUMBERS
+from nki_compiler.dialects.schema import Operand
+from nki_compiler.passes.verify.wording import MEMORY_NAMES, listed
+from nki_compiler.target import operators
+from nki_compiler.target.devices import DEVICES, ENGINE_NAMES, PSUM_BYTES, Ability
+
+DOCS = Path(__file__).parent.parent / "docs"
+NOTICE = "<!-- Written by tools/generate_docs.py. Change the code, and run that again. -->"
+STAGES = {"compile": "at compile time", "run": "at run time", "sanitize": "with the sanitizer", "call": "in the call"}
+TOPICS = {"dma": "DMA", "trn": "Lowered IR"}
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+def spelt(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names))
+
+
+def entry_section(entry: Entry) -> Iterator[str]:
+    yield f"### {entry.code}"
+    yield f"{entry.title}. {'A warning' if entry.severity == 'warning' else 'An error'} {STAGES[entry.stage]}."
+    yield entry.reason
+    yield f"To fix it: {entry.help.removesuffix('.')}."
+    if entry.wrong:
+        changes = ndiff(entry.wrong.strip().splitlines(), entry.right.strip().splitlines())
+        yield "\n".join(["```diff", *(line.rstrip() for line in changes if line[0] != "?"), "```"])
+
+
+def diagnostics_page() -> Iterator[str]:
+    yield "# Diagnostics"
+    yield (
+        "Every error and warning has a code that keeps its meaning. `nkic explain CODE` prints its entry. "
+        "In each example the `-` lines give the diagnostic, and the `+` lines mend it."
+    )
+    yield (
+        "One run reports each independent fault once, however often its line is unrolled, "
+        "and leaves out faults that only follow from another."
+    )
+    topics = [(topic, list(group)) for topic, group in groupby(entries().values(), lambda entry: entry.topic)]
+    yield table(
+        ("topic", "codes"),
+        (
+            (TOPICS.get(topic, topic.capitalize()), ", ".join(f"[{entry.code}](#{entry.code})" for entry in group))
+            for topic, group in topics
+        ),
+    )
+    for topic, group in topics:
+        yield f"## {TOPICS.get(topic, topic.capitalize())}"
+        for entry in group:
+            yield from entry_section(entry)
+
+
+def marks(supported: Iterable[bool]) -> list[str]:
+    return ["yes" if value else "no" for value in supported]
+
+
+def operand_limits(operand: Operand) -> str:
+    """What an operand asks beyond being a tile of numbers in SBUF or PSUM."""
+    limits = [listed(MEMORY_NAMES[memory] for memory in operand.memories)] * (operand.memories != Operand().memories)
+    allowed = operand.dtypes or NUMBERS
+    refused = [dtype.short for dtype in NUMBERS if dtype not in allowed]
+    if refused:
+        limits.append(f"not {listed(refused)}" if len(refused) < 4 else listed(dtype.short for dtype in allowed))
+    limits += ["packed dtypes too"] * (allowed == BITS) + ["one value a partition"] * operand.vector
+    limits += [f"{operand.rank} dims"] * (operand.rank != Operand().rank) + ["`indirect`"] * operand.indirect
+    return ", ".join(limits)
+
+
+def instruction_row(kind: str, op: type[nki.Instruction]) -> list[str]:
+    signature = op.signature()
+    engines = ", ".join(ENGINE_NAMES[engine] for engine in signature.engines)
+    roles: dict[str, list[str]] = {}
+    for role, operand in signature.operands.items():
+        roles.setdefault(operand_limits(operand), []).append(f"`{role}`")
+    return [
+        f"`{kind}`",
+        *marks(device.generation >= signature.since for device in DEVICES),
+        "DMA" if issubclass(op, nki.DmaInstruction) else engines,
+        "<br>".join(f"{', '.join(names)}: {limits}" for limits, names in roles.items() if limits),
+    ]
+
+
+def support_page() -> Iterator[str]:
+    names = [device.name for device in DEVICES]
+    yield "# What each target supports"
+    yield (
+        "A kernel is checked against one target: `--target`, else `NEURON_PLATFORM_TARGET_OVERRIDE`, else trn2. "
+        "What the target lacks is an error that names the first target that has it."
+    )
+    yield "## Sizes"
+    sizes = {
+        "other names": [", ".join(device.aliases) for device in DEVICES],
+        "cores for one kernel": [device.max_cores for device in DEVICES],
+        "usable SBUF, bytes a partition": [f"{device.sbuf_usable_bytes:,}" for device in DEVICES],
+        "PSUM, bytes a partition": [f"{PSUM_BYTES:,}"] * len(DEVICES),
+        "float32 columns of one matmul": [f"{device.matmul_result_bytes // 4:,}" for device in DEVICES],
+        "HBM, GiB": [device.hbm_bytes >> 30 for device in DEVICES],
+    }
+    yield table(("", *names), ([label, *values] for label, values in sizes.items()))
+    yield "## Abilities"
+    yield table(("", *names), ([a.value, *marks(a in device.abilities for device in DEVICES)] for a in Ability))
+    yield "## Instructions"
+    yield (
+        "Unless its row says more, an operand lies in SBUF or PSUM and has at most 5 dims once the contiguous ones are "
+        "merged. Compute engines take no 64-bit and no packed dtype; a plain DMA takes every dtype. Where a call names "
+        "no engine it gets the first of its row, except that GpSimd takes `power`, `rsqrt` and all-int32 "
+        "`tensor_tensor` outside PSUM, and Vector takes `nc_transpose` into SBUF."
+    )
+    rows = [instruction_row(kind, op) for kind, op in sorted(nki.INSTRUCTIONS.items()) if op is not nki.ReturnOp]
+    yield table(("instruction", *names, "engines", "operands"), rows)
+    yield "`register_alloc` and `register_move` run on every sequencer of every target."
+    yield "## Operators"
+    classes = {
+        "two operands": operators.BINARY,
+        "one operand": operators.UNARY,
+        "bits, on integers": operators.BITWISE,
+        "`tensor_reduce`": operators.REDUCTIONS,
+        "activations on Scalar": operators.SCALAR_ACTIVATIONS,
+        "activations on GpSimd": operators.GPSIMD_ACTIVATIONS,
+        "several instructions, so only as functions": operators.COMPOSITE,
+        "on no engine": operators.NO_INSTRUCTION,
+    }
+    yield table(("class", "operators of `nki.language`"), ((label, spelt(ops)) for label, ops in classes.items()))
+    yield "## Not supported"
+    yield "`nki.collectives` and `nl.dynamic_range` import, and a call gives the error `not-supported`."
+
+
+def pages() -> dict[Path, str]:
+    """The text that each generated page should have."""
+    made = {"diagnostics.md": diagnostics_page(), "support.md": support_page()}
+    return {DOCS / name: "\n\n".join((NOTICE, *parts)) + "\n" for name, parts in made.items()}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
