@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import traceback
 from collections.abc import Iterable
 
@@ -39,13 +38,17 @@ def diagnostics_of(error: Exception) -> list[Diagnostic]:
         return error.diagnostics
     if isinstance(error, Fault | DeviceError):
         return [error.diagnostic]
-    if os.environ.get("NKIC_TRACEBACK"):
-        traceback.print_exception(error, file=sys.stderr)
+    show_traceback_if_asked(error)
     if isinstance(error, MemoryError):
         return [diagnose("out-of-host-memory", UNKNOWN_SITE, f"this machine ran out of memory ({summary(error)})")]
     frames = traceback.extract_tb(error.__traceback__)
     where = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
     return [diagnose("internal-error", UNKNOWN_SITE, f"nkic itself failed{where} ({summary(error)})")]
+
+
+def show_traceback_if_asked(error: BaseException) -> None:
+    if os.environ.get("NKIC_TRACEBACK"):
+        traceback.print_exception(error)
 
 
 def summary(error: BaseException) -> str:

@@ -79,3 +79,13 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
         raise
     except OSError as error:
         raise Fault("cannot-write", f"cannot write {path}: {error.strerror or error}") from None
+
+
+def rendered(renderable: object) -> str:
+    """What rich would print on stdout. Off a terminal it has room enough not to fold tables."""
+    from rich.console import Console
+
+    console = Console(file=sys.stdout, width=None if sys.stdout.isatty() else 120, highlight=False)
+    with console.capture() as capture:
+        console.print(renderable)
+    return "\n".join(line.rstrip() for line in capture.get().split("\n"))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,14 +15,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.parser import Parser
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.arg_spec import parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
+from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from nki_compiler.api.reading import parse_failure, structure_failure
 from nki_compiler.cli.expectations import surprises
-from nki_compiler.cli.faults import FINE, KERNEL_FAULT, Fault, nearest, status_of, summary
+from nki_compiler.cli.faults import FINE, KERNEL_FAULT, Fault, diagnostics_of, nearest, status_of
 from nki_compiler.cli.files import decoded, read_text
+from nki_compiler.cli.loading import loading
 from nki_compiler.cli.output import emit, say, show
-from nki_compiler.diagnostics import CompileError, Diagnostic, Site, collecting, report
+from nki_compiler.cli.plugins import guarded, passes_in
+from nki_compiler.diagnostics import CompileError, Diagnostic, Site, collecting
+from nki_compiler.dialects.module import device_of
 from nki_compiler.universe import UNIVERSE
 
 _SEPARATOR = "// -----"
@@ -49,32 +55,30 @@ class _Driver(xDSLOptMain):
 
     def transform(self, text: str, name: str, print_after_all: bool) -> tuple[ModuleOp | None, list[Diagnostic]]:
         """The module that the passes make of the text, unless there are errors, and the diagnostics."""
+        try:
+            module = Parser(self.ctx, text, name).parse_module(not self.args.no_implicit_module)
+            device_of(module)
+        except Exception as error:
+            return None, [parse_failure(error, name)]
+
+        def between(previous: ModulePass | None, module: ModuleOp, following: ModulePass | None) -> None:
+            if status_of(found) != FINE:
+                raise CompileError(())
+            if not self.args.disable_verify and (failure := structure_failure(module, name)):
+                after = [f"the pass `{previous.name}` left it so"] if previous else []
+                raise CompileError([replace(failure, notes=(*after, *failure.notes))])
+            if self.pipeline.callback is not None:
+                self.pipeline.callback(previous, module, following)
+            if previous is not None and print_after_all:
+                say(f"// IR after {previous.name}\n{self.output_resulting_program(module)}")
+
         with collecting() as found:
-
-            def between(previous: ModulePass | None, module: ModuleOp, following: ModulePass | None) -> None:
-                if status_of(found) != FINE:
-                    raise CompileError(())
-                if self.pipeline.callback is not None:
-                    self.pipeline.callback(previous, module, following)
-                if previous is not None and print_after_all:
-                    say(f"// IR after {previous.name}\n{self.output_resulting_program(module)}")
-
             try:
-                module = Parser(self.ctx, text, name).parse_module(not self.args.no_implicit_module)
-                PassPipeline(self.pipeline.passes, between).apply(self.ctx, module)
-                return module, found
-            except CompileError as error:
-                for diagnostic in error.diagnostics:
-                    report(diagnostic)
-            except ParseError as error:
-                report(Fault("pass-failed", error.msg, Site(*error.span.get_location())).diagnostic)
-            except DiagnosticException as error:
-                report(
-                    Fault(
-                        "pass-failed", summary(error), Site(name, 0), notes=getattr(error, "__notes__", ())
-                    ).diagnostic
-                )
-        return None, found
+                passes = tuple(guarded(each, Site(name, 0)) for each in self.pipeline.passes)
+                PassPipeline(passes, between).apply(self.ctx, module)
+            except (CompileError, Fault) as error:
+                return None, found + diagnostics_of(error)
+        return module, found
 
 
 def _pieces(text: str) -> list[str]:
@@ -96,6 +100,7 @@ def _pass_list(extra_passes: Sequence[type[ModulePass]]) -> str:
 @click.command("opt", context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[FILE.mlir] [XDSL-OPTION]...")
 @click.option("-p", "--passes", default="", metavar="PASS,PASS", help="The passes to run, in order.")
+@click.option("--load", multiple=True, metavar="FILE.py|MODULE", help="Let -p name the passes defined there.")
 @click.option("--list-passes", is_flag=True, help="List nkic's passes and stop.")
 @click.option("--print-after-all", is_flag=True, help="Print the IR on stderr after each pass.")
 @click.option("--verify-diagnostics", is_flag=True, help="Succeed if the diagnostics are those that comments expect.")
@@ -104,6 +109,7 @@ def _pass_list(extra_passes: Sequence[type[ModulePass]]) -> str:
 def command(
     words: tuple[str, ...],
     passes: str,
+    load: tuple[str, ...],
     list_passes: bool,
     print_after_all: bool,
     verify_diagnostics: bool,
@@ -114,10 +120,30 @@ def command(
 
     Other options of xdsl-opt, such as --print-op-generic and --time-passes, work too.
     """
-    if list_passes:
-        emit(_pass_list(()))
-        return FINE
-    driver = _Driver([*words, f"--passes={passes}"], ())
+    with _passes_from(load) as extra_passes:
+        if list_passes:
+            text, failed = _pass_list(extra_passes), False
+        else:
+            driver = _Driver([*words, f"--passes={passes}"], extra_passes)
+            text, failed = _transformed(driver, split_input_file, print_after_all, verify_diagnostics)
+    if text and not (failed and output):
+        emit(text, output)
+    return KERNEL_FAULT if failed else FINE
+
+
+@contextmanager
+def _passes_from(sources: Sequence[str]) -> Iterator[list[type[ModulePass]]]:
+    if not sources:
+        yield []
+        return
+    with loading() as loader:
+        yield [each for source in sources for each in passes_in(source, loader)]
+
+
+def _transformed(
+    driver: _Driver, split_input_file: bool, print_after_all: bool, verify_diagnostics: bool
+) -> tuple[str, bool]:
+    """The IR of each part of the input that has no errors, and whether the command has failed."""
     if driver.args.input_file in (None, "-"):
         name, text = "stdin", decoded(sys.stdin.buffer.read(), "stdin")
     else:
@@ -130,6 +156,4 @@ def command(
         show(found)
         failed |= bool(found) if verify_diagnostics else module is None
         printed.append("" if module is None else driver.output_resulting_program(module))
-    if any(printed) and not (failed and output):
-        emit(f"{_SEPARATOR}\n".join(printed), output)
-    return KERNEL_FAULT if failed else FINE
+    return f"{_SEPARATOR}\n".join(printed) if any(printed) else "", failed

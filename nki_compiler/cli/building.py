@@ -1,0 +1,54 @@
+"""The first step of `compile`, `run` and `profile`: from the command line to a program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from nki_compiler.api.program import Program
+from nki_compiler.cli.cases import Case
+from nki_compiler.cli.display import showing_progress
+from nki_compiler.cli.loading import Loader
+from nki_compiler.cli.output import note, say, show
+from nki_compiler.cli.selection import one_target
+from nki_compiler.cli.sessions import session_of
+from nki_compiler.cli.subjects import Arguments, Subject
+from nki_compiler.diagnostics import CompileError
+from nki_compiler.diagnostics.suppression import without_ignored
+
+
+class Built(NamedTuple):
+    subject: Subject
+    program: Program
+    arguments: Arguments
+    loader: Loader
+
+
+@contextmanager
+def building(case: Case, time_passes: bool = False) -> Iterator[Built]:
+    """Compile a case and show its warnings.
+
+    Inside the block the user's modules stay loaded, and prints go to stderr.
+    """
+    with session_of(case) as session:
+        try:
+            with showing_progress():
+                subject = session.subject()
+                program = subject.compile(one_target(subject.case))
+        except CompileError as error:
+            raise CompileError(without_ignored(error.diagnostics)) from None
+        finally:
+            for text in session.notes:
+                note(text)
+        show(without_ignored(program.diagnostics))
+        if time_passes:
+            _say_times(program.pass_times)
+        yield Built(subject, program, subject.arguments(program), session.loader)
+
+
+def _say_times(seconds: dict[str, float]) -> None:
+    total = sum(seconds.values())
+    width = max(map(len, seconds), default=0)
+    for name, spent in (*seconds.items(), ("total", total)):
+        say(f"{name:{width}} {spent * 1e3:10.1f} ms {spent / (total or 1):7.1%}")

@@ -1,0 +1,58 @@
+"""`nkic profile`: how long a kernel takes, and why."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import click
+
+from nki_compiler.cli.building import building
+from nki_compiler.cli.data import profile_of
+from nki_compiler.cli.display import showing_progress
+from nki_compiler.cli.faults import FINE
+from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option
+from nki_compiler.cli.output import emit, note, rendered
+from nki_compiler.cli.selection import Selection
+
+
+@click.command("profile")
+@click.argument("kernel", metavar="FILE[:KERNEL]")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the report.")
+@click.option("--trace", type=click.Path(path_type=Path), metavar="OUT.json", help="Write a trace for Perfetto.")
+@click.option("--html", type=click.Path(path_type=Path), metavar="OUT.html", help="Write a page with a timeline.")
+@click.option("--no-advice", is_flag=True, help="Leave out the advice, which compiles the kernel again.")
+@data_seed_option
+@time_passes_option
+@kernel_options()
+def command(
+    kernel: str,
+    as_json: bool,
+    trace: Path | None,
+    html: Path | None,
+    no_advice: bool,
+    data_seed: int,
+    time_passes: bool,
+    selection: Selection,
+) -> int:
+    """Estimate a kernel's time, and say what bounds it and what to change."""
+    with building(selection.one_case(kernel), time_passes) as built, showing_progress():
+        profile = profile_of(built.program, built.arguments, data_seed, note)
+        if no_advice:
+            profile.advisor = None
+        _ = profile.advice  # it compiles again, so work it out while progress shows and users' passes print to stderr
+    if trace is not None:
+        from nki_compiler.backends.timing.perfetto import trace_json
+
+        emit(trace_json(profile), trace)
+    if html is not None:
+        from nki_compiler.backends.timing.html import html_page
+
+        emit(html_page(profile), html)
+    if as_json:
+        emit(json.dumps(profile.to_json(), indent=2))
+    else:
+        from nki_compiler.backends.timing.report import render
+
+        emit(rendered(render(profile)))
+    return FINE

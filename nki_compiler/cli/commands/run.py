@@ -1,0 +1,135 @@
+"""`nkic run`: a kernel's results, from the machine."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from nki_compiler.api.errors import UsageError
+from nki_compiler.cli.building import Built, building
+from nki_compiler.cli.data import filled
+from nki_compiler.cli.display import showing_progress
+from nki_compiler.cli.faults import Fault, nearest, status_of
+from nki_compiler.cli.files import split_reference
+from nki_compiler.cli.loading import failure_of
+from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option, tolerance_options
+from nki_compiler.cli.output import emit, note, say, show, writing
+from nki_compiler.cli.results import Array, Tolerance, arrays_in, copy_of, differences, run_for_results, tensors_of
+from nki_compiler.cli.selection import Selection
+from nki_compiler.cli.subjects import Arguments
+from nki_compiler.diagnostics import CompileError, KernelWarning
+from nki_compiler.diagnostics.suppression import without_ignored
+from nki_compiler.diagnostics.text import short_path
+
+
+@click.command("run")
+@click.argument("kernel", metavar="FILE[:KERNEL]")
+@click.option("--sanitize", is_flag=True, help="Find stray offsets, unwritten data and races.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Run engines and DMAs in a random legal order.")
+@click.option("--backend", type=click.Choice(["machine", "reference"]), default="machine", help="What runs it.")
+@click.option("--expect", metavar="FILE:FUNCTION", help="Compare with a NumPy function of the same arguments.")
+@tolerance_options
+@data_seed_option
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="OUT.npz", help="Save the results.")
+@time_passes_option
+@kernel_options()
+def command(
+    kernel: str,
+    sanitize: bool,
+    seed: int | None,
+    backend: str,
+    expect: str | None,
+    rtol: float | None,
+    atol: float | None,
+    data_seed: int,
+    output: Path | None,
+    time_passes: bool,
+    selection: Selection,
+) -> int:
+    """Run a kernel on the simulated machine, and print its results.
+
+    A tensor that is given only by shape is filled with seeded random data.
+    """
+    with building(selection.one_case(kernel), time_passes) as built:
+        arguments, how = filled(built.arguments, built.program, data_seed)
+        if how:
+            note(how)
+        expected = _expected(expect, built, copy_of(arguments)) if expect else None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", KernelWarning)
+        try:
+            with showing_progress():
+                returned, written = run_for_results(
+                    built.program, arguments, backend=backend, sanitize=sanitize, seed=seed
+                )
+        except UsageError as error:
+            raise Fault("bad-option", str(error)) from None
+        finally:
+            show(without_ignored(each.message.diagnostic for each in caught if isinstance(each.message, KernelWarning)))
+    results = returned | written
+    if output is not None:
+        _save(results, output)
+    emit("\n".join(_described(name, array, values=not (output or expect)) for name, array in results.items()))
+    if expected is None:
+        return 0
+    wanted, left = expected
+    # A function that returns nothing works in place, so then the arguments are compared.
+    actual = (returned or written) if wanted else tensors_of(arguments, built.program)
+    other = f"`{expect}`"
+    found = differences(actual, wanted or left, built.program, Tolerance(rtol, atol), other, built.subject.site)
+    show(found)
+    if not found:
+        say(f"ok: the results match {other}")
+    return status_of(found)
+
+
+def _expected(reference: str, built: Built, arguments: Arguments) -> tuple[list[Array], list[Array]]:
+    """What the user's function returns, and its tensor arguments as it leaves them."""
+    file, name = split_reference(reference) if ":" in reference else (built.subject.case.file, reference)
+    names = built.loader.names_in(file)
+    function: Any = names.get(name or "")
+    if not callable(function):
+        help = nearest(name or "", names) or "write --expect FILE:FUNCTION"
+        raise Fault("bad-option", f"{short_path(file)} has no function `{name or ''}`", help=help)
+    try:
+        result = function(*arguments.args, **arguments.kwargs)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, TypeError) and error.__traceback__ and error.__traceback__.tb_next is None:
+            raise Fault("bad-option", f"`{name}` must take the kernel's arguments: {error}") from None
+        raise CompileError(failure_of(error, file)) from None
+    returned = list(arrays_in(result).values())
+    if result is not None and not returned:
+        raise Fault("bad-option", f"`{name}` returns a {type(result).__name__}, not arrays")
+    return returned, list(tensors_of(arguments, built.program).values())
+
+
+def _described(name: str, array: Array, *, values: bool) -> str:
+    title = f"{name}: {array.dtype.name}[{','.join(map(str, array.shape))}]"
+    return (
+        f"{title}\n{np.array2string(_portable(array), precision=5, threshold=200, max_line_width=100)}"
+        if values
+        else title
+    )
+
+
+def _portable(array: Array) -> Array:
+    """NumPy can neither save nor lay out bfloat16 and float8, and float32 holds them exactly."""
+    return array if array.dtype.type.__module__ == "numpy" else array.astype(np.float32)
+
+
+def _save(results: Mapping[str, Array], path: Path) -> None:
+    arrays: dict[str, Any] = {name: _portable(array) for name, array in results.items()}
+    if path.suffix == ".npy" and len(arrays) != 1:
+        raise Fault("bad-option", f"a .npy file holds one array, and there are {len(arrays)}", help="write to a .npz")
+    with writing(path) as file:
+        if path.suffix == ".npy":
+            np.save(file, *arrays.values())
+        else:
+            np.savez(file, **arrays)
+    if widened := [name for name in arrays if arrays[name] is not results[name]]:
+        note(f"saved {', '.join(widened)} as float32, since NumPy's format has no narrower type that holds it")

@@ -1,0 +1,135 @@
+"""`nkic sweep`: time a kernel over a grid of constants, shapes and targets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import click
+
+from nki_compiler.cli.data import filled
+from nki_compiler.cli.display import showing_progress
+from nki_compiler.cli.faults import FINE, KERNEL_FAULT, diagnostics_of, status_of
+from nki_compiler.cli.journal import Journal
+from nki_compiler.cli.options import data_seed_option, kernel_options, tolerance_options, worker_options
+from nki_compiler.cli.output import counted, emit, note, say, show
+from nki_compiler.cli.ranking import Point, json_text, ranked, table
+from nki_compiler.cli.results import Tolerance, differences, run_for_results
+from nki_compiler.cli.selection import Selection
+from nki_compiler.cli.sessions import session_of
+from nki_compiler.cli.sweeping import SweepTask, Timing, grid
+from nki_compiler.cli.tasks import Workers
+from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic
+
+_NAMED_POINTS = 4
+
+
+@click.command("sweep")
+@click.argument("kernel", metavar="FILE[:KERNEL]")
+@click.option(
+    "-p",
+    "--param",
+    "axes",
+    multiple=True,
+    metavar="NAME=V1,V2,...",
+    help="Values of a parameter, a constant of the file, a name in an -a expression, `target` or `lnc`.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
+@click.option("--verify", is_flag=True, help="Run the winner, and compare its results with the first point's.")
+@tolerance_options
+@data_seed_option
+@click.option("--fresh", is_flag=True, help="Do not resume an interrupted sweep.")
+@worker_options
+@kernel_options(several_targets=True)
+def command(
+    kernel: str,
+    axes: tuple[str, ...],
+    as_json: bool,
+    verify: bool,
+    rtol: float | None,
+    atol: float | None,
+    data_seed: int,
+    fresh: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    timeout: float | None,
+    selection: Selection,
+) -> int:
+    """Compile and time a kernel at every point of a grid, and rank the points.
+
+    An interrupted sweep resumes when it is run again.
+    """
+    case = selection.one_case(kernel)
+    tasks = [SweepTask(each, data_seed) for each in grid(case, axes, selection.settings.targets)]
+    journal = Journal(case)
+    if fresh:
+        journal.discard()
+    timings = _timings(tasks, journal, Workers(jobs, scheduler, timeout))
+    points = [Point(task.case, timing) for task, timing in zip(tasks, timings)]
+    found = _merged(points)
+    show(found)
+    for text in dict.fromkeys(text for timing in timings for text in timing.notes):
+        note(text)
+    order = ranked(points)
+    has_winner = order[0].timing.time_ns is not None
+    wrong = _verify(order[0], points, data_seed, Tolerance(rtol, atol)) if verify and has_winner else None
+    show(wrong or ())
+    emit(json_text(case, order, None if wrong is None else not wrong) if as_json else table(order))
+    is_incomplete = any(each.code == "worker-lost" for each in found)
+    if not is_incomplete:
+        journal.discard()
+    # That some points do not compile is a finding of the sweep, not a failure.
+    status = status_of(found)
+    return status if status > KERNEL_FAULT else KERNEL_FAULT if wrong or is_incomplete or not has_winner else FINE
+
+
+def _timings(tasks: list[SweepTask], journal: Journal, workers: Workers) -> list[Timing]:
+    known = journal.recall(tasks)
+    if known:
+        note(f"resuming: {len(known)} of {counted(len(tasks), 'point')} already timed")
+    left = [position for position in range(len(tasks)) if position not in known]
+    with showing_progress(), closing(workers.results([tasks[each] for each in left], "sweeping")) as results:
+        for index, timing in results:
+            known[left[index]] = timing
+            journal.keep(tasks[left[index]], timing)
+    return [known[position] for position in range(len(tasks))]
+
+
+def _merged(points: Sequence[Point]) -> list[Diagnostic]:
+    """Each diagnostic once, with a note of the points that gave it."""
+    where: dict[Diagnostic, list[str]] = {}
+    for point in points:
+        for diagnostic in point.timing.diagnostics:
+            where.setdefault(diagnostic, []).append(str(point))
+    found = []
+    for diagnostic, names in where.items():
+        more = f"; and {len(names) - _NAMED_POINTS} more" * (len(names) > _NAMED_POINTS)
+        at = "every point" if len(names) == len(points) > 1 else "; ".join(names[:_NAMED_POINTS]) + more
+        found.append(replace(diagnostic, notes=(*diagnostic.notes, f"found at {at}")))
+    return found
+
+
+def _verify(winner: Point, points: Sequence[Point], data_seed: int, tolerance: Tolerance) -> list[Diagnostic] | None:
+    """How the winner's results differ from those of the first other point with its tensors. None if there is none."""
+    peers = (
+        each for each in points if each.timing.time_ns is not None and each.timing.tensors == winner.timing.tensors
+    )
+    first = next((each for each in peers if each is not winner), None)
+    if first is None:
+        note("the winner was not verified: no other point that compiles has its shapes and dtypes")
+        return None
+    results = []
+    try:
+        for point in (first, winner):
+            with session_of(point.case) as session, showing_progress():
+                subject = session.subject()
+                program = subject.compile(point.target)
+                returned, written = run_for_results(program, filled(subject.arguments(program), program, data_seed)[0])
+                results.append(returned | written)
+    except (CompileError, DeviceError) as error:
+        return diagnostics_of(error)
+    wrong = differences(results[1], results[0].values(), program, tolerance, f"the point {first}", subject.site)
+    if not wrong:
+        say(f"ok: the winner, {winner}, gives the results of {first}")
+    return wrong

@@ -1,0 +1,189 @@
+"""nkic.toml, and the `[tool.nkic]` table of pyproject.toml."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from nki_compiler.cli.cases import Case, Settings
+from nki_compiler.cli.faults import Fault, nearest
+from nki_compiler.cli.files import read_bytes, read_text, split_reference
+from nki_compiler.cli.specs import Spec
+from nki_compiler.diagnostics import Site
+from nki_compiler.target.devices import device_named
+from nki_compiler.target.limits import Limits
+
+FORMAT_VERSION = 1
+NAMES = ("nkic.toml", "pyproject.toml")
+
+
+@dataclass(frozen=True)
+class Config:
+    file: Path | None = None
+    settings: Settings = field(default_factory=Settings)
+    cases: tuple[Case, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def excludes(self, path: Path) -> bool:
+        """Whether a pattern matches the path from the config's folder, one of its folders, or one name in it."""
+        if self.file is None or not path.is_relative_to(self.file.parent):
+            return False
+        relative = path.relative_to(self.file.parent)
+        spellings = [*relative.parts, *(each.as_posix() for each in (relative, *relative.parents[:-1]))]
+        patterns = [pattern.removeprefix("./").rstrip("/") for pattern in self.exclude]
+        return any(fnmatchcase(spelling, pattern) for spelling in spellings for pattern in patterns)
+
+
+def config_file_in(folder: Path) -> Path | None:
+    """The folder's nkic.toml, else its pyproject.toml if that speaks of nkic."""
+    own, shared = (folder / name for name in NAMES)
+    if os.path.isfile(own):
+        return own
+    if os.path.isfile(shared) and os.access(shared, os.R_OK):
+        table = re.compile(rb"""\btool\s*\.\s*["']?nkic\b|\[tool\][^\[]*^\s*nkic\b""", re.MULTILINE)
+        return shared if table.search(read_bytes(shared).replace(b"\0", b"")) else None
+    return None
+
+
+def config_files_above(folder: Path) -> Iterator[Path]:
+    """The config files of the folder and of those around it, nearest first, up to the top of its repository."""
+    for each in (folder, *folder.parents):
+        if file := config_file_in(each):
+            yield file
+        if os.path.exists(each / ".git"):
+            break
+
+
+def read_config(file: Path) -> Config:
+    import tomllib
+
+    text = read_text(file)
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
+        site = (
+            Site(str(file), int(place[1]), int(place[2])) if place else Site(str(file), text.rstrip().count("\n") + 1)
+        )
+        message = f"{file.name} is not valid TOML: {str(error).replace(place[0] if place else '', '')}"
+        raise Fault("bad-config", message, site) from None
+    if isinstance(tool := table.get("tool"), dict) and (file.name == "pyproject.toml" or table.keys() == {"tool"}):
+        table = tool.get("nkic", {})
+    elif file.name == "pyproject.toml":
+        table = {}
+    return _Reader(file, text.split("\n")).config(table)
+
+
+class _Kind(NamedTuple):
+    description: str
+    accepts: Callable[[Any], bool]
+
+
+_TEXT = _Kind("a string", lambda value: isinstance(value, str) and "\0" not in value)
+_TEXTS = _Kind("an array of strings", lambda value: isinstance(value, list) and all(map(_TEXT.accepts, value)))
+_TABLE = _Kind("a table", lambda value: isinstance(value, dict))
+_COUNT = _Kind("a positive integer", lambda value: type(value) is int and value > 0)
+_SETTINGS = {
+    "targets": _Kind('an array such as ["trn2"]', lambda value: _TEXTS.accepts(value) and bool(value)),
+    "lnc": _Kind("1 or 2", lambda value: type(value) is int and value in (1, 2)),
+    "limits": _TABLE,
+    "data_files": _TEXTS,
+}
+_TOP = _SETTINGS | {
+    "version": _COUNT,
+    "exclude": _TEXTS,
+    "python_path": _TEXTS,
+    "case": _Kind("tables, each under [[case]]", lambda value: type(value) is list and all(map(_TABLE.accepts, value))),
+}
+_CASE = _SETTINGS | {
+    "kernel": _TEXT,
+    "args": _TABLE,
+    "name": _TEXT,
+    "max_time_us": _Kind("a positive number", lambda value: type(value) in (int, float) and value > 0),
+}
+_LIMITS = {each.name: _COUNT for each in fields(Limits)}
+
+
+class _Reader:
+    """Checks the tables of one file. TOML's parser keeps no positions, so a key's line is looked up in the text."""
+
+    def __init__(self, file: Path, lines: list[str]) -> None:
+        self.file, self.lines = file, lines
+        self.line = min(self._lines_like(r"\s*\[+\s*tool\s*\.\s*nkic"), default=1)
+        """Where the table being read starts."""
+
+    def config(self, table: Any) -> Config:
+        if not isinstance(table, dict):
+            self._refuse("nkic", "`tool.nkic` must be a table")
+        if _COUNT.accepts(version := table.get("version", 1)) and version > FORMAT_VERSION:
+            self._refuse("version", f"this nkic reads version {FORMAT_VERSION}, not {version}", "upgrade nkic")
+        self._check(table, _TOP, "at the top")
+        settings = self._settings(table)
+        headers = iter(self._lines_like(r"\s*\[\[\s*(tool\s*\.\s*nkic\s*\.\s*)?case\s*\]\]"))
+        cases = []
+        for case in table.get("case", ()):
+            self.line = next(headers, self.line)
+            cases.append(self._case(case, settings))
+        return Config(self.file, settings, tuple(cases), tuple(table.get("exclude", ())))
+
+    def _case(self, table: dict[str, Any], inherited: Settings) -> Case:
+        self._check(table, _CASE, "in a case")
+        if "kernel" not in table:
+            self._refuse("case", "this case names no kernel", 'add kernel = "FILE:KERNEL"')
+        file, kernel = split_reference(table["kernel"], self.file.parent)
+        args = self._specs(table.get("args", {}))
+        settings = self._settings(table).over(inherited)
+        site = self._site("kernel")._replace(end_line=0, end_column=0)
+        return Case(file, kernel, args, settings, table.get("name"), table.get("max_time_us"), site)
+
+    def _settings(self, table: dict[str, Any]) -> Settings:
+        self._check(table.get("limits", {}), _LIMITS, "in limits")
+        try:
+            targets = tuple(dict.fromkeys(device_named(name).name for name in table.get("targets", ())))
+        except ValueError as error:
+            self._refuse("targets", str(error))
+        base = self.file.parent
+        matches = (glob.glob(pattern, root_dir=base, recursive=True) for pattern in table.get("data_files", ()))
+        return Settings(
+            targets=targets,
+            lnc=table.get("lnc"),
+            limits=table.get("limits", {}),
+            python_path=tuple(Path(os.path.abspath(base / each)) for each in table.get("python_path", ())),
+            data_files=tuple(Path(os.path.abspath(base / each)) for names in matches for each in sorted(names)),
+        )
+
+    def _specs(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._specs(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return tuple(map(self._specs, value))
+        return Spec.of(value, self.file.parent) if isinstance(value, str) else value
+
+    def _check(self, table: dict[str, Any], kinds: Mapping[str, _Kind], where: str) -> None:
+        for key, value in table.items():
+            if key not in kinds:
+                help = nearest(key, kinds) or f"the keys there are {', '.join(sorted(kinds))}"
+                if kinds is _CASE and key in _TOP:
+                    help = "move it above the first case"
+                self._refuse(key, f"unknown key `{key}` {where}", help)
+            if not kinds[key].accepts(value):
+                self._refuse(key, f"`{key}` must be {kinds[key].description}, not {value!r}")
+
+    def _lines_like(self, pattern: str) -> list[int]:
+        return [number for number, line in enumerate(self.lines, 1) if re.match(pattern, line)]
+
+    def _site(self, key: str) -> Site:
+        pattern = re.compile(rf"""[^#]*?(?<![\w-])({re.escape(key)})["']?\s*[=\].]""")
+        for number, line in enumerate(self.lines[self.line - 1 :], self.line):
+            if match := pattern.match(line):
+                return Site(str(self.file), number, match.start(1) + 1, number, match.end(1) + 1)
+        return Site(str(self.file), self.line)
+
+    def _refuse(self, key: str, message: str, help: str | None = None) -> NoReturn:
+        raise Fault("bad-config", message, self._site(key), help=help) from None

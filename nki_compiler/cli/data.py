@@ -1,0 +1,73 @@
+"""Data for the tensors that were given only by shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nki_compiler.api.program import Program
+from nki_compiler.cli.subjects import Arguments
+from nki_compiler.target.dtypes import BOOL, dtype_named
+from nki_compiler.tracer.arguments import TensorSpec
+from nki_compiler.tracer.objects import map_leaves
+
+if TYPE_CHECKING:
+    from nki_compiler.backends.timing import Profile
+
+_CHUNK = 1 << 22
+_PLAIN_BOUND = 16
+
+
+def filled(arguments: Arguments, program: Program, seed: int) -> tuple[Arguments, str | None]:
+    """The arguments with random data for each TensorSpec, and a sentence that says so if there was one.
+
+    Integers are often indices, so they stay below the fewest rows of any float tensor.
+    """
+    generator = np.random.default_rng(seed)
+    specs = list(program.arguments.values())
+    tables = [spec for spec in specs if not dtype_named(spec.dtype).is_integer] or specs
+    bound = min((spec.shape[0] for spec in tables if spec.shape and spec.shape[0] > 1), default=_PLAIN_BOUND)
+    made: list[TensorSpec] = []
+
+    def fill(_: str, spec: TensorSpec) -> np.ndarray[Any, Any]:
+        made.append(spec)
+        return _random(spec, generator, bound)
+
+    values = map_leaves(arguments, lambda leaf: isinstance(leaf, TensorSpec), fill)
+    if not made:
+        return arguments, None
+    names = [name for name, spec in program.arguments.items() if any(spec is each for each in made)]
+    kinds = {dtype_named(spec.dtype).is_integer for spec in made}
+    ranges = ["floats in [-1, 1)"] * (False in kinds) + [f"integers in [0, {bound})"] * (True in kinds)
+    which = ", ".join(names if len(names) == len(made) else map(str, made))
+    return values, f"filled {which} with random data from seed {seed} ({', '.join(ranges)})"
+
+
+def _random(spec: TensorSpec, generator: np.random.Generator, bound: int) -> np.ndarray[Any, Any]:
+    dtype = dtype_named(spec.dtype)
+    array = np.empty(spec.shape, dtype.numpy)
+    flat = array.reshape(-1)
+    for start in range(0, flat.size, _CHUNK):  # in parts, so that a large tensor needs no second, wider copy
+        part = flat[start : start + _CHUNK]
+        if dtype.is_integer:
+            part[:] = generator.integers(0, 2 if dtype is BOOL else min(bound, np.iinfo(part.dtype).max + 1), part.size)
+        elif dtype.kind == "packed":  # without each byte's top exponent bit, no element is NaN or infinite
+            part.view(np.uint8)[:] = generator.integers(0, 256, part.nbytes, np.uint8) & 0xBF
+        elif dtype.name == "float8_e8m0fnu":  # a scale, which has no sign
+            part[:] = 2.0 ** generator.integers(-3, 0, part.size)
+        else:
+            part[:] = generator.random(part.size, np.float32) * 2 - 1
+    return array
+
+
+def profile_of(program: Program, arguments: Arguments, seed: int, note: Callable[[str], None]) -> Profile:
+    """The program's profile, made with data only if its control flow needs some."""
+    try:
+        return program.profile()
+    except ValueError:
+        values, how = filled(arguments, program, seed)
+    if how:
+        note(f"the time of `{program.name}` depends on its data; {how}")
+    return program.profile(*values.args, kwargs=values.kwargs)

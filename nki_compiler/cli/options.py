@@ -1,0 +1,145 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nki_compiler.cli.cases import Settings
+from nki_compiler.cli.faults import Fault
+from nki_compiler.cli.plugins import Plugin
+from nki_compiler.cli.selection import Selection
+from nki_compiler.cli.specs import Spec
+from nki_compiler.target.devices import DEVICES, device_named
+from nki_compiler.target.limits import Limits
+
+Command = Callable[..., int]
+
+_LIMIT_HELP = {
+    "max_instructions": "Most operations to trace.",
+    "max_loop_depth": "Most device loops inside one another.",
+    "max_steps": "Most instructions to run inside device loops.",
+    "max_hbm_bytes": "Most bytes of HBM tensors.  [default: the device's HBM]",
+}
+
+
+def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator for several options, which --help lists in this order."""
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Command]:
+    """Add the options that choose arguments, targets and limits. The command gets them as one `selection`."""
+    targets = ", ".join(device.name for device in DEVICES) + ("; may be repeated" if several_targets else "")
+    limits = [
+        click.option(
+            "--" + each.name.replace("_", "-"),
+            type=click.IntRange(min=1),
+            metavar="N",
+            help=_LIMIT_HELP.get(each.name, "") + (f"  [default: {each.default:,}]" if each.default else ""),
+        )
+        for each in fields(Limits)
+    ]
+    options = with_options(
+        click.option(
+            "-a",
+            "--arg",
+            "args",
+            multiple=True,
+            metavar="NAME=SPEC",
+            help="An argument: f32[128,512], 128x512xf32, a .npy file or a Python expression.",
+        ),
+        click.option("--target", "targets", multiple=True, metavar="T", help=f"One of {targets}.  [default: trn2]"),
+        click.option("--lnc", type=click.IntRange(1, 2), metavar="N", help="Cores to run on, 1 or 2."),
+        click.option("-O", "level", type=click.IntRange(0, 1), default=1, metavar="0", help="Keep program order."),
+        click.option("--config", type=click.Path(), metavar="FILE", help="Read this in place of nkic.toml."),
+        click.option("--case", "case_name", metavar="NAME", help="Use the configured case of this name."),
+        click.option(
+            "--pass",
+            "plugins",
+            multiple=True,
+            metavar="STAGE=PASS",
+            help="Also run a pass at a stage: FILE.py:CLASS, MODULE:CLASS or a registered name.",
+        ),
+        *limits,
+    )
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_selection(**values: Any) -> int:
+            return command(selection=_selection(values, several_targets), **values)
+
+        return options(with_selection)
+
+    return decorate
+
+
+def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
+    """Take our options out of `values`."""
+    targets = target_names(name for names in values.pop("targets") for name in names.split(","))
+    if len(targets) > 1 and not several_targets:
+        raise Fault("bad-option", "this command takes one --target", help="`check` and `sweep` take several")
+    settings = Settings(
+        targets=targets,
+        lnc=values.pop("lnc"),
+        limits={each.name: value for each in fields(Limits) if (value := values.pop(each.name)) is not None},
+        optimize=values.pop("level") > 0,
+        plugins=tuple(map(Plugin.at_stage, values.pop("plugins"))),
+    )
+    args = {name: Spec.of(text, Path.cwd()) for name, text in assignments("-a", values.pop("args")).items()}
+    config = values.pop("config")
+    return Selection(args, settings, config and Path(os.path.abspath(config)), values.pop("case_name"))
+
+
+def target_names(names: Iterable[str]) -> tuple[str, ...]:
+    try:
+        device_named()  # the environment may name one too
+        return tuple(dict.fromkeys(device_named(name.strip()).name for name in names))
+    except ValueError as error:
+        raise Fault("bad-option", str(error)) from None
+
+
+def assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
+    """The text after `NAME=` in each word, by name."""
+    found: dict[str, str] = {}
+    for word in words:
+        name, _, text = (part.strip() for part in word.partition("="))
+        if not name or not text:
+            raise Fault("bad-argument", f"`{flag} {word}` is not of the form NAME=VALUE")
+        if name in found:
+            raise Fault("bad-argument", f"`{name}` is given twice with {flag}")
+        found[name] = text
+    return found
+
+
+time_passes_option = click.option("--time-passes", is_flag=True, help="Say on stderr where the compile's time went.")
+data_seed_option = click.option(
+    "--data-seed",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Seed of the data for tensors given by shape.",
+)
+tolerance_options = with_options(
+    click.option("--rtol", type=click.FloatRange(min=0), metavar="X", help="Relative tolerance.  [default: by dtype]"),
+    click.option("--atol", type=click.FloatRange(min=0), metavar="X", help="Absolute tolerance.  [default: by dtype]"),
+)
+worker_options = with_options(
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Local processes; 1 does all in this one.  [default: one a CPU]",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler."),
+    click.option(
+        "--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS", help="Give up a task after this."
+    ),
+)

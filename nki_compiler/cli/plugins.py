@@ -1,0 +1,99 @@
+"""Passes from the user's own files and packages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass, PassPipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from nki_compiler.cli.faults import Fault, nearest, show_traceback_if_asked, summary
+from nki_compiler.cli.files import split_reference
+from nki_compiler.cli.loading import Loader, site_of_exception
+from nki_compiler.cli.specs import evaluate
+from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, Site
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A pass as `--pass` names it."""
+
+    stage: str
+    source: Path | str | None
+    """A file or a module. With None, `text` is a pass of the xDSL universe, as `-p` writes it."""
+    text: str
+
+    @classmethod
+    def at_stage(cls, word: str) -> Plugin:
+        from nki_compiler.pipeline import STAGES
+
+        stage, _, reference = word.partition("=")
+        if stage not in STAGES or not reference:
+            help = f"write STAGE=FILE.py:CLASS, with one of the stages {', '.join(STAGES)}"
+            raise Fault("bad-option", f"`--pass {word}` names no stage and pass", help=help)
+        if ".py:" in reference:
+            file, name = split_reference(reference)
+            return cls(stage, file, name or "")
+        module, colon, name = reference.partition(":")
+        return cls(stage, module, name) if colon and "{" not in module else cls(stage, None, reference)
+
+    def load(self, loader: Loader) -> ModulePass:
+        names = {} if self.source is None else _names_in(self.source, loader)
+        try:
+            found = _registered(self.text) if self.source is None else evaluate(self.text, names)
+            found = found() if isinstance(found, type) and issubclass(found, ModulePass) else found
+        except (Exception, ArgSpecParseError) as error:
+            message = f"cannot make the pass `{self.text}`: {summary(error)}"
+            raise Fault("bad-option", message, help=nearest(self.text, names)) from None
+        if not isinstance(found, ModulePass):
+            raise Fault("bad-option", f"`{self.text}` is not an xDSL ModulePass")
+        return guarded(found)
+
+
+def passes_in(source: str, loader: Loader) -> list[type[ModulePass]]:
+    """The named passes that a file or a module has."""
+    values = _names_in(split_reference(source)[0] if source.endswith(".py") else source, loader).values()
+    return [
+        each for each in values if isinstance(each, type) and issubclass(each, ModulePass) and hasattr(each, "name")
+    ]
+
+
+def guarded(inner: ModulePass, fallback: Site = UNKNOWN_SITE) -> ModulePass:
+    """The pass, such that an exception in it is reported as its fault and not as ours."""
+
+    class Guarded(ModulePass):
+        name = getattr(inner, "name", type(inner).__name__)
+
+        def apply(self, ctx: Context, op: ModuleOp) -> None:
+            try:
+                inner.apply(ctx, op)
+            except CompileError:
+                raise
+            except Exception as error:
+                message = f"the pass `{self.name}` raised {summary(error)}"
+                show_traceback_if_asked(error)
+                site = site_of_exception(error)
+                raise Fault("pass-failed", message, fallback if site is UNKNOWN_SITE else site) from None
+
+    return Guarded()
+
+
+def _names_in(source: Path | str, loader: Loader) -> dict[str, object]:
+    if isinstance(source, Path):
+        return loader.names_in(source)
+    loader.search(Path.cwd())
+    try:
+        return vars(import_module(source))
+    except Exception as error:
+        raise Fault("bad-option", f"cannot import `{source}`: {summary(error)}", site_of_exception(error)) from None
+
+
+def _registered(text: str) -> ModulePass:
+    from xdsl.universe import Universe
+
+    (found,) = PassPipeline.parse_spec(Universe.get_multiverse().all_passes, text).passes
+    return found

@@ -1,0 +1,89 @@
+"""A sweep's results, fastest first, as a table or as JSON."""
+
+from __future__ import annotations
+
+import ast
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from nki_compiler.cli.cases import Case
+from nki_compiler.cli.output import rendered
+from nki_compiler.cli.sweeping import Timing
+from nki_compiler.diagnostics.formats import as_json
+from nki_compiler.diagnostics.text import printable, site_of
+
+
+class Point(NamedTuple):
+    case: Case
+    timing: Timing
+
+    @property
+    def target(self) -> str:
+        return self.case.settings.targets[0]
+
+    @property
+    def lnc(self) -> int | None:
+        return self.timing.lnc or self.case.settings.lnc
+
+    def __str__(self) -> str:
+        values = [f"{name}={spec}" for name, spec in self.case.point.items()]
+        return " ".join([*values, f"for {self.target}", *[f"lnc {self.lnc}"] * (self.lnc == 2)])
+
+
+def ranked(points: Iterable[Point]) -> list[Point]:
+    """Points that tie, and those without a time, stay in the grid's order."""
+    return sorted(points, key=lambda point: (point.timing.time_ns is None, point.timing.time_ns or 0))
+
+
+def table(points: Sequence[Point]) -> str:
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    has_cores = any(point.lnc == 2 for point in points)
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in ("rank", *points[0].case.point, "target", *["lnc"] * has_cores, "time (us)", "vs best"):
+        grid.add_column(Text(printable(title)), justify="right", overflow="fold")
+    if any(point.timing.diagnostics for point in points):
+        grid.add_column("diagnostics", overflow="fold")
+    best = points[0].timing.time_ns
+    for rank, point in enumerate(points, 1):
+        time = point.timing.time_ns
+        cells = [
+            "-" if time is None else rank,
+            *point.case.point.values(),
+            point.target,
+            *[point.lnc or "-"] * has_cores,
+        ]
+        cells += [f"{time / 1e3:,.2f}", f"{time / best:.2f}x"] if time and best else ["-", "-"]
+        if found := sorted(point.timing.diagnostics, key=lambda each: each.severity):
+            place = f" at {site_of(found[0])}" * (found[0].line > 0)
+            cells.append(f"{found[0].severity}[{found[0].code}]{place}" + f", {len(found) - 1} more" * (len(found) > 1))
+        grid.add_row(*(Text(printable(str(cell))) for cell in cells))
+    return rendered(grid)
+
+
+def json_text(case: Case, points: Sequence[Point], verified: bool | None) -> str:
+    entries = [
+        {
+            "rank": None if point.timing.time_ns is None else rank,
+            "params": {name: _plain(spec.text) for name, spec in point.case.point.items()},
+            "target": point.target,
+            "lnc": point.lnc,
+            "tensors": point.timing.tensors,
+            "time_ns": point.timing.time_ns,
+            "cycles": point.timing.cycles,
+            "diagnostics": [as_json(each) for each in point.timing.diagnostics],
+        }
+        for rank, point in enumerate(points, 1)
+    ]
+    return json.dumps({"kernel": str(case), "points": entries, "verified": verified}, indent=2)
+
+
+def _plain(text: str) -> Any:
+    """The value of a literal that JSON can hold, else the text."""
+    try:
+        return json.loads(json.dumps(ast.literal_eval(text), allow_nan=False))
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return text

@@ -1,0 +1,89 @@
+"""From what the command line names to cases: arguments come from `-a`, else from a config, else from the script."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from nki_compiler.cli.cases import Case, Settings
+from nki_compiler.cli.config import Config, config_files_above, read_config
+from nki_compiler.cli.faults import Fault, nearest
+from nki_compiler.cli.files import require, split_reference
+from nki_compiler.cli.output import note
+from nki_compiler.cli.specs import Spec
+from nki_compiler.diagnostics.text import short_path
+from nki_compiler.target.devices import device_named
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The options that every command with a kernel shares."""
+
+    args: Mapping[str, Spec]
+    settings: Settings
+    config_file: Path | None = None
+    case_name: str | None = None
+    _configs: dict[Path, Config] = field(default_factory=dict)
+    _configs_by_folder: dict[Path, list[Config]] = field(default_factory=dict)
+
+    def config(self, file: Path) -> Config:
+        if file not in self._configs:
+            self._configs[file] = read_config(file)
+        return self._configs[file]
+
+    def configs_of(self, folder: Path) -> list[Config]:
+        """The configs that may speak of the folder's files, nearest first."""
+        if folder not in self._configs_by_folder:
+            files = [self.config_file] if self.config_file else list(config_files_above(folder))
+            self._configs_by_folder[folder] = [self.config(file) for file in files]
+        return self._configs_by_folder[folder]
+
+    def configured_cases(self, file: Path, kernel: str | None) -> list[Case]:
+        """The cases for a file in the configs above it, or above the current folder."""
+        configs = {config.file: config for config in (*self.configs_of(file.parent), *self.configs_of(Path.cwd()))}
+        return [
+            case.under(self.settings)
+            for config in configs.values()
+            for case in config.cases
+            if os.path.realpath(case.file) == os.path.realpath(file)
+            and (None in (kernel, case.kernel) or case.kernel == kernel)
+            and self.case_name in (None, case.name)
+        ]
+
+    def own_case(self, file: Path, kernel: str | None) -> Case:
+        """The case of `-a`, or without it that of the file's own calls."""
+        nearest_config = next(iter(self.configs_of(file.parent)), Config())
+        settings = self.settings.over(nearest_config.settings)
+        return Case(file, kernel, self.args or None, settings, fallbacks=tuple(self.configured_cases(file, kernel)))
+
+    def unknown_case(self) -> Fault:
+        names = [case.name for config in self._configs.values() for case in config.cases if case.name]
+        help = nearest(self.case_name or "", names) or 'give a [[case]] the key name = "..."'
+        return Fault("bad-option", f"no case of these kernels is named `{self.case_name}`", help=help)
+
+    def one_case(self, reference: str) -> Case:
+        """The case for a command that takes one kernel."""
+        file, kernel = split_reference(reference)
+        require(file)
+        if file.is_dir():
+            raise Fault("cannot-read", f"{short_path(file)} is a folder", help="name a file in it")
+        configured = self.configured_cases(file, kernel)
+        if self.case_name is not None and not configured:
+            raise self.unknown_case()
+        if (self.args and self.case_name is None) or not configured:
+            return self.own_case(file, kernel)
+        if kernel is None and len(kernels := dict.fromkeys(case.kernel for case in configured if case.kernel)) > 1:
+            message = f"{short_path(file)} has cases for several kernels: {', '.join(kernels)}"
+            raise Fault("unknown-kernel", message, help=f"name one, as in {short_path(file)}:{next(iter(kernels))}")
+        case = configured[0]
+        if len(configured) > 1:
+            note(f"using the first of {len(configured)} cases, at {case.site}; --case NAME picks another")
+        return replace(case, kernel=kernel or case.kernel, args={**(case.args or {}), **self.args})
+
+
+def one_target(case: Case) -> str | None:
+    """Of a case's targets, the default one if it is among them, else the first."""
+    targets = case.settings.targets
+    return None if not targets else default if (default := device_named().name) in targets else targets[0]

@@ -1,0 +1,119 @@
+"""Running a task on another machine, which has nkic and none of the user's files.
+
+The files are sent along and laid out under a temporary folder as they lie under `/` here. Paths in the task get that
+folder in front, and lose it again in the result.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from nki_compiler.cli.faults import Fault
+from nki_compiler.cli.files import files_under
+from nki_compiler.cli.sources import Source
+from nki_compiler.cli.tasks import Result, Task
+from nki_compiler.diagnostics.text import short_path
+
+_MAX_BYTES = 1 << 30
+_Replace = Callable[[Any], Any]
+
+
+def _replaced(value: Any, replacement: _Replace) -> Any:
+    """A deep copy, with `replacement(part)` for each part for which that is not None."""
+    buffer, parts = io.BytesIO(), []
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: Any) -> int | None:
+            if (new := replacement(part)) is None:
+                return None
+            parts.append(new)
+            return len(parts) - 1
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, position: int) -> Any:
+            return parts[position]
+
+    Pickler(buffer).dump(value)
+    buffer.seek(0)
+    return Unpickler(buffer).load()
+
+
+def archive_for(tasks: Iterable[Task[Any]]) -> bytes:
+    """A zip of the files that the tasks name, and of the Python files that theirs could import."""
+    tasks = list(tasks)
+    named: set[Path] = set()
+    _replaced(tasks, lambda part: named.add(part) if isinstance(part, Path) else None)
+    folders = {folder for task in tasks for folder in task.case.settings.python_path if folder.is_dir()}
+    files = {path for path in named if path.is_file()}
+    for file in [each for each in files if each.suffix == ".py"]:
+        with suppress(Fault):  # the task itself will say what is wrong with it
+            depth = Source.read(file).package_depth
+            folders.add(file.parents[max(depth - 1, 0)])
+            files.update(file.parents[depth].glob("*.py"))
+            folders.update(each.parent for each in file.parents[depth].glob("*/__init__.py"))
+    files.update(path for folder in folders for path in files_under(folder) if path.suffix == ".py")
+    sizes = {path: path.stat().st_size for path in sorted(files) if path.is_file()}
+    if sum(sizes.values()) > _MAX_BYTES:
+        message = (
+            f"the files for the workers pass 1 GiB; the largest is {short_path(max(sizes, key=sizes.__getitem__))}"
+        )
+        raise Fault("bad-option", message, help="give large tensors by shape")
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+        for path in sizes:
+            try:
+                archive.write(path, path.relative_to(path.anchor))
+            except OSError as error:
+                raise Fault("cannot-read", f"cannot read {short_path(path)}: {error.strerror}") from None
+    return buffer.getvalue()
+
+
+def run_shipped(
+    task: Task[Result], archive: bytes, folder: Path, environment: Mapping[str, str], timeout: float | None
+) -> Result:
+    """On a worker: run a task as if in the user's `folder`, in a new process, since threads would share modules."""
+    with tempfile.TemporaryDirectory(prefix="nkic-") as scratch:
+        exchange, root = Path(scratch, "task"), Path(scratch, "root").resolve()
+
+        def moved(part: Any) -> Path | None:
+            return root / part.relative_to(part.anchor) if isinstance(part, Path) else None
+
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
+        (start := moved(folder) or root).mkdir(parents=True, exist_ok=True)
+        exchange.write_bytes(pickle.dumps(_replaced(task, moved)))
+        inherited = {name: value for name, value in os.environ.items() if name not in forwarded_environment()}
+        command = [sys.executable, "-P", "-m", __name__, str(exchange)]
+        try:
+            ended = subprocess.run(
+                command, cwd=start, env={**inherited, **environment}, stdin=subprocess.DEVNULL, timeout=timeout
+            )
+        except subprocess.TimeoutExpired as error:
+            return task.timed_out(error.timeout)
+        if not (answer := exchange.with_suffix(".result")).exists():
+            return task.exited(ended.returncode)
+        prefix = str(root)
+        result: Result = _replaced(
+            pickle.loads(answer.read_bytes()),
+            lambda part: part.replace(prefix, "") if isinstance(part, str) and prefix in part else None,
+        )
+        return result
+
+
+def forwarded_environment() -> dict[str, str]:
+    """The variables that NKI reads, which workers must take from the user."""
+    return {name: value for name, value in os.environ.items() if name.startswith(("NEURON_", "NKI_"))}
+
+
+if __name__ == "__main__":
+    _file = Path(sys.argv[1])
+    _file.with_suffix(".result").write_bytes(pickle.dumps(pickle.loads(_file.read_bytes()).perform()))

@@ -1,0 +1,143 @@
+"""What can be told of a Python file without running it."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from nki_compiler.cli.faults import Fault, summary
+from nki_compiler.cli.files import read_bytes
+from nki_compiler.diagnostics import Site
+
+_NKI_PACKAGES = ("nki", "neuronxcc")
+
+
+class Definition(NamedTuple):
+    """A function that a file makes a kernel of."""
+
+    name: str
+    site: Site
+    first_line: int
+    """That of its first decorator, as its code object has it."""
+    parameters: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    file: Path
+    tree: ast.Module
+
+    @classmethod
+    def read(cls, file: Path) -> Source:
+        data = read_bytes(file)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return cls(file, ast.parse(data, str(file)))
+        except (SyntaxError, ValueError, RecursionError) as error:
+            if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+                message = "Python cannot read a file saved as UTF-16"
+                raise Fault("file-failed", message, Site(str(file), 0), help="save it as UTF-8") from None
+            raise syntax_fault(error, file) from None
+
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.tree))
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """The dotted name that each imported name stands for. `import a.b` and `import *` give their own keys."""
+        found = {}
+        for node in self._nodes:
+            if isinstance(node, ast.Import):
+                found |= {alias.asname or alias.name: alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    dotted = f"{'.' * node.level}{node.module or ''}.{alias.name}"
+                    found[dotted if alias.name == "*" else alias.asname or alias.name] = dotted
+        return found
+
+    @property
+    def imports_nki(self) -> bool:
+        return any(dotted.partition(".")[0] in _NKI_PACKAGES for dotted in self.imports.values())
+
+    def may_import(self, file: Path) -> bool:
+        names = {file.stem, *(folder.name for folder in package_folders(file))}
+        return any(names.intersection(dotted.split(".")) for dotted in self.imports.values())
+
+    @property
+    def package_depth(self) -> int:
+        """How many of the folders around the file are packages: those that say so, or that its imports treat so."""
+        levels = [node.level for node in self._nodes if isinstance(node, ast.ImportFrom)]
+        return min(max(len(package_folders(self.file)), *levels, 0), len(self.file.parents) - 1)
+
+    def functions(self) -> Iterator[tuple[ast.FunctionDef, Definition]]:
+        for node in self._nodes:
+            if isinstance(node, ast.FunctionDef):
+                first_line = min(each.lineno for each in (node, *node.decorator_list))
+                site = Site(str(self.file), node.lineno, node.col_offset + 1)
+                parameters = tuple(
+                    each.arg for each in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+                )
+                yield node, Definition(node.name, site, first_line, parameters)
+
+    def kernels(self) -> list[Definition]:
+        """The functions that `nki.jit` decorates or is called on, those inside factories too."""
+        calls = (node for node in self._nodes if isinstance(node, ast.Call) and node.args and self._is_jit(node.func))
+        wrapped = {call.args[0].id for call in calls if isinstance(call.args[0], ast.Name)}
+        return sorted(
+            (
+                each
+                for node, each in self.functions()
+                if node.name in wrapped or any(map(self._is_jit, node.decorator_list))
+            ),
+            key=lambda each: each.first_line,
+        )
+
+    def _is_jit(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.Call):
+            return self._is_jit(node.func)
+        first, *rest = ast.unparse(node).split(".")
+        dotted = self.imports.get(first, "nki.jit" if first == "jit" and "nki.*" in self.imports else first)
+        parts = [*dotted.split("."), *rest]
+        return parts[0] in _NKI_PACKAGES and parts[-1] == "jit"
+
+    def constants(self) -> Iterator[tuple[str, ast.Assign | ast.AnnAssign]]:
+        """The statements at the top of the file that assign to one name."""
+        for node in self.tree.body:
+            match node:
+                case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+                    yield name, node
+
+    def set_constants(self, expressions: Mapping[str, str]) -> None:
+        """Change what the file assigns, so that whatever it derives from a constant follows."""
+        for name, node in self.constants():
+            if name in expressions:
+                try:
+                    node.value = ast.parse(expressions[name], mode="eval").body
+                except (SyntaxError, ValueError):
+                    raise Fault("bad-argument", f"`{name}={expressions[name]}` is not a Python expression") from None
+                for part in ast.walk(node.value):
+                    ast.copy_location(part, node)
+
+
+def package_folders(file: Path) -> list[Path]:
+    """The folders around a file that have an `__init__.py`, innermost first."""
+    folders = []
+    for folder in file.parents:
+        if not (folder / "__init__.py").is_file():
+            break
+        folders.append(folder)
+    return folders
+
+
+def syntax_fault(error: Exception, file: Path) -> Fault:
+    if not isinstance(error, SyntaxError):
+        return Fault("file-failed", summary(error), Site(str(file), 0))
+    span = (error.lineno or 0, error.offset or 1, error.end_lineno or 0, error.end_offset or 0)
+    site = Site(error.filename or str(file), *(max(number, 0) for number in span))
+    return Fault("file-failed", f"{type(error).__name__}: {error.msg}", site)

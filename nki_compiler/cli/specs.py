@@ -1,0 +1,127 @@
+"""A SPEC, the way an argument is written on the command line and in nkic.toml, and the value that it stands for."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nki_compiler.cli.faults import Fault, nearest, summary
+from nki_compiler.cli.files import require
+from nki_compiler.diagnostics import Site
+from nki_compiler.diagnostics.text import short_path
+from nki_compiler.target.dtypes import DTYPES, DType, dtype_named
+from nki_compiler.tracer.arguments import TensorSpec
+
+_DTYPE_NAMES = frozenset(name for dtype in DTYPES for name in (dtype.short, dtype.name))
+_MLIR_SHAPE = re.compile(r"((?:\d+x)+)([a-z]\w*)", re.ASCII)
+_HEXADECIMAL = re.compile(r"0x[0-9a-f_]+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Spec:
+    text: str
+    file: Path | None = None
+    """The .npy file that it names, if it does."""
+
+    @classmethod
+    def of(cls, text: str, base: Path) -> Spec:
+        """A path in the text starts at `base`."""
+        text = text.strip()
+        if not text.lower().endswith(".npy"):
+            return cls(text)
+        name = text.partition(":")[2] if _dtype_prefix(text) else text
+        return cls(text, Path(os.path.abspath(base / os.path.expanduser(name))))
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def value_of(name: str, written: object, names: Mapping[str, Any], site: Site) -> Any:
+    """The value of a Spec, or of a TOML array or table that holds some. Expressions see `names`."""
+    if isinstance(written, tuple):
+        return tuple(value_of(name, each, names, site) for each in written)
+    if isinstance(written, dict):
+        return {key: value_of(name, each, names, site) for key, each in written.items()}
+    if not isinstance(written, Spec):
+        return written
+    if written.file is not None:
+        require(written.file, site)
+    try:
+        if written.file is not None:
+            return _array_in(written.file, _dtype_prefix(written.text))
+        if (shape := _MLIR_SHAPE.fullmatch(written.text)) and not _HEXADECIMAL.fullmatch(written.text):
+            return TensorSpec([int(extent) for extent in shape[1].split("x")[:-1]], shape[2])
+        return evaluate(written.text, names)
+    except (Exception, SystemExit) as error:
+        cause, help = _explained(error, written.text, names)
+        raise Fault("bad-argument", f"cannot read `{name}={written}`: {cause}", site, help=help) from None
+
+
+def evaluate(text: str, names: Mapping[str, Any]) -> Any:
+    """A Python expression, in which `f32[4, 8]` is a TensorSpec and `np`, `nl` and `nisa` are always known."""
+    import nki
+
+    tree = ast.fix_missing_locations(_ShapesAsCalls().visit(ast.parse(text.strip(), mode="eval")))
+    known = {"np": np, "nki": nki, "nl": nki.language, "nisa": nki.isa, **names, "__tensor__": TensorSpec}
+    return eval(compile(tree, "<argument>", "eval"), known)
+
+
+class _ShapesAsCalls(ast.NodeTransformer):
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.value, ast.Name) and node.value.id in _DTYPE_NAMES:
+            return ast.Call(ast.Name("__tensor__", ast.Load()), [node.slice, ast.Constant(node.value.id)], [])
+        return node
+
+
+def _explained(error: BaseException, text: str, names: Mapping[str, Any]) -> tuple[str, str | None]:
+    """The cause, and a help where there is a better one than the usual."""
+    if isinstance(error, SyntaxError):
+        return "it is not a shape, a .npy file or a Python expression", None
+    if isinstance(error, NameError) and error.name and f"{error.name}[" in text:
+        dtypes = ", ".join(dtype.short for dtype in DTYPES)
+        return f"`{error.name}` is neither a dtype nor a name in the kernel's module", f"the dtypes are {dtypes}"
+    if isinstance(error, NameError) and error.name:
+        help = nearest(error.name, [*names, "True", "False", "None"]) or f"for a string, add quotes: \"'{text}'\""
+        return f"`{error.name}` is not a name in the kernel's module", help
+    return str(error) if type(error) in (ValueError, TypeError) else summary(error), None
+
+
+def _dtype_prefix(text: str) -> DType | None:
+    prefix, colon, _ = text.partition(":")
+    return dtype_named(prefix) if colon and prefix in _DTYPE_NAMES else None
+
+
+def _array_in(file: Path, dtype: DType | None) -> np.ndarray[Any, Any]:
+    """The file is mapped, so only the pages used are read, and writes to the array never reach it."""
+    name = short_path(file)
+    try:
+        array = np.asarray(np.lib.format.open_memmap(file, mode="c"))
+    except OSError as error:
+        raise ValueError(f"cannot open {name}: {error.strerror}") from None
+    except Exception as error:
+        if "Python objects" in str(error):
+            raise ValueError(f"{name} holds pickled objects, which nkic never loads") from None
+        raise ValueError(f"{name} is not a whole .npy file ({error})") from None
+    if array.dtype.kind == "V" and not array.dtype.names:  # how NumPy saves bfloat16 and float8
+        if dtype is None or dtype.size != array.itemsize:
+            example = "bf16" if array.itemsize == 2 else "f8e4m3"
+            raise ValueError(f"{name} does not name its {array.itemsize}-byte dtype; write it as {example}:{name}")
+        return array.view(dtype.numpy)
+    if dtype is not None:
+        if dtype.kind == "packed" or dtype.numpy.name != dtype.name:
+            raise ValueError(f"NumPy has no array of {dtype.name}")
+        converted = array.astype(dtype.numpy)
+        if dtype.is_integer and not np.array_equal(converted, array):
+            raise ValueError(f"{name} holds values that {dtype.name} cannot")
+        return converted
+    if array.dtype.name == "float64":
+        raise ValueError(f"{name} holds float64, which NKI lacks; to convert it, write f32:{name}")
+    return array

@@ -1,0 +1,149 @@
+"""A subject: a kernel with its arguments' values, or a file of IR, ready to compile."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.passes import ModulePass
+
+import nki_compiler
+from nki_compiler.api.kernel import Kernel
+from nki_compiler.api.program import Program
+from nki_compiler.cli.cases import Case
+from nki_compiler.cli.faults import Fault, nearest, status_of
+from nki_compiler.cli.files import read_text
+from nki_compiler.cli.specs import value_of
+from nki_compiler.diagnostics import CompileError, Site
+from nki_compiler.diagnostics.text import short_path
+from nki_compiler.target.limits import Limits
+from nki_compiler.tracer.arguments import TensorSpec, bind, name_of
+from nki_compiler.tracer.sites import definition_site
+
+Passes = Sequence[tuple[str, ModulePass]]
+
+
+@dataclass(frozen=True)
+class Arguments:
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Subject:
+    case: Case
+    passes: Passes
+
+    @property
+    def site(self) -> Site:
+        raise NotImplementedError
+
+    def compile(self, target: str | None) -> Program:
+        """Raises CompileError for any fault in the kernel, an exception in its Python too."""
+        raise NotImplementedError
+
+    def arguments(self, program: Program) -> Arguments:
+        """What the program is run with. A tensor that was given by shape is a TensorSpec."""
+        raise NotImplementedError
+
+    def _options(self, target: str | None) -> dict[str, Any]:
+        settings = self.case.settings
+        return {
+            "target": target,
+            "optimize": settings.optimize,
+            "limits": Limits(**settings.limits),
+            "passes": self.passes,
+        }
+
+
+@dataclass(frozen=True)
+class KernelSubject(Subject):
+    kernel: Kernel
+    given: Arguments
+
+    @property
+    def site(self) -> Site:
+        return definition_site(self.kernel.function)
+
+    def compile(self, target: str | None) -> Program:
+        args = (self.kernel, *self.given.args)
+        options = self._options(target) | {"kwargs": self.given.kwargs, "lnc": self.case.settings.lnc}
+        try:
+            return nki_compiler.compile(*args, **options)
+        except (CompileError, Fault):
+            raise
+        except nki_compiler.UsageError as error:
+            raise Fault("bad-option", str(error), self.site) from None
+        except (Exception, SystemExit):
+            # `compile` lets the kernel's own exception through, and `check` says where it was and what else is wrong.
+            if status_of(found := nki_compiler.check(*args, **options)):
+                raise CompileError(found) from None
+            raise
+
+    def arguments(self, program: Program) -> Arguments:
+        return self.given
+
+    def __str__(self) -> str:
+        """The call, with tensors as their shapes and without the arguments left at their defaults."""
+        call = bind(self.kernel.function, self.given.args, self.given.kwargs)
+        values = call.with_tensors([_Shown(str(tensor.spec)) for tensor in call.tensors]).arguments
+        given = call.signature.bind(*self.given.args, **self.given.kwargs).arguments
+        shown = ", ".join(f"{name}={_SHORT.repr(values[name])}" for name in given)
+        return f"{name_of(self.kernel.function)}({shown})"
+
+
+@dataclass(frozen=True)
+class IrSubject(Subject):
+    @property
+    def site(self) -> Site:
+        return Site(str(self.case.file), 0)
+
+    def compile(self, target: str | None) -> Program:
+        file, lnc = self.case.file, self.case.settings.lnc
+        try:
+            program = nki_compiler.compile_ir(read_text(file), str(file), **self._options(target))
+        except nki_compiler.UsageError as error:
+            raise Fault("bad-option", str(error), self.site) from None
+        if self.case.kernel not in (None, program.name):
+            raise Fault("unknown-kernel", f"{short_path(file)} holds `{program.name}`, not `{self.case.kernel}`")
+        if lnc not in (None, program.lnc):
+            message = f"{short_path(file)} was traced for lnc {program.lnc}, not {lnc}"
+            raise Fault("bad-option", message, help="emit the IR again with that --lnc")
+        self.arguments(program)
+        return program
+
+    def arguments(self, program: Program) -> Arguments:
+        values: dict[str, Any] = dict(program.arguments)
+        for name, written in {**(self.case.args or {}), **self.case.point}.items():
+            if name not in values:
+                help = (
+                    nearest(name, values) or f"its tensors are {', '.join(values) or 'none'}; its constants are fixed"
+                )
+                raise Fault("bad-argument", f"`{program.name}` has no tensor `{name}`", self.case.site, help=help)
+            wanted, values[name] = values[name], value_of(name, written, {}, self.case.site)
+            if not _fits(values[name], wanted):
+                raise Fault("bad-argument", f"`{name}={written}` is not the {wanted} that the IR has", self.case.site)
+        return Arguments(tuple(values.values()))
+
+    def __str__(self) -> str:
+        return self.case.file.stem
+
+
+def _fits(value: Any, spec: TensorSpec) -> bool:
+    if isinstance(value, TensorSpec) or not hasattr(value, "dtype"):
+        return bool(value == spec)
+    return bool(value.shape == spec.shape and value.dtype.name in (spec.dtype, spec.numpy_dtype.name))
+
+
+class _Shown:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxother = _SHORT.maxstring = 60

@@ -1,0 +1,191 @@
+"""What `nkic check` has to do for its paths, so that each kernel in them is checked or named as unchecked."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nki_compiler.cli.cases import Case
+from nki_compiler.cli.checking import CheckTask, Outcome
+from nki_compiler.cli.config import config_file_in
+from nki_compiler.cli.faults import Fault
+from nki_compiler.cli.files import files_under, read_bytes, require, split_reference
+from nki_compiler.cli.selection import Selection
+from nki_compiler.cli.sources import Source
+from nki_compiler.diagnostics import Site, diagnose
+from nki_compiler.diagnostics.text import short_path
+
+Run = Callable[[Sequence[CheckTask]], list[Outcome]]
+
+
+@dataclass
+class _File:
+    """A Python file whose kernels, or one of them, must be accounted for."""
+
+    source: Source
+    kernel: str | None
+    is_named: bool
+    """By the user, and not just found in a folder."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    """Those of the tasks that ran it."""
+
+    def kernels(self) -> dict[int, tuple[str, Site]]:
+        """The name and site of each, by first line."""
+        found = {each.first_line: (each.name, each.site) for each in self.source.kernels()}
+        for outcome in self.outcomes:
+            for (file, line), name in outcome.defined.items():
+                if line not in found or name == self.kernel:
+                    found[line] = (name, Site(file, line))
+        return {line: kernel for line, kernel in found.items() if self.kernel in (None, kernel[0])}
+
+
+class Survey:
+    """Checks in three rounds, each only where the last left need: cases, then scripts, then the scripts' importers."""
+
+    def __init__(self, selection: Selection, run: Run) -> None:
+        self.selection, self._run = selection, run
+        self.outcomes: list[Outcome] = []
+        self._own = Outcome()
+        self._cases: list[Case] = []
+        self._files: dict[tuple[Path, str | None], _File] = {}
+
+    def check(self, references: Iterable[str]) -> list[Outcome]:
+        references = list(references)
+        for reference in references:
+            self._guarded(self._add_reference, reference)
+        self._round(self._cases)
+        if self.selection.case_name is None:
+            if not self.selection.args:
+                self._run_scripts()
+            self._name_unchecked()
+        outcomes = [*self.outcomes, self._own]
+        if not any(each.verdicts or each.diagnostics for each in outcomes):
+            if self.selection.case_name is not None:
+                raise self.selection.unknown_case()
+            help = "a kernel is a function under @nki.jit; name any other as FILE:FUNCTION"
+            raise Fault("unknown-kernel", f"found no kernel to check in {', '.join(references)}", help=help)
+        return outcomes
+
+    def _guarded(self, step: Callable[..., None], *arguments: object) -> None:
+        try:
+            step(*arguments)
+        except Fault as fault:
+            self._own.diagnostics.append(fault.diagnostic)
+
+    def _add_reference(self, reference: str) -> None:
+        path, kernel = split_reference(reference)
+        require(path)
+        if path.is_dir():
+            if kernel is not None or self.selection.args:
+                raise Fault("bad-option", f"-a and :KERNEL need a file, and {short_path(path)} is a folder")
+            self._add_folder(path)
+        elif path.suffix == ".toml":
+            self._add_config(path)
+        else:
+            self._add_file(path, kernel, is_named=True)
+
+    def _add_cases(self, cases: Iterable[Case]) -> None:
+        self._cases += [
+            case for case in cases if self.selection.case_name in (None, case.name) and case not in self._cases
+        ]
+
+    def _add_config(self, file: Path, below: Path | None = None) -> None:
+        cases = [case.under(self.selection.settings) for case in self.selection.config(file).cases]
+        self._add_cases(case for case in cases if below is None or case.file.is_relative_to(below))
+
+    def _add_folder(self, folder: Path) -> None:
+        for config in self.selection.configs_of(folder):
+            if config.file is not None:
+                self._add_config(config.file, None if config.file.parent == folder else folder)
+        for path in files_under(folder):
+            self._guarded(self._add_found, path)
+
+    def _add_found(self, path: Path) -> None:
+        if path.suffix not in (".py", ".toml") or not path.is_file():
+            return
+        above = self.selection.configs_of(path.parent.parent)
+        if any(each.excludes(path) for each in above) or any(
+            each.excludes(path) for each in self.selection.configs_of(path.parent)
+        ):
+            return
+        if path.suffix == ".py":
+            self._add_file(path, None, is_named=False)
+        elif self.selection.config_file is None and path == config_file_in(path.parent):
+            self._add_config(path)
+
+    def _add_file(self, path: Path, kernel: str | None, *, is_named: bool) -> None:
+        own = self.selection.own_case(path, kernel)
+        if self.selection.args and self.selection.case_name is not None:
+            self._cases.append(self.selection.one_case(str(own)))
+        elif self.selection.args or not (own.fallbacks or own.uses_script):
+            self._add_cases([own])
+        else:
+            self._add_cases(own.fallbacks)
+        if own.is_ir or (kernel is not None and own.args is not None):
+            return
+        try:
+            source = Source.read(path)
+        except Fault:
+            if is_named or re.search(rb"\bnki\b", read_bytes(path).replace(b"\0", b"")):
+                raise
+            return
+        file = self._files.setdefault((path, kernel), _File(source, kernel, is_named))
+        file.is_named |= is_named
+
+    def _round(self, cases: Sequence[Case]) -> None:
+        for case, outcome in zip(cases, self._run([CheckTask(case) for case in cases])):
+            self.outcomes.append(outcome)
+            for (path, kernel), file in self._files.items():
+                if path == case.file and (None in (kernel, case.kernel) or kernel == case.kernel):
+                    file.outcomes.append(outcome)
+
+    def _run_scripts(self) -> None:
+        def needs_script(file: _File) -> bool:
+            if not file.outcomes:
+                return file.is_named or file.source.imports_nki
+            return bool(self._unchecked(file)) and not any(each.diagnostics for each in file.outcomes)
+
+        def run(files: Iterable[_File]) -> None:
+            self._round([self.selection.own_case(file.source.file, file.kernel) for file in files])
+
+        run(filter(needs_script, self._files.values()))
+        wanting = [file.source.file for file in self._files.values() if self._unchecked(file)]
+        run(file for file in self._files.values() if not file.outcomes and any(map(file.source.may_import, wanting)))
+
+    def _unchecked(self, file: _File) -> list[tuple[str, Site]]:
+        if not (kernels := file.kernels()):
+            return []
+        path = os.path.realpath(file.source.file)
+        places = {place for outcome in self.outcomes for place in outcome.covered if place[1] in kernels}
+        covered = {line for name, line in places if os.path.realpath(name) == path}
+        return [kernel for line, kernel in kernels.items() if line not in covered]
+
+    def _name_unchecked(self) -> None:
+        for file in self._files.values():
+            path = short_path(file.source.file)
+            unchecked = self._unchecked(file)
+            if unchecked and any(outcome.has_errors for outcome in file.outcomes):  # which may be why
+                names = ", ".join(name for name, _ in unchecked)
+                self._own.notes.append(f"not checked in {path}, which has errors: {names}")
+                continue
+            parameters = {each.site: each.parameters for each in file.source.kernels()}
+            for name, site in unchecked:
+                why = (
+                    "it does not take the arguments given"
+                    if self.selection.args
+                    else "no case or call gives its arguments"
+                )
+                flags = "".join(f" -a {each}=SPEC" for each in parameters.get(site, ("NAME",)))
+                help = f"run `nkic check {path}:{name}{flags}`, add a [[case]] to nkic.toml, or call it in a script"
+                self._own.diagnostics.append(
+                    diagnose("unchecked-kernel", site, f"`{name}` was not checked: {why}", help=help)
+                )
+            if (
+                file.is_named
+                and not file.kernels()
+                and not any(each.verdicts or each.diagnostics for each in file.outcomes)
+            ):
+                self._own.notes.append(f"{path} has no kernel and calls none")

@@ -1,0 +1,69 @@
+"""Diagnostics for programs to read: JSON, and the annotations of GitHub Actions."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import Any
+
+from nki_compiler.diagnostics.diagnostic import Diagnostic
+from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
+from nki_compiler.diagnostics.text import short_path, site_of
+
+
+def as_json(diagnostic: Diagnostic) -> dict[str, Any]:
+    """The fields of `Diagnostic`, with paths from the current folder."""
+    return {
+        "severity": diagnostic.severity,
+        "code": diagnostic.code,
+        "message": diagnostic.message,
+        **_place(site_of(diagnostic)),
+        "notes": list(diagnostic.notes),
+        "help": diagnostic.help,
+        "calls": [_place(call) for call in diagnostic.calls],
+    }
+
+
+def render_json(diagnostics: Iterable[Diagnostic]) -> str:
+    return json.dumps({"diagnostics": [as_json(each) for each in diagnostics]}, indent=2)
+
+
+def render_github(diagnostics: Iterable[Diagnostic]) -> str:
+    """One workflow command a line, which GitHub shows beside the source."""
+    return "".join(_annotation(each) + "\n" for each in diagnostics)
+
+
+def full_message(diagnostic: Diagnostic) -> str:
+    """The message with the calls, notes and help, for formats that have one field for them all."""
+    calls = [f"note: called from {short_path(call.file)}:{call.line}" for call in diagnostic.calls]
+    help = [f"help: {diagnostic.help}"] if diagnostic.help else []
+    return "\n".join([diagnostic.message, *calls, *(f"note: {note}" for note in diagnostic.notes), *help])
+
+
+def _place(site: Site) -> dict[str, Any]:
+    span = {"line": site.line, "column": site.column, "end_line": site.end_line, "end_column": site.end_column}
+    return {"file": short_path(site.file), **span}
+
+
+def _annotation(diagnostic: Diagnostic) -> str:
+    fields: dict[str, object] = {}
+    if diagnostic.file != UNKNOWN_SITE.file:
+        fields["file"] = PurePath(short_path(diagnostic.file)).as_posix()
+    if diagnostic.line > 0:
+        fields["line"] = diagnostic.line
+        if diagnostic.end_line > diagnostic.line:  # GitHub takes columns only within one line
+            fields["endLine"] = diagnostic.end_line
+        else:
+            fields["col"] = diagnostic.column
+            if diagnostic.end_column > diagnostic.column:
+                fields["endColumn"] = diagnostic.end_column - 1
+    fields["title"] = diagnostic.code
+    properties = ",".join(f"{key}={_escaped(str(value), ':,')}" for key, value in fields.items())
+    return f"::{diagnostic.severity} {properties}::{_escaped(full_message(diagnostic))}"
+
+
+def _escaped(text: str, also: str = "") -> str:
+    for character in "%\r\n" + also:
+        text = text.replace(character, f"%{ord(character):02X}")
+    return text
