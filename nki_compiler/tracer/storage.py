@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 
 from nki_compiler.dialects.building import retype
 from nki_compiler.dialects.nki import BufferOp, buffer_of, buffer_type
+from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import Access
 from nki_compiler.tracer.recorder import Recorder
 
@@ -51,5 +52,7 @@ class Storage:
         """The storage, access and first byte of a view, with its first row in its physical place."""
         if self.folded is None:
             return self, access, start
+        if access.dynamic is not None and access.dynamic.step >= PARTITION_PITCH:
+            raise ValueError(f"`{self.op.display_name}` is folded, so a run-time offset cannot move along its rows")
         band, row = divmod(access.partition - self.partition, self.height)
         return self.folded, access.replace(partition=self.partition + row), start + band * self.row_bytes

@@ -185,6 +185,8 @@ def test_a_tall_tensor_is_folded_by_its_first_grid():
         nisa.memset(tall[160:192, 8:], 0.0)
         with pytest.raises(ValueError, match="folded every 128 rows"):
             nl.tiles(tall, tile_shape=(64, 256))
+        with pytest.raises(ValueError, match="run-time offset"):
+            nisa.memset(tall.ap([[512, 1], [1, 8]], scalar_offset=nisa.register_alloc(1)), 0.0)
 
     alloc, fill = named(recorded(kernel), "alloc", "memset")
     assert (alloc.buffer.shape, fill.form["dst"].partition, fill.offsets) == ((128, 1024), 32, (4 * (512 + 8),))

@@ -178,7 +178,8 @@ def test_simulate_shows_values_while_tracing(capsys):
         nl.fori_loop(0, 1, lambda i: print(tile))
 
     data = BITS.copy()
-    nki.simulate(kernel)(data)
+    with pytest.warns(nki_compiler.KernelWarning, match="outside nki.simulate it counts as true"):
+        nki.simulate(kernel)(data)
     printed = capsys.readouterr().out
     assert str(2 * BITS[:1]) in printed and printed.count("once") == 1
     assert "NkiTensor(shape=(8, 6), dtype=int32, buffer=sbuf)\n" in printed
@@ -207,3 +208,61 @@ def test_a_tensor_in_hbm_is_true_whatever_it_holds():
     data = BITS.copy()
     nki.simulate(kernel)(data, 0 * BITS)
     assert (data == 1).all()
+
+
+def test_a_view_reads_its_register_when_the_instruction_runs():
+    def rows(x):
+        source, register = nl.shared_constant(X), nisa.register_alloc(0)
+        view, result = source[nl.ds(register, 1)], nl.ndarray((2, 6), nl.float32)
+        nisa.register_move(register, 7)
+        result[0] = view
+        nisa.register_load(register, x[0, 1])
+        result[1] = view
+        return result
+
+    agrees(computed(rows, np.array([[0, 3]], np.int32)), X[[7, 3]])
+
+
+def test_a_while_loop_counts_down_through_a_tile():
+    def powers(count):
+        result, register = nl.ones((1, 1), nl.float32), nisa.register_alloc()
+        nisa.register_load(register, count)
+
+        def body(left):
+            nisa.tensor_scalar(result, result, nl.multiply, 3.0)
+            nisa.scalar_store(count, nisa.scalar_load(count) - 1)
+            following = nisa.register_alloc()
+            nisa.register_load(following, count)
+            return following
+
+        nl.while_loop(register, body)
+        return result
+
+    assert [computed(powers, np.array([[n]], np.int32)).item() for n in (0, 4)] == [1, 3**4]
+
+
+def test_run_time_indices_and_counts_on_chip():
+    def pick(x, at):
+        result, count = nl.zeros((8, 3, 5), nl.float32), nisa.register_alloc(2)
+        result[:, 0] = x[:, at]
+        result[:, 1, :2] = x[:, 0, nl.ds(nisa.scalar_load(at), 2)]
+        nisa.tensor_scalar(result.ap([[15, 8], [1, count]], offset=10), x.ap([[15, 8], [5, count]]), nl.add, 0.0)
+        return result
+
+    expected = np.zeros_like(CUBE)
+    expected[:, 0], expected[:, 1, :2], expected[:, 2, :2] = CUBE[:, 2], CUBE[:, 0, 2:4], CUBE[:, :2, 0]
+    agrees(computed(pick, CUBE, np.array([[2]], np.int32)), expected)
+
+
+def test_an_indirect_view_gathers_free_offsets():
+    data, offsets = X[:16], (np.arange(16, dtype=np.uint16) % 6).reshape(16, 1)
+    agrees(computed(lambda x, at: x.indirect(at), data, offsets, target="trn3"), data[:, offsets[:, 0]])
+
+
+def test_tiles_at_one_address_share_their_bytes():
+    def overlay(x):
+        whole = nl.ndarray((64, 6), nl.float32, address=(0, 1024))
+        whole[:40] = x
+        return nl.ndarray((8, 4), nl.float32, address=(32, 1024 + 8))
+
+    agrees(computed(overlay, X), X[32:, 2:])

@@ -40,8 +40,8 @@ def ones(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: st
 
 
 def zeros_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
-    """A new tile of zeros with the shape of `x`, and by default its dtype and memory."""
-    return zeros(tensor_argument(x, "zeros_like: x").shape, dtype or x.dtype, buffer or x.buffer, name)
+    """A new tile of zeros with the shape of `x`, and by default its dtype, in SBUF."""
+    return zeros(tensor_argument(x, "zeros_like: x").shape, dtype or x.dtype, buffer or sbuf, name)
 
 
 def shared_constant(constant: np.ndarray[Any, Any] | str | os.PathLike[str]) -> NkiTensor:
@@ -75,7 +75,7 @@ def shared_identity_matrix(n: int, dtype: str = uint8, dst: NkiTensor | None = N
 def load(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
     """Copy a tensor in HBM into a new tile in SBUF. A 1-D tensor becomes one column."""
     shape = tensor_argument(src, "load: src").shape
-    tile = ndarray(shape if len(shape) > 1 else (*shape, 1), dtype or src.dtype)
+    tile = ndarray(shape + (1,) * (2 - len(shape)), dtype or src.dtype)
     dma_copy(tile, src)
     return tile
 
