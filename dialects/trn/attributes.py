@@ -109,6 +109,8 @@ class Tensor(NamedTuple):
     """One of `TENSOR_ROLES`. Arguments stand in the caller's order."""
     partition: int = 0
     contents: bytes | None = None
+    loop: int | None = None
+    """The number of the innermost device loop whose body allocates it. It is a new tensor on each trip."""
 
     @property
     def display_name(self) -> str:
@@ -135,8 +137,9 @@ class TensorsAttr(PlainData[tuple[Tensor, ...]]):
                 parser.parse_punctuation("+")
             address = syntax.parse_count(parser)
             contents = ContentsAttr.parse_body(parser) if parser.parse_optional_keyword("contents") else None
+            loop = syntax.parse_count(parser) if parser.parse_optional_keyword("in_loop") else None
             parser.parse_keyword("at")
-            tensors.append(Tensor(buffer, address, syntax.parse_site(parser), name, role, partition, contents))
+            tensors.append(Tensor(buffer, address, syntax.parse_site(parser), name, role, partition, contents, loop))
         return tuple(tensors)
 
     def print_body(self, printer: Printer) -> None:
@@ -147,6 +150,7 @@ class TensorsAttr(PlainData[tuple[Tensor, ...]]):
                 syntax.print_text(printer, tensor.name)
                 partition = f"p{tensor.partition} + " if tensor.buffer.on_chip else ""
                 contents = "" if tensor.contents is None else f' contents "{tensor.contents.hex()}"'
-                printer.print_string(f" {tensor.buffer} {partition}{tensor.address}{contents} at ")
+                loop = "" if tensor.loop is None else f" in_loop {tensor.loop}"
+                printer.print_string(f" {tensor.buffer} {partition}{tensor.address}{contents}{loop} at ")
                 syntax.print_site(printer, tensor.site)
         printer.print_string("\n}")

@@ -57,6 +57,11 @@ class Program:
         """The tensors that it takes, by name."""
         return dict(self._interface.arguments)
 
+    @property
+    def written_arguments(self) -> list[str]:
+        """The names of those that it writes."""
+        return [self._interface.arguments[position][0] for position in sorted(self._interface.written)]
+
     def ir(self, dialect: str = "trn") -> str:
         """The IR as text: "nki" is the verified trace, and "trn" what the machine runs. `compile_ir` reads both."""
         if dialect not in ("nki", "trn"):

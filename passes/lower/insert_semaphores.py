@@ -167,7 +167,7 @@ def _storages(
             meets_peer |= form.kind == "core_barrier"
     storages: list[Storage | None] = []
     fenced = []
-    for index, (buffer, address, _, _, role, partition, _) in enumerate(tensors):
+    for index, (buffer, address, _, _, role, partition, _, _) in enumerate(tensors):
         is_fenced = meets_peer and buffer.memory == "shared_hbm" and (index in written or role != "argument")
         shares = role in ("pinned", "spill") or partition
         if buffer.on_chip or shares or is_fenced or index in written:

@@ -21,7 +21,7 @@ _TABLE_LOOKAHEAD = 16
 
 @dataclass(frozen=True)
 class SchedulePass(NkiPass):
-    """A list scheduler: play the kernel on the cost model, and let each engine take the oldest instruction that is ready.
+    """A list scheduler: play the kernel on the cost model, and let each engine take its oldest ready instruction.
 
         load %a; compute %a; store %a; load %b; ...  ->  load %a; load %b; compute %a; ...
 
