@@ -10,7 +10,7 @@ from nki_compiler.backends.timing.registers import REGISTER_KINDS, Effect, Reade
 from nki_compiler.dialects.trn import Instruction, Register
 from nki_compiler.target.alu import CONDITIONS, wrap
 from nki_compiler.target.devices import Device
-from nki_compiler.target.forms import Form
+from nki_compiler.target.forms import Access, Form
 
 Step: TypeAlias = tuple[Instruction, Form]
 """An instruction, and its form with the run-time counts and steps filled in."""
@@ -132,9 +132,13 @@ class Route:
 
     def _shape(self, op: Instruction) -> Callable[[], Form]:
         form, readers = op.form, [self._registers.inputs(op, slots) for slots in _slot_registers(op)]
-        return lambda: form.with_accesses(
-            [a.with_slots([_known(read, op) for read in slots]) for a, slots in zip(form.accesses, readers)]
-        )
+
+        def filled(access: Access, slots: list[Reader]) -> Access:
+            """A negative count, which the machine reports, takes no time."""
+            values = ((_known(read, op), is_count) for read, (_, is_count) in zip(slots, access.slots))
+            return access.with_slots([max(value, 0) if is_count else value for value, is_count in values])
+
+        return lambda: form.with_accesses(list(map(filled, form.accesses, readers)))
 
     def _follow(self, position: int) -> tuple[Leg, int]:
         """Run the leg that starts at a block. Also gives the block after it."""

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nki_compiler.backends.timing.records import Phase, Record, Run, Turn
-from nki_compiler.backends.timing.wording import ENGINE_TITLES
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects.trn import ComputeInstruction, Instruction
+from nki_compiler.target.devices import ENGINE_NAMES
 
 COMPUTE, BANDWIDTH, DMA_ISSUE, LATENCY = BOUNDS = ("compute", "bandwidth", "DMA issue", "latency")
 
@@ -41,11 +41,11 @@ class CriticalLine:
 
 def _held(record: Record) -> tuple[str, str]:
     """What an instruction does while it holds its engine."""
-    engine = ENGINE_TITLES[record.op.form.engine]
+    engine = ENGINE_NAMES[record.op.form.engine]
     if record.cost.transfer:
         return DMA_ISSUE, f"DMA issue on {engine}"
     if isinstance(record.op, ComputeInstruction):
-        return COMPUTE, f"{engine} engine"
+        return COMPUTE, f"{engine} work"
     return LATENCY, "activation table loads" if record.op.form.kind == "act_table_load" else "sequencer instructions"
 
 

@@ -14,6 +14,7 @@ from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
 
 PEER_TRANSFERS = SEMAPHORES
 """A semaphore of the model's own: it counts the `sendrecv`s that the other core has issued."""
+_MOST_TURNS = 1000
 
 
 @dataclass
@@ -96,7 +97,8 @@ class Queue:
             cause: Signal = issue
             now = max(now, issue.free + transfer.dispatch_ns)
             # Transfers on different engines run side by side, so only one that takes all of them is cut into turns.
-            turns = ceil(record.cost.transfer_ns / turn_ns) or 1 if len(transfer.engines) == DMA_ENGINES else 1
+            whole = len(transfer.engines) == DMA_ENGINES
+            turns = min(ceil(record.cost.transfer_ns / turn_ns) or 1, _MOST_TURNS) if whole else 1
             for _ in range(turns):
                 if turn is not None and used == transfer.engines and turn.end > now:
                     now, cause = turn.end, turn

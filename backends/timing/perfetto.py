@@ -8,8 +8,7 @@ from typing import Any
 
 from nki_compiler.backends.timing.results import Profile
 from nki_compiler.backends.timing.timeline import Event, live_bytes
-from nki_compiler.backends.timing.wording import ENGINE_TITLES
-from nki_compiler.target.devices import ENGINES
+from nki_compiler.target.devices import ENGINE_NAMES, ENGINES
 from nki_compiler.target.forms import ON_CHIP
 
 _INTERVAL_NAMES = {"launch": "launch", "barrier": "loop barrier", "repeats": "further trips, not drawn"}
@@ -45,7 +44,7 @@ def _core(profile: Profile, core: int) -> Iterator[dict[str, Any]]:
             yield _instruction(event, _FIRST_DMA_THREAD + lane)
 
     yield {"ph": "M", "name": "process_name", "pid": core + 1, "args": {"name": f"{profile.name}, core {core}"}}
-    names = ["kernel", *(ENGINE_TITLES[engine] for engine in ENGINES), *["DMA"] * len(lanes)]
+    names = ["kernel", *(ENGINE_NAMES[engine] for engine in ENGINES), *["DMA"] * len(lanes)]
     for thread, name in enumerate(names, _INTERVAL_THREAD):
         yield {"ph": "M", "name": "thread_name", "pid": core + 1, "tid": thread, "args": {"name": name}}
         yield {"ph": "M", "name": "thread_sort_index", "pid": core + 1, "tid": thread, "args": {"sort_index": thread}}

@@ -12,8 +12,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.wording import ENGINE_TITLES, duration
+from nki_compiler.backends.timing.wording import duration
 from nki_compiler.diagnostics import Site
+from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8
 _CAUSES_SHOWN = 3
@@ -55,7 +56,7 @@ def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "spent on", _shares(profile.causes, time, 4)
     yield (
         "roofline",
-        f"{roof.share:.0%} reached: {ENGINE_TITLES[roof.engine]} arithmetic needs {duration(roof.compute_ns)}, "
+        f"{roof.share:.0%} reached: {ENGINE_NAMES[roof.engine]} arithmetic needs {duration(roof.compute_ns)}, "
         f"{_size(roof.hbm_bytes)} of HBM traffic {duration(roof.memory_ns)}",
     )
     for memory in ("sbuf", "psum"):
@@ -69,7 +70,7 @@ def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
 
 def _engines(profile: Profile) -> Iterator[tuple[str, ...]]:
     for use in profile.engines:
-        name = ENGINE_TITLES[use.engine] + (f" {use.core}" if profile.lnc > 1 else "")
+        name = ENGINE_NAMES[use.engine] + (f" {use.core}" if profile.lnc > 1 else "")
         bar = ("█" * round(_BAR_CELLS * use.busy_share)).ljust(_BAR_CELLS, "·")
         idle = _shares(use.idle_ns, profile.time_ns) if use.instructions else "unused"
         yield name, f"{use.busy_share:.0%}", bar, f"{use.instructions:,}", idle
@@ -85,7 +86,7 @@ def _lines(profile: Profile) -> Iterator[tuple[str, ...]]:
 def _regions(profile: Profile) -> Iterator[tuple[str, ...]]:
     for region in profile.regions:
         *outer, name = region.name.split("|")
-        busy = ", ".join(f"{ENGINE_TITLES[e]} {duration(time)}" for e, time in islice(region.busy_ns.items(), 2))
+        busy = ", ".join(f"{ENGINE_NAMES[e]} {duration(time)}" for e, time in islice(region.busy_ns.items(), 2))
         yield "  " * len(outer) + name, f"{region.critical_ns / profile.time_ns:.0%}", f"{region.instructions:,}", busy
 
 

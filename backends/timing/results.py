@@ -12,12 +12,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.timing import critical, timeline, usage
 from nki_compiler.backends.timing.records import Run
-from nki_compiler.backends.timing.wording import ENGINE_TITLES, duration
+from nki_compiler.backends.timing.wording import duration
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects.module import device_of, kernel_name
 from nki_compiler.dialects.trn import Instruction, cores_of
 from nki_compiler.target.costs import PARAMETERS
-from nki_compiler.target.devices import PSUM_BYTES
+from nki_compiler.target.devices import ENGINE_NAMES, PSUM_BYTES
 
 _NOTICEABLE_SHARE = 0.05
 
@@ -112,7 +112,7 @@ class Profile:
     def assumed(self) -> dict[str, float]:
         """The critical path's time on costs that no public timing backs, by instruction, longest first."""
         return critical.totals(
-            (f"{s.op.form.kind} on {ENGINE_TITLES[s.op.form.engine]}" if s.op and s.record else s.what, s.time_ns)
+            (f"{s.op.form.kind} on {ENGINE_NAMES[s.op.form.engine]}" if s.op and s.record else s.what, s.time_ns)
             for s in self.critical_path
             if not s.measured
         )

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 from nki_compiler.backends.timing.critical import Segment, totals
 from nki_compiler.backends.timing.records import Record, Run, Turn
-from nki_compiler.backends.timing.wording import ENGINE_TITLES
 from nki_compiler.target.costs import PARAMETERS
-from nki_compiler.target.devices import DMA_ENGINES, Device
+from nki_compiler.target.devices import DMA_ENGINES, ENGINE_NAMES, Device
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def _stall(record: Record) -> str:
         return "DMA loads" if cause.record.op.form["dst"].on_chip else "DMA stores"
     assert cause is not None
     engine = cause.op.form.engine
-    return "own results" if engine == record.op.form.engine else ENGINE_TITLES[engine]
+    return "own results" if engine == record.op.form.engine else ENGINE_NAMES[engine]
 
 
 def _idle(run: Run, stream: tuple[int, str]) -> Iterator[tuple[str, float]]:

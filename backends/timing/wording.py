@@ -1,8 +1,4 @@
-"""How times and engines are written in reports."""
-
-from nki_compiler.target.devices import ENGINES
-
-ENGINE_TITLES = {engine: engine.title() for engine in ENGINES} | {"gpsimd": "GpSimd", "dma": "DMA"}
+"""How times are written in reports."""
 
 
 def duration(time_ns: float) -> str:

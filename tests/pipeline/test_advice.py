@@ -67,9 +67,10 @@ def test_the_number_is_that_of_the_changed_kernel(code, kernel, x, written, advi
     assert advice(before, code).sites
 
 
-def test_the_finding_counts_the_instructions():
+def test_advice_counts_the_instructions():
     item = advice(profile(small_loads, WIDE, nisa.dge_mode.swdge), "static-descriptors")
-    assert item.finding == "These 128 DMAs are bound by issue"
+    assert "DMA issue" in item.finding
+    assert "these 128 DMAs" in item.change
 
 
 def test_run_time_offsets_get_hardware_descriptors_where_the_device_has_them():

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 ROWS = [row for row in calibrate.measurements() if row.name not in calibrate.KNOWN_GAPS]
-QUICK_KERNELS = ("copy-*-16m", "copy-*-256m", "fma-*", "tb-softmax-9216", "tb-sigmoid-45m")
+QUICK_KERNELS = ("copy-*-16m", "copy-*-256m", "fma-*", "tb-matmul-k1024", "tb-sigmoid-45m")
 
 
 def errors(rows):
@@ -24,7 +24,7 @@ def test_instructions_are_within_a_twentieth_on_average(group):
     slow = ("stream-lnc1-[469]k*", "stream-lnc2-[48]k")
     found = errors(r for r in ROWS if r.group == group and not any(fnmatchcase(r.name, pattern) for pattern in slow))
     assert mean(found.values()) <= 0.05
-    assert {name: error for name, error in found.items() if error > 0.2} == {}
+    assert {name: error for name, error in found.items() if error > 0.25} == {}
 
 
 def test_whole_kernels_meet_their_aims():

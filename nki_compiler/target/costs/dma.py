@@ -18,11 +18,9 @@ def _spread(sides: list[Access]) -> tuple[range, float]:
     tile = max((access for access in sides if access.on_chip), key=lambda access: access.partitions, default=None)
     if tile is None:
         return range(DMA_ENGINES), 1 / DMA_ENGINES
-    step = tile.dims[0][0] if tile.dims else 1
-    rows = Counter(
-        (tile.partition + step * row) // _PARTITIONS_AN_ENGINE % DMA_ENGINES for row in range(tile.partitions)
-    )
-    return range(min(rows), max(rows) + 1), max(rows.values()) / tile.partitions
+    step, count = tile.dims[0][0] if tile.dims else 1, min(max(tile.partitions, 1), PARTITIONS)
+    rows = Counter((tile.partition + step * row) // _PARTITIONS_AN_ENGINE % DMA_ENGINES for row in range(count))
+    return range(min(rows), max(rows) + 1), max(rows.values()) / count
 
 
 def _share_of_copy_rate(form: Form, table: Parameters) -> float:

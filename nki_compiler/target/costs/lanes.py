@@ -32,7 +32,7 @@ Rule: TypeAlias = Callable[[Form, Parameters], Work]
 
 
 def _elements(form: Form) -> int:
-    return max(access.free_size for access in form.accesses)
+    return max(access.free_size for role, access in form.operands() if not role.endswith(INDEX_SUFFIX))
 
 
 def _tiles(form: Form) -> list[Access]:

@@ -166,3 +166,35 @@ def test_a_wait_that_is_never_met_is_a_located_deadlock():
     with pytest.raises(DeviceError, match="S5 >= 9") as raised:
         timing.profile(module, Limits())
     assert (raised.value.diagnostic.code, raised.value.diagnostic.line) == ("deadlock", op.site.line)
+
+
+def test_a_count_from_a_register_is_timed_for_each_value():
+    def kernel(x):
+        tile = sbuf(*x.shape)
+
+        def body(rows):
+            pattern = [[2048, rows], [1, 2048]]
+            nisa.dma_copy(tile.ap(pattern), x.ap(pattern))
+
+        nl.fori_loop(-4, 9, body, step=4)
+
+    moved = [event.end_ns - event.start_ns for event in events(profile(kernel, TILE), "dma_copy", moving=True)]
+    assert moved == pytest.approx([rows * (8192 / 27.2 + 17) for rows in (0, 0, 4, 8)], abs=20)
+
+
+def test_a_bound_that_passes_through_a_spilled_register_needs_no_data():
+    def kernel(x):
+        tile, cell = load(x), sbuf(1, 1, dtype="int32")
+
+        def body(outer):
+            bounds = [outer + n for n in range(80)]
+            for bound in bounds:
+                nl.fori_loop(0, bound, lambda inner: double(tile))
+            for bound in bounds:
+                nisa.scalar_store(cell, bound)
+
+        nl.fori_loop(0, 2, body)
+
+    timed = profile(kernel, TILE)
+    assert runs_of(timed, "tensor_load") > 0
+    assert runs_of(timed, "tensor_scalar") == sum(outer + n for outer in range(2) for n in range(80))
