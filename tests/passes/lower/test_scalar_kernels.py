@@ -2,14 +2,13 @@
 
 import re
 
-import nki
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
+from support import compiled, stored
 
 import nki_compiler
-from nki_compiler.passes.verify_trn import check_trn
 
 INT_MAX = 2**31 - 1
 both_levels = pytest.mark.parametrize("optimize", [True, False])
@@ -19,21 +18,9 @@ def row(*values, dtype=np.int32):
     return np.array([values], dtype)
 
 
-def output(tile):
-    out = nl.ndarray(tile.shape, dtype=tile.dtype, buffer=nl.shared_hbm)
-    nisa.dma_copy(dst=out, src=tile)
-    return out
-
-
 def scalars_of(tensor):
     tile = nl.load(tensor)
     return [nisa.scalar_load(tile[:, n : n + 1]) for n in range(tile.shape[1])]
-
-
-def compiled(kernel, *args, optimize=True):
-    program = nki_compiler.compile(nki.jit(kernel), *args, optimize=optimize)
-    assert check_trn(program.module) == []
-    return program
 
 
 def streams(program):
@@ -52,7 +39,7 @@ def test_the_loop_variable_never_wraps(step, optimize):
             nisa.scalar_store(seen[:, 1:], i)
 
         nl.fori_loop(lower, upper, body, step)
-        return output(seen)
+        return stored(seen)
 
     program = compiled(kernel, row(0, 0), optimize=optimize)
     for lower, upper in [(INT_MAX - 10, INT_MAX), (5, 5), (3, -3), (-(2**31), -(2**31) + 9)]:
@@ -75,7 +62,7 @@ def test_more_live_scalars_than_registers(dtype, count, optimize):
         nl.fori_loop(0, upper, body)
         for n, value in enumerate(live[1:], 1):
             nisa.scalar_store(result[:, n : n + 1], value - live[n - 1])
-        return output(result)
+        return stored(result)
 
     values = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (1, count), dtype)
     program = compiled(kernel, values, row(0), optimize=optimize)
@@ -98,7 +85,7 @@ def test_loop_bounds_and_variables_can_spill():
                 nisa.scalar_store(total, sum(uppers + variables, nisa.scalar_load(total)))
 
         nest(0, [])
-        return output(total)
+        return stored(total)
 
     bounds = row(2, *[1] * 28, 3, *range(20))
     program = compiled(kernel, bounds, optimize=False)
@@ -120,7 +107,7 @@ def test_a_register_is_read_where_it_is_used(optimize):
 
         nl.fori_loop(0, bound, body)
         nisa.register_store(seen[:, 3:], carried)
-        return output(seen)
+        return stored(seen)
 
     program = compiled(kernel, row(0), optimize=optimize)
     assert program.run(row(3), seed=0).tolist() == [[9, 0, 1, 2]]
@@ -132,7 +119,7 @@ def test_a_division_faults_only_where_it_runs(optimize):
     def kernel(values):
         trips, divisor = scalars_of(values)
         nl.fori_loop(0, trips, lambda i: trips // divisor)
-        return output(nl.load(values))
+        return stored(nl.load(values))
 
     program = compiled(kernel, row(0, 0), optimize=optimize)
     assert program.run(row(0, 0)).tolist() == [[0, 0]]
@@ -145,7 +132,7 @@ def test_only_the_engine_that_needs_a_scalar_computes_it():
         (i,), tile = scalars_of(index), nl.ndarray((2, 8), dtype=nl.float32, buffer=nl.sbuf)
         for n in range(2):
             nisa.dma_copy(dst=tile[n : n + 1], src=table[i * 2 + 0])
-        return output(tile)
+        return stored(tile)
 
     table = np.arange(32, dtype=np.float32).reshape(4, 8)
     program = compiled(kernel, table, row(1))
@@ -175,7 +162,7 @@ def test_tables_are_loaded_as_seldom_as_can_be(before, inside, after, loads):
         if inside:
             nl.fori_loop(0, scalars_of(trips)[0], lambda i: apply(inside))
         apply(after)
-        return output(tile)
+        return stored(tile)
 
     parts = re.split(
         r"^(?:loop|end)0:", streams(compiled(kernel, np.ones((1, 1), np.float32), row(1)))["Scalar"], flags=re.M
