@@ -89,7 +89,8 @@ class _CoreConverter:
         ops = self._block(self.core.block)
         return trn.CoreOp.new(self.tensors, ops, self.core.site_attr)
 
-    def _block(self, block: Block) -> list[trn.Instruction]:
+    def _block(self, block: Block, loop: int | None = None) -> list[trn.Instruction]:
+        """`loop` is the number of the loop whose body this is."""
         output = self.scalars.outputs[block] = []
         for op in ops_of(block):
             kind = type(op)
@@ -102,7 +103,7 @@ class _CoreConverter:
                     registers = self.scalars.access_registers(op, form.engine) if form.scalar_count else ()
                     output.append(self._instruction(op, lowered, len(form.roles), registers))
             elif kind is nki.AllocOp or kind is nki.ArgumentOp:
-                self._buffer(op)
+                self._buffer(op, loop)
             elif kind in LOAD_OPS:
                 for engine in self.scalars.needs.get(op.results[0], ()):
                     self._sequencer_instruction(op, trn.TensorLoadOp, engine, output)
@@ -117,7 +118,7 @@ class _CoreConverter:
         del self.scalars.outputs[block]
         return output
 
-    def _buffer(self, op: Any) -> None:
+    def _buffer(self, op: Any, loop: int | None) -> None:
         properties, value = op.properties, op.results[0]
         if "address" not in properties:
             raise _NotReady(op, "the buffer has no address")
@@ -131,7 +132,7 @@ class _CoreConverter:
             role, contents = "constant", properties["contents"].data
         if type(op) is nki.ArgumentOp:
             role = "argument"
-        self.tensors.append(Tensor(buffer, address, properties["site"].data, name, role, partition, contents))
+        self.tensors.append(Tensor(buffer, address, properties["site"].data, name, role, partition, contents, loop))
 
     def _instruction(
         self, op: Any, lowered: type[trn.Instruction], accesses: int, registers: tuple[Register, ...]
@@ -184,7 +185,7 @@ class _CoreConverter:
                 return on_cells(lambda e, v: scalars.with_last_input(op, e, site, [v], loop.operands[1], **options))
             return on_cells(lambda e, v: scalars.instruction(op, e, site, v, **options, immediate=0))
 
-        body = self._block(loop.block)  # first, because it adds to `output` the addresses that no trip changes
+        body = self._block(loop.block, number)  # first: it adds to `output` the addresses that no trip changes
         if isinstance(loop, nki.ForOp):
             output += on_cells(lambda e, v: scalars.with_last_input(trn.MoveOp, e, site, [v], loop.operands[0]))
             for operator, immediate in _stepping(loop):

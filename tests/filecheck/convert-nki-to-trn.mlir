@@ -3,6 +3,7 @@
 // CHECK: t0 = argument "x" shared_hbm f32[4, 8] 4096
 // CHECK-NEXT: t1 = allocated "" sbuf i32[1, 2] p0 + 0
 // CHECK-NEXT: t2 = pinned "" sbuf f32[1, 8] p32 + 64
+// CHECK-NEXT: t3 = allocated "" sbuf f32[1, 1] p0 + 128 in_loop 0
 nki.core {
   %x = nki.argument shared_hbm f32[4, 8] name "x" address 4096
   %t = nki.alloc sbuf i32[1, 2] address 0
@@ -21,6 +22,7 @@ nki.core {
   // CHECK: trn.compare_branch(v0) {condition = ge, immediate = 4, target = end0, engine = tensor}
   // CHECK: trn.label() {target = loop0, engine = sync}
   nki.for %i = %zero to %four step 1 {
+    %local = nki.alloc sbuf f32[1, 1] address 128
     // CHECK-NEXT: trn.dma_copy({{.*}}, src = t0 shared_hbm f32[4096 | 8:1, 1:8] + scalar [[FIXED]] * 32)
     nki.dma_copy(dst = %row f32[p32 + 0 | 1:1, 1:8], src = %x f32[0 | 8:1, 1:8] + scalar %n * 32)
         {dge_mode = swdge, engine = gpsimd}
