@@ -70,20 +70,18 @@ def _cause(place: Place, row: int) -> str:
 def _hit(place: Place, address: int, table: Sequence[Tracked]) -> str:
     """Tiles take turns at an address, so on chip it is the one that was written last."""
     access = place.access
-    candidates = [
-        tracked
-        for tracked in table
-        if (tracked.tensor.buffer.memory == access.memory and tracked.written_at if access.on_chip else True)
-        and tracked.tensor.buffer.on_chip == access.on_chip
-        and Extent.of(tracked.tensor).contains(address)
-    ]
+    if access.on_chip:
+        table = [tracked for tracked in table if tracked.tensor.buffer.memory == access.memory and tracked.written_at]
+    else:
+        table = [tracked for tracked in table if not tracked.tensor.buffer.on_chip]
+    candidates = [tracked for tracked in table if Extent.of(tracked.tensor).contains(address)]
     if candidates:
         tensor = max(candidates, key=lambda tracked: tracked.written_at).tensor
         return f"element {element_at(tensor, address)} of {describe(tensor)}"
     if not access.on_chip:
         return f"HBM at {address:#x}, where no tensor lies"
-    partition, byte = divmod(address + PARTITION_PITCH // 2, PARTITION_PITCH)
-    return f"byte {byte - PARTITION_PITCH // 2} of partition {partition} of {access.memory.upper()}, where no tile lies"
+    partition, byte = divmod(address, PARTITION_PITCH)
+    return f"byte {byte} of partition {partition} of {access.memory.upper()}, where no tile lies"
 
 
 def needs_unique_indices(form: Form) -> bool:

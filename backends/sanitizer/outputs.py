@@ -10,6 +10,8 @@ from nki_compiler.backends.sanitizer.races import Store
 from nki_compiler.backends.sanitizer.report import Moment, Reporter, element_at, first_of
 from nki_compiler.backends.sanitizer.tensors import Tracked
 
+_PART_ELEMENTS = 1 << 20
+
 
 def check_result(tracked: Tracked, place: Place, stores: Sequence[Store], reporter: Reporter, end: Moment) -> None:
     """Judge a returned tensor once the kernel has ended, so that what a later store has mended does not count.
@@ -48,9 +50,6 @@ def _parts(place: Place) -> Iterator[Place]:
     for row in range(0, access.partitions, rows):
         part = access.replace(dims=((step, min(rows, access.partitions - row)), *access.dims[1:]))
         yield Place(part, place.address + row * step * access.dtype.size, place.tensor)
-
-
-_PART_ELEMENTS = 1 << 20
 
 
 def _first_undefined(tracked: Tracked, place: Place, reporter: Reporter, end: Moment) -> tuple[int, int] | None:

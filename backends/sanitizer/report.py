@@ -40,7 +40,8 @@ class Origin(NamedTuple):
 
 
 def describe(tensor: Tensor) -> str:
-    where = "an argument" if tensor.role == "argument" else f"allocated at {tensor.site}"
+    sites = " from ".join(map(str, (tensor.site, *tensor.site.callers())[:3]))
+    where = "an argument" if tensor.role == "argument" else f"allocated at {sites}"
     return f"`{tensor.display_name}` ({tensor.buffer.dtype} {tensor.buffer.shape}, {where})"
 
 

@@ -120,12 +120,14 @@ def _cumulative(tags: Tags) -> None:
 
 
 def _find(tags: Tags) -> None:
-    tags.outputs["dst"] = _join(_rows(tags["data"]), tags["vals"])
+    """A slot may take the position that a later one would have had."""
+    tags.outputs["dst"] = _join(_rows(tags["data"]), np.maximum.accumulate(tags["vals"], axis=1))
 
 
 def _replace(tags: Tags) -> None:
-    tags.outputs["dst"] = _join(tags["data"], _rows(tags["vals"]))
-    tags.outputs["dst_idx"] = _join(_rows(tags["data"]), tags["vals"])
+    """An undefined element may take the match that a later one would have had."""
+    tags.outputs["dst"] = _join(np.maximum.accumulate(tags["data"], axis=1), _rows(tags["vals"]))
+    tags.outputs["dst_idx"] = _join(_rows(tags["data"]), _rows(tags["vals"]))
 
 
 def _topk(tags: Tags) -> None:
@@ -156,10 +158,11 @@ def _shuffle(tags: Tags) -> None:
 
 def _columns(tags: Tags, role: str) -> Array:
     """For each free position of a matmul's operand, the tags of all that is contracted."""
-    columns: Array = tags[role].reshape(matrix_shape(tags.form, role)).max(axis=0)
-    if f"{role}_scale" not in tags.form.roles:
-        return columns
-    return _join(columns, tags[f"{role}_scale"][mx.scale_rows(tags.form[role].partitions)].max(axis=0))[0]
+    contracted = tags[role].reshape(matrix_shape(tags.form, role))
+    if f"{role}_scale" in tags.form.roles:
+        contracted = np.vstack([contracted, tags[f"{role}_scale"][mx.scale_rows(len(contracted))]])
+    columns: Array = contracted.max(axis=0)
+    return columns
 
 
 def _matmul(tags: Tags) -> None:

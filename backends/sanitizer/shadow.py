@@ -13,6 +13,8 @@ from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.dtypes import DType
 
+_NOTHING: Array = np.zeros(0, np.uint8)
+
 
 class Extent(NamedTuple):
     """A rectangle of one memory. In HBM it has one row."""
@@ -123,6 +125,3 @@ class Shadow:
             self._due, first = self._data.size, int(self._data[0])
             if self._data[-1] == first and (self._data == first).all():
                 self.reset(self.base ^ first)
-
-
-_NOTHING: Array = np.zeros(0, np.uint8)

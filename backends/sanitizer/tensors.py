@@ -6,8 +6,8 @@ exception is tensors that the kernel has itself laid over each other with `addre
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -129,45 +129,33 @@ class Overlaid(Tracked):
 def track(tables: Sequence[Sequence[Tensor]]) -> list[list[Tracked]]:
     """For each core, in the order of its table. Both cores get the same object for a tensor in shared HBM."""
     tracked = [[Tracked(tensor) for tensor in table] for table in tables]
-    positions: defaultdict[object, list[tuple[int, int]]] = defaultdict(list)
-    for core, table in enumerate(tables):
-        seen: defaultdict[object, int] = defaultdict(int)
-        for number, tensor in enumerate(table):
+    shared: dict[tuple[int, int, int], Tracked] = {}
+    pinned: defaultdict[tuple[str, int], dict[Tracked, None]] = defaultdict(dict)
+    for core, table in enumerate(tracked):
+        namesakes: Counter[tuple[int, int]] = Counter()
+        for number, own in enumerate(table):
+            tensor, owner = own.tensor, core
             if tensor.buffer.memory == "shared_hbm":
-                seen[tensor.address, tensor.buffer.bytes] += 1
-                key = (tensor.address, tensor.buffer.bytes, seen[tensor.address, tensor.buffer.bytes])
-                positions[None, "shared_hbm", key].append((core, number))
-            elif tensor.role == "pinned":
-                positions[core, tensor.buffer.memory, number].append((core, number))
-    pinned: defaultdict[object, list[list[tuple[int, int]]]] = defaultdict(list)
-    for (*memory, _), places in positions.items():  # type: ignore[misc]
-        first = tracked[places[0][0]][places[0][1]]
-        for core, number in places:
-            tracked[core][number] = first
-        if first.tensor.role == "pinned":
-            pinned[tuple(memory)].append(places)
+                where, owner = (tensor.address, tensor.buffer.bytes), 0
+                namesakes[where] += 1
+                table[number] = shared.setdefault((*where, namesakes[where]), own)
+            if tensor.role == "pinned":
+                pinned[tensor.buffer.memory, owner][table[number]] = None
+    overlaid: dict[Tracked, Tracked] = {}
     for candidates in pinned.values():
-        tensors = [tables[places[0][0]][places[0][1]] for places in candidates]
-        for group in _overlapping(tensors):
-            plane = _Plane(Extent.around([Extent.of(tensors[member]) for member in group]))
-            for member in group:
-                overlaid = Overlaid(tensors[member], plane)
-                for core, number in candidates[member]:
-                    tracked[core][number] = overlaid
-    return tracked
+        for group in _overlapping(candidates):
+            plane = _Plane(Extent.around([Extent.of(member.tensor) for member in group]))
+            overlaid |= {member: Overlaid(member.tensor, plane) for member in group}
+    return [[overlaid.get(own, own) for own in table] for table in tracked] if overlaid else tracked
 
 
-def _overlapping(tensors: Sequence[Tensor]) -> Iterator[list[int]]:
-    """The positions of each run of two or more tensors whose byte ranges overlap in a chain."""
-    group: list[int] = []
-    end = 0
-    for position in sorted(range(len(tensors)), key=lambda position: tensors[position].address):
-        tensor = tensors[position]
-        if tensor.address >= end:
-            if len(group) > 1:
-                yield group
-            group = []
-        group.append(position)
-        end = max(end, tensor.address + tensor.buffer.bytes)
-    if len(group) > 1:
-        yield group
+def _overlapping(candidates: Iterable[Tracked]) -> list[list[Tracked]]:
+    """The runs of two or more tensors whose byte ranges overlap in a chain."""
+    groups: list[list[Tracked]] = []
+    end = -1
+    for candidate in sorted(candidates, key=lambda candidate: candidate.tensor.address):
+        if candidate.tensor.address >= end:
+            groups.append([])
+        groups[-1].append(candidate)
+        end = max(end, candidate.tensor.address + candidate.tensor.buffer.bytes)
+    return [group for group in groups if len(group) > 1]

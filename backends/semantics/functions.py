@@ -32,7 +32,7 @@ def _erfc_coefficients() -> list[float]:
 
 def _erfc(x: Array) -> Array:
     t = 2 / (2 + np.minimum(np.abs(x), _ERFC_END))
-    tail = np.zeros_like(t)
+    tail: Array = np.zeros(t.shape)
     for coefficient in _erfc_coefficients():
         tail *= t
         tail += coefficient
@@ -65,7 +65,8 @@ def _gated(gate: Unary) -> Unary:
 
 
 def _silu_dx(x: Array) -> Array:
-    return _sigmoid(x) * (1 + np.clip(x, -_FLAT, _FLAT) * _sigmoid(-x))
+    result: Array = _sigmoid(x) * (1 + np.clip(x, -_FLAT, _FLAT) * _sigmoid(-x))
+    return result
 
 
 def _gelu_dx(x: Array) -> Array:

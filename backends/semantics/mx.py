@@ -23,7 +23,7 @@ _FLOAT4 = np.concatenate([_FLOAT4_MAGNITUDES, -_FLOAT4_MAGNITUDES])
 
 def scale_rows(partitions: int) -> Array:
     """The row of the scale tile for each block of 8 data rows. Scales stay in their data's quadrant."""
-    blocks = np.arange(partitions // BLOCK_ROWS)
+    blocks: Array = np.arange(partitions // BLOCK_ROWS)
     return 32 * (blocks // 4) + blocks % 4
 
 

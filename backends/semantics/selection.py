@@ -66,8 +66,8 @@ def select_reduce(form: Form) -> Function:
 
 def tensor_copy_predicated(form: Form) -> Function:
     dst, condition = form["dst"], condition_of(form)
-    constant = None if "src" in form.roles else literal(form.options["src"], dst.dtype)
-    src = cast_reader(form, "src", conversion(form["src"].dtype, dst.dtype)) if constant is None else None
+    src = cast_reader(form, "src", conversion(form["src"].dtype, dst.dtype)) if "src" in form.roles else None
+    constant = literal(form.options["src"] if src is None else 0, dst.dtype)
 
     def run(state: CoreState, *views: Array) -> None:
         values = constant if src is None else src(views).reshape(dst.shape)
