@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nki_compiler.api.program import Program
+from nki_compiler.cli.results import named_tensors
 from nki_compiler.cli.subjects import Arguments
 from nki_compiler.target.dtypes import BOOL, dtype_named
 from nki_compiler.tracer.arguments import TensorSpec
@@ -29,20 +30,15 @@ def filled(arguments: Arguments, program: Program, seed: int) -> tuple[Arguments
     specs = list(program.arguments.values())
     tables = [spec for spec in specs if not dtype_named(spec.dtype).is_integer] or specs
     bound = min((spec.shape[0] for spec in tables if spec.shape and spec.shape[0] > 1), default=_PLAIN_BOUND)
-    made: list[TensorSpec] = []
-
-    def fill(_: str, spec: TensorSpec) -> np.ndarray[Any, Any]:
-        made.append(spec)
-        return _random(spec, generator, bound)
-
-    values = map_leaves(arguments, lambda leaf: isinstance(leaf, TensorSpec), fill)
+    made = {name: value for name, value in named_tensors(arguments, program).items() if isinstance(value, TensorSpec)}
+    values = map_leaves(
+        arguments, lambda leaf: type(leaf) is TensorSpec, lambda _, spec: _random(spec, generator, bound)
+    )
     if not made:
         return arguments, None
-    names = [name for name, spec in program.arguments.items() if any(spec is each for each in made)]
-    kinds = {dtype_named(spec.dtype).is_integer for spec in made}
+    kinds = {dtype_named(spec.dtype).is_integer for spec in made.values()}
     ranges = ["floats in [-1, 1)"] * (False in kinds) + [f"integers in [0, {bound})"] * (True in kinds)
-    which = ", ".join(names if len(names) == len(made) else map(str, made))
-    return values, f"filled {which} with random data from seed {seed} ({', '.join(ranges)})"
+    return values, f"filled {', '.join(made)} with random data from seed {seed} ({', '.join(ranges)})"
 
 
 def _random(spec: TensorSpec, generator: np.random.Generator, bound: int) -> np.ndarray[Any, Any]:

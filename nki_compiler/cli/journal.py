@@ -13,7 +13,7 @@ import re
 import sys
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -109,4 +109,4 @@ def _timing(fields: dict[str, Any]) -> Timing:
         Diagnostic(**each | {"notes": tuple(each["notes"]), "calls": tuple(Site(*call) for call in each["calls"])})
         for each in fields["diagnostics"]
     ]
-    return Timing(**fields | {"diagnostics": diagnostics})
+    return replace(Timing(**fields), diagnostics=diagnostics)

@@ -73,8 +73,8 @@ class Loader:
             except Stop:
                 pass
             except (Exception, SystemExit) as error:
-                missing = error.name if isinstance(error, ModuleNotFoundError) else None
-                if missing in FRAMEWORKS and missing not in self.stand_ins.packages:
+                missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+                if missing in FRAMEWORKS and missing not in self.stand_ins.packages and not sys.modules.get(missing):
                     self.stand_ins.packages.append(missing)
                     sys.modules.pop(missing, None)
                     continue
@@ -114,9 +114,9 @@ class Loader:
             sys.modules.pop(name, None)
             if module is not None:
                 sys.modules[name] = module
-        for name in new:
-            if name.partition(".")[0] in (*tops, *self.stand_ins.packages):
-                sys.modules.pop(name, None)
+        tops.update(self.stand_ins.packages)
+        for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
+            del sys.modules[name]
 
     def _is_users(self, module: object) -> bool:
         spec = getattr(module, "__spec__", None)

@@ -11,6 +11,7 @@ from nki_compiler.api.program import Program
 from nki_compiler.cli.subjects import Arguments
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose
 from nki_compiler.target.dtypes import dtype_named
+from nki_compiler.tracer.arguments import TensorSpec
 from nki_compiler.tracer.objects import map_leaves
 
 Array = np.ndarray[Any, Any]
@@ -40,11 +41,17 @@ def copy_of(arguments: Arguments) -> Arguments:
     return copy
 
 
-def tensors_of(arguments: Arguments, program: Program) -> dict[str, Array]:
-    """The tensors among the arguments, by the names that the program has for them."""
-    found: list[Array] = []
-    map_leaves(arguments, _is_argument, lambda _, leaf: found.append(_as_array(leaf)))
+def named_tensors(arguments: Arguments, program: Program) -> dict[str, Any]:
+    """The tensors and TensorSpecs among the arguments, by the names that the program has for them."""
+    found: list[Any] = []
+    map_leaves(
+        arguments, lambda leaf: _is_argument(leaf) or type(leaf) is TensorSpec, lambda _, leaf: found.append(leaf)
+    )
     return dict(zip(program.arguments, found))
+
+
+def tensors_of(arguments: Arguments, program: Program) -> dict[str, Array]:
+    return {name: _as_array(tensor) for name, tensor in named_tensors(arguments, program).items()}
 
 
 def _is_tensor(value: object) -> bool:

@@ -24,7 +24,9 @@ class Definition(NamedTuple):
     site: Site
     first_line: int
     """That of its first decorator, as its code object has it."""
-    parameters: tuple[str, ...] = ()
+    parameters: tuple[str, ...]
+    required: tuple[str, ...]
+    """The parameters that have no default."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Source:
     @cached_property
     def imports(self) -> dict[str, str]:
         """The dotted name that each imported name stands for. `import a.b` and `import *` give their own keys."""
-        found = {}
+        found: dict[str, str] = {}
         for node in self._nodes:
             if isinstance(node, ast.Import):
                 found |= {alias.asname or alias.name: alias.name for alias in node.names}
@@ -78,12 +80,14 @@ class Source:
     def functions(self) -> Iterator[tuple[ast.FunctionDef, Definition]]:
         for node in self._nodes:
             if isinstance(node, ast.FunctionDef):
-                first_line = min(each.lineno for each in (node, *node.decorator_list))
-                site = Site(str(self.file), node.lineno, node.col_offset + 1)
-                parameters = tuple(
-                    each.arg for each in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
-                )
-                yield node, Definition(node.name, site, first_line, parameters)
+                first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+                start = node.col_offset + 1
+                site = Site(str(self.file), node.lineno, start, node.lineno, start + len(f"def {node.name}"))
+                positional = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+                keywords = dict(zip((each.arg for each in node.args.kwonlyargs), node.args.kw_defaults))
+                required = positional[: len(positional) - len(node.args.defaults)]
+                required += [name for name, default in keywords.items() if default is None]
+                yield node, Definition(node.name, site, first_line, (*positional, *keywords), tuple(required))
 
     def kernels(self) -> list[Definition]:
         """The functions that `nki.jit` decorates or is called on, those inside factories too."""
@@ -138,6 +142,8 @@ def package_folders(file: Path) -> list[Path]:
 def syntax_fault(error: Exception, file: Path) -> Fault:
     if not isinstance(error, SyntaxError):
         return Fault("file-failed", summary(error), Site(str(file), 0))
-    span = (error.lineno or 0, error.offset or 1, error.end_lineno or 0, error.end_offset or 0)
-    site = Site(error.filename or str(file), *(max(number, 0) for number in span))
+    line, column, end_line, end_column = (
+        max(number or 0, 0) for number in (error.lineno, error.offset, error.end_lineno, error.end_offset)
+    )
+    site = Site(error.filename or str(file), line, column or 1, end_line, end_column)
     return Fault("file-failed", f"{type(error).__name__}: {error.msg}", site)

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +67,7 @@ def value_of(name: str, written: object, names: Mapping[str, Any], site: Site) -
 
 def evaluate(text: str, names: Mapping[str, Any]) -> Any:
     """A Python expression, in which `f32[4, 8]` is a TensorSpec and `np`, `nl` and `nisa` are always known."""
-    import nki
-
+    nki = import_module("nki")  # only now, when `loading()` has put ours first on the path
     tree = ast.fix_missing_locations(_ShapesAsCalls().visit(ast.parse(text.strip(), mode="eval")))
     known = {"np": np, "nki": nki, "nl": nki.language, "nisa": nki.isa, **names, "__tensor__": TensorSpec}
     return eval(compile(tree, "<argument>", "eval"), known)

@@ -69,7 +69,7 @@ class KernelSubject(Subject):
 
     def compile(self, target: str | None) -> Program:
         args = (self.kernel, *self.given.args)
-        options = self._options(target) | {"kwargs": self.given.kwargs, "lnc": self.case.settings.lnc}
+        options: dict[str, Any] = self._options(target) | {"kwargs": self.given.kwargs, "lnc": self.case.settings.lnc}
         try:
             return nki_compiler.compile(*args, **options)
         except (CompileError, Fault):

@@ -171,7 +171,7 @@ class Survey:
                 names = ", ".join(name for name, _ in unchecked)
                 self._own.notes.append(f"not checked in {path}, which has errors: {names}")
                 continue
-            parameters = {each.site: each.parameters for each in file.source.kernels()}
+            parameters = {each.site: each.required for each in file.source.kernels()}
             for name, site in unchecked:
                 why = (
                     "it does not take the arguments given"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -79,15 +80,15 @@ def grid(case: Case, words: Iterable[str], targets: tuple[str, ...]) -> list[Cas
             case.settings, targets=(target,), lnc=int(lnc) if lnc else case.settings.lnc, python_path=(), data_files=()
         )
         for target in targets
-        for lnc in cores or [None]
+        for lnc in cores or [""]
     ]
-    points = list(itertools.islice(itertools.product(settings, *axes.values()), MAX_POINTS + 1))
-    if len(points) > MAX_POINTS:
+    if len(settings) * math.prod(map(len, axes.values())) > MAX_POINTS:
         raise Fault("bad-option", f"the grid has over {MAX_POINTS:,} points", help="sweep fewer values at a time")
-    here = Path.cwd()
+    specs = [[Spec.of(text, Path.cwd()) for text in texts] for texts in axes.values()]
     return [
-        replace(case.under(setting), point={name: Spec.of(text, here) for name, text in zip(axes, values)})
-        for setting, *values in points
+        replace(case.under(setting), point=dict(zip(axes, values)))
+        for setting in settings
+        for values in itertools.product(*specs)
     ]
 
 

@@ -40,7 +40,7 @@ class _Driver(xDSLOptMain):
         super().__init__("The options of xdsl-opt that nkic opt passes on.", xdsl_options)
 
     def register_all_passes(self) -> None:
-        super().register_all_passes()
+        super().register_all_passes()  # type: ignore[no-untyped-call]
         self.available_passes |= {each.name: lambda each=each: each for each in self.extra_passes}
 
     def setup_pipeline(self) -> None:
@@ -49,7 +49,7 @@ class _Driver(xDSLOptMain):
                 if spec.name not in self.available_passes:
                     help = nearest(spec.name, self.available_passes) or "`nkic opt --list-passes` lists the passes"
                     raise Fault("bad-option", f"there is no pass `{spec.name}`", help=help)
-            super().setup_pipeline()
+            super().setup_pipeline()  # type: ignore[no-untyped-call]
         except (ArgSpecParseError, ValueError) as error:
             raise Fault("bad-option", f"cannot read -p {self.args.passes}", notes=[str(error)]) from None
 

@@ -39,7 +39,7 @@ def command(
     with building(selection.one_case(kernel), time_passes) as built, showing_progress():
         profile = profile_of(built.program, built.arguments, data_seed, note)
         if no_advice:
-            profile.advisor = None
+            profile.advisor = tuple
         _ = profile.advice  # it compiles again, so work it out while progress shows and users' passes print to stderr
     if trace is not None:
         from nki_compiler.backends.timing.perfetto import trace_json

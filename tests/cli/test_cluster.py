@@ -1,0 +1,66 @@
+"""Sweeps and checks on a real Dask cluster on loopback."""
+
+import json
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+distributed = pytest.importorskip("distributed")
+
+# At rows = 32 it says which worker runs it, and waits until that one is dead.
+GATED = """
+import os, time
+from lib.factor import FACTOR
+def gated(x, rows):
+    assert not __file__.startswith({project!r}), "the worker must use its own copy"
+    if rows == 32 and not os.path.exists({mark!r}):
+        worker = os.getppid()
+        os.symlink(str(worker), {mark!r})
+        while os.getppid() == worker:
+            time.sleep(0.01)
+        os._exit(0)
+    return scale(x, FACTOR, rows)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dask")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60, "local_directory": folder}
+    quiet = {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options, **quiet) as cluster:
+        yield cluster
+
+
+def test_check_gives_the_same_on_a_cluster(nkic, cluster):
+    nkic.write("kernels/k.py", nkic.bump, "import sibling")
+    nkic.write("kernels/sibling.py")
+    nkic.write("nkic.toml", '[[case]]\nkernel = "kernels/k.py:bump"\nargs = { x = "x.npy" }')
+    np.save("x.npy", np.ones((1, 1), np.int32))
+    assert nkic(f"check --scheduler {cluster.scheduler_address}", 1).stderr == nkic("check", 1).stderr
+
+
+def test_a_sweep_outlives_a_worker(nkic, cluster, tmp_path):
+    mark = tmp_path / "worker"
+    nkic.write("k.py", nkic.scale, GATED.format(project=os.getcwd(), mark=str(mark)))
+    nkic.write("lib/factor.py", "FACTOR = 3.0")
+    ours = {nanny.pid for nanny in cluster.workers.values()}
+
+    def kill_worker():
+        deadline = time.monotonic() + 120
+        while not mark.is_symlink() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        worker = int(os.readlink(mark))
+        assert worker in ours
+        os.kill(worker, signal.SIGKILL)
+
+    words = "-a x=f32[128,8] -p rows=128,32,64 --json"
+    with ThreadPoolExecutor() as pool:
+        killed = pool.submit(kill_worker)
+        remote = json.loads(nkic(f"sweep k.py:gated {words} --scheduler {cluster.scheduler_address}").stdout)
+        killed.result()
+    assert remote["points"] == json.loads(nkic(f"sweep k.py:scale {words} -j 1").stdout)["points"]
