@@ -18,6 +18,7 @@ from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8
 _CAUSES_SHOWN = 3
+_CALLS_SHOWN = 3
 _BAR_CELLS = 10
 _LEAST_SHARE = 0.005
 
@@ -46,7 +47,7 @@ def _size(count: float) -> str:
 
 
 def _place(site: Site) -> str:
-    return " from ".join(map(str, (site, *islice(site.callers(), 2))))
+    return " from ".join(islice(dict.fromkeys(map(str, (site, *site.callers()))), _CALLS_SHOWN))
 
 
 def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
@@ -54,11 +55,10 @@ def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "time", f"{duration(time)}, {profile.cycles:,} cycles at {clock} GHz ({duration(profile.launch_ns)} launch)"
     yield "bound", _shares(profile.bounds, time, len(profile.bounds))
     yield "spent on", _shares(profile.causes, time, 4)
-    yield (
-        "roofline",
-        f"{roof.share:.0%} reached: {ENGINE_NAMES[roof.engine]} arithmetic needs {duration(roof.compute_ns)}, "
-        f"{_size(roof.hbm_bytes)} of HBM traffic {duration(roof.memory_ns)}",
-    )
+    needs = [f"{_size(roof.hbm_bytes)} of HBM traffic needs {duration(roof.memory_ns)}"]
+    if roof.flops:
+        needs.append(f"{ENGINE_NAMES[roof.engine]} arithmetic {duration(roof.compute_ns)}")
+    yield "roofline", f"{roof.share:.0%} reached: {', '.join(needs)}"
     for memory in ("sbuf", "psum"):
         use = max((use for use in profile.memory if use.memory == memory), key=lambda use: use.peak_bytes)
         share = use.peak_bytes / use.capacity_bytes

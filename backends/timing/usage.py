@@ -121,19 +121,21 @@ def engine_use(run: Run) -> list[EngineUse]:
 def roofline(run: Run, device: Device) -> Roofline:
     peak: defaultdict[tuple[int, str], float] = defaultdict(float)
     flops: Counter[str] = Counter()
-    traffic: Counter[int] = Counter()
+    traffic = carried = 0  # a byte from HBM to HBM is traffic twice, but a DMA engine carries it once
     for core, engine, record, trips in counted(run):
-        if record.cost.transfer:
-            traffic[core] += trips * record.cost.transfer.hbm_bytes
+        if transfer := record.cost.transfer:
+            traffic += trips * transfer.hbm_bytes
+            carried += trips * min(transfer.bytes, transfer.hbm_bytes)
         elif record.cost.flops:
             peak[core, engine] += trips * record.cost.peak_ns
             flops[engine] += trips * record.cost.flops
     (_, engine), compute_ns = max(peak.items(), key=lambda item: item[1], default=((0, "tensor"), 0.0))
     table, cores = PARAMETERS[device], len(run.phases[0].turns)
-    bandwidth = min(table.hbm_gbps, cores * DMA_ENGINES * table.dma_engine_gbps)
-    memory_ns = traffic.total() / bandwidth
+    dma_gbps = cores * DMA_ENGINES * table.dma_engine_gbps
+    memory_ns = max(traffic / table.hbm_gbps, carried / dma_gbps)
+    bandwidth = traffic / memory_ns if traffic else min(table.hbm_gbps, dma_gbps)
     share = max(compute_ns, memory_ns) / run.time_ns
-    return Roofline(engine, flops[engine], traffic.total(), compute_ns, memory_ns, bandwidth, share)
+    return Roofline(engine, flops[engine], traffic, compute_ns, memory_ns, bandwidth, share)
 
 
 def _enclosing(region: str) -> list[str]:

@@ -43,6 +43,7 @@ CASES = {
     "bandwidth": (kernels.copy, [spec(4096, 4096), True], 2),
     "DMA issue": (small_loads, [spec(128, 800)], 1),
     "latency": (chain, [spec(128, 1)], 1),
+    "within HBM": (lambda x: nisa.dma_copy(x[:4096], x[4096:]), [spec(8192, 4096)], 1),
     "loop": (kernels.multiply_add, [spec(1024, 2048), ("vector", "gpsimd"), 50], 2),
 }
 
