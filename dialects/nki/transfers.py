@@ -108,7 +108,7 @@ class CoreBarrierOp(SequencerInstruction):
     name = "nki.core_barrier"
     traits = traits_def(
         Signature(
-            operands={"data": Operand(written=True, memories=("shared_hbm",))},
+            operands={"data": Operand(written=True, memories=("shared_hbm", "sbuf"))},
             options={"cores": integers(), "engine": engine("gpsimd")},
             engines=ENGINES,
             since=3,

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from nki_compiler.dialects.nki import INSTRUCTIONS
-from nki_compiler.target.devices import ENGINE_NAMES as ENGINE_NAMES
 from nki_compiler.target.devices import PARTITIONS, QUADRANT, Ability, Device
 from nki_compiler.target.dtypes import INT32, UINT32
 from nki_compiler.target.forms import INDEX_SUFFIX, Form

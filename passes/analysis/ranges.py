@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -30,6 +31,7 @@ class Interval(NamedTuple):
     high: int
 
     @staticmethod
+    @cache
     def of_width(width: int) -> Interval:
         half = 1 << max(width - 1, 0)
         return Interval(-half, half - 1)
@@ -83,6 +85,10 @@ class Ranges:
         self._intervals: dict[int, Interval] = {}
         self._sums: dict[int, _Sum] = {}
         self._trips: dict[int, list[Trip]] = {}
+        self._exact_somewhere: set[int] = set()
+        """The scalars that some trip may know better than their interval does."""
+        self._postponed: list[tuple[Any, Interval | None, list[Trip]]] = []
+        """Arithmetic that cannot go wrong. It is worked out trip by trip only if something after it needs that."""
         self._visit(core.block, [Trip()], {})
 
     def interval(self, value: SSAValue) -> Interval:
@@ -95,6 +101,12 @@ class Ranges:
             yield Witness(trip, self._on(trip, value))
 
     def _on(self, trip: Trip | None, value: SSAValue) -> Interval:
+        if id(value) not in self._exact_somewhere:
+            return self.interval(value)
+        if self._postponed:
+            postponed, self._postponed = self._postponed, []
+            for work in postponed:
+                self._run(*work)
         while trip is not None:
             if (exact := trip.known.get(id(value))) is not None:
                 return Interval(exact, exact)
@@ -112,7 +124,8 @@ class Ranges:
         for op in ops_of(block):
             kind, operands = type(op), operands_of(op)
             if kind is nki.ConstantOp:
-                if self.interval(op.results[0]).holds(exact := Interval(op.value, op.value)):
+                exact = Interval(*[op.get("value")] * 2)
+                if self.interval(op.results[0]).holds(exact):
                     self._intervals[id(op.results[0])] = exact
             elif kind in BINARY_OPS:
                 if nki.width_of(operands[0]) == nki.width_of(operands[1]) == nki.width_of(op.results[0]) >= 32:
@@ -129,6 +142,7 @@ class Ranges:
 
     def _copy(self, result: SSAValue, source: SSAValue, trips: list[Trip]) -> None:
         self._sums[id(result)], self._intervals[id(result)] = self._sum(source), self.interval(source)
+        self._exact_somewhere.add(id(result))
         for trip in trips:
             low, high = self._on(trip, source)
             if low == high:
@@ -142,6 +156,7 @@ class Ranges:
         if first.low < end:
             slack = (end - 1 - first.low) % loop.step if first.low == first.high else 0
             self._intervals[id(loop.variable)] = Interval(first.low, end - 1 - slack)
+        self._exact_somewhere.add(id(loop.variable))
         inner = []
         for trip in trips:
             start, stop = self._on(trip, lower), self._on(trip, upper)
@@ -156,11 +171,26 @@ class Ranges:
         true = _apply(op.OPERATOR, self.interval(left), self.interval(right))
         if total is not None:
             true = _meet(true, self._bounds(total))
+        varies = not self._exact_somewhere.isdisjoint((id(left), id(right)))
+        if varies:
+            self._exact_somewhere.add(id(result))
         if true is not None and width.holds(true):
             self._intervals[id(result)] = true
             if total is not None and len(total.terms) <= _MOST_TERMS:
                 self._sums[id(result)] = total
-        exact = {}
+            self._postponed += [(op, true, trips)] * varies
+        elif type(op) in DIVISION_OPS or not (self._is_opaque(left) or self._is_opaque(right)):
+            self._run(op, true, trips if varies else trips[:1])
+        else:
+            self._exact_somewhere.discard(id(result))
+
+    def _is_opaque(self, value: SSAValue) -> bool:
+        return id(value) not in self._exact_somewhere and self.interval(value) == Interval.of_width(nki.width_of(value))
+
+    def _run(self, op: Any, true: Interval | None, trips: list[Trip]) -> None:
+        """Work an op out on each trip. Once it is found at fault, nothing is known of its result."""
+        (left, right), result = operands_of(op), op.results[0]
+        width, exact = Interval.of_width(nki.width_of(result)), {}
         for trip in trips:
             divisor = self._on(trip, right)
             value = _meet(_apply(op.OPERATOR, self._on(trip, left), divisor), true)

@@ -38,17 +38,23 @@ class VerifyCoresPass(KernelPass):
             report(
                 diagnose("too-many-cores", cores[0].site, message, help=other_target(device, able[0]) if able else None)
             )
-        elif len(cores) == 1 < device.max_cores:
-            for op in all_ops_of(cores[0].block):
-                if type(op) in _MEETINGS:
-                    report(
-                        diagnose("needs-two-cores", op.site, f"{op.kind()} needs two cores, but the kernel runs on one")
-                    )
         if cores and all(map(is_complete, cores)):
+            for core in cores if device.max_cores > 1 else ():
+                for op in all_ops_of(core.block):
+                    if type(op) in _MEETINGS:
+                        _check_meeting(op, len(cores))
             _check_output(cores)
             for other in cores[1:]:
                 _check_loops(cores[0].block, other.block)
                 _check_shared(cores[0], other)
+
+
+def _check_meeting(op: nki.Instruction, cores: int) -> None:
+    if cores == 1:
+        report(diagnose("needs-two-cores", op.site, f"{op.kind()} needs two cores, but the kernel runs on one"))
+    elif type(op) is nki.CoreBarrierOp and op.form["data"].memory == "sbuf":
+        message = f"core_barrier: data {name_of(op.buffers[0])} is in SBUF, which the other core cannot see"
+        report(diagnose("barrier-on-tile", op.site, message, notes=[described(op.buffers[0])]))
 
 
 def _check_output(cores: list[nki.CoreOp]) -> None:

@@ -1,19 +1,20 @@
 """What a device loop asks of the tiles around it and inside it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from xdsl.ir import Block, SSAValue
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import operands_of, ops_of
+from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.passes.analysis.footprints import Coverage
 from nki_compiler.passes.analysis.scalars import LOOP_OPS
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.verify_bounds import is_inside
-from nki_compiler.passes.verify.walking import INSTRUCTION_OPS, instructions_of
+from nki_compiler.passes.verify.walking import INSTRUCTION_OPS
 from nki_compiler.passes.verify.wording import described, name_of
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access, Form
@@ -34,7 +35,7 @@ class VerifyLoopTilesPass(NkiPass):
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         loops = [op for op in ops_of(core.block) if type(op) in LOOP_OPS]
         if loops:
-            _PsumCrossings().visit(core.block)
+            _PsumCrossings().check(list(_straight_runs(core.block, "")))
         for loop in loops:
             _check_filled(loop, device)
 
@@ -52,35 +53,55 @@ def _everything(buffer: SSAValue) -> tuple[tuple[int, int], ...]:
     return (1, PARTITIONS), (1, min(held.bytes, PARTITION_PITCH) // held.dtype.size)
 
 
+def _straight_runs(block: Block, edge: str) -> Iterator[tuple[str, list[Any]]]:
+    """The ops between one edge of a loop and the next, each run with the edge before it."""
+    run: list[Any] = []
+    for op in ops_of(block):
+        if type(op) in LOOP_OPS:
+            yield edge, run
+            yield from _straight_runs(op.block, f"the start of the device loop at {op.site}")
+            edge, run = f"the end of the device loop at {op.site}", []
+        else:
+            run.append(op)
+    yield edge, run
+
+
+def _psum_tiles_used(ops: list[Any]) -> Iterator[tuple[Any, set[int]]]:
+    for op in ops:
+        if type(op) in INSTRUCTION_OPS:
+            accesses = op.properties["form"].data.accesses
+            if tiles := {id(buffer) for buffer, access in zip(operands_of(op), accesses) if access.memory == "psum"}:
+                yield op, tiles
+
+
 class _PsumCrossings:
     """Follows what each PSUM tile holds from before the last edge of a loop, and what from after it."""
 
     def __init__(self) -> None:
+        self.suspects: set[int] = set()
+        """The tiles that are used beyond the run that allocates them, until one is refused."""
         self.fresh: dict[int, Coverage] = {}
         self.ever: dict[int, Coverage] = {}
         self.multiplied: dict[int, Coverage] = {}
-        self.edge = ""
-        self.refused: set[int] = set()
 
-    def visit(self, block: Block) -> None:
-        for op in ops_of(block):
-            if type(op) in INSTRUCTION_OPS:
-                self._instruction(op, op.form)
-            elif type(op) in LOOP_OPS:
-                self.fresh, self.edge = {}, f"the start of the device loop at {op.site}"
-                self.visit(op.block)
-                self.fresh, self.edge = {}, f"the end of the device loop at {op.site}"
+    def check(self, runs: list[tuple[str, list[Any]]]) -> None:
+        uses = [list(_psum_tiles_used(ops)) for _, ops in runs]
+        for (_, ops), used in zip(runs, uses):
+            allocated = {id(op.results[0]) for op in ops if type(op) is nki.AllocOp}
+            self.suspects |= {tile for _, tiles in used for tile in tiles} - allocated
+        for (edge, _), used in zip(runs, uses):
+            self.fresh = {}
+            for op, tiles in used:
+                if not self.suspects.isdisjoint(tiles):
+                    self._instruction(op, op.form, edge)
 
-    def _instruction(self, op: Any, form: Form) -> None:
-        touched = [
-            operand
-            for operand in zip(form.written, operands_of(op), form.accesses, op.offsets)
-            if operand[2].memory == "psum"
-        ]
+    def _instruction(self, op: Any, form: Form, edge: str) -> None:
+        operands = zip(form.written, operands_of(op), form.accesses, op.offsets)
+        touched = [operand for operand in operands if id(operand[1]) in self.suspects]
         for is_written, buffer, access, offset in touched:
-            if id(buffer) not in self.refused and self._crosses(op, is_written, buffer, access, offset):
-                self.refused.add(id(buffer))
-                message = f"the PSUM tile {name_of(buffer)} is live across {self.edge}"
+            if id(buffer) in self.suspects and self._crosses(op, is_written, buffer, access, offset):
+                self.suspects.remove(id(buffer))
+                message = f"the PSUM tile {name_of(buffer)} is live across {edge}"
                 report(diagnose("psum-across-loop", op.site, message, notes=[described(buffer)]))
         for is_written, buffer, access, offset in touched:
             if is_written:
@@ -113,23 +134,27 @@ def _repeats_since_allocation(op: Any, buffer: SSAValue) -> bool:
 
 
 def _check_filled(loop: Any, device: Device) -> None:
-    written: dict[int, Coverage] = {}
-    for op, form in instructions_of(loop.block):
-        operands = list(zip(form.written, operands_of(op), form.accesses, op.offsets))
-        for is_written, buffer, access, offset in operands:
-            is_read_whole = not is_written and id(buffer) in written and _reads_whole(access, buffer, offset)
-            if is_read_whole and not written[id(buffer)].covers(access, offset):
-                _report_unfilled(op, buffer, device)
-                written[id(buffer)].add(access, offset)
-        for is_written, buffer, access, offset in operands:
-            if is_written and access.on_chip and _is_new_each_trip(buffer):
-                _add_write(written.setdefault(id(buffer), Coverage()), buffer, access, offset)
-
-
-def _is_new_each_trip(buffer: SSAValue) -> bool:
-    """A pinned tile is not: it shares its storage, and so may be written under another name."""
-    owner = buffer.owner
-    return type(owner) is nki.AllocOp and "pinned" not in owner.properties and type(owner.parent_op()) in LOOP_OPS
+    """A pinned tile is left out: it shares its storage, and so may be written under another name."""
+    unfilled: dict[int, Coverage | None] = {}  # None until its first write
+    for op in all_ops_of(loop.block):
+        if type(op) is nki.AllocOp and nki.buffer_of(op.results[0]).on_chip and "pinned" not in op.properties:
+            unfilled[id(op.results[0])] = None
+        elif type(op) in INSTRUCTION_OPS and not unfilled.keys().isdisjoint(map(id, operands_of(op))):
+            form = op.form
+            operands = zip(form.written, operands_of(op), form.accesses, op.offsets)
+            for is_written, buffer, access, offset in sorted(operands, key=itemgetter(0)):  # reads come first
+                if id(buffer) not in unfilled:
+                    continue
+                coverage = unfilled[id(buffer)]
+                if is_written and access is nki.buffer_of(buffer).whole:
+                    del unfilled[id(buffer)]
+                elif is_written:
+                    coverage = unfilled[id(buffer)] = coverage or Coverage()
+                    _add_write(coverage, buffer, access, offset)
+                elif coverage is not None and _reads_whole(access, buffer, offset):
+                    del unfilled[id(buffer)]
+                    if not coverage.covers(access, offset):
+                        _report_unfilled(op, buffer, device)
 
 
 def _reads_whole(access: Access, buffer: SSAValue, offset: int) -> bool:

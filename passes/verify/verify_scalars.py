@@ -135,6 +135,9 @@ class _Checker:
             elif self.usable(op, value, "used as an offset") and access.on_chip and nki.width_of(value) != 32:
                 message = f"an int64 scalar cannot be an offset into {MEMORY_NAMES[access.memory]}"
                 self.refuse(op, "scalar-offset-width", message, value, op.buffers[position])
+            elif isinstance(load := value.owner, nki.RegisterLoadOp) and load.form["src"].dtype.kind == "float":
+                message = f"the offset tile {name_of(load.buffers[0])} is {load.form['src'].dtype}, not an integer"
+                self.refuse(op, "scalar-tile", message, load.buffers[0])
         if type(op) is nki.ScalarLoadOp and form["src"].dtype not in SCALAR_DTYPES:
             self.poisoned.add(id(op.results[0]))
         elif type(op) is nki.RegisterStoreOp:

@@ -16,11 +16,10 @@ builtin.module attributes {nki.target = "trn2"} {
 
 // -----
 
-// A trace that was cut off may only lack its output for that reason.
+// A trace that was cut off may lack its output, and its second core, for that reason alone.
 builtin.module attributes {nki.target = "trn2"} {
   nki.core {
     %x = nki.argument shared_hbm f32[4]
-    // expected-error@+1 {{needs two cores}}
     nki.core_barrier(data = %x f32[0 | 1:4]) {cores = [0, 1]}
   }
 }

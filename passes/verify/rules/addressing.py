@@ -85,7 +85,7 @@ def is_contiguous(tile: Tile) -> bool:
 
 
 def _indirect_view(call: Call, tile: Tile) -> Findings:
-    if not call.signature.operands[tile.role].indirect or not tile.access.on_chip:
+    if not call.signature.operands[tile.role].indirect or not tile.access.on_chip or len(tile.shape) != 2:
         yield Finding("dynamic-access", f"{tile} is a view from `indirect`, which this operand cannot be")
         return
     yield from call.needs(Ability.TENSOR_INDIRECTION, "gather with `nisa.nc_n_gather`")

@@ -111,11 +111,11 @@ def engine(call: Call) -> Findings:
             yield Finding("engine-cannot", f"the {ENGINE_NAMES[call.form.engine]} engine cannot issue it")
         return
     chosen = engine_for(call.form, call.device)
-    able = [name for name in call.signature.engines if not obstacles(call.form, name, call.device)]
     for obstacle in obstacles(call.form, chosen, call.device):
         if isinstance(obstacle, Ability):
             yield from call.needs(obstacle, _INSTEAD.get(obstacle, ""))
             continue
+        able = [name for name in call.signature.engines if not obstacles(call.form, name, call.device)]
         help = f"pass `engine=nisa.engine.{able[0]}`" if able else None
         if obstacle == NO_PSUM:
             tile = next(tile for tile in call.tiles if tile.memory == "psum")

@@ -110,6 +110,7 @@ test_exchanges = rules(
     rule("operand-memory", lambda m: combine(m), hbm, private, lnc=2),
     rule("operator-unsupported", lambda op: combine(op=op), nl.multiply, nl.minimum, lnc=2),
     rule("operand-memory", lambda m: nisa.core_barrier(m(4, 8), (0, 1)), private, hbm, lnc=2),
+    rule("barrier-on-tile", lambda m: nisa.core_barrier(m(4, 8), (0, 1)), sb, hbm, lnc=2),
     rule("option-value", lambda cores: nisa.core_barrier(hbm(4, 8), cores), (0,), (0, 1), lnc=2),
     rule("engine-cannot", lambda e: nisa.core_barrier(hbm(4, 8), (0, 1), e), nisa.engine.dma, nisa.engine.sync, lnc=2),
 )
