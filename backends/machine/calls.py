@@ -1,7 +1,8 @@
 """Turns a core's sequence into ready-made calls.
 
-A run makes one table of arguments for each core: its hidden state, its registers, its `Storage`, and a view for each
-distinct operand. A call is a function and a picker of its arguments from that table, so it holds no data of any run.
+A run makes one table of arguments for each core: its hidden state, its registers, its `Storage`, its `Crew`, and a
+view for each distinct operand. A call is a function and a picker of its arguments from that table, so it holds no
+data of any run.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nki_compiler.backends.machine.homes import ARENA, Home, Homes
+from nki_compiler.backends.machine.products import collecting, handing_out, product_shape, shares_of
 from nki_compiler.backends.machine.registers import Reader, Registers, evaluator_of, readers_of, writer_of
 from nki_compiler.backends.machine.sequences import CONTROL_KINDS, LEADER, MEETING_KINDS, Sequenced
 from nki_compiler.backends.memory import Array, Execution, Hbm, Space, locate, static_places
@@ -21,9 +23,10 @@ from nki_compiler.backends.memory.spaces import pattern_of, strides_at
 from nki_compiler.backends.semantics import CoreState, function_for, load_scalar, store_scalar
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
+from nki_compiler.target.dtypes import FLOAT32
 from nki_compiler.target.forms import Access, Form
 
-STATE, REGISTERS, STORAGE, FIRST_VIEW = range(4)
+STATE, REGISTERS, STORAGE, CREW, FIRST_VIEW = range(5)
 """Positions in the table."""
 
 _BLOCK_LENGTH = 4096
@@ -70,7 +73,7 @@ class Block:
 class Code:
     """The blocks of one core, and the views that their calls need."""
 
-    def __init__(self, core: Sequenced, written: Collection[int], alone: bool) -> None:
+    def __init__(self, core: Sequenced, written: Collection[int], alone: bool, threads: int) -> None:
         self.tensors = core.tensors
         self.homes = Homes(core.tensors, core.forms, core.placements, core.stretches, written)
         self.recipes: list[ViewRecipe] = []
@@ -78,6 +81,10 @@ class Code:
         self._core, self._alone = core, alone
         self._slots: dict[tuple[Access, int, int, int], int] = {}
         self._labels: dict[str, int] = {}
+        self._shares = shares_of(core, self.homes.forwarded, threads)
+        self._collections: dict[int, Call] = {}
+        """For each matmul whose product is handed out, the call that stands in its place."""
+        self._rooms: dict[tuple[int, tuple[int, int]], int] = {}
         self._decode()
 
     def _decode(self) -> None:
@@ -89,7 +96,11 @@ class Code:
             elif placement.registers or not form.is_static:
                 if not (op.DEFINES and form.engine in core.idle):
                     calls.append(self._run_time_call(op, form, placement))
+            elif position in self._collections:
+                calls.append(self._collections.pop(position))
             elif position not in forwarded:
+                if position in self._shares:
+                    calls += map(self._hand_out, self._shares[position])
                 slots = map(slot, form.accesses, placement.addresses, placement.tensors)
                 calls.append((function_for(form), itemgetter(STATE, *slots), op))
                 if len(calls) >= _BLOCK_LENGTH:
@@ -143,6 +154,26 @@ class Code:
             slot = self._slots[key] = FIRST_VIEW + len(self.recipes)
             self.recipes.append(self._recipe(*key))
         return slot
+
+    def _hand_out(self, share: Sequence[int]) -> Call:
+        core, slots = self._core, []
+        for position in share:
+            form, (addresses, numbers, _) = core.forms[position], core.placements[position]
+            dst, stationary, moving = map(self._slot, form.accesses, addresses, numbers)
+            room = self._room(len(self._collections), product_shape(form))
+            slots += [stationary, moving, room]
+            collect = collecting(form, is_first=position == share[0])
+            self._collections[position] = collect, itemgetter(CREW, dst, room), core.ops[position]
+        return handing_out([core.forms[position] for position in share]), itemgetter(CREW, *slots), core.ops[share[0]]
+
+    def _room(self, number: int, shape: tuple[int, int]) -> int:
+        """The slot of the matrix where a batch's product of this number waits."""
+        if (number, shape) not in self._rooms:
+            self._rooms[number, shape] = FIRST_VIEW + len(self.recipes)
+            row = shape[1] * FLOAT32.size
+            start = self.homes.reserve(shape[0] * row)
+            self.recipes.append(ViewRecipe(shape, FLOAT32.numpy, ARENA, start, (row, FLOAT32.size)))
+        return self._rooms[number, shape]
 
     def _run_time_call(self, op: trn.Instruction, form: Form, placement: trn.Placement) -> Call:
         """The call of an instruction that reads or writes registers, or has an index tile."""

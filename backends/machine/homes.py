@@ -86,13 +86,14 @@ class Homes:
             elif stretches[first] != stretches[last] or not self._is_overwritten(number, first):
                 place = (tile.buffer.memory, tile.partition, tile.address, tile.buffer.partitions, tile.buffer.bytes)
                 if place not in places:
-                    places[place] = self._slab(tile, self._reserve(tile.buffer.partitions * tile.buffer.bytes))
+                    places[place] = self._slab(tile, self.reserve(tile.buffer.partitions * tile.buffer.bytes))
                 self.of[number] = places[place]
             elif writes[number] > 1 or not self._forward(number, first, reads=len(positions) - 1):
                 lives += [(2 * first, number), (2 * last + 1, number)]
         self._recycle(sorted(lives))
 
-    def _reserve(self, size: int) -> int:
+    def reserve(self, size: int) -> int:
+        """The start of so many new bytes of the arena."""
         start = self.arena_bytes
         self.arena_bytes += -(-size // CACHE_LINE) * CACHE_LINE
         return start
@@ -108,7 +109,7 @@ class Homes:
                 widths[tile.buffer.memory] = max(widths.get(tile.buffer.memory, 0), tile.address + tile.buffer.bytes)
         pitches = {memory: (width // CACHE_LINE + 1 | 1) * CACHE_LINE for memory, width in widths.items()}
         return {
-            memory: Home(ARENA, self._reserve(PARTITIONS * pitch), pitch, PARTITIONS, widths[memory])
+            memory: Home(ARENA, self.reserve(PARTITIONS * pitch), pitch, PARTITIONS, widths[memory])
             for memory, pitch in pitches.items()
         }
 
@@ -121,7 +122,7 @@ class Homes:
             if time % 2:
                 free[size].append(self.of[number].start)
             else:
-                self.of[number] = self._slab(tile, free[size].pop() if free[size] else self._reserve(size))
+                self.of[number] = self._slab(tile, free[size].pop() if free[size] else self.reserve(size))
 
     def _is_overwritten(self, number: int, position: int) -> bool:
         """Whether an instruction writes all of a tile, and reads none of it."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nki_compiler.backends.machine.calls import Code
+from nki_compiler.backends.machine.products import Crew, thread_count
 from nki_compiler.backends.machine.registers import new_registers
 from nki_compiler.backends.machine.sequences import Sequenced, meet_alike, sequence_of
 from nki_compiler.backends.memory import Array, Hbm
@@ -30,7 +32,8 @@ def plan_of(ops: Sequence[trn.CoreOp]) -> Plan | None:
 class Plan:
     def __init__(self, cores: Sequence[Sequenced]) -> None:
         written = {address for core in cores for address in _written_tensors(core)}
-        self._codes = [Code(core, written, alone=len(cores) == 1) for core in cores]
+        self._threads = thread_count()
+        self._codes = [Code(core, written, len(cores) == 1, self._threads) for core in cores]
         self._writes = [tensor.address in written for tensor in cores[0].tensors if tensor.role == "argument"]
         self._total = None if any(core.targets for core in cores) else sum(len(core.ops) for core in cores)
 
@@ -41,15 +44,19 @@ class Plan:
 
     def run(self, inputs: Sequence[Array], limits: Limits) -> list[Array]:
         memories = fresh_hbm([code.tensors for code in self._codes], inputs)
-        link, counter = Link(), StepCounter(limits, self._total)
-        results: dict[int, list[Array]] = {}
-        run_together(
-            [
-                _run_core(number, code, hbm, link, counter, results)
-                for number, (code, hbm) in enumerate(zip(self._codes, memories))
-            ]
-        )
-        return results.get(0, [])
+        with ThreadPoolExecutor(self._threads) as executor:  # it starts no thread until it is given work
+            run = _Run(Link(), StepCounter(limits, self._total), executor, {})
+            run_together([_run_core(number, code, memories[number], run) for number, code in enumerate(self._codes)])
+        return run.results.get(0, [])
+
+
+class _Run(NamedTuple):
+    """What the cores share."""
+
+    link: Link
+    counter: StepCounter
+    executor: Executor
+    results: dict[int, list[Array]]
 
 
 def _written_tensors(core: Sequenced) -> set[int]:
@@ -65,12 +72,11 @@ def _written_tensors(core: Sequenced) -> set[int]:
     }
 
 
-def _run_core(
-    number: int, code: Code, hbm: Hbm, link: Link, counter: StepCounter, results: dict[int, list[Array]]
-) -> Iterator[Wait]:
+def _run_core(number: int, code: Code, hbm: Hbm, run: _Run) -> Iterator[Wait]:
+    link, counter, executor, results = run
     state, registers, storage = CoreState(), new_registers(), code.storage(hbm, zero_bytes(code.homes.arena_bytes))
     data, blocks, position = storage.blocks, code.blocks, 0
-    table: list[Any] = [state, registers, storage]
+    table: list[Any] = [state, registers, storage, Crew(executor)]
     table += [np.ndarray(shape, dtype, data[block], at, strides) for shape, dtype, block, at, strides in code.recipes]
     while position < len(blocks):
         block = blocks[position]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from math import prod
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from nki_compiler.diagnostics import DeviceError, Site
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import Form
+
+_MOST_ELEMENTS = 1 << 25
+"""More than all of SBUF holds. A run-time pattern this large, and larger than its tensor, is not walked at all."""
 
 
 @dataclass(slots=True, eq=False)
@@ -120,7 +124,10 @@ def locate(
     for index, (access, offset) in enumerate(zip(form.accesses, offsets)):
         place = places[index]
         if slots[index]:
-            place = Place(access, place.address, place.tensor).judged()
+            place = Place(access, place.address, place.tensor)
+            if access.size > max(_MOST_ELEMENTS, prod(place.tensor.buffer.shape)):
+                raise _out_of_bounds(form, site, index, place, 0)
+            place.judged()
         if offset is not None:
             place = place.moved(offset)
         elif access.dynamic is not None:
@@ -185,13 +192,15 @@ def _leave_tensor(execution: Execution, index: int, inside: Array) -> None:
         mask = mask.reshape(form.accesses[0].shape)
         execution.mask = mask if execution.mask is None else execution.mask & mask
     elif dynamic is None or (dynamic.kind != "scalar" and form.kind.startswith(("dma_", "sendrecv"))):
-        row = int(np.argmin(inside))
-        if place.indices is not None:
-            cause = f"index {place.indices[row]}, in row {row} of the vector offset,"
-        elif place.index is not None:
-            cause = f"index {place.index}"
-        else:
-            cause = f"the run-time pattern {[list(pair) for pair in place.access.dims]}"
-        tensor = place.tensor
-        message = f"{cause} takes `{form.roles[index]}` out of bounds of `{tensor.display_name}`"
-        raise fault("index-out-of-bounds", execution.site, f"{message}, of shape {tensor.buffer.shape}")
+        raise _out_of_bounds(form, execution.site, index, place, int(np.argmin(inside)))
+
+
+def _out_of_bounds(form: Form, site: Site, operand: int, place: Place, row: int) -> DeviceError:
+    if place.indices is not None:
+        cause = f"index {place.indices[row]}, in row {row} of the vector offset,"
+    elif place.index is not None:
+        cause = f"index {place.index}"
+    else:
+        cause = f"the run-time pattern {[list(pair) for pair in place.access.dims]}"
+    tensor = f"`{place.tensor.display_name}`, of shape {place.tensor.buffer.shape}"
+    return fault("index-out-of-bounds", site, f"{cause} takes `{form.roles[operand]}` out of bounds of {tensor}")
