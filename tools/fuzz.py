@@ -5,6 +5,7 @@ python tools/fuzz.py --replay fuzz-failures/seed-0-kernel-17.py
 """
 
 import hashlib
+import random
 import sys
 import time
 from collections import Counter
@@ -17,66 +18,82 @@ import click
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))  # the generator is the package tests/fuzz
 
-from fuzz.compare import failure_of
+from fuzz.compare import Failure, failure_of
+from fuzz.mutations import SORTS, mutants, survive
 from fuzz.plans import draw_plans, shrink
 
 BATCH = 50
 
 
-def run_batch(first, *, count, seed, statements):
-    """For each kernel from number `first` on: a digest of its source and, if it fails, how. Then the CPU time."""
-    start, outcomes = time.process_time(), []
-    for plan in draw_plans(min(BATCH, count - first), seed << 32 | first, statements):
-        source = plan.source()
-        failure = failure_of(source)
-        outcomes.append((hashlib.sha256(source.encode()).digest(), plan, failure and (failure.route, failure.kind)))
-    return outcomes, time.process_time() - start
+def run_batch(first, *, count, seed, statements, mutant_count):
+    """Run the kernels from number `first` on. Gives digests of their sources, the failures and the CPU time."""
+    start, digests, failures = time.process_time(), set(), []
+    for number, plan in enumerate(draw_plans(min(BATCH, count - first), seed << 32 | first, statements), first):
+        source, name = plan.source(), f"seed-{seed}-kernel-{number}"
+        digests.add(hashlib.sha256(source.encode()).digest())
+        if failure := failure_of(source):
+            failures.append((failure.route, failure.kind, f"{name}.py", plan))
+            continue
+        for sort in SORTS if mutant_count else ():
+            for index, text in enumerate(mutants(sort, source, random.Random(name), mutant_count)):
+                if failure := crash_of(sort, text):
+                    failures.append((failure.route, failure.kind, f"{name}-mutant-{index}.{sort}", text))
+    return digests, failures, time.process_time() - start
 
 
-def write_reproducer(plan, kind, path):
-    def fails(smaller):
-        failure = failure_of(smaller.source())
+def crash_of(sort, text):
+    try:
+        survive(sort, text)
+    except Failure as failure:
+        return failure
+    return None
+
+
+def replayed(path):
+    text = path.read_text(encoding="utf-8")
+    return crash_of(path.suffix[1:], text) if "-mutant-" in path.name else failure_of(text)
+
+
+def write_reproducer(case, kind, path):
+    """`case` is a mutant's text, or a plan, which is shrunk first."""
+
+    def fails(plan):
+        failure = failure_of(plan.source())
         return failure is not None and failure.kind == kind
 
-    source = shrink(plan, fails).source()
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(source, encoding="utf-8")
-    click.echo(f"{path}: {failure_of(source)}\n")
+    path.write_text(case if isinstance(case, str) else shrink(case, fails).source(), encoding="utf-8")
+    click.echo(f"{path}: {replayed(path)}\n")
 
 
-@click.command(help=__doc__.splitlines()[0])
-@click.option("--count", default=1000, show_default=True, type=click.IntRange(1), help="Kernels to run.")
-@click.option("--seed", default=0, show_default=True, type=click.IntRange(0), help="The same seed, the same kernels.")
-@click.option("--jobs", "-j", default=1, show_default=True, type=click.IntRange(1), help="Processes.")
-@click.option("--statements", default=16, show_default=True, type=click.IntRange(3, 200), help="Most outside loops.")
-@click.option(
-    "--out", default="fuzz-failures", show_default=True, type=click.Path(path_type=Path), help="For failures."
-)
-@click.option("--replay", type=click.File(encoding="utf-8"), help="Run one such file, and nothing else.")
-def main(count, seed, jobs, statements, out, replay):
+@click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
+@click.option("--count", default=1000, type=click.IntRange(1), help="Kernels to run.")
+@click.option("--seed", default=0, type=click.IntRange(0), help="The same seed gives the same kernels.")
+@click.option("--jobs", "-j", default=1, type=click.IntRange(1), help="Processes.")
+@click.option("--statements", default=8, type=click.IntRange(3, 200), help="The most outside a kernel's loops.")
+@click.option("--mutants", "mutant_count", default=0, type=click.IntRange(0), help="Of each kernel and of its IR.")
+@click.option("--out", default="fuzz-failures", type=click.Path(path_type=Path), help="The folder for failures.")
+@click.option("--replay", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Run only this failure.")
+def main(count, seed, jobs, statements, mutant_count, out, replay):
     if replay:
-        failure = failure_of(replay.read())
-        click.echo(failure or "all routes agree")
+        failure = replayed(replay)
+        click.echo(failure or "it passes")
         sys.exit(bool(failure))
-    work = partial(run_batch, count=count, seed=seed, statements=statements)
-    digests, failures, done, seconds = set(), Counter(), 0, 0.0
+    work = partial(run_batch, count=count, seed=seed, statements=statements, mutant_count=mutant_count)
+    distinct, kinds, seconds, starts = set(), Counter(), 0.0, range(0, count, BATCH)
     with ProcessPoolExecutor(jobs) if jobs > 1 else nullcontext() as pool:
-        for outcomes, spent in (pool.map if pool else map)(work, range(0, count, BATCH)):
+        for first, (digests, failures, spent) in zip(starts, (pool.map if pool else map)(work, starts)):
+            distinct |= digests
             seconds += spent
-            for digest, plan, failure in outcomes:
-                digests.add(digest)
-                if failure:
-                    failures[failure] += 1
-                    if failures[failure] == 1:
-                        write_reproducer(plan, failure[1], out / f"seed-{seed}-kernel-{done}.py")
-                done += 1
-            click.echo(f"{done} of {count}, {failures.total()} failed", err=True)
-    for (route, kind), times in failures.most_common():
+            for route, kind, name, case in failures:
+                kinds[route, kind] += 1
+                if kinds[route, kind] == 1:
+                    write_reproducer(case, kind, out / name)
+            click.echo(f"{min(first + BATCH, count)} of {count}, {kinds.total()} failed", err=True)
+    for (route, kind), times in kinds.most_common():
         click.echo(f"{times} x {route}: {kind}")
-    click.echo(
-        f"{done} kernels, {len(digests)} distinct, {failures.total()} failed; {seconds / done:.2f} s of CPU each"
-    )
-    sys.exit(bool(failures))
+    click.echo(f"{count} kernels, {len(distinct)} distinct, {kinds.total()} failed; {seconds / count:.2f} CPU s each")
+    sys.exit(bool(kinds))
 
 
 if __name__ == "__main__":

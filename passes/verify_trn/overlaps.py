@@ -51,7 +51,7 @@ def _uses(
         return (Use(index, owned[index], writes, tensors[index].site) for index in indices)
 
     inputs = [index for index, tensor in enumerate(tensors) if tensor.role in ("argument", "constant")]
-    entering, leaving = _carried(flow, schedule)
+    entering, leaving = _carried(flow, schedule, tensors)
     yield from whole(inputs, True)
     for block, ops in enumerate(schedule):
         yield from whole(entering[block], False)
@@ -74,17 +74,22 @@ def _keeps_part_of_dst(form: Form) -> bool:
     return bool(merging or form.options.get("accumulate") or form.options.get("dst_rmw_op"))
 
 
-def _carried(flow: Flow, schedule: Sequence[Sequence[Instruction]]) -> tuple[list[list[int]], list[list[int]]]:
-    """For the first and for the last block of each loop, the tensors that are used both inside it and outside."""
+def _carried(
+    flow: Flow, schedule: Sequence[Sequence[Instruction]], tensors: Sequence[Tensor]
+) -> tuple[list[list[int]], list[list[int]]]:
+    """For the first and for the last block of each loop, the tensors that it uses and that outlive a trip."""
     used = [{index for op in ops for index in op.placement.tensors} for ops in schedule]
     last = {index: block for block, indices in enumerate(used) for index in indices}
     first = {index: block for block, indices in reversed(list(enumerate(used))) for index in indices}
     entering: list[list[int]] = [[] for _ in schedule]
     leaving: list[list[int]] = [[] for _ in schedule]
     for head, tail in flow.loops():
-        carried = sorted({t for indices in used[head : tail + 1] for t in indices if first[t] < head or last[t] > tail})
-        entering[head] += carried
-        leaving[tail] += carried
+        inside = {number // 2 for kind, number in flow.outline[head:tail] if kind == "barrier"}
+        for index in sorted(set().union(*used[head : tail + 1])):
+            allocated_outside = tensors[index].role != "spill" and tensors[index].loop not in inside
+            if allocated_outside or first[index] < head or last[index] > tail:
+                entering[head].append(index)
+                leaving[tail].append(index)
     return entering, leaving
 
 

@@ -3,11 +3,13 @@
 import ast
 import re
 import warnings
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 import nki_compiler
-from fuzz.compare import Failure, load, route
+from fuzz.compare import load, route
 from nki_compiler.target.limits import Limits
 
 LIMITS = Limits(max_instructions=5000, max_steps=20_000, max_hbm_bytes=1 << 26)
@@ -32,11 +34,10 @@ NAMES = {
 }
 WORDS = re.compile(r'"[^"\n]*"|-?\d+(?:\.\d+)?|%?[A-Za-z_][\w.]*|%\d+|\S')
 """The tokens of IR text."""
-DELIBERATE = (TypeError, ValueError, IndexError, AssertionError, NotImplementedError)
-"""What the tracer raises for a malformed call."""
+SORTS = ("py", "nki", "trn")
 
 
-def mutate_kernel(source, random):
+def _mutate_kernel(source, random):
     """The source with one edit in its kernel."""
     tree = ast.parse(source)
     kernel = tree.body[-1]
@@ -70,12 +71,9 @@ def mutate_kernel(source, random):
     return ast.unparse(tree) + "\n"
 
 
-def mutate_ir(text, random):
+def _mutate_ir(text, random):
     """The text with one edit. Most put one token in the place of a like one, so that the text still parses."""
-    lines = re.sub(
-        r' at "[^"]*":[\d:]+( to [\d:]+)?( from .*?[\d:]+( to [\d:]+)?)*(?= \{$|$)', ' at "k.py":1:1', text, flags=re.M
-    )
-    lines = lines.splitlines()
+    lines = text.splitlines()
     row, other = random.randrange(len(lines)), random.randrange(len(lines))
     match random.randrange(12):
         case 0:
@@ -88,7 +86,7 @@ def mutate_ir(text, random):
             tokens = [token for token in WORDS.finditer(lines[row].split(" at ")[0]) if choice == 3 or _sort(token[0])]
             if tokens:
                 token = random.choice(tokens)
-                like = [word for word in WORDS.findall(text) if _sort(word) == _sort(token[0])]
+                like = sorted(word for word in set(WORDS.findall(text)) if _sort(word) == _sort(token[0]))
                 like = [*NUMBERS, int(token[0]) + 1, int(token[0]) // 2] if _sort(token[0]) == "number" else like
                 lines[row] = f"{lines[row][: token.start()]}{random.choice(like or [''])}{lines[row][token.end() :]}"
     return "\n".join(lines) + "\n"
@@ -113,40 +111,36 @@ def _sort(token):
     return next((sort for sort, pattern in sorts.items() if re.fullmatch(pattern, token)), None)
 
 
-def _run(program):
-    """Run on small numbers, whatever arguments the edit has left. A fault of the kernel is an answer too."""
-    specs = program.arguments.values()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", nki_compiler.KernelWarning)
-        for how in ({}, {"seed": 1, "sanitize": True}, None):
-            arrays = [np.ones(spec.shape, spec.numpy_dtype) for spec in specs]
-            try:
-                program.profile(*arrays) if how is None else program.run(*arrays, **how)
-            except nki_compiler.DeviceError as error:
-                _refused([error.diagnostic])
-    program.listing()
-
-
-def _refused(diagnostics):
-    for diagnostic in diagnostics:
-        if diagnostic.code == "internal-error":
-            raise Failure("mutant", diagnostic.message[:60], diagnostic)
-    return any(diagnostic.severity == "error" for diagnostic in diagnostics)
-
-
-def survive_kernel(source):
-    """Whether the kernel is refused. Raises `Failure` if nkic crashes on it."""
+def mutants(sort, source, random, count):
+    """Texts that are one edit away from a generated kernel, or from its IR in the dialect `sort`."""
+    if sort == "py":
+        return [_mutate_kernel(source, random) for _ in range(count)]
     case = load(source)
-    options = {"target": case.TARGET, "lnc": case.LNC, "limits": LIMITS}
-    with route("mutated kernel"):
-        if not (refused := _refused(nki_compiler.check(case.kernel, *case.arguments(), **options))):
-            _run(nki_compiler.compile(case.kernel, *case.arguments(), **options))
+    text = nki_compiler.compile(case.kernel, *case.arguments(), target=case.TARGET, lnc=case.LNC).ir(sort)
+    return [_mutate_ir(text, random) for _ in range(count)]
+
+
+def survive(sort, text):
+    """Whether a mutant is refused. Raises `Failure` if nkic crashes on it."""
+    with route(f"mutated {sort}"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", nki_compiler.KernelWarning)
+        if sort == "py":
+            case = load(text)
+            given, options = (case.kernel, *case.arguments()), {"target": case.TARGET, "lnc": case.LNC}
+            check, compile = nki_compiler.check, nki_compiler.compile
+        else:
+            given, options = (text, "mutant.mlir"), {}
+            check, compile = nki_compiler.check_ir, nki_compiler.compile_ir
+        refused = any(diagnostic.severity == "error" for diagnostic in check(*given, **options, limits=LIMITS))
+        if not refused or sort == "trn":  # a module with a race still runs
+            with suppress(*[nki_compiler.CompileError] * refused):
+                _run(compile(*given, **options, limits=LIMITS))
         return refused
 
 
-def survive_ir(text):
-    """Whether the IR is refused. Raises `Failure` if nkic crashes on it."""
-    with route("mutated IR"):
-        if not (refused := _refused(nki_compiler.check_ir(text, "mutant.mlir", limits=LIMITS))):
-            _run(nki_compiler.compile_ir(text, "mutant.mlir", limits=LIMITS))
-        return refused
+def _run(program):
+    """Run on ones, whatever arguments the edit has left. A fault of the kernel is an answer too."""
+    for action in (program.run, partial(program.run, seed=1, sanitize=True), program.profile):
+        with suppress(nki_compiler.DeviceError):
+            action(*(np.ones(spec.shape, spec.numpy_dtype) for spec in program.arguments.values()))
+    program.listing()

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from fuzz import compute, scalars, transfers
+from fuzz import compute, rare, scalars, tilings, transfers
 from fuzz.writer import Writer
 
-STATEMENTS = compute.STATEMENTS | transfers.STATEMENTS | scalars.STATEMENTS
+STATEMENTS = compute.STATEMENTS | transfers.STATEMENTS | scalars.STATEMENTS | tilings.STATEMENTS | rare.STATEMENTS
 DEEPEST = 3
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -46,12 +46,12 @@ def _bodies(draw, depth, longest):
     return tuple(body)
 
 
-def plans(longest=16):
+def plans(longest=8):
     launches = st.sampled_from([("trn2", 1), ("trn1", 1), ("trn3", 1), ("trn2", 1), ("trn2", 2), ("trn3", 2)])
     return st.builds(lambda launch, *rest: Plan(*launch, *rest), launches, SEEDS, _bodies(0, longest))
 
 
-def draw_plans(count, from_seed, longest=16):
+def draw_plans(count, from_seed, longest=8):
     """`count` plans. Hypothesis likes to vary an earlier example, so each is salted to give a kernel of its own."""
     found = []
 

@@ -1,12 +1,14 @@
 """Statements that allocate, move data by DMA, or talk to the other core."""
 
+from math import prod
+
 from fuzz.compute import products
-from fuzz.views import count, find, read, transferred, write
+from fuzz.views import any_scalar, count, find, index, read, transferred, write
 from fuzz.writer import FLOATS, HBM, MOST_TRIPS, NUMBERS, SBUF
 from nki_compiler.target.devices import PSUM_BANK_BYTES
 from nki_compiler.target.dtypes import dtype_named
 
-LARGE_TILE_BYTES = 36_000
+LARGE_TILE_BYTES = (16_000, 28_000, 36_000, 36_000)
 
 
 def _mode(w, src, dst, moving=False):
@@ -25,6 +27,33 @@ def dma(w):
     dst = transferred(w, *shape, dtypes, target, written=True, avoid=[src], moving=moving == "dst")
     add = "nl.add" if w.chance(0.15) else None
     w.call("dma_copy", dst=dst, src=src, dst_rmw_op=add, **_mode(w, src.dtype, dst.dtype, moving))
+
+
+def reshaping(w):
+    """A DMA whose sides agree only in their number of elements, with more dims in HBM than one instruction holds."""
+    counts = [w.pick(2, 2, 3, 4) for _ in range(w.between(3, 5))]
+    rows = prod(counts[: w.between(0, 3)]) if w.chance(0.6) else w.pick(*counts)
+    tile = transferred(w, rows, prod(counts) // rows, NUMBERS, SBUF, written=True)
+    pattern, reach = [], 1
+    for number in counts:
+        pattern.append([reach + w.between(0, 1), number])
+        reach += pattern[-1][0] * (number - 1)
+    w.random.shuffle(pattern)
+    table, moving = find(w, 1, reach, (tile.dtype,), HBM), w.chance(0.5)
+    offset = f", scalar_offset={index(w, table.rows - 1, wide=True)}" if moving else ""
+    dst, src = w.random.sample([tile, f"{table.name}.ap({pattern}{offset})"], 2)
+    add = w.pick(None, None, "nl.add")
+    w.call("dma_copy", dst=dst, src=src, dst_rmw_op=add, **_mode(w, tile.dtype, tile.dtype, moving))
+
+
+def skipping(w):
+    """A DMA at a scalar offset that may lie far outside its tensor."""
+    rows, columns = w.shape()
+    table, tile = find(w, rows, columns, NUMBERS, HBM), transferred(w, rows, columns, NUMBERS, SBUF, written=True)
+    offset = f"{any_scalar(w).name} % 2 * {w.pick(1 << 20, -(1 << 20))}"
+    far = f"{table.name}.ap({[[table.columns, rows], [1, columns]]}, scalar_offset={offset})"
+    dst, src = w.random.sample([tile, far], 2)
+    w.call("dma_copy", dst=dst, src=src, oob_mode="nisa.oob_mode.skip")
 
 
 def dma_compute(w):
@@ -120,12 +149,11 @@ def pinned(w):
 
 
 def pressure(w):
-    """More live bytes a partition than SBUF has. The tiles have few partitions, to be quick."""
-    if any(tensor.bytes == LARGE_TILE_BYTES for tensor in w.tensors()):
-        return
-    for _ in range(w.device.sbuf_usable_bytes // LARGE_TILE_BYTES + w.between(0, 2)):
-        dtype = w.pick("float32", "float32", "int32", "uint8")
-        w.fill(w.allocate(min(4, *w.heights), LARGE_TILE_BYTES // dtype_named(dtype).size, dtype))
+    """Nearly as many live bytes a partition as SBUF has, or more. The tiles have few partitions, to be quick."""
+    wanted = w.device.sbuf_usable_bytes * w.pick(0.6, 0.95, 1.1, 1.4)
+    while sum(tensor.bytes for tensor in w.tensors() if tensor.memory == "sbuf") < wanted:
+        dtype, size = w.pick("float32", "float32", "int32", "uint8"), w.pick(*LARGE_TILE_BYTES)
+        w.fill(w.allocate(min(4, *w.heights), size // dtype_named(dtype).size, dtype))
 
 
 def other_core(w):
@@ -158,6 +186,8 @@ def other_core(w):
 
 STATEMENTS = {
     dma: 12,
+    reshaping: 3,
+    skipping: 1,
     dma_compute: 2,
     dma_transpose: 1,
     indexed: 4,
@@ -165,6 +195,6 @@ STATEMENTS = {
     scratch: 1,
     retire: 5,
     pinned: 3,
-    pressure: 1,
+    pressure: 2,
     other_core: 6,
 }

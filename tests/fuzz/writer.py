@@ -179,7 +179,9 @@ class Writer:
             else:
                 self.call("memset", dst=tensor.name, value=self.between(1, 9))
         else:
-            self.call("dma_copy", dst=tensor.name, src=self.table(tensor.rows, tensor.columns, tensor.dtype).name)
+            source, cut = self.table(tensor.rows, tensor.columns, tensor.dtype).name, tensor.columns // 2
+            for part in (f"[:, {cut}:]", f"[:, :{cut}]") if cut and self.chance(0.15) else ("",):
+                self.call("dma_copy", dst=tensor.name + part, src=source + part)
         return self.keep(tensor)
 
     def retire(self, tensor):

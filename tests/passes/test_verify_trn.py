@@ -210,7 +210,9 @@ def test_only_tensors_that_are_live_together_may_not_share():
     assert codes(clash, shared.replace('allocated "a"', 'pinned "a"')) == {"trn-overlap"}
     assert codes(clash, shared.replace("allocated", "pinned")) == set()
     assert codes([fill(A), *loop(copy(C, A), fill(b))], shared) == {"trn-overlap"}
-    assert codes(loop(fill(A, "update S6"), read_a, fill(b)), shared) == set()
+    each_trip = loop(fill(A, "update S6"), read_a, fill(b))
+    assert codes(each_trip, shared) == {"trn-overlap"}
+    assert codes(each_trip, shared.replace("p0 + 0 at", "p0 + 0 in_loop 0 at")) == set()
 
 
 def test_waits_that_others_imply_are_counted():

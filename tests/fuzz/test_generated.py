@@ -1,0 +1,29 @@
+"""The quick, seeded run of the generator. tools/fuzz.py makes long ones."""
+
+import re
+
+import pytest
+
+from fuzz.compare import failure_of
+from fuzz.plans import Loop, Plan, draw_plans, shrink
+from nki_compiler.dialects.nki import INSTRUCTIONS
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_all_routes_agree(seed):
+    for plan in draw_plans(15, seed):
+        if failure_of(plan.source()):
+            source = shrink(plan, lambda smaller: failure_of(smaller.source())).source()
+            pytest.fail(f"{failure_of(source)}\n{source}", pytrace=False)
+
+
+def test_the_kernels_are_distinct_and_use_every_instruction():
+    sources = [plan.source() for plan in draw_plans(600, 0, 16)]
+    assert len(set(sources)) == len(sources)
+    assert set(INSTRUCTIONS) - set(re.findall(r"nisa\.(\w+)\(", "".join(sources))) == {"return", "device_print"}
+
+
+def test_shrinking_keeps_only_what_matters():
+    plan = Plan("trn2", 2, 0, (1, Loop(2, (3, Loop(4, (77, 5)))), 6, 88, 7))
+    shrunk = shrink(plan, lambda smaller: "77" in repr(smaller) and "88" in repr(smaller))
+    assert shrunk == Plan("trn2", 1, 0, (77, 88))

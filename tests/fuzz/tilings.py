@@ -1,0 +1,55 @@
+"""Statements that unroll a Python loop over tiles, as real kernels do: many like instructions and rotating buffers."""
+
+from fuzz.compute import ARITHMETIC, FUNCTIONS
+from fuzz.views import find
+from fuzz.writer import FLOATS, HBM, SBUF
+
+
+def stream(w):
+    """Load, change and store each tile. The tiles may overlap, and the output may be the input, shifted."""
+    (rows, columns), trips = w.shape(), w.pick(3, 4, 5, 18)
+    step, dtypes = w.pick(columns, columns, columns // 2, 0), (w.pick(*FLOATS),)
+    source, target = (find(w, rows, step * trips + 2 * columns, dtypes, w.pick(HBM, HBM, SBUF)) for _ in range(2))
+    other = find(w, rows, columns, FLOATS, SBUF, fits=lambda tile: not tile.pinned)
+
+    def part(tensor, shift):
+        return f"{tensor.name}[0:{rows}, nl.ds({step} * n + {shift}, {columns})]"
+
+    new, carried = f"nl.ndarray(({rows}, {columns}), nl.{dtypes[0]})", f"{other.name}[0:{rows}, 0:{columns}]"
+    first, second = w.name("t"), w.name("t")
+    body = [f"{first} = {new}", f"nisa.dma_copy(dst={first}, src={part(source, 0)})"]
+    body.append(f"{second} = {w.pick(new, first)}")
+    changes = (
+        f"nisa.activation(dst={second}, op=nl.{w.pick(*FUNCTIONS)}, data={first})",
+        f"nisa.tensor_tensor(dst={second}, data1={first}, data2={carried}, op={w.pick(*ARITHMETIC)})",
+        f"nisa.tensor_scalar(dst={second}, data={first}, op0=nl.add, operand0={w.pick('1.0', 'float(n)')})",
+    )
+    body.append(w.pick(*changes))
+    endings = [f"nisa.dma_copy(dst={part(target, w.pick(0, 0, 1, columns))}, src={second})"]
+    endings += [f"nisa.tensor_tensor(dst={carried}, data1={carried}, data2={first}, op=nl.add)"] * w.chance(0.4)
+    w.random.shuffle(endings)
+    _repeat(w, trips, body + endings)
+
+
+def tiled_matmul(w):
+    rows, depth, columns, trips = w.pick(4, 16), w.shape()[0], w.pick(8, 16, 512), w.between(2, 4)
+    dtypes = (w.pick("float32", "bfloat16"),)
+    left, right = (find(w, depth, width * trips, dtypes, HBM) for width in (rows, columns))
+    total, tiles = w.allocate(rows, columns, "float32", "psum"), (w.name("t"), w.name("t"))
+    body = [
+        f"{tile} = nl.load({source.name}[0:{depth}, nl.ds({width} * n, {width})])"
+        for tile, source, width in zip(tiles, (left, right), (rows, columns))
+    ]
+    _repeat(w, trips, [*body, f"nisa.nc_matmul(dst={total.name}, stationary={tiles[0]}, moving={tiles[1]})"])
+    w.keep(total).summable = True
+
+
+def _repeat(w, trips, lines):
+    ordered = w.chance(0.15)
+    if ordered:
+        w.emit("with nl.no_reorder():")
+    for line in (f"for n in range({trips}):", *(f"    {line}" for line in lines)):
+        w.emit("    " * ordered + line)
+
+
+STATEMENTS = {stream: 3, tiled_matmul: 2}
