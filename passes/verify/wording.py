@@ -17,8 +17,12 @@ def listed(items: Iterable[object], last: str = "or") -> str:
 
 
 def name_of(buffer: SSAValue) -> str:
+    """A tensor's `name=` or variable in backquotes. One with neither goes by its line: `<tile at k.py:4>`."""
     op = buffer.owner
-    return f"`{op.display_name if isinstance(op, nki.BufferOp) else 'tensor'}`"
+    if not isinstance(op, nki.BufferOp):
+        return "<tensor>"
+    is_named = op.get("name") or op.site.assigned_name()
+    return f"`{op.display_name}`" if is_named else f"<{op.display_name} at {op.site}>"
 
 
 def described(buffer: SSAValue) -> str:
