@@ -18,12 +18,11 @@ from nki_compiler.backends.machine.homes import ARENA, Home, Homes
 from nki_compiler.backends.machine.products import collecting, handing_out, product_shape, shares_of
 from nki_compiler.backends.machine.registers import Reader, Registers, evaluator_of, readers_of, writer_of
 from nki_compiler.backends.machine.sequences import CONTROL_KINDS, LEADER, MEETING_KINDS, Sequenced
+from nki_compiler.backends.machine.views import Layout, Views, layout_of, moves_whole_rows
 from nki_compiler.backends.memory import Array, Execution, Hbm, Space, locate, static_places
-from nki_compiler.backends.memory.spaces import pattern_of, strides_at
 from nki_compiler.backends.semantics import CoreState, function_for, load_scalar, store_scalar
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
-from nki_compiler.target.dtypes import FLOAT32
 from nki_compiler.target.forms import Access, Form
 
 STATE, REGISTERS, STORAGE, CREW, FIRST_VIEW = range(5)
@@ -31,6 +30,7 @@ STATE, REGISTERS, STORAGE, CREW, FIRST_VIEW = range(5)
 
 _BLOCK_LENGTH = 4096
 _TIMING_ONLY = frozenset(("event_semaphore", "act_table_load"))
+_SCALAR_TRANSFERS = ("tensor_load", "tensor_store")
 _UNUSUAL = CONTROL_KINDS | MEETING_KINDS | _TIMING_ONLY | {"return"}
 
 Call: TypeAlias = tuple[Callable[..., None], Callable[[list[Any]], Sequence[Any]], trn.Instruction]
@@ -41,14 +41,6 @@ class Storage(NamedTuple):
 
     blocks: dict[int, Array]
     hbm: Hbm
-
-
-class ViewRecipe(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    block: int
-    offset: int
-    strides: tuple[int, ...]
 
 
 Locator: TypeAlias = Callable[[Registers, Storage], Execution]
@@ -76,35 +68,37 @@ class Code:
     def __init__(self, core: Sequenced, written: Collection[int], alone: bool, threads: int) -> None:
         self.tensors = core.tensors
         self.homes = Homes(core.tensors, core.forms, core.placements, core.stretches, written)
-        self.recipes: list[ViewRecipe] = []
+        self.views = Views(core.tensors, self.homes, FIRST_VIEW)
         self.blocks = [Block(0, None)]
         self._core, self._alone = core, alone
-        self._slots: dict[tuple[Access, int, int, int], int] = {}
         self._labels: dict[str, int] = {}
         self._shares = shares_of(core, self.homes.forwarded, threads)
         self._collections: dict[int, Call] = {}
         """For each matmul whose product is handed out, the call that stands in its place."""
-        self._rooms: dict[tuple[int, tuple[int, int]], int] = {}
         self._decode()
 
     def _decode(self) -> None:
-        core, forwarded, slot = self._core, self.homes.forwarded, self._slot
+        core, forwarded, slot = self._core, self.homes.forwarded, self.views.slot
+        usual = {form: _meaning(form) for form in set(core.forms) if form.is_static and _touches_tiles(form)}
+        calls = self.blocks[-1].calls
         for position, (op, form, placement) in enumerate(zip(core.ops, core.forms, core.placements)):
-            calls = self.blocks[-1].calls
-            if form.kind in _UNUSUAL:
-                self._unusual(position, op, form)
-            elif placement.registers or not form.is_static:
-                if not (op.DEFINES and form.engine in core.idle):
-                    calls.append(self._run_time_call(op, form, placement))
-            elif position in self._collections:
+            if position in forwarded:
+                continue
+            if position in self._collections:
                 calls.append(self._collections.pop(position))
-            elif position not in forwarded:
+            elif form in usual:
                 if position in self._shares:
                     calls += map(self._hand_out, self._shares[position])
-                slots = map(slot, form.accesses, placement.addresses, placement.tensors)
-                calls.append((function_for(form), itemgetter(STATE, *slots), op))
+                function, layouts = usual[form]
+                calls.append((function, itemgetter(STATE, *map(slot, layouts, placement[0], placement[1])), op))
                 if len(calls) >= _BLOCK_LENGTH:
                     self._end_block(position)
+                    calls = self.blocks[-1].calls
+            elif form.kind in _UNUSUAL:
+                self._unusual(position, op, form)
+                calls = self.blocks[-1].calls
+            elif not (op.DEFINES and form.engine in core.idle):
+                calls.append(self._run_time_call(op, form, placement))
         self._end_block(len(core.ops) - 1)
         for block in self.blocks:
             if block.test and block.last:
@@ -134,53 +128,23 @@ class Code:
         block.loop = loops[position] if block.steps and loops[block.start] else None
         self.blocks.append(Block(position + 1, None))
 
-    def _position(self, access: Access, address: int, number: int) -> tuple[int, int, int]:
-        """The block, offset and pitch of an operand."""
-        if not access.on_chip:
-            start = self.tensors[number].address
-            return start, address - start, 0
-        block, start, pitch, _, _, partition, origin = self.homes.of[number]
-        return block, start + (access.partition - partition) * pitch + address - origin, pitch
-
-    def _recipe(self, access: Access, block: int, offset: int, pitch: int) -> ViewRecipe:
-        shape, dtype, strides, _ = pattern_of(access)
-        return ViewRecipe(shape, dtype, block, offset, strides_at(access, pitch) if access.on_chip else strides)
-
-    def _slot(self, access: Access, address: int, number: int) -> int:
-        """The position of an operand's view in the table."""
-        key = (access, *self._position(access, address, number))
-        slot = self._slots.get(key)
-        if slot is None:
-            slot = self._slots[key] = FIRST_VIEW + len(self.recipes)
-            self.recipes.append(self._recipe(*key))
-        return slot
-
     def _hand_out(self, share: Sequence[int]) -> Call:
         core, slots = self._core, []
         for position in share:
             form, (addresses, numbers, _) = core.forms[position], core.placements[position]
-            dst, stationary, moving = map(self._slot, form.accesses, addresses, numbers)
-            room = self._room(len(self._collections), product_shape(form))
+            dst, stationary, moving = map(self.views.slot, map(layout_of, form.accesses), addresses, numbers)
+            room = self.views.room(len(self._collections), product_shape(form))
             slots += [stationary, moving, room]
             collect = collecting(form, is_first=position == share[0])
             self._collections[position] = collect, itemgetter(CREW, dst, room), core.ops[position]
         return handing_out([core.forms[position] for position in share]), itemgetter(CREW, *slots), core.ops[share[0]]
-
-    def _room(self, number: int, shape: tuple[int, int]) -> int:
-        """The slot of the matrix where a batch's product of this number waits."""
-        if (number, shape) not in self._rooms:
-            self._rooms[number, shape] = FIRST_VIEW + len(self.recipes)
-            row = shape[1] * FLOAT32.size
-            start = self.homes.reserve(shape[0] * row)
-            self.recipes.append(ViewRecipe(shape, FLOAT32.numpy, ARENA, start, (row, FLOAT32.size)))
-        return self._rooms[number, shape]
 
     def _run_time_call(self, op: trn.Instruction, form: Form, placement: trn.Placement) -> Call:
         """The call of an instruction that reads or writes registers, or has an index tile."""
         if not form.accesses:
             evaluate, write = evaluator_of(op), writer_of(op)
             return lambda registers: write(registers, evaluate(registers)), itemgetter(slice(REGISTERS, STORAGE)), op
-        if form.kind in ("tensor_load", "tensor_store"):
+        if form.kind in _SCALAR_TRANSFERS:
             return self._scalar_transfer(op, form, placement)
         locator = self._locator(op)
         if any(access.slots or (access.dynamic and access.dynamic.has_index_tile) for access in form.accesses):
@@ -191,7 +155,8 @@ class Code:
     def _scalar_transfer(self, op: trn.Instruction, form: Form, placement: trn.Placement) -> Call:
         dtype = form.accesses[0].dtype
         if form.is_static:
-            pick = itemgetter(REGISTERS, self._slot(form.accesses[0], placement.addresses[0], placement.tensors[0]))
+            slot = self.views.slot(layout_of(form.accesses[0]), placement.addresses[0], placement.tensors[0])
+            pick = itemgetter(REGISTERS, slot)
         else:
             pick, locator = itemgetter(REGISTERS, STORAGE), self._locator(op)
         if op.DEFINES:
@@ -207,16 +172,16 @@ class Code:
     def _moving_call(self, op: trn.Instruction, locator: Locator) -> Call:
         """With scalar offsets that keep their operands inside their tensors, all that is needed is new views."""
         form, (addresses, numbers, _), readers = op.form, op.placement, iter(readers_of(op))
-        function, slots, moving = function_for(form), [], []
+        (function, layouts), slots, moving = _meaning(form), [], []
         for index, (access, address, number) in enumerate(zip(form.accesses, addresses, numbers)):
             if access.is_static:
-                slots.append(self._slot(access, address, number))
+                slots.append(self.views.slot(layouts[index], address, number))
                 continue
             tensor, (low, high) = self.tensors[number], access.span
             least, most = max(0, tensor.address - address - low), tensor.address + tensor.buffer.bytes - address - high
             if not _starts_inside(access, tensor):
                 most = -1
-            recipe = self._recipe(access, *self._position(access, address, number))
+            recipe = self.views.recipe(layouts[index], address, number)
             slots.append(STATE)
             moving.append((index, next(readers), least, most, *recipe))
 
@@ -246,6 +211,21 @@ class Code:
 
     def storage(self, hbm: Hbm, arena: Array) -> Storage:
         return Storage({**hbm.regions, ARENA: arena}, hbm)
+
+
+def _touches_tiles(form: Form) -> bool:
+    """Whether it is a compute instruction or a DMA within one core."""
+    return bool(form.accesses) and form.kind not in _UNUSUAL and form.kind not in _SCALAR_TRANSFERS
+
+
+def _meaning(form: Form) -> tuple[Callable[..., None], list[Layout]]:
+    """A form's function, and the views that it takes."""
+    whole_rows = moves_whole_rows(form)
+    return _copy_rows if whole_rows else function_for(form), [layout_of(access, whole_rows) for access in form.accesses]
+
+
+def _copy_rows(state: CoreState, dst: Array, src: Array) -> None:
+    dst[...] = src
 
 
 def _starts_inside(access: Access, tensor: trn.Tensor) -> bool:

@@ -140,7 +140,7 @@ class Homes:
         (dst, src), tile, source = form.accesses, self._tensors[number], self._tensors[numbers[1]]
         if src.on_chip or src.dtype is not dst.dtype or source.address in self._written:
             return False
-        if src.partitions != dst.partitions or not _has_dense_rows(src) or not src.dims:
+        if src.partitions != dst.partitions or not has_dense_rows(src) or not src.dims:
             return False
         width, pitch = tile.buffer.bytes, src.dims[0][0] * src.dtype.size
         if pitch != width and src.partitions > 1 and (pitch < width or width < _LONG_ROW or reads > _FEW_READS):
@@ -151,7 +151,7 @@ class Homes:
         return True
 
 
-def _has_dense_rows(access: Access) -> bool:
+def has_dense_rows(access: Access) -> bool:
     return access.free_dims in ((), ((1, access.free_size),))
 
 
@@ -162,5 +162,5 @@ def _overwritten_rectangle(form: Form) -> tuple[int, int] | None:
     if form.kind not in _OVERWRITING or keeps:
         return None
     dst = form.accesses[0]
-    dense = dst.is_static and _has_dense_rows(dst) and (dst.partitions == 1 or dst.dims[0][0] == 1)
+    dense = dst.is_static and has_dense_rows(dst) and (dst.partitions == 1 or dst.dims[0][0] == 1)
     return (dst.partitions, dst.free_size * dst.dtype.size) if dense else None

@@ -75,9 +75,8 @@ def _written_tensors(core: Sequenced) -> set[int]:
 def _run_core(number: int, code: Code, hbm: Hbm, run: _Run) -> Iterator[Wait]:
     link, counter, executor, results = run
     state, registers, storage = CoreState(), new_registers(), code.storage(hbm, zero_bytes(code.homes.arena_bytes))
-    data, blocks, position = storage.blocks, code.blocks, 0
-    table: list[Any] = [state, registers, storage, Crew(executor)]
-    table += [np.ndarray(shape, dtype, data[block], at, strides) for shape, dtype, block, at, strides in code.recipes]
+    table: list[Any] = [state, registers, storage, Crew(executor), *code.views.over(storage.blocks)]
+    blocks, position = code.blocks, 0
     while position < len(blocks):
         block = blocks[position]
         position += 1

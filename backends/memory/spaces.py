@@ -47,12 +47,6 @@ def pattern_of(access: Access) -> Pattern:
     return Pattern(access.shape, access.dtype.numpy, tuple(strides), row_span)
 
 
-def strides_at(access: Access, pitch: int) -> tuple[int, ...]:
-    """The strides of an on-chip access where partitions lie `pitch` bytes apart."""
-    strides = pattern_of(access).strides
-    return (access.dims[0][0] * pitch, *strides[1:]) if strides else ()
-
-
 def zero_bytes(count: int) -> Array:
     """Zeros that start on a cache line. A large block costs only the pages that are touched."""
     block = np.zeros(count + CACHE_LINE, np.uint8)
