@@ -123,5 +123,5 @@ class Shadow:
         self._due -= place.access.size * place.access.dtype.size
         if self._due <= 0:
             self._due, first = self._data.size, int(self._data[0])
-            if self._data[-1] == first and (self._data == first).all():
+            if self._data[-1] == first and self._data.min() == self._data.max():
                 self.reset(self.base ^ first)

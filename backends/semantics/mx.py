@@ -23,15 +23,14 @@ _FLOAT4 = np.concatenate([_FLOAT4_MAGNITUDES, -_FLOAT4_MAGNITUDES])
 
 def scale_rows(partitions: int) -> Array:
     """The row of the scale tile for each block of 8 data rows. Scales stay in their data's quadrant."""
-    blocks: Array = np.arange(partitions // BLOCK_ROWS)
-    return 32 * (blocks // 4) + blocks % 4
+    return np.array([32 * (block // 4) + block % 4 for block in range(partitions // BLOCK_ROWS)])
 
 
 def unpack(rows: Array, dtype: DType) -> Array:
     """From (P, F) packed elements to (P, F, 4) float32 values. The first value has the lowest bits."""
     fields = rows[..., None] >> (2 * dtype.size * np.arange(LANES_PACKED, dtype=rows.dtype))
     if dtype is dtypes.FLOAT4_E2M1FN_X4:
-        return _FLOAT4.take(fields & 0xF)
+        return np.asarray(_FLOAT4[fields & 0xF])
     return widening(_ELEMENTS[dtype][0])(fields.astype(np.uint8))
 
 

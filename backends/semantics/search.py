@@ -69,6 +69,7 @@ def unsnake(rows: Array) -> Array:
 def write_snake(view: Array, lists: Array) -> None:
     """The reverse of `unsnake`. What lies past the end of the lists stays."""
     groups, items = np.indices(lists.shape)
+    view = view[..., None]  # it may have no free dim
     view[(GROUP * groups + items % GROUP, *np.unravel_index(items // GROUP, view.shape[1:]))] = lists
 
 

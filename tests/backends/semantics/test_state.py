@@ -145,3 +145,12 @@ def test_device_print_shows_values(capsys):
 
     nki.simulate(kernel)(np.array([[0.5, 1.5]], bfloat16))
     assert capsys.readouterr().out == "halves\n[[0.5 1.5]]\n"
+
+
+def test_an_operand_may_have_no_free_dim():
+    def kernel(x):
+        values, positions = nl.zeros((16, 1), nl.bfloat16), nl.zeros((16, 1), nl.uint32)
+        nisa.topk(values.ap([[1, 16]]), positions.ap([[1, 16]]), nl.load(x).ap([[1, 16]]), n=8)
+        return stored(positions[0:1])
+
+    assert run(kernel, np.arange(16).astype(bfloat16).reshape(16, 1)) == 7
