@@ -1,5 +1,5 @@
 """The checker of finished `trn` modules. It shares no analysis with the passes whose output it judges."""
 
-from nki_compiler.passes.verify_trn.verify_trn import VerifyTrnPass, check_trn, implied_waits
+from nki_compiler.passes.verify_trn.verify_trn import VerifyTrnPass, check_trn, implied_waits, report_unloadable
 
-__all__ = ["VerifyTrnPass", "check_trn", "implied_waits"]
+__all__ = ["VerifyTrnPass", "check_trn", "implied_waits", "report_unloadable"]

@@ -62,6 +62,10 @@ def _tensor_faults(tensor: Tensor, device: Device) -> Iterator[str]:
     room = {"sbuf": sbuf, "psum": PSUM_BYTES}.get(buffer.memory, HBM_ADDRESSES)
     if tensor.address < 0 or tensor.address + buffer.bytes > room:
         yield f"ends at byte {tensor.address + buffer.bytes} of {buffer.memory}, which has {room} on {device.name}"
+    if not buffer.on_chip and buffer.bytes > device.hbm_bytes:
+        yield f"takes {buffer.bytes} bytes, and {device.name} has {device.hbm_bytes} of HBM"
+    if tensor.role in ("argument", "constant") and buffer.on_chip:
+        yield f"is in {buffer.memory}, but the host can only fill HBM"
     if buffer.on_chip and not 0 <= tensor.partition <= PARTITIONS - buffer.partitions:
         yield f"ends at partition {tensor.partition + buffer.partitions}, past the {PARTITIONS} that there are"
     if tensor.contents is not None and len(tensor.contents) != buffer.bytes:

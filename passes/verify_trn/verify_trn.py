@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -37,19 +37,16 @@ class VerifyTrnPass(KernelPass):
     name = "verify-trn"
 
     def run(self, module: ModuleOp, device: Device) -> None:
-        flows = []
-        for core in cores_of(module):
+        for core, flow in _loadable(module, device):
             try:
-                if _report(_check_shape(core)) or _report(check_limits(core, device)):
-                    continue
-                flows.append(flow := Flow.of(core.streams()))
                 _report(_check_core(core, flow))
             except Unprovable as fault:
                 report(fault.diagnostic)
-        flows.sort(key=lambda flow: -len(flow.outline))
-        for flow in flows[1:]:
-            if (block := first_difference(flows[0].outline, flow.outline)) is not None:
-                report(finding("trn-control-flow", flows[0].last_op(block), "has no match on the other core"))
+
+
+def report_unloadable(module: ModuleOp) -> None:
+    """Report only what keeps a module from running at all. One with a race does run, and can be seen to go wrong."""
+    _loadable(module, device_of(module))
 
 
 def check_trn(module: ModuleOp) -> list[Diagnostic]:
@@ -67,6 +64,27 @@ def implied_waits(module: ModuleOp) -> list[Instruction]:
         needed = {op for _, epoch in _epochs(Flow.of(streams)) for op in needed_waits(epoch)}
         implied += [op for ops in streams.values() for op in ops if op.get("wait") and op not in needed]
     return implied
+
+
+def _loadable(module: ModuleOp, device: Device) -> list[tuple[CoreOp, Flow]]:
+    """The cores that keep the hardware's limits and have one control flow. The faults of the others are reported."""
+    cores = []
+    for core in cores_of(module):
+        try:
+            if not (_report(_check_shape(core)) or _report(check_limits(core, device))):
+                cores.append((core, Flow.of(core.streams())))
+        except Unprovable as fault:
+            report(fault.diagnostic)
+    for (first, one), (second, other) in permutations(cores, 2):
+        if (block := first_difference(one.outline, other.outline)) is not None:
+            report(finding("trn-control-flow", one.last_op(block), "has no match on the other core"))
+        if _arguments(first) != _arguments(second):
+            report(diagnose("trn-address", first.site, "the two cores differ in the types or addresses of arguments"))
+    return cores
+
+
+def _arguments(core: CoreOp) -> list[tuple[object, int]]:
+    return [(tensor.buffer, tensor.address) for tensor in core.tensors if tensor.role == "argument"]
 
 
 def _report(diagnostics: Iterator[Diagnostic]) -> bool:

@@ -6,8 +6,6 @@ import warnings
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-import numpy as np
-
 import nki_compiler
 from nki_compiler.passes.verify_trn import check_trn, implied_waits
 
@@ -45,14 +43,14 @@ def route(name):
         raise Failure(name, f"{type(error).__name__} in {place}", traceback.format_exc()) from None
 
 
-def _outcome(program, arguments, **how):
+def outcome(program, arguments, **how):
     """The results of a run, then its arguments as it left them."""
     arrays = [array.copy() for array in arguments]
     results = program.run(*arrays, **how)
-    return [*([results] if isinstance(results, np.ndarray) else results), *arrays]
+    return [*(results if isinstance(results, list | tuple) else [results] * (results is not None)), *arrays]
 
 
-def _prove(name, program):
+def prove(name, program):
     with route(name):
         if found := check_trn(program.module):
             raise nki_compiler.CompileError(found)
@@ -62,7 +60,7 @@ def _prove(name, program):
             )
 
 
-def compare(source, *, passes=(), prove=True):
+def compare(source, *, passes=(), checked=True):
     """Raise `Failure` unless all routes agree. `passes` go into the default pipeline, to plant a fault."""
     case = load(source)
     arguments, options = case.arguments(), {"target": case.TARGET, "lnc": case.LNC}
@@ -70,16 +68,16 @@ def compare(source, *, passes=(), prove=True):
         naive = nki_compiler.compile(case.kernel, *arguments, optimize=False, **options)
     with route("compile"):
         program = nki_compiler.compile(case.kernel, *arguments, passes=passes, **options)
-    if prove:
-        _prove("check -O0", naive)
-        _prove("check", program)
+    if checked:
+        prove("check -O0", naive)
+        prove("check", program)
     with route("reference"):
-        expected = _outcome(naive, arguments, backend="reference")
+        expected = outcome(naive, arguments, backend="reference")
 
     def agrees(name, make, **how):
         with route(name), warnings.catch_warnings():
             warnings.simplefilter("ignore", nki_compiler.KernelWarning)
-            for index, (got, wanted) in enumerate(zip(_outcome(make(), arguments, **how), expected, strict=True)):
+            for index, (got, wanted) in enumerate(zip(outcome(make(), arguments, **how), expected, strict=True)):
                 if got.shape != wanted.shape or got.tobytes() != wanted.tobytes():
                     raise Failure(name, "other bits", f"array {index} is\n{got}\nbut the reference gives\n{wanted}")
 

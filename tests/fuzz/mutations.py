@@ -4,12 +4,12 @@ import ast
 import re
 import warnings
 from contextlib import suppress
-from functools import partial
+from math import prod
 
 import numpy as np
 
 import nki_compiler
-from fuzz.compare import load, route
+from fuzz.compare import load, outcome, prove, route
 from nki_compiler.target.limits import Limits
 
 LIMITS = Limits(max_instructions=5000, max_steps=20_000, max_hbm_bytes=1 << 26)
@@ -139,8 +139,16 @@ def survive(sort, text):
 
 
 def _run(program):
-    """Run on ones, whatever arguments the edit has left. A fault of the kernel is an answer too."""
-    for action in (program.run, partial(program.run, seed=1, sanitize=True), program.profile):
-        with suppress(nki_compiler.DeviceError):
-            action(*(np.ones(spec.shape, spec.numpy_dtype) for spec in program.arguments.values()))
+    """Run on small numbers, whatever arguments the edit has left. A fault of the kernel is an answer too."""
+    specs, rng = program.arguments.values(), np.random.default_rng(0)
+    if sum(prod(spec.shape) for spec in specs) > LIMITS.max_hbm_bytes:
+        return
+    arguments = [rng.integers(0, 4, spec.shape, np.uint8).astype(spec.numpy_dtype) for spec in specs]
     program.listing()
+    with suppress(nki_compiler.DeviceError):
+        program.profile(*(array.copy() for array in arguments))
+    with suppress(nki_compiler.DeviceError):
+        outcome(program, arguments)
+        outcome(program, arguments, seed=1, sanitize=True)
+    if program.is_trusted:
+        prove("a legal mutant", program)

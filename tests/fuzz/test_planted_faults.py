@@ -59,7 +59,7 @@ def clobber_a_register(core, ops):
 def test_the_checker_and_the_generator_catch(stage, plant, code):
     passes = [(stage, PlantPass(plant))]
     for plan in draw_plans(30, 0):
-        failure = failure_of(plan.source(), passes=passes, prove=False)
+        failure = failure_of(plan.source(), passes=passes, checked=False)
         if failure is not None and failure.kind == "other bits":
             break
     else:
