@@ -1,8 +1,8 @@
 """Turns a core's sequence into ready-made calls.
 
-A run makes one table of arguments for each core: its hidden state, its registers, its `Storage`, its `Crew`, and a
-view for each distinct operand. A call is a function and a picker of its arguments from that table, so it holds no
-data of any run.
+A run makes one table of arguments for each core: its hidden state, its registers, its `Storage`, its `Crew`, the
+observer, and a view for each distinct operand. A call is a function and a picker of its arguments from that table, so
+it holds no data of any run.
 """
 
 from __future__ import annotations
@@ -10,22 +10,22 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from nki_compiler.backends.machine.homes import ARENA, Home, Homes
+from nki_compiler.backends.machine.homes import Home, Homes, Storage
 from nki_compiler.backends.machine.products import collecting, handing_out, product_shape, shares_of
 from nki_compiler.backends.machine.registers import Reader, Registers, evaluator_of, readers_of, writer_of
 from nki_compiler.backends.machine.sequences import CONTROL_KINDS, LEADER, MEETING_KINDS, Sequenced
 from nki_compiler.backends.machine.views import Layout, Views, layout_of, moves_whole_rows
-from nki_compiler.backends.memory import Array, Execution, Hbm, Space, locate, static_places
+from nki_compiler.backends.memory import Array, Execution, locate, static_places
 from nki_compiler.backends.semantics import CoreState, function_for, load_scalar, store_scalar
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
 from nki_compiler.target.forms import Access, Form
 
-STATE, REGISTERS, STORAGE, CREW, FIRST_VIEW = range(5)
+STATE, REGISTERS, STORAGE, CREW, OBSERVER, FIRST_VIEW = range(6)
 """Positions in the table."""
 
 _BLOCK_LENGTH = 4096
@@ -34,13 +34,6 @@ _SCALAR_TRANSFERS = ("tensor_load", "tensor_store")
 _UNUSUAL = CONTROL_KINDS | MEETING_KINDS | _TIMING_ONLY | {"return"}
 
 Call: TypeAlias = tuple[Callable[..., None], Callable[[list[Any]], Sequence[Any]], trn.Instruction]
-
-
-class Storage(NamedTuple):
-    """The memory of one core in one run."""
-
-    blocks: dict[int, Array]
-    hbm: Hbm
 
 
 Locator: TypeAlias = Callable[[Registers, Storage], Execution]
@@ -78,7 +71,7 @@ class Code:
         self._decode()
 
     def _decode(self) -> None:
-        core, forwarded, slot = self._core, self.homes.forwarded, self.views.slot
+        core, forwarded = self._core, self.homes.forwarded
         usual = {form: _meaning(form) for form in set(core.forms) if form.is_static and _touches_tiles(form)}
         calls = self.blocks[-1].calls
         for position, (op, form, placement) in enumerate(zip(core.ops, core.forms, core.placements)):
@@ -89,8 +82,7 @@ class Code:
             elif form in usual:
                 if position in self._shares:
                     calls += map(self._hand_out, self._shares[position])
-                function, layouts = usual[form]
-                calls.append((function, itemgetter(STATE, *map(slot, layouts, placement[0], placement[1])), op))
+                calls.append(self._static_call(op, *usual[form]))
                 if len(calls) >= _BLOCK_LENGTH:
                     self._end_block(position)
                     calls = self.blocks[-1].calls
@@ -127,6 +119,10 @@ class Code:
         block.steps = position + 1 - block.start
         block.loop = loops[position] if block.steps and loops[block.start] else None
         self.blocks.append(Block(position + 1, None))
+
+    def _static_call(self, op: trn.Instruction, function: Callable[..., None], layouts: list[Layout]) -> Call:
+        addresses, numbers, _ = op.placement
+        return function, itemgetter(STATE, *map(self.views.slot, layouts, addresses, numbers)), op
 
     def _hand_out(self, share: Sequence[int]) -> Call:
         core, slots = self._core, []
@@ -201,16 +197,13 @@ class Code:
         """The general way to an instruction's operands, which every backend shares."""
         form, site, (addresses, numbers, _), readers = op.form, op.site, op.placement, readers_of(op)
         places = static_places(form, addresses, [self.tensors[number] for number in numbers])
-        homes: list[Home | None] = [self.homes.of.get(number) for number in numbers]
+        homes = self._homes_of(numbers)
+        return lambda registers, storage: locate(
+            form, site, places, storage[homes], [read(registers) for read in readers]
+        )
 
-        def locator(registers: Registers, storage: Storage) -> Execution:
-            spaces: list[Space] = [home.space(storage.blocks[home.block]) if home else storage.hbm for home in homes]
-            return locate(form, site, places, spaces, [read(registers) for read in readers])
-
-        return locator
-
-    def storage(self, hbm: Hbm, arena: Array) -> Storage:
-        return Storage({**hbm.regions, ARENA: arena}, hbm)
+    def _homes_of(self, numbers: Sequence[int]) -> tuple[Home | None, ...]:
+        return tuple(map(self.homes.of.get, numbers))
 
 
 def _touches_tiles(form: Form) -> bool:

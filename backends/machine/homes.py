@@ -14,8 +14,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from nki_compiler.backends.memory import Array, Chip
-from nki_compiler.backends.memory.spaces import CACHE_LINE
+from nki_compiler.backends.memory import Array, Chip, Hbm, Space
+from nki_compiler.backends.memory.spaces import CACHE_LINE, zero_bytes
 from nki_compiler.dialects.trn import Placement, Tensor
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import Access, Form
@@ -142,13 +142,26 @@ class Homes:
             return False
         if src.partitions != dst.partitions or not has_dense_rows(src) or not src.dims:
             return False
-        width, pitch = tile.buffer.bytes, src.dims[0][0] * src.dtype.size
-        if pitch != width and src.partitions > 1 and (pitch < width or width < _LONG_ROW or reads > _FEW_READS):
+        width = tile.buffer.bytes
+        pitch = src.dims[0][0] * src.dtype.size if src.partitions > 1 else width
+        if pitch != width and (pitch < width or width < _LONG_ROW or reads > _FEW_READS):
             return False
         start = addresses[1] - source.address
         self.of[number] = Home(source.address, start, pitch, src.partitions, width, tile.partition, tile.address)
         self.forwarded.add(position)
         return True
+
+
+class Storage(dict[tuple[Home | None, ...], list[Space]]):
+    """The memory of one core in one run. Indexed by the homes of some operands, None for HBM, it gives their spaces."""
+
+    def __init__(self, homes: Homes, hbm: Hbm) -> None:
+        self.blocks = {**hbm.regions, ARENA: zero_bytes(homes.arena_bytes)}
+        self._hbm = hbm
+
+    def __missing__(self, homes: tuple[Home | None, ...]) -> list[Space]:
+        spaces: list[Space] = [home.space(self.blocks[home.block]) if home else self._hbm for home in homes]
+        return self.setdefault(homes, spaces)
 
 
 def has_dense_rows(access: Access) -> bool:

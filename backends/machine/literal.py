@@ -120,10 +120,10 @@ def _exchanging(core: Core, run: Run) -> Actor:
     while True:
         if core.exchanges and core.exchanges[0][1].is_matched:
             step, exchange = core.exchanges.popleft()
-            run.latest, sender = step, exchange.sender
+            run.latest = step
             run.events += 1
-            exchange.receive(core.state)
-            if run.observer and sender:
+            sender = exchange.receive(core.state)
+            if run.observer:
                 run.observer.receive(core.number, step.op, exchange, sender)
             if step.update is not None:
                 core.semaphores[step.update] += TRANSFER_INCREMENT

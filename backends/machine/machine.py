@@ -25,8 +25,8 @@ from nki_compiler.target.limits import Limits
 class Machine:
     """Runs a finished `trn` module, which must not change afterwards. Runs share no state, so threads may share one.
 
-    `trusted` says that the module is the compiler's own output. Only then may a plain run, one with neither a seed nor
-    an observer, assume that the semaphores and the allocation are right.
+    `trusted` says that the module is the compiler's own output. Only then may a run without a seed assume
+    that the semaphores and the allocation are right.
     """
 
     def __init__(self, module: ModuleOp, trusted: bool = False) -> None:
@@ -39,8 +39,9 @@ class Machine:
     ) -> list[Array]:
         """The results of core 0. `inputs` are C-contiguous arrays, used in place. A seed picks a random legal order."""
         with np.errstate(all="ignore"):
-            if seed is None and observer is None and self._plan is not None and self._plan.suits(inputs):
-                return self._plan.run(inputs, limits)
+            plan = None if seed is not None else self._observed_plan if observer else self._plan
+            if plan is not None and plan.suits(inputs):
+                return plan.run(inputs, limits, observer or Observer())
             return run_literally(self._decoded, self._device, inputs, limits, seed, observer, self._trusted)
 
     def loaded_values(self, inputs: Sequence[Array], limits: Limits) -> dict[tuple[int, str], list[int]]:
@@ -58,6 +59,10 @@ class Machine:
     @cached_property
     def _plan(self) -> Plan | None:
         return plan_of(self._cores) if self._trusted else None
+
+    @cached_property
+    def _observed_plan(self) -> Plan | None:
+        return plan_of(self._cores, observed=True) if self._trusted else None
 
 
 class _LoadRecorder(Observer):

@@ -13,7 +13,7 @@ class Observer:
     """Override what you need. A method may raise DeviceError to end the run.
 
     In an observed run each instruction takes effect in one piece, and the calls come in one legal order: that of each
-    stream, and of the semaphores between streams.
+    stream, and of the semaphores between streams. Reach on-chip data through an execution's `spaces`.
 
     An `Execution` gives the operands' values (`load()`), the elements that `oob_mode.skip` leaves written (`mask`), and
     a `Place` for each operand: its tensor, the addresses that it really touches, its index values, and the rows that
@@ -22,7 +22,7 @@ class Observer:
     """
 
     def start(self, memories: Sequence[Mapping[str, Space]]) -> None:
-        """The run begins, with these memories of each core."""
+        """The run begins, with these memories of each core. Only HBM is sure to be among them."""
 
     def before(self, core: int, op: Instruction, execution: Execution) -> None:
         """An instruction that touches memory is about to: compute, DMA, tensor_load, tensor_store or device_print.

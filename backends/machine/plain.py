@@ -4,36 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nki_compiler.backends.machine.calls import Code
+from nki_compiler.backends.machine.homes import Storage
+from nki_compiler.backends.machine.observed import ObservedCode
+from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.machine.products import Crew, thread_count
 from nki_compiler.backends.machine.registers import new_registers
 from nki_compiler.backends.machine.sequences import Sequenced, meet_alike, sequence_of
-from nki_compiler.backends.memory import Array, Hbm
+from nki_compiler.backends.memory import Array, Execution, Hbm
 from nki_compiler.backends.memory.faults import StepCounter, fault
 from nki_compiler.backends.memory.link import Link
 from nki_compiler.backends.memory.meetings import Wait, run_together
-from nki_compiler.backends.memory.spaces import fresh_hbm, zero_bytes
+from nki_compiler.backends.memory.spaces import fresh_hbm
 from nki_compiler.backends.semantics import CoreState, Fault
 from nki_compiler.dialects import trn
 from nki_compiler.target.limits import Limits
 
 
-def plan_of(ops: Sequence[trn.CoreOp]) -> Plan | None:
+def plan_of(ops: Sequence[trn.CoreOp], observed: bool = False) -> Plan | None:
     """None if only the literal machine can run these cores."""
     cores = [core for op in ops if (core := sequence_of(op))]
-    return Plan(cores) if cores and len(cores) == len(ops) and meet_alike(cores) else None
+    return Plan(cores, observed) if cores and len(cores) == len(ops) and meet_alike(cores) else None
 
 
 class Plan:
-    def __init__(self, cores: Sequence[Sequenced]) -> None:
+    """The calls of every core. A plan is for runs with an observer, or for runs without."""
+
+    def __init__(self, cores: Sequence[Sequenced], observed: bool) -> None:
         written = {address for core in cores for address in _written_tensors(core)}
         self._threads = thread_count()
-        self._codes = [Code(core, written, len(cores) == 1, self._threads) for core in cores]
+        self._codes = [
+            ObservedCode(core, number) if observed else Code(core, written, len(cores) == 1, self._threads)
+            for number, core in enumerate(cores)
+        ]
         self._writes = [tensor.address in written for tensor in cores[0].tensors if tensor.role == "argument"]
         self._total = None if any(core.targets for core in cores) else sum(len(core.ops) for core in cores)
 
@@ -42,21 +51,16 @@ class Plan:
         pairs = permutations(zip(inputs, self._writes), 2) if any(self._writes) else ()
         return not any(writes and np.may_share_memory(one, other) for (one, writes), (other, _) in pairs)
 
-    def run(self, inputs: Sequence[Array], limits: Limits) -> list[Array]:
+    def run(self, inputs: Sequence[Array], limits: Limits, observer: Observer) -> list[Array]:
         memories = fresh_hbm([code.tensors for code in self._codes], inputs)
+        observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories])
         with ThreadPoolExecutor(self._threads) as executor:  # it starts no thread until it is given work
-            run = _Run(Link(), StepCounter(limits, self._total), executor, {})
-            run_together([_run_core(number, code, memories[number], run) for number, code in enumerate(self._codes)])
-        return run.results.get(0, [])
-
-
-class _Run(NamedTuple):
-    """What the cores share."""
-
-    link: Link
-    counter: StepCounter
-    executor: Executor
-    results: dict[int, list[Array]]
+            run = _Run(StepCounter(limits, self._total), executor, observer)
+            run_together([run.core(number, code, memories[number]) for number, code in enumerate(self._codes)])
+        if run.returned is None:
+            return []
+        observer.finish(*run.returned)
+        return run.returned[1].load()
 
 
 def _written_tensors(core: Sequenced) -> set[int]:
@@ -72,29 +76,54 @@ def _written_tensors(core: Sequenced) -> set[int]:
     }
 
 
-def _run_core(number: int, code: Code, hbm: Hbm, run: _Run) -> Iterator[Wait]:
-    link, counter, executor, results = run
-    state, registers, storage = CoreState(), new_registers(), code.storage(hbm, zero_bytes(code.homes.arena_bytes))
-    table: list[Any] = [state, registers, storage, Crew(executor), *code.views.over(storage.blocks)]
-    blocks, position = code.blocks, 0
-    while position < len(blocks):
-        block = blocks[position]
-        position += 1
-        counter.count(block.steps, block.loop)
-        for function, pick, op in block.calls:
-            try:
-                function(*pick(table))
-            except Fault as error:
-                raise fault(error.code, op.site, error.message) from None
-        if block.test:
-            position = block.target if block.test(registers) else position
-        elif block.last and not block.locate:
-            yield Wait(block.last.site, block.last.form.options.get("number"))
-        elif block.locate:
-            execution = block.locate(registers, storage)
-            if execution.form.kind == "return":
-                results[number] = execution.load()
-            else:
-                exchange = link.issue(number, execution)
-                yield Wait(execution.site, exchange=exchange)
-                exchange.receive(state)
+@dataclass
+class _Run:
+    counter: StepCounter
+    executor: Executor
+    observer: Observer
+    link: Link = field(default_factory=Link)
+    standing: dict[int, trn.Instruction] = field(default_factory=dict)
+    """The latest barrier or core_barrier of each core."""
+    returned: tuple[trn.Instruction, Execution] | None = None
+
+    def core(self, number: int, code: Code, hbm: Hbm) -> Iterator[Wait]:
+        state, registers, storage = CoreState(), new_registers(), Storage(code.homes, hbm)
+        table: list[Any] = [state, registers, storage, Crew(self.executor), self.observer]
+        table += code.views.over(storage.blocks)
+        blocks, position, count = code.blocks, 0, self.counter.count
+        while position < len(blocks):
+            block = blocks[position]
+            position += 1
+            count(block.steps, block.loop)
+            for function, pick, op in block.calls:
+                try:
+                    function(*pick(table))
+                except Fault as error:
+                    raise fault(error.code, op.site, error.message) from None
+            if block.test:
+                position = block.target if block.test(registers) else position
+            elif block.last is None:
+                continue
+            elif block.locate is None:
+                yield from self._meet(number, block.last)
+            elif block.last.form.kind != "return":
+                yield from self._exchange(number, block.last, block.locate(registers, storage), state)
+            elif number == 0:
+                self.returned = block.last, block.locate(registers, storage)
+
+    def _meet(self, number: int, op: trn.Instruction) -> Iterator[Wait]:
+        """Wait at a barrier or a core_barrier. Core 0 is the first to go on."""
+        self.standing[number], edge = op, op.form.options.get("number")
+        yield Wait(op.site, edge)
+        if number == 0 and edge is None:
+            self.observer.core_barrier([op for _, op in sorted(self.standing.items())])
+        elif number == 0:
+            self.observer.barrier(op)
+
+    def _exchange(self, number: int, op: trn.Instruction, execution: Execution, state: CoreState) -> Iterator[Wait]:
+        exchange = self.link.issue(number, execution)
+        exchange.read_source()
+        self.observer.send(number, op, exchange)
+        yield Wait(op.site, exchange=exchange)
+        sender = exchange.receive(state)
+        self.observer.receive(number, op, exchange, sender)

@@ -13,6 +13,7 @@ from nki_compiler.backends.machine.homes import ARENA, Homes, has_dense_rows
 from nki_compiler.backends.memory import Array
 from nki_compiler.backends.memory.spaces import pattern_of
 from nki_compiler.dialects.trn import Tensor
+from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import Access, Form
 
 Recipe: TypeAlias = tuple[tuple[int, ...], np.dtype[Any], int, int, tuple[int, ...]]
@@ -34,7 +35,7 @@ def layout_of(access: Access, whole_rows: bool = False) -> Layout:
     """With `whole_rows`, each dense row is one opaque element."""
     shape, dtype, strides, _ = pattern_of(access)
     if access.on_chip and strides:
-        strides = (access.dims[0][0], *strides[1:])
+        strides = (strides[0] // PARTITION_PITCH, *strides[1:])
     if whole_rows:
         shape, dtype, strides = shape[:1], np.dtype((np.void, access.free_size * access.dtype.size)), strides[:1]
     return Layout(shape, dtype, strides, access.partition)

@@ -34,8 +34,8 @@ class Exchange:
             self.payload = self.execution.load()[self.execution.form.roles.index("src")].copy()
         return self.payload
 
-    def receive(self, state: CoreState) -> None:
-        """Write the destination."""
+    def receive(self, state: CoreState) -> Exchange:
+        """Write the destination. Gives the half that sent the data."""
         assert self.sender is not None
         own, received = self.read_source(), self.sender.read_source()
         if (own.size, own.dtype) != (received.size, received.dtype):
@@ -44,7 +44,8 @@ class Exchange:
             raise fault("exchange-mismatch", self.execution.site, message)
         inputs = [own if role == "src" else None for role in self.execution.form.roles]
         self.execution.run(state, inputs, received.reshape(own.shape))
-        self.sender = None  # two halves that held each other would keep their payloads until a collection
+        sender, self.sender = self.sender, None  # in a cycle, the payloads would stay until a collection
+        return sender
 
     def describe(self) -> str:
         """What it waits for."""

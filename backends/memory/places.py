@@ -130,7 +130,7 @@ class Place:
 
     @property
     def _step(self) -> int:
-        return self.access.dynamic.step if self.access.dynamic else 0
+        return wrap(self.access.dynamic.step, 64) if self.access.dynamic else 0
 
     @property
     def _is_vector(self) -> bool:

@@ -39,9 +39,10 @@ class Pattern(NamedTuple):
 @lru_cache(maxsize=4096)
 def pattern_of(access: Access) -> Pattern:
     size = access.dtype.size
-    strides = [step * size for step, _ in access.dims]
+    steps = [0 if count == 1 and abs(step) > PARTITION_PITCH else step for step, count in access.dims]  # never taken
+    strides = [step * size for step in steps]
     if access.on_chip and strides:
-        strides[0] = access.dims[0][0] * PARTITION_PITCH
+        strides[0] = steps[0] * PARTITION_PITCH
     reaches = [step * size * (count - 1) for step, count in access.dims[1:]]
     row_span = sum(reach for reach in reaches if reach < 0), size + sum(reach for reach in reaches if reach > 0)
     return Pattern(access.shape, access.dtype.numpy, tuple(strides), row_span)
@@ -79,7 +80,7 @@ class Chip:
         """The elements of an access in place, or None if some lie outside."""
         first, byte = divmod(address - self.origin, PARTITION_PITCH)
         shape, dtype, strides, (low, high) = pattern_of(access)
-        step = access.dims[0][0] if shape else 0
+        step = strides[0] // PARTITION_PITCH if shape else 0
         last = first + step * (access.partitions - 1)
         if 0 <= first < self.partitions and 0 <= last < self.partitions and -low <= byte <= self.width - high:
             strides = (step * self.pitch, *strides[1:]) if shape else ()

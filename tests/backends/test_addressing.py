@@ -97,6 +97,10 @@ def test_an_offset_past_4_gib(dtype):
     assert_gives(TABLE[:3], three_rows, table, column(2**27 + 5, dtype=dtype), "scalar")
 
 
+def test_a_step_that_is_never_taken_may_be_huge():
+    assert_gives(TABLE[:1], lambda table: stored(nl.load(table.ap([[2**70, 1], [1, 8]]))), TABLE)
+
+
 def gather(table, indices, mode=nisa.oob_mode.error):
     tile = zeros(4, 8)
     nisa.dma_copy(dst=tile, src=table.ap([[8, 4], [1, 8]], vector_offset=nl.load(indices)), oob_mode=mode)

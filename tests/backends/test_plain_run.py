@@ -122,9 +122,10 @@ def test_threads_share_a_machine():
         np.testing.assert_array_equal(result, np.cumsum(x, axis=0))
 
 
-def test_loaded_values_are_listed_for_each_engine():
+@pytest.mark.parametrize("trusted", [False, True])
+def test_loaded_values_are_listed_for_each_engine(trusted):
     args = [normal(20, 8), np.int32([[17]])]
-    loaded = Machine(compiled(running_sums, *args).module).loaded_values(args, Limits())
+    loaded = Machine(compiled(running_sums, *args).module, trusted).loaded_values(args, Limits())
     assert loaded == {(0, engine): [17] for engine in ("tensor", "vector", "scalar", "gpsimd", "sync")}
 
 
