@@ -11,7 +11,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from xdsl.parser import AttrParser
+from xdsl.ir import SSAValue
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from nki_compiler.diagnostics import Site
@@ -62,6 +63,15 @@ def parse_optional_text(parser: AttrParser) -> str | None:
 
 def parse_text(parser: AttrParser) -> str:
     return parser.expect(lambda: parse_optional_text(parser), "expected a string")
+
+
+def parse_operand(parser: Parser) -> SSAValue:
+    """Parse a value that is already defined, so that its type need not be written again."""
+    operand = parser.parse_unresolved_operand()
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"{operand.span.text} is not defined at this point", operand.span)
+    return values[operand.index]
 
 
 def parse_count(parser: AttrParser) -> int:

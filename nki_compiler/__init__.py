@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nki_compiler.api.compiling import check, check_ir, compile, compile_ir
+    from nki_compiler.api.equivalence import assert_preserved
     from nki_compiler.api.errors import UsageError
     from nki_compiler.api.program import Program
     from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, KernelWarning
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "api.compiling": ("check", "check_ir", "compile", "compile_ir"),
+    "api.equivalence": ("assert_preserved",),
     "api.errors": ("UsageError",),
     "api.program": ("Program",),
     "diagnostics": ("CompileError", "DeviceError", "Diagnostic", "KernelWarning"),
@@ -32,6 +34,7 @@ __all__ = [
     "Program",
     "TensorSpec",
     "UsageError",
+    "assert_preserved",
     "check",
     "check_ir",
     "compile",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import IntegerType
@@ -105,13 +106,15 @@ class Instruction(FormOp):
         def parse_operand() -> None:
             role = parser.parse_identifier()
             parser.parse_punctuation("=")
-            position, value = parser.pos, parser.parse_operand()
+            position, value = parser.pos, syntax.parse_operand(parser)
             if cls.STORES and role == "value":
                 scalars.append(value)
                 return
             if not isinstance(value.type, BufferType):
                 parser.raise_error(f"{role} must be a buffer", position)
-            access, offset, taken = syntax.parse_access(parser, buffer_of(value).memory, parser.parse_operand)
+            access, offset, taken = syntax.parse_access(
+                parser, buffer_of(value).memory, partial(syntax.parse_operand, parser)
+            )
             operands.append((role, access))
             buffers.append(value)
             offsets.append(offset)

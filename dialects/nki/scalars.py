@@ -49,7 +49,7 @@ class ScalarOp(LocatedOp):
         for index in range(cls.ARITY):
             if index:
                 parser.parse_punctuation(",")
-            operands.append(parser.parse_operand())
+            operands.append(syntax.parse_operand(parser))
         result_type = parser.parse_type() if cls.RESULT and parser.parse_punctuation(":") else None
         return cls.parse_trailers(parser, start, properties, operands, result_type)
 

@@ -20,6 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import ContentsAttr, NumberAttr, NumbersAttr, PlainData, SiteAttr, TextAttr
 from nki_compiler.dialects.base import BodyOp, LocatedOp
 from nki_compiler.dialects.building import new_op
@@ -149,9 +150,9 @@ class ForOp(BodyOp):
     def parse(cls, parser: Parser) -> Self:
         start, variable = parser.pos, parser.parse_argument(expect_type=False).resolve(i32)
         parser.parse_punctuation("=")
-        lower = parser.parse_operand()
+        lower = syntax.parse_operand(parser)
         parser.parse_keyword("to")
-        upper = parser.parse_operand()
+        upper = syntax.parse_operand(parser)
         parser.parse_keyword("step")
         step = NumberAttr.of(parser.parse_integer(allow_boolean=False))
         return cls.parse_trailers_and_body(parser, start, {"step": step}, (lower, upper), [variable])
@@ -180,7 +181,7 @@ class WhileOp(BodyOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
-        return cls.parse_trailers_and_body(parser, start, operands=(parser.parse_operand(),))
+        return cls.parse_trailers_and_body(parser, start, operands=(syntax.parse_operand(parser),))
 
 
 LOOP_OPS = (ForOp, WhileOp)

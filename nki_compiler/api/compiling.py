@@ -199,9 +199,11 @@ def _from_text(text: str, name: str, target: str | None, pipeline: Pipeline) -> 
         return _Outcome(None, pipeline.found)
     if not (cores := trn.cores_of(module)):
         return _lower(module, pipeline, None)
+    from nki_compiler.passes.verify_trn import report_unloadable
+
     if all(core.has_streams for core in cores) or pipeline.run(module, "final"):
-        return _Outcome(Program(module, pipeline, pipeline.found), pipeline.found)
-    return _Outcome(None, pipeline.found)
+        report_unloadable(module)
+    return _Outcome(None if pipeline.has_errors else Program(module, pipeline, pipeline.found), pipeline.found)
 
 
 def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None) -> _Outcome:

@@ -28,7 +28,10 @@ class Interface:
     @cached_property
     def arguments(self) -> list[tuple[str, TensorSpec]]:
         tensors = [tensor for tensor in self._cores[0].tensors if tensor.role == "argument"]
-        return [(tensor.name, TensorSpec(tensor.buffer.shape, tensor.buffer.dtype)) for tensor in tensors]
+        names = [tensor.name for tensor in tensors]
+        if "" in names or len(set(names)) < len(names):  # IR need not name its arguments
+            names = [f"arg{position}" for position in range(len(tensors))]
+        return [(name, TensorSpec(tensor.buffer.shape, tensor.buffer.dtype)) for name, tensor in zip(names, tensors)]
 
     @cached_property
     def written(self) -> set[int]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from nki_compiler.api.arrays import Inputs
+from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.interface import Interface
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting
@@ -87,24 +87,19 @@ class Program:
         A `seed` picks a random legal order of the engines and DMAs. `sanitize` finds what the device lets through.
         The "reference" backend runs the `nki` module in program order, and must give the same bits.
         """
-        if backend not in BACKENDS:
-            raise UsageError(f"unknown backend {backend!r}; the backends are {' and '.join(BACKENDS)}")
-        if backend == "reference" and (sanitize or seed is not None):
-            raise UsageError("sanitize and seed are for the machine, not for the reference backend")
-        interface, limits = self._interface, self._pipeline.limits
+        interface = self._interface
         inputs = Inputs(interface.match(args, kwargs), interface.written)
-        with collector_paused():
-            if backend == "reference":
-                from nki_compiler.backends.reference import run_reference
-
-                results = run_reference(self._resolved, inputs.arrays, limits)
-            elif sanitize:
-                from nki_compiler.backends.sanitizer import Sanitizer
-
-                results = self._machine.run(inputs.arrays, limits, seed=seed, observer=Sanitizer(self.module))
-            else:
-                results = self._machine.run(inputs.arrays, limits, seed=seed)
+        results = self._execute(inputs.arrays, backend, sanitize, seed)
         return interface.rebuild(inputs.finish(results, interface.result_dtypes))
+
+    def effects(
+        self, *args: Any, kwargs: Mapping[str, Any] | None = None, backend: str = "machine", seed: int | None = None
+    ) -> dict[str, Array]:
+        """All that a run leaves behind, by name: each result and each argument. The caller's arrays do not change."""
+        arrays = Inputs(self._interface.match(args, kwargs), self._interface.written).detached()
+        results = self._execute(arrays, backend, False, seed)
+        named = {f"result {position}": result for position, result in enumerate(results)}
+        return named | {f"argument {name}": array for (name, _), array in zip(self._interface.arguments, arrays)}
 
     def profile(self, *args: Any, kwargs: Mapping[str, Any] | None = None) -> Profile:
         """The estimate of its time on the device. It needs arguments only if control flow depends on their data."""
@@ -133,6 +128,23 @@ class Program:
     @cached_property
     def _resolved(self) -> ModuleOp:
         return self._nki_module("resolved")
+
+    def _execute(self, arrays: list[Array], backend: str, sanitize: bool, seed: int | None) -> list[Array]:
+        if backend not in BACKENDS:
+            raise UsageError(f"unknown backend {backend!r}; the backends are {' and '.join(BACKENDS)}")
+        if backend == "reference" and (sanitize or seed is not None):
+            raise UsageError("sanitize and seed are for the machine, not for the reference backend")
+        with collector_paused():
+            if backend == "reference":
+                from nki_compiler.backends.reference import run_reference
+
+                return run_reference(self._resolved, arrays, self._pipeline.limits)
+            observer = None
+            if sanitize:
+                from nki_compiler.backends.sanitizer import Sanitizer
+
+                observer = Sanitizer(self.module)
+            return self._machine.run(arrays, self._pipeline.limits, seed=seed, observer=observer)
 
     def _timed(self, inputs: Callable[[], Inputs] | None) -> Profile:
         from nki_compiler.backends.timing import profile

@@ -18,10 +18,10 @@ from nki_compiler.target.devices import Device
 def parse_failure(error: Exception, name: str) -> Diagnostic:
     """The diagnostic for an exception of xDSL's parser."""
     if not isinstance(error, ParseError):
-        return diagnose("broken-ir", Site(name, 1), f"cannot parse the IR: {_first_line(error)}")
+        return diagnose("malformed-ir", Site(name, 1), f"cannot parse the IR: {_first_line(error)}")
     location = error.span.get_location()
     message = error.msg + (f" {error.ref_text or ''}".rstrip() if isinstance(error, MultipleSpansParseError) else "")
-    return diagnose("broken-ir", Site(name, location.line, location.col), message.partition("\n")[0])
+    return diagnose("malformed-ir", Site(name, location.line, location.col), message.partition("\n")[0])
 
 
 def structure_failure(module: ModuleOp, name: str) -> Diagnostic | None:
@@ -31,18 +31,18 @@ def structure_failure(module: ModuleOp, name: str) -> Diagnostic | None:
             op.verify(verify_nested_ops=False)
         except Exception as error:
             site = op.site if isinstance(op, LocatedOp) and isinstance(op.get("site"), Site) else Site(name, 1)
-            return diagnose("broken-ir", site, f"{op.name}: {_first_line(error)}")
+            return diagnose("malformed-ir", site, f"{op.name}: {_first_line(error)}")
     return None
 
 
 def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
     """The module of a text, for `device` if one is given. None, after a report, if it is not one kernel's IR."""
     try:
-        module = Parser(new_context(), text, name).parse_module()
+        module = ModuleOp([]) if not text.strip() else Parser(new_context(), text, name).parse_module()
     except Exception as error:
         report(parse_failure(error, name))
         return None
-    if failure := _header_failure(module, name) or structure_failure(module, name):
+    if failure := _header_failure(module, name) or structure_failure(module, name) or _core_failure(module):
         report(failure)
         return None
     if device is not None and device is not device_of(module):
@@ -56,13 +56,21 @@ def _header_failure(module: ModuleOp, name: str) -> Diagnostic | None:
     top, kinds = Site(name, 1), {type(op) for op in module.ops}
     if (version := version_of(module)) not in range(1, FORMAT_VERSION + 1):
         message = f"the IR has format version {version}, and this nkic reads up to {FORMAT_VERSION}"
-        return diagnose("broken-ir", top, message, help="use the nkic that wrote it, or a later one")
+        return diagnose("malformed-ir", top, message, help="use the nkic that wrote it, or a later one")
     try:
         device_of(module)
     except ValueError as error:
-        return diagnose("broken-ir", top, str(error))
+        return diagnose("malformed-ir", top, str(error))
     if kinds not in ({nki.CoreOp}, {trn.CoreOp}) or len(module.ops) > 2:
-        return diagnose("broken-ir", top, "a module must hold one or two nki.core ops, or one or two trn.core ops")
+        return diagnose("malformed-ir", top, "a module must hold one or two nki.core ops, or one or two trn.core ops")
+    return None
+
+
+def _core_failure(module: ModuleOp) -> Diagnostic | None:
+    """Passes take a core that is cut off, as a broken trace is. A program cannot be made of one."""
+    for core in nki.cores_of(module):
+        if not isinstance(core.block.last_op, nki.ReturnOp):
+            return diagnose("malformed-ir", core.site, "the core does not end with nki.return")
     return None
 
 

@@ -28,6 +28,7 @@ from nki_compiler.passes.lower.schedule import SchedulePass
 from nki_compiler.passes.lower.select_dge import SelectDgePass
 from nki_compiler.passes.lower.select_engines import SelectEnginesPass
 from nki_compiler.passes.lower.split_streams import SplitStreamsPass
+from nki_compiler.passes.lower.trim_tall_tiles import TrimTallTilesPass
 from nki_compiler.passes.optimize.pipeline import OPTIMIZE_PASSES
 from nki_compiler.passes.verify.pipeline import VERIFY_PASSES
 from nki_compiler.passes.verify.verify_capacity import VerifyCapacityPass
@@ -68,7 +69,7 @@ class Pipeline:
             case "verified":
                 return [*(verify() for verify in VERIFY_PASSES), VerifyCapacityPass(self.limits.max_hbm_bytes)]
             case "resolved":
-                return [SelectEnginesPass(), ResolveAccumulationPass(), PlaceHbmPass()]
+                return [SelectEnginesPass(), ResolveAccumulationPass(), TrimTallTilesPass(), PlaceHbmPass()]
             case "optimized":
                 optimizations = [optimization() for optimization in OPTIMIZE_PASSES if self.optimize]
                 return [ApplyEdgesPass(), SelectDgePass(), LegalizeDmaPass(), LegalizeComputePass(), *optimizations]
@@ -110,7 +111,7 @@ class Pipeline:
             module.verify()
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
-            report(diagnose("broken-ir", UNKNOWN_SITE, f"the pass {plugin.name} left malformed IR: {cause}"))
+            report(diagnose("malformed-ir", UNKNOWN_SITE, f"the pass {plugin.name} left malformed IR: {cause}"))
             return False
         if stage != "traced" and not trn.cores_of(module):
             for verify in VERIFY_PASSES if STAGES.index(stage) < STAGES.index("optimized") else ():

@@ -81,9 +81,10 @@ class Hazards:
 
     def _cut(self, index: int, position: int) -> int:
         cuts, states = self._strips[index]
-        self._cuts.insert(index + 1, position)
-        self._strips.insert(index + 1, (cuts.copy(), states.copy()))
-        return index + 1
+        index += 1
+        self._cuts[index:index] = (position,)  # unlike `insert`, this moves the rest of a long list in one block
+        self._strips[index:index] = ((cuts.copy(), states.copy()),)
+        return index
 
 
 def _isolate_cells(cuts: list[int], states: list[_State], low: int, high: int) -> tuple[int, int]:
@@ -92,7 +93,7 @@ def _isolate_cells(cuts: list[int], states: list[_State], low: int, high: int) -
         index = bisect_right(cuts, position) - 1
         if cuts[index] != position:
             index += 1
-            cuts.insert(index, position)
-            states.insert(index, states[index - 1])
+            cuts[index:index] = (position,)
+            states[index:index] = (states[index - 1],)
         ends.append(index)
     return ends[0], ends[1]

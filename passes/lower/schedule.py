@@ -95,8 +95,8 @@ class _Scheduler:
 
     def _link(self, producers: list[list[int]], predecessors: list[list[int]]) -> None:
         jobs, followers = self.jobs, self.followers
-        for position, (job, completed, started) in enumerate(zip(jobs, producers, predecessors)):
-            needs = {*completed, *started}
+        for position, (job, completed, started) in enumerate(zip(jobs, map(set, producers), predecessors)):
+            needs = completed.union(started)
             needs.discard(position)
             self.unmet[position] = len(needs)
             for need in needs:

@@ -1,0 +1,1 @@
+"""The kernels and the measurements of tools/benchmark.py."""
