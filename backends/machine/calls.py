@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nki_compiler.backends.machine.homes import Home, Homes, Storage
-from nki_compiler.backends.machine.products import collecting, handing_out, product_shape, shares_of
+from nki_compiler.backends.machine.products import batches_of, member, product_shape, starting
 from nki_compiler.backends.machine.registers import Reader, Registers, evaluator_of, readers_of, writer_of
 from nki_compiler.backends.machine.sequences import CONTROL_KINDS, LEADER, MEETING_KINDS, Sequenced
 from nki_compiler.backends.machine.views import Layout, Views, layout_of, moves_whole_rows
@@ -58,16 +58,16 @@ class Block:
 class Code:
     """The blocks of one core, and the views that their calls need."""
 
-    def __init__(self, core: Sequenced, written: Collection[int], alone: bool, threads: int) -> None:
+    def __init__(self, core: Sequenced, written: Collection[int], alone: bool, threaded: bool) -> None:
         self.tensors = core.tensors
         self.homes = Homes(core.tensors, core.forms, core.placements, core.stretches, written)
         self.views = Views(core.tensors, self.homes, FIRST_VIEW)
         self.blocks = [Block(0, None)]
         self._core, self._alone = core, alone
         self._labels: dict[str, int] = {}
-        self._shares = shares_of(core, self.homes.forwarded, threads)
-        self._collections: dict[int, Call] = {}
-        """For each matmul whose product is handed out, the call that stands in its place."""
+        self._batches = batches_of(core, self.homes.forwarded) if threaded else {}
+        self._members: dict[int, Call] = {}
+        """The calls of the matmuls of the latest batch."""
         self._decode()
 
     def _decode(self) -> None:
@@ -77,11 +77,11 @@ class Code:
         for position, (op, form, placement) in enumerate(zip(core.ops, core.forms, core.placements)):
             if position in forwarded:
                 continue
-            if position in self._collections:
-                calls.append(self._collections.pop(position))
+            if position in self._batches:
+                calls.append(self._start_batch(self._batches[position]))
+            if position in self._members:
+                calls.append(self._members.pop(position))
             elif form in usual:
-                if position in self._shares:
-                    calls += map(self._hand_out, self._shares[position])
                 calls.append(self._static_call(op, *usual[form]))
                 if len(calls) >= _BLOCK_LENGTH:
                     self._end_block(position)
@@ -124,16 +124,15 @@ class Code:
         addresses, numbers, _ = op.placement
         return function, itemgetter(STATE, *map(self.views.slot, layouts, addresses, numbers)), op
 
-    def _hand_out(self, share: Sequence[int]) -> Call:
+    def _start_batch(self, batch: Sequence[int]) -> Call:
         core, slots = self._core, []
-        for position in share:
+        for number, position in enumerate(batch):
             form, (addresses, numbers, _) = core.forms[position], core.placements[position]
-            dst, stationary, moving = map(self.views.slot, map(layout_of, form.accesses), addresses, numbers)
-            room = self.views.room(len(self._collections), product_shape(form))
-            slots += [stationary, moving, room]
-            collect = collecting(form, is_first=position == share[0])
-            self._collections[position] = collect, itemgetter(CREW, dst, room), core.ops[position]
-        return handing_out([core.forms[position] for position in share]), itemgetter(CREW, *slots), core.ops[share[0]]
+            views = list(map(self.views.slot, map(layout_of, form.accesses), addresses, numbers))
+            room = self.views.room(number, product_shape(form))
+            slots += [*views[1:], room]
+            self._members[position] = member(form), itemgetter(STATE, CREW, room, *views), core.ops[position]
+        return starting([core.forms[position] for position in batch]), itemgetter(CREW, *slots), core.ops[batch[0]]
 
     def _run_time_call(self, op: trn.Instruction, form: Form, placement: trn.Placement) -> Call:
         """The call of an instruction that reads or writes registers, or has an index tile."""

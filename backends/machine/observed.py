@@ -24,7 +24,7 @@ class ObservedCode(Code):
     def __init__(self, core: Sequenced, number: int) -> None:
         self._number = number
         everything = {tensor.address for tensor in core.tensors}
-        super().__init__(core._replace(idle=frozenset()), written=everything, alone=False, threads=1)
+        super().__init__(core._replace(idle=frozenset()), written=everything, alone=False, threaded=False)
 
     def _static_call(self, op: trn.Instruction, function: Callable[..., None], layouts: list[Layout]) -> Call:
         core, form, site, (addresses, numbers, _) = self._number, op.form, op.site, op.placement

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import permutations
 from typing import Any
 
@@ -40,7 +41,7 @@ class Plan:
         written = {address for core in cores for address in _written_tensors(core)}
         self._threads = thread_count()
         self._codes = [
-            ObservedCode(core, number) if observed else Code(core, written, len(cores) == 1, self._threads)
+            ObservedCode(core, number) if observed else Code(core, written, len(cores) == 1, self._threads > 1)
             for number, core in enumerate(cores)
         ]
         self._writes = [tensor.address in written for tensor in cores[0].tensors if tensor.role == "argument"]
@@ -55,7 +56,7 @@ class Plan:
         memories = fresh_hbm([code.tensors for code in self._codes], inputs)
         observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories])
         with ThreadPoolExecutor(self._threads) as executor:  # it starts no thread until it is given work
-            run = _Run(StepCounter(limits, self._total), executor, observer)
+            run = _Run(StepCounter(limits, self._total), partial(Crew, executor, self._threads - 1), observer)
             run_together([run.core(number, code, memories[number]) for number, code in enumerate(self._codes)])
         if run.returned is None:
             return []
@@ -79,7 +80,7 @@ def _written_tensors(core: Sequenced) -> set[int]:
 @dataclass
 class _Run:
     counter: StepCounter
-    executor: Executor
+    new_crew: Callable[[], Crew]
     observer: Observer
     link: Link = field(default_factory=Link)
     standing: dict[int, trn.Instruction] = field(default_factory=dict)
@@ -88,7 +89,7 @@ class _Run:
 
     def core(self, number: int, code: Code, hbm: Hbm) -> Iterator[Wait]:
         state, registers, storage = CoreState(), new_registers(), Storage(code.homes, hbm)
-        table: list[Any] = [state, registers, storage, Crew(self.executor), self.observer]
+        table: list[Any] = [state, registers, storage, self.new_crew(), self.observer]
         table += code.views.over(storage.blocks)
         blocks, position, count = code.blocks, 0, self.counter.count
         while position < len(blocks):

@@ -1,30 +1,36 @@
 """Matrix products that other threads work out ahead of time, in a plain run.
 
 The product of a matmul depends on its two inputs alone, so it can be formed as soon as they are written. Where several
-are ready at once, each thread takes a share. They are still added to PSUM one by one and in order, so no bit changes.
+are ready at once, the run works through them from the front and other threads from the back, until they meet. The
+products are still added to PSUM one by one and in order, so no bit changes.
 """
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
+from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 
 from nki_compiler.backends.machine.sequences import Sequenced
 from nki_compiler.backends.memory import Array
+from nki_compiler.backends.semantics import CoreState, function_for
+from nki_compiler.backends.semantics.casts import Cast
 from nki_compiler.backends.semantics.matmul import deposit, is_transpose, matrix_shape, preparation, product
 from nki_compiler.target.forms import Form
 
 _MAX_THREADS = 4
-_SHARE = 8
-"""The most products in one share: their results must wait somewhere."""
-_LEAST_PRODUCT, _LEAST_SHARE = 1 << 21, 1 << 24
-"""Multiplications below which a product, or a share, is not worth handing over."""
+_LONGEST_BATCH = 32
+"""The products of a batch must wait somewhere."""
+_LEAST_PRODUCT, _LEAST_BATCH = 1 << 21, 1 << 25
+"""Multiplications below which a product, or a batch, is not worth handing over."""
 _PINNED = -1
+
+_Job: TypeAlias = tuple[tuple[Cast, Cast], Array, Array, Array]
 
 
 def thread_count() -> int:
@@ -36,16 +42,14 @@ def product_shape(form: Form) -> tuple[int, int]:
     return matrix_shape(form, "stationary")[1], matrix_shape(form, "moving")[1]
 
 
-def shares_of(core: Sequenced, skipped: Collection[int], threads: int) -> dict[int, list[list[int]]]:
-    """For the position where a batch starts, the positions of the matmuls that each of the other threads takes."""
+def batches_of(core: Sequenced, skipped: Collection[int]) -> dict[int, list[int]]:
+    """The positions of the matmuls of each batch, by the first of them."""
     work = {form: size for form in set(core.forms) if (size := _multiplications(form)) >= _LEAST_PRODUCT}
-    shares = {}
-    for batch in _batches(core, skipped, work, threads * _SHARE) if work and threads > 1 else ():
-        count = min(threads, len(batch), sum(work[core.forms[position]] for position in batch) // _LEAST_SHARE)
-        if count > 1:
-            cuts = [len(batch) * share // count for share in range(1, count + 1)]
-            shares[batch[0]] = [batch[first:end] for first, end in itertools.pairwise(cuts)]
-    return shares
+    return {
+        batch[0]: batch
+        for batch in (_ready_together(core, skipped, work) if work else ())
+        if len(batch) > 1 and sum(work[core.forms[position]] for position in batch) >= _LEAST_BATCH
+    }
 
 
 def _multiplications(form: Form) -> int:
@@ -54,7 +58,7 @@ def _multiplications(form: Form) -> int:
     return form["stationary"].size * product_shape(form)[1]
 
 
-def _batches(core: Sequenced, skipped: Collection[int], large: Collection[Form], limit: int) -> Iterator[list[int]]:
+def _ready_together(core: Sequenced, skipped: Collection[int], large: Collection[Form]) -> Iterator[list[int]]:
     """Runs of large matmuls, with no branch between them, whose inputs are all written before the first."""
     storages = [
         _PINNED if tensor.role == "pinned" and tensor.buffer.memory == "sbuf" else number
@@ -66,7 +70,7 @@ def _batches(core: Sequenced, skipped: Collection[int], large: Collection[Form],
         if form in large:
             ready = max(written_at.get(storages[number], -1) for number in numbers[1:])
             if batch and (
-                len(batch) == limit or ready > batch[0] or core.stretches[position] != core.stretches[batch[0]]
+                len(batch) == _LONGEST_BATCH or ready > batch[0] or core.stretches[position] != core.stretches[batch[0]]
             ):
                 yield batch
                 batch = []
@@ -79,32 +83,55 @@ def _batches(core: Sequenced, skipped: Collection[int], large: Collection[Form],
 
 
 class Crew:
-    """The shares that one core has handed out in one run, oldest first."""
+    """The other threads, and the batch that one core has under way."""
 
-    def __init__(self, executor: Executor) -> None:
-        self.executor = executor
-        self.shares: deque[Future[None]] = deque()
+    def __init__(self, executor: Executor, threads: int) -> None:
+        self._executor, self._threads = executor, threads
+        self._unclaimed: deque[_Job] = deque()
+        self._helping: list[Future[None]] = []
+
+    def start(self, jobs: Iterable[_Job]) -> None:
+        self._unclaimed = deque(jobs)
+        self._helping = [self._executor.submit(_multiply, self._unclaimed) for _ in range(self._threads)]
+
+    def claim(self) -> bool:
+        """Take the next product of the batch. False if another thread has: it and all later ones are then ready."""
+        try:
+            self._unclaimed.popleft()
+        except IndexError:
+            while self._helping:
+                if not (thread := self._helping.pop()).cancel():
+                    thread.result()
+            return False
+        return True
 
 
-def handing_out(forms: Sequence[Form]) -> Callable[..., None]:
-    """`function(crew, *views)` starts a share. For each matmul it takes both inputs and room for the product."""
-    preparations = [(preparation(form, "stationary"), preparation(form, "moving")) for form in forms]
-
-    def multiply(views: Sequence[Array]) -> None:
-        with np.errstate(all="ignore"):
-            for (left, right), stationary, moving, room in zip(preparations, views[::3], views[1::3], views[2::3]):
-                product(left(stationary), right(moving), room)
-
-    return lambda crew, *views: crew.shares.append(crew.executor.submit(multiply, views))
+def _multiply(unclaimed: deque[_Job]) -> None:
+    with np.errstate(all="ignore"):
+        while True:
+            try:
+                (left, right), stationary, moving, room = unclaimed.pop()
+            except IndexError:
+                return
+            product(left(stationary), right(moving), room)
 
 
-def collecting(form: Form, is_first: bool) -> Callable[[Crew, Array, Array], None]:
-    """`function(crew, dst, room)` puts a product into PSUM. The first of a share waits for it."""
-    put = deposit(form)
+def starting(forms: Sequence[Form]) -> Callable[..., None]:
+    """`function(crew, *views)` starts a batch. For each matmul it takes both inputs and room for the product."""
+    casts = {form: (preparation(form, "stationary"), preparation(form, "moving")) for form in set(forms)}
+    preparations = [casts[form] for form in forms]
+    return lambda crew, *views: crew.start(zip(preparations, views[::3], views[1::3], views[2::3]))
 
-    def collect(crew: Crew, dst: Array, room: Array) -> None:
-        if is_first:
-            crew.shares.popleft().result()
-        put(dst, room)
 
-    return collect
+@lru_cache(maxsize=256)
+def member(form: Form) -> Callable[..., None]:
+    """`function(state, crew, room, *views)` runs a matmul of a batch, with the product in `room` if that is there."""
+    whole, put = function_for(form), deposit(form)
+
+    def run(state: CoreState, crew: Crew, room: Array, *views: Array) -> None:
+        if crew.claim():
+            whole(state, *views)
+        else:
+            put(views[0], room)
+
+    return run
