@@ -93,7 +93,7 @@ class Interface:
 
 def _differs(compiled: Any, given: Any) -> bool:
     """Whether two constants are surely not the same. Objects that cannot be compared get the benefit of the doubt."""
-    if compiled is given or type(compiled).__eq__ is object.__eq__:
+    if compiled is given or not any("__eq__" in vars(base) for base in type(compiled).__mro__[:-1]):
         return compiled is None and given is not None
     try:
         return bool(compiled != given) and repr(compiled) != repr(given)

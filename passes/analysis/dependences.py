@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -12,6 +11,8 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.passes.analysis.conflicts import Conflicts, Storage
 from nki_compiler.target.forms import Form
+
+_BUFFER_OPS = (nki.AllocOp, nki.ArgumentOp)
 
 
 class Dependences(NamedTuple):
@@ -45,11 +46,6 @@ def dependences(ops: Sequence[Operation]) -> Dependences:
     `nki.alloc` of a tile then counts as a write of all of it. Pinned tiles always share one storage.
     """
     return _Analysis(ops).result
-
-
-@cache
-def _is_buffer_op(cls: type) -> bool:
-    return issubclass(cls, nki.BufferOp)
 
 
 class _Storages(dict[int, Storage | None]):
@@ -131,7 +127,7 @@ class _Analysis:
     def _other(self, position: int, op: Any) -> tuple[list[int], list[int]]:
         producers: list[int] = []
         predecessors: list[int] = []
-        if not _is_buffer_op(type(op)):
+        if type(op) not in _BUFFER_OPS:
             self._values(position, op, operands_of(op), producers)
             for operand in operands_of(op):
                 if operand.type == nki.REGISTER:
@@ -166,7 +162,7 @@ class _Analysis:
 
 def is_fixed(op: Operation) -> bool:
     """Whether an op declares a tensor that takes no part in dependences: one in HBM, or a pinned one."""
-    return _is_buffer_op(type(op)) and ("pinned" in op.properties or not nki.buffer_of(op.results[0]).on_chip)
+    return type(op) in _BUFFER_OPS and ("pinned" in op.properties or not nki.buffer_of(op.results[0]).on_chip)
 
 
 def blocks_of(op: Operation) -> list[Any]:

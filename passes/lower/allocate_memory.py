@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
@@ -83,7 +84,7 @@ def _sink_allocations(core: nki.CoreOp, liveness: Liveness) -> None:
         if life.start >= 0:
             starting.setdefault(id(liveness.ops[life.start]), []).append(life.alloc)
     for block in blocks_of(core):
-        ops = []
+        ops: list[Operation] = []
         for op in ops_of(block):
             if type(op) is not nki.AllocOp or id(op.results[0]) not in liveness.lifetimes:
                 ops += starting.get(id(op), ())

@@ -36,10 +36,9 @@ class SchedulePass(NkiPass):
         for block in blocks_of(core):
             ordered: list[Any] = []
             for run in straight_runs(ops_of(block)):
-                fixed, free = [], []
+                free: list[Any] = []
                 for op in run:
-                    (fixed if "form" not in op.properties and is_fixed(op) else free).append(op)
-                ordered += fixed
+                    (ordered if is_fixed(op) else free).append(op)
                 ordered += _Scheduler(free, jobs).run() if len(free) > 1 else free
             set_ops(block, ordered)
 
