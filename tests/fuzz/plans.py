@@ -11,10 +11,11 @@ from typing import NamedTuple
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from fuzz import compute, rare, scalars, tilings, transfers
+from fuzz import allocations, compute, rare, scalars, tilings, transfers
 from fuzz.writer import Writer
 
-STATEMENTS = compute.STATEMENTS | transfers.STATEMENTS | scalars.STATEMENTS | tilings.STATEMENTS | rare.STATEMENTS
+FAMILIES = (allocations, compute, rare, scalars, tilings, transfers)
+STATEMENTS = {statement: weight for family in FAMILIES for statement, weight in family.STATEMENTS.items()}
 DEEPEST = 3
 SEEDS = st.integers(0, 2**32 - 1)
 

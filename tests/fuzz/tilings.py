@@ -1,7 +1,7 @@
 """Statements that unroll a Python loop over tiles, as real kernels do: many like instructions and rotating buffers."""
 
 from fuzz.compute import ARITHMETIC, FUNCTIONS
-from fuzz.views import find
+from fuzz.views import find, read, write
 from fuzz.writer import FLOATS, HBM, SBUF
 
 
@@ -44,6 +44,28 @@ def tiled_matmul(w):
     w.keep(total).summable = True
 
 
+def large_matmuls(w):
+    """Products large enough for the machine to share among threads, into a tile of two banks."""
+    left, right = (w.fill(w.allocate(128, width, "bfloat16")).name for width in (128, 512))
+    total, order = w.allocate(128, 1024, "float32", "psum"), w.pick("n // 3", "n % 2")
+    body = [f"nisa.nc_matmul(dst={total.name}[:, nl.ds({order} * 512, 512)], stationary={left}, moving={right})"]
+    changes = (f"memset(dst={left}[:, 0:4], value=2)", f"dma_copy(dst={right}[:, 0:128], src={left})")
+    _repeat(w, 6, [*body, f"if n == {w.between(0, 5)}:", f"    nisa.{w.pick(*changes)}"])
+    dst = write(w, 128, 8, FLOATS, SBUF, plain=True)
+    w.call("tensor_copy", dst=dst, src=f"{total.name}[:, 508:516]")
+
+
+def blocks(w):
+    """A tensor taller than SBUF, folded by a grid and moved in one DMA."""
+    rows, columns, shape = 160, w.pick(4, 8), "tile_shape=(80, 4)"
+    source, target = (f"nl.tiles({w.table(rows, columns, 'float32').name}, {shape})" for _ in range(2))
+    grid = w.assign("grid", f"nl.tiles(nl.ndarray(({rows}, {columns}), nl.float32), {shape})")
+    w.call("dma_copy", dst=f"{grid}.data", src=f"{source}.data")
+    other = read(w, 80, 4, FLOATS)
+    w.call("tensor_tensor", dst=f"{grid}[1, 0].data", data1=f"{grid}[0, -1].data", data2=other, op="nl.add")
+    w.call("dma_copy", dst=f"{target}.data", src=f"{grid}.data")
+
+
 def _repeat(w, trips, lines):
     ordered = w.chance(0.15)
     if ordered:
@@ -52,4 +74,4 @@ def _repeat(w, trips, lines):
         w.emit("    " * ordered + line)
 
 
-STATEMENTS = {stream: 3, tiled_matmul: 2}
+STATEMENTS = {stream: 3, tiled_matmul: 2, large_matmuls: 0.5, blocks: 1}

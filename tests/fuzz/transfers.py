@@ -1,14 +1,9 @@
-"""Statements that allocate, move data by DMA, or talk to the other core."""
+"""Statements that move data by DMA, or talk to the other core."""
 
 from math import prod
 
-from fuzz.compute import products
 from fuzz.views import any_scalar, count, find, index, read, transferred, write
 from fuzz.writer import FLOATS, HBM, MOST_TRIPS, NUMBERS, SBUF
-from nki_compiler.target.devices import PSUM_BANK_BYTES
-from nki_compiler.target.dtypes import dtype_named
-
-LARGE_TILE_BYTES = (16_000, 28_000, 36_000, 36_000)
 
 
 def _mode(w, src, dst, moving=False):
@@ -39,11 +34,31 @@ def reshaping(w):
         pattern.append([reach + w.between(0, 1), number])
         reach += pattern[-1][0] * (number - 1)
     w.random.shuffle(pattern)
-    table, moving = find(w, 1, reach, (tile.dtype,), HBM), w.chance(0.5)
-    offset = f", scalar_offset={index(w, table.rows - 1, wide=True)}" if moving else ""
+    table, kind = find(w, 4, reach, (tile.dtype,), HBM), w.pick("static", "scalar", "scalar", "vector")
+    offset, mode = "", _mode(w, tile.dtype, tile.dtype, kind == "scalar")
+    if kind == "scalar":
+        offset = f", scalar_offset={index(w, table.rows - 1, wide=True)}"
+    elif kind == "vector":
+        values = f"rng.choice({table.rows}, ({pattern[0][1]}, 1), replace=False).astype(np.uint32)"
+        offset, mode = f", vector_offset=nl.load({w.argument('at', values)})", {}
     dst, src = w.random.sample([tile, f"{table.name}.ap({pattern}{offset})"], 2)
-    add = w.pick(None, None, "nl.add")
-    w.call("dma_copy", dst=dst, src=src, dst_rmw_op=add, **_mode(w, tile.dtype, tile.dtype, moving))
+    options = w.pick({}, {"dst_rmw_op": "nl.add"}, {"oob_mode": "nisa.oob_mode.skip"} if kind == "vector" else {})
+    w.call("dma_copy", dst=dst, src=src, **options, **mode)
+
+
+def within(w):
+    """A DMA from the even columns of a tensor to its odd ones."""
+    rows, columns = w.shape()
+    name = find(w, rows, 2 * columns, NUMBERS, w.pick(SBUF, HBM)).name
+    w.call("dma_copy", dst=f"{name}[0:{rows}, 1:{2 * columns}:2]", src=f"{name}[0:{rows}, 0:{2 * columns}:2]")
+
+
+def edge(w):
+    """An order that the data does not ask for."""
+    source = transferred(w, 1, 4, NUMBERS, HBM)
+    earlier = w.assign("op", f"nisa.dma_copy(dst={transferred(w, 1, 4, NUMBERS, SBUF, written=True)}, src={source})")
+    dst, kind = read(w, *w.shape(), written=True), w.pick("runtime", "schedule")
+    w.emit(f"nisa.memset(dst={dst}, value=1).depends_on({earlier}, kind=nisa.dependency.{kind})")
 
 
 def skipping(w):
@@ -103,57 +118,10 @@ def counted(w):
     w.emit(f"nisa.register_load({register}, {count(w)})")
     table = find(w, MOST_TRIPS, columns, NUMBERS, HBM)
     tile = find(w, MOST_TRIPS, columns, (table.dtype,), SBUF)
-    sides = [f"{side.name}.ap([[{side.columns}, {register}], [1, {columns}]])" for side in (table, tile)]
+    inner = w.pick(f"[1, {columns}]", "[2, 2], [1, 2]", "[1, 2], [2, 2]") if columns >= 4 else f"[1, {columns}]"
+    sides = [f"{side.name}.ap([[{side.columns}, {register}], {inner}])" for side in (table, tile)]
     w.random.shuffle(sides)
     w.call("dma_copy", dst=sides[0], src=sides[1])
-
-
-def scratch(w):
-    rows, columns = w.shape()
-    src = transferred(w, rows, 2 * columns, NUMBERS, SBUF)
-    tensor = w.allocate(rows, 2 * columns, src.dtype, "hbm")
-    w.call("dma_copy", dst=w.keep(tensor).name, src=src)
-
-
-def retire(w):
-    if w.scopes[-1].tensors:
-        w.retire(w.pick(*w.scopes[-1].tensors))
-
-
-def pinned(w):
-    """A tile at a fixed address, which ends the lives of those that it lies over."""
-    rows, columns = w.shape()
-    if w.chance(0.3):
-        memory, dtype, rows, columns, address = (
-            "psum",
-            "float32",
-            min(rows, 16),
-            16,
-            (0, PSUM_BANK_BYTES * w.pick(0, 1)),
-        )
-    else:
-        partition = w.pick(0, 32, 64) if rows <= 32 else 0
-        memory, dtype, columns, address = "sbuf", w.pick(*NUMBERS), 2 * columns, (partition, 32 * w.between(0, 6))
-    size = columns * dtype_named(dtype).size
-    covered = [
-        tensor
-        for tensor in w.tensors()
-        if tensor.pinned and tensor.memory == memory
-        if -size < address[1] - tensor.pinned[1] < tensor.bytes and -rows < address[0] - tensor.pinned[0] < tensor.rows
-    ]
-    if all(tensor in w.scopes[-1].tensors for tensor in covered):  # the next trip needs those of outer scopes
-        for tensor in covered:
-            w.retire(tensor)
-        tile = w.allocate(rows, columns, dtype, memory, address)
-        products(w, tile) if memory == "psum" else w.fill(tile)
-
-
-def pressure(w):
-    """Nearly as many live bytes a partition as SBUF has, or more. The tiles have few partitions, to be quick."""
-    wanted = w.device.sbuf_usable_bytes * w.pick(0.6, 0.95, 1.1, 1.4)
-    while sum(tensor.bytes for tensor in w.tensors() if tensor.memory == "sbuf") < wanted:
-        dtype, size = w.pick("float32", "float32", "int32", "uint8"), w.pick(*LARGE_TILE_BYTES)
-        w.fill(w.allocate(min(4, *w.heights), size // dtype_named(dtype).size, dtype))
 
 
 def other_core(w):
@@ -188,13 +156,11 @@ STATEMENTS = {
     dma: 12,
     reshaping: 3,
     skipping: 1,
+    within: 1,
+    edge: 1,
     dma_compute: 2,
     dma_transpose: 1,
     indexed: 4,
     counted: 1,
-    scratch: 1,
-    retire: 5,
-    pinned: 3,
-    pressure: 2,
     other_core: 6,
 }

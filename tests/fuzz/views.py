@@ -3,6 +3,9 @@
 from fuzz.writer import MOST_TRIPS, NUMBERS, ON_CHIP, Scalar, View
 from nki_compiler.target.dtypes import dtype_named
 
+FAR = 1 << 15
+"""The first step that a compute instruction cannot hold."""
+
 
 def first_partitions(tensor, rows):
     """The rows of a tile at which a compute operand of this height may start."""
@@ -35,6 +38,9 @@ def read(w, rows, columns, dtypes=NUMBERS, memories=ON_CHIP, *, written=False, a
         base = tensor.pinned[0] if tensor.pinned else 0
         return [start for start in first_partitions(tensor, rows) if not (at_zero and start + base)]
 
+    vast = [t for t in w.tensors() if t.columns > FAR + 100 and t.dtype in dtypes and t.rows >= rows and t not in avoid]
+    if vast and not plain and columns % 2 == 0 and columns < 100 and w.chance(0.6):
+        return _far_apart(w, w.pick(*vast), rows, columns)
     tensor = find(w, rows, columns, dtypes, memories, avoid, starts)
     tensor.summable &= not written
     first = w.pick(*starts(tensor))
@@ -125,6 +131,11 @@ def _static(w, tensor, first, rows, columns, written, dtypes, most_dims):
     pattern, start = _pattern(w, columns, width, written, most_dims)
     cast = f", dtype=nl.{dtype}" if dtype != tensor.dtype else ""
     return View(f"{tensor.name}.ap({[[width, rows], *pattern]}, offset={first * width + start}{cast})", tensor, dtype)
+
+
+def _far_apart(w, tensor, rows, columns):
+    pairs = w.random.sample([[FAR + w.between(0, 9), 2], [1, columns // 2]], 2)
+    return View(f"{tensor.name}.ap({[[tensor.columns, rows], *pairs]}, offset={w.between(0, 4)})", tensor, tensor.dtype)
 
 
 def _pattern(w, size, room, written, most_dims):
