@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import Any
@@ -22,13 +23,18 @@ class _Nkic(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return None
+            if ctx.resilient_parsing:
+                return None
+            from nki_compiler.cli.faults import nearest
+
+            ctx.fail(f"No such command {cmd_name!r}; {nearest(cmd_name, COMMANDS) or 'see --help'}")
         command: click.Command = import_module(f"{__name__}.commands.{cmd_name}").command
         return command
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the program of this process, which lets us set the process up for a short life."""
         gc.set_threshold(200_000, 50)  # nearly all that imports allocate stays, so collecting it is wasted time
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as for Ctrl-C, end workers and remove drafts
         for stream in (sys.stdout, sys.stderr):
             if reconfigure := getattr(stream, "reconfigure", None):
                 reconfigure(errors="backslashreplace")

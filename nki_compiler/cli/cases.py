@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from nki_compiler.cli.files import holds_ir
 from nki_compiler.cli.plugins import Plugin
 from nki_compiler.cli.specs import Spec
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
@@ -54,7 +55,7 @@ class Case:
 
     @property
     def is_ir(self) -> bool:
-        return self.file.suffix == ".mlir"
+        return holds_ir(self.file)
 
     @property
     def uses_script(self) -> bool:

@@ -15,7 +15,7 @@ from nki_compiler.cli.loading import Stop, failure_of
 from nki_compiler.cli.sessions import Session, session_of
 from nki_compiler.cli.subjects import KernelSubject, Subject
 from nki_compiler.cli.tasks import Task
-from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, collecting, diagnose
+from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, Site, collecting, diagnose
 from nki_compiler.diagnostics.suppression import without_ignored
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.nki import ReturnOp, cores_of
@@ -23,6 +23,7 @@ from nki_compiler.target.devices import device_named
 from nki_compiler.target.limits import Limits
 from nki_compiler.tracer import trace
 from nki_compiler.tracer.arguments import name_of
+from nki_compiler.tracer.sites import definition_site
 
 Place = tuple[str, int]
 """A kernel's file and first line."""
@@ -48,6 +49,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     defined: dict[Place, str] = field(default_factory=dict)
     """The names of the kernels that running the file showed it to have."""
+    without_data: dict[Place, tuple[str, Site]] = field(default_factory=dict)
+    """The kernels that it called on values from a missing framework."""
     covered: set[Place] = field(default_factory=set)
 
     @property
@@ -68,6 +71,8 @@ class CheckTask(Task[Outcome]):
             for name, kernel in kernels_in(session.names, self.case).items():
                 if place_of(kernel)[0] == str(self.case.file):
                     outcome.defined.setdefault(place_of(kernel), name)
+            for kernel in filter(session.is_wanted, session.without_data if self.case.uses_script else ()):
+                outcome.without_data[place_of(kernel)] = (name_of(kernel.function), definition_site(kernel.function))
         outcome.covered |= session.inlined
         outcome.notes += session.notes
         return outcome

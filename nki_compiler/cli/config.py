@@ -72,7 +72,10 @@ def read_config(file: Path) -> Config:
             Site(str(file), int(place[1]), int(place[2])) if place else Site(str(file), text.rstrip().count("\n") + 1)
         )
         message = f"{file.name} is not valid TOML: {str(error).replace(place[0] if place else '', '')}"
-        raise Fault("bad-config", message, site) from None
+        line = text.split("\n")[site.line - 1]
+        odd = next((each for each in line if each.isspace() and each not in " \t"), None)
+        help = odd and f"the line holds the invisible character U+{ord(odd):04X}; replace it with a space"
+        raise Fault("bad-config", message, site, help=help) from None
     if isinstance(tool := table.get("tool"), dict) and (file.name == "pyproject.toml" or table.keys() == {"tool"}):
         table = tool.get("nkic", {})
     elif file.name == "pyproject.toml":

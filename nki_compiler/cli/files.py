@@ -38,6 +38,16 @@ def require(path: Path, site: Site = UNKNOWN_SITE) -> None:
     raise Fault("cannot-read", f"{short_path(path)} does not exist", site, help=nearest(path.name, neighbours))
 
 
+def holds_ir(path: Path) -> bool:
+    """Whether a file is IR and not Python: by its suffix, else by how it starts."""
+    if path.suffix.lower() in (".py", ".mlir") or not os.path.isfile(path):
+        return path.suffix.lower() == ".mlir"
+    return (
+        re.match(rb"\W*(//|builtin\.module\b|(nki|trn)\.core\b)", read_bytes(path)[:200].replace(b"\0", b""))
+        is not None
+    )
+
+
 def read_bytes(path: Path) -> bytes:
     require(path)
     try:

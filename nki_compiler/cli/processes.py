@@ -72,6 +72,7 @@ def run_in_processes(
 
 def _work(task: Task[Any], sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, which ends us
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with displaying(lambda *_: None), suppress(BrokenPipeError):
         result = task.perform()
         sys.stderr.flush()

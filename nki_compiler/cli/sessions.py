@@ -43,6 +43,8 @@ class Session:
         self.notes: list[str] = []
         self.inlined: set[tuple[str, int]] = set()
         """The places of the kernels that were traced as part of another."""
+        self.without_data: list[Kernel] = []
+        """Those that the file called on values from a stand-in."""
         self.names: Mapping[str, Any] = {}
         self._launch: Launch = self.simulate
         self._constants: dict[str, str] = {}
@@ -103,6 +105,7 @@ class Session:
         absent: list[Missing] = []
         map_leaves((tuple(args), dict(kwargs)), lambda leaf: type(leaf) is Missing, lambda _, leaf: absent.append(leaf))
         if absent:
+            self.without_data.append(kernel)
             return absent[0]
         bind(kernel.function, args, kwargs)  # a call that does not fit is the script's TypeError
         return self._launch(KernelSubject(self.case, self.passes, kernel, Arguments(tuple(args), kwargs)))

@@ -66,10 +66,11 @@ def value_of(name: str, written: object, names: Mapping[str, Any], site: Site) -
 
 
 def evaluate(text: str, names: Mapping[str, Any]) -> Any:
-    """A Python expression, in which `f32[4, 8]` is a TensorSpec and `np`, `nl` and `nisa` are always known."""
+    """A Python expression, in which `f32[4, 8]` is a TensorSpec, and dtypes, `np`, `nl` and `nisa` are known."""
     nki = import_module("nki")  # only now, when `loading()` has put ours first on the path
     tree = ast.fix_missing_locations(_ShapesAsCalls().visit(ast.parse(text.strip(), mode="eval")))
-    known = {"np": np, "nki": nki, "nl": nki.language, "nisa": nki.isa, **names, "__tensor__": TensorSpec}
+    dtypes = {name: dtype_named(name).name for name in _DTYPE_NAMES - {"bool"}}
+    known = {**dtypes, "np": np, "nki": nki, "nl": nki.language, "nisa": nki.isa, **names, "__tensor__": TensorSpec}
     return eval(compile(tree, "<argument>", "eval"), known)
 
 

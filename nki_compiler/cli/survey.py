@@ -15,7 +15,7 @@ from nki_compiler.cli.faults import Fault
 from nki_compiler.cli.files import files_under, read_bytes, require, split_reference
 from nki_compiler.cli.selection import Selection
 from nki_compiler.cli.sources import Source
-from nki_compiler.diagnostics import Site, diagnose
+from nki_compiler.diagnostics import UNKNOWN_SITE, Diagnostic, Site, diagnose
 from nki_compiler.diagnostics.text import short_path
 
 Run = Callable[[Sequence[CheckTask]], list[Outcome]]
@@ -66,7 +66,8 @@ class Survey:
             if self.selection.case_name is not None:
                 raise self.selection.unknown_case()
             help = "a kernel is a function under @nki.jit; name any other as FILE:FUNCTION"
-            raise Fault("unknown-kernel", f"found no kernel to check in {', '.join(references)}", help=help)
+            message = f"found no kernel to check in {', '.join(references)}"
+            self._own.diagnostics.append(diagnose("unknown-kernel", UNKNOWN_SITE, message, help=help))
         return outcomes
 
     def _guarded(self, step: Callable[..., None], *arguments: object) -> None:
@@ -82,7 +83,7 @@ class Survey:
             if kernel is not None or self.selection.args:
                 raise Fault("bad-option", f"-a and :KERNEL need a file, and {short_path(path)} is a folder")
             self._add_folder(path)
-        elif path.suffix == ".toml":
+        elif path.suffix.lower() == ".toml":
             self._add_config(path)
         else:
             self._add_file(path, kernel, is_named=True)
@@ -165,27 +166,28 @@ class Survey:
 
     def _name_unchecked(self) -> None:
         for file in self._files.values():
-            path = short_path(file.source.file)
-            unchecked = self._unchecked(file)
+            path, unchecked = short_path(file.source.file), self._unchecked(file)
             if unchecked and any(outcome.has_errors for outcome in file.outcomes):  # which may be why
                 names = ", ".join(name for name, _ in unchecked)
                 self._own.notes.append(f"not checked in {path}, which has errors: {names}")
                 continue
-            parameters = {each.site: each.required for each in file.source.kernels()}
-            for name, site in unchecked:
-                why = (
-                    "it does not take the arguments given"
-                    if self.selection.args
-                    else "no case or call gives its arguments"
-                )
-                flags = "".join(f" -a {each}=SPEC" for each in parameters.get(site, ("NAME",)))
-                help = f"run `nkic check {path}:{name}{flags}`, add a [[case]] to nkic.toml, or call it in a script"
-                self._own.diagnostics.append(
-                    diagnose("unchecked-kernel", site, f"`{name}` was not checked: {why}", help=help)
-                )
-            if (
-                file.is_named
-                and not file.kernels()
-                and not any(each.verdicts or each.diagnostics for each in file.outcomes)
-            ):
+            why = "it does not take the arguments given" if self.selection.args else "no case or call gives its shapes"
+            required = {each.site: each.required for each in file.source.kernels()}
+            self._own.diagnostics += [_not_checked(name, site, why, required.get(site)) for name, site in unchecked]
+            is_empty = not file.kernels() and not any(each.verdicts or each.without_data for each in file.outcomes)
+            if file.is_named and is_empty and not any(each.diagnostics for each in file.outcomes):
                 self._own.notes.append(f"{path} has no kernel and calls none")
+        named = {(each.file, each.line) for each in self._own.diagnostics}
+        for outcome in self.outcomes:
+            for place, (name, site) in outcome.without_data.items():
+                if (site.file, site.line) not in named and not any(place in each.covered for each in self.outcomes):
+                    self._own.diagnostics.append(
+                        _not_checked(name, site, "its arguments come from a missing framework")
+                    )
+
+
+def _not_checked(name: str, site: Site, why: str, parameters: Sequence[str] | None = None) -> Diagnostic:
+    flags = "".join(f" -a {each}=SPEC" for each in (["NAME"] if parameters is None else parameters))
+    command = f"nkic check {short_path(site.file)}:{name}{flags}"
+    help = f"run `{command}`, add a [[case]] to nkic.toml, or call it in a script"
+    return diagnose("unchecked-kernel", site, f"`{name}` was not checked: {why}", help=help)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
@@ -49,7 +50,7 @@ def _place(site: Site) -> dict[str, Any]:
 def _annotation(diagnostic: Diagnostic) -> str:
     fields: dict[str, object] = {}
     if diagnostic.file != UNKNOWN_SITE.file:
-        fields["file"] = PurePath(short_path(diagnostic.file)).as_posix()
+        fields["file"] = _repository_path(diagnostic.file).as_posix()
     if diagnostic.line > 0:
         fields["line"] = diagnostic.line
         if diagnostic.end_line > diagnostic.line:  # GitHub takes columns only within one line
@@ -61,6 +62,12 @@ def _annotation(diagnostic: Diagnostic) -> str:
     fields["title"] = diagnostic.code
     properties = ",".join(f"{key}={_escaped(str(value), ':,')}" for key, value in fields.items())
     return f"::{diagnostic.severity} {properties}::{_escaped(full_message(diagnostic))}"
+
+
+def _repository_path(file: str) -> PurePath:
+    """GitHub reads paths from the top of the checkout, wherever the step runs."""
+    path, top = PurePath(file), os.environ.get("GITHUB_WORKSPACE")
+    return path.relative_to(top) if top and path.is_relative_to(top) else PurePath(short_path(file))
 
 
 def _escaped(text: str, also: str = "") -> str:

@@ -81,7 +81,8 @@ def _excerpt(site: Site, width: int, role: str, paint: Paint) -> Iterator[str]:
         return
     place = printable(short_path(site.file)) + (f":{site.line}:{site.column}" if site.line > 0 else "")
     yield f"{' ' * width}{paint('-->', 'margin')} {place}"
-    source = linecache.getlines(site.file)
+    # IR names its own source files, which may be anything, such as a device.
+    source = linecache.getlines(site.file) if site.file in linecache.cache or os.path.isfile(site.file) else []
     if not 0 < site.line <= len(source):
         return
     margin = paint(f"{' ' * width} |", "margin")

@@ -64,6 +64,7 @@ def test_pyproject_and_nested_configs(nkic):
         ('[[cases]]\nkernel = "k.py"\n', 1, "did you mean `case`"),
         ('[case]\nkernel = "k.py"\n', 1, "[[case]]"),
         ('targets = ["trn7"]\n', 1, "trn3"),
+        ("lnc\u00a0= 1\n", 1, "U+00A0"),
         ("lnc = true\n", 1, "1 or 2"),
         ("[limits]\nmax_step = 4\n", 2, "max_steps"),
         ("version = 2\nnew = 1\n", 1, "upgrade"),

@@ -17,7 +17,7 @@ import os, time
 from lib.factor import FACTOR
 def gated(x, rows):
     assert not __file__.startswith({project!r}), "the worker must use its own copy"
-    if rows == 32 and not os.path.exists({mark!r}):
+    if rows == 32 and not os.path.lexists({mark!r}):
         worker = os.getppid()
         os.symlink(str(worker), {mark!r})
         while os.getppid() == worker:

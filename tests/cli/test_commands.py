@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -143,10 +144,18 @@ def test_a_written_argument_is_a_result_and_its_file_is_left_alone(nkic):
 def test_every_command_takes_ir(nkic, dialect):
     nkic(f"compile k.py -a x=f32[4,8] --target trn3 --emit {dialect} -o k.mlir")
     assert nkic("compile k.mlir").stdout == nkic("compile k.py -a x=f32[4,8] --target trn3").stdout
+    nkic.write("k.txt", Path("k.mlir").read_text())
+    assert nkic("compile k.txt").stdout == nkic("compile k.mlir").stdout
     np.testing.assert_array_equal(result_of(nkic, "k.mlir -a x=x.npy"), X * 2)
     assert "for trn3" in nkic("check k.mlir").stderr
     assert json.loads(nkic("profile k.mlir --json").stdout)["time_ns"] > 0
     assert "f32[4,8]" in nkic("run k.mlir -a x=f32[4,9]", 2).stderr
+
+
+def test_check_finds_a_race_in_trn_ir(nkic):
+    text = nkic("compile k.py -a x=f32[4,8] --emit trn").stdout
+    nkic.write("k.mlir", re.sub(r" wait S\d+ >= \d+", "", text))
+    assert "trn-race" in nkic("check k.mlir", 1).stderr
 
 
 def test_profile_outputs(nkic):

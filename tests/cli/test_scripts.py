@@ -118,6 +118,13 @@ def test_without_jax_a_kernel_still_checks_with_arguments(nkic, no_frameworks, g
     assert "`bump` was not checked" in said and "file-failed" not in said
 
 
+def test_an_imported_kernel_that_gets_no_data_is_named(nkic, no_frameworks):
+    nkic.write("kernels.py", nkic.bump, nkic.scale)
+    launch = "from kernels import *\nimport jax.numpy as jnp\nscale(np.ones((4, 8), 'f4'))\nbump(jnp.ones((1, 1)))"
+    nkic.write("launch.py", launch)
+    assert "nkic check kernels.py:bump -a" in nkic("check launch.py", 2).stderr
+
+
 def test_without_torch_xla_tensors_stay_on_the_cpu(nkic, no_frameworks):
     launch = "import torch_xla.core.xla_model as xm\nassert xm.xla_device() == 'cpu'\nxm.mark_step()\n"
     nkic.write("k.py", nkic.bump, launch, CALL.format("int64"))

@@ -67,6 +67,11 @@ def test_an_annotation_is_one_line_whatever_the_message(at):
     assert text == "::error file=k.py,line=1,col=1,title=code::50%25%0A::error::other\n"
 
 
+def test_an_annotation_has_its_path_from_the_top_of_the_checkout(at, tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path.parent))
+    assert f"file={tmp_path.name}/k.py," in render_github([at("x\n", 1, 1)])
+
+
 @pytest.mark.parametrize(
     "source, severity, stays",
     [

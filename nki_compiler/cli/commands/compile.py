@@ -27,7 +27,7 @@ from nki_compiler.cli.selection import Selection
 def command(kernel: str, form: str, times: bool, output: Path | None, time_passes: bool, selection: Selection) -> int:
     """Compile a kernel, and print its listing or its IR.
 
-    FILE is Python, or a .mlir file that --emit printed.
+    FILE is Python, or IR that --emit printed.
     """
     if times and form != "listing":
         raise Fault("bad-option", f"--times is for the listing, not for --emit {form}")
