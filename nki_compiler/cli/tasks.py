@@ -67,7 +67,7 @@ class Workers:
         if not tasks:
             return
         # A script may end its process, so only a lone case with arguments is trusted with this one.
-        is_lone = len(tasks) == 1 and tasks[0].case.args is not None
+        is_lone = len(tasks) == 1 and not tasks[0].case.uses_script
         if self.scheduler is not None:
             from nki_compiler.cli.cluster import run_on_cluster
 

@@ -40,5 +40,10 @@ def test_expected_diagnostics_in_a_split_file(nkic, comment, status):
     assert "nki.alloc" in nkic("opt t.mlir --split-input-file --verify-diagnostics", status).stdout
 
 
+def test_a_long_string_that_is_not_closed(nkic):
+    text = '// "\nnki.core at "' + "a" * 100 + "\n"
+    assert "stdin:2:13" in nkic("opt", 1, stdin=text).stderr
+
+
 def test_an_expected_error_that_does_not_come(nkic):
     assert "was not given" in nkic("opt --verify-diagnostics", 1, stdin="// expected-error {{x}}\n" + FINE).stderr

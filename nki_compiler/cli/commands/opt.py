@@ -12,7 +12,6 @@ from pathlib import Path
 
 import click
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.parser import Parser
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
@@ -27,6 +26,7 @@ from nki_compiler.cli.output import emit, say, show
 from nki_compiler.cli.plugins import guarded, passes_in
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, collecting
 from nki_compiler.dialects.module import device_of
+from nki_compiler.dialects.parser import new_parser
 from nki_compiler.universe import UNIVERSE
 
 _SEPARATOR = "// -----"
@@ -56,7 +56,7 @@ class _Driver(xDSLOptMain):
     def transform(self, text: str, name: str, print_after_all: bool) -> tuple[ModuleOp | None, list[Diagnostic]]:
         """The module that the passes make of the text, unless there are errors, and the diagnostics."""
         try:
-            module = Parser(self.ctx, text, name).parse_module(not self.args.no_implicit_module)
+            module = new_parser(self.ctx, text, name).parse_module(not self.args.no_implicit_module)
             device_of(module)
         except Exception as error:
             return None, [parse_failure(error, name)]
