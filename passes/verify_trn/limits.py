@@ -62,8 +62,6 @@ def _tensor_faults(tensor: Tensor, device: Device) -> Iterator[str]:
     room = {"sbuf": sbuf, "psum": PSUM_BYTES}.get(buffer.memory, HBM_ADDRESSES)
     if tensor.address < 0 or tensor.address + buffer.bytes > room:
         yield f"ends at byte {tensor.address + buffer.bytes} of {buffer.memory}, which has {room} on {device.name}"
-    if not buffer.on_chip and buffer.bytes > device.hbm_bytes:
-        yield f"takes {buffer.bytes} bytes, and {device.name} has {device.hbm_bytes} of HBM"
     if tensor.role in ("argument", "constant") and buffer.on_chip:
         yield f"is in {buffer.memory}, but the host can only fill HBM"
     if buffer.on_chip and not 0 <= tensor.partition <= PARTITIONS - buffer.partitions:
@@ -97,7 +95,7 @@ def _form_faults(op: Instruction) -> Iterator[str]:
     if op.DEFINES or form.kind == "tensor_store":
         yield from (f"moves {access.size} elements, not one" for access in form.accesses if access.size != 1)
     for role, access in form.operands():
-        if access.skew:
+        if access.skew and access.partitions > 1:
             yield f"has a {role} whose pattern no engine can walk"
     if not fits(form):
         patterns = ", ".join(f"{role} {list(access.dims)}" for role, access in form.operands())

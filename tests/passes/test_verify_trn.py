@@ -86,6 +86,7 @@ EXP = op("scalar", f"activation(dst = {A}, data = {B})", "op = exp")
 SOUND = {
     "write after write on one engine": [fill(A), fill(A)],
     "write after read on one engine": [copy(B, A), fill(A)],
+    "one partition never takes its first step": [fill("t1 sbuf f32[p0 + 0 | 0:1, 1:8] skew 2")],
     "in place": [copy(A, A)],
     "read after write with a wait": [fill(A, "update S6"), copy(B, A, "wait S6 >= 1")],
     "a later completion proves an earlier": [fill(A), fill(B, "update S6"), copy(C, A, "wait S6 >= 1", "scalar")],
