@@ -101,6 +101,9 @@ def _new_form(cls: type[Instruction], arguments: dict[str, Any], recorder: Recor
     for role, value in arguments.items():
         if role in signature.operands and isinstance(value, NkiTensor | Tensors):
             for tensor in _each(value):
+                if not tensor.access.size:
+                    message = f"{cls.kind()}: {role} is {tensor.describe()}, which holds no element"
+                    raise coded(IndexError(message), "index-out-of-range")
                 first, *indices = _operands(tensor, recorder)
                 accesses += [(role, first.access), *((role + INDEX_SUFFIX, index.access) for index in indices[:1])]
         elif value is not None:

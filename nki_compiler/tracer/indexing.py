@@ -61,6 +61,9 @@ def subscript(tensor: NkiTensor, key: Any) -> NkiTensor:
                 kept.append((step * taken.step if len(taken) > 1 else step, len(taken)))
         elif item is Ellipsis:
             return subscript(tensor, _checked_key(tensor, key))
+        elif kind is DynamicSlice and not item.size:  # the share of a core that has no work, which it never uses
+            first = 0
+            kept.append((step, 0))
         else:
             first = item.start if kind is DynamicSlice else item
             if isinstance(first, NkiTensor | RuntimeValue):

@@ -43,9 +43,12 @@ def values_of(tensor: NkiTensor) -> np.ndarray[Any, Any]:
 
 
 def truth_of(tensor: NkiTensor) -> bool:
-    """Kernels write `if bias:` to ask whether an argument was given, and `assert nl.equal(a, b)` to test values."""
+    """Kernels write `if bias:` to ask whether an argument was given, and `assert nl.equal(a, b)` to test values.
+
+    So only a condition has the truth of its values, and every other tensor is true.
+    """
     recorder = active_recorder()
-    if recorder is None or not tensor.access.on_chip:
+    if recorder is None or not tensor.storage.is_condition:
         return True
     if obstacle := _obstacle(tensor, recorder):
         message = f"{tensor.describe()} counts as true here, whatever its values: {obstacle}"

@@ -19,7 +19,7 @@ class Storage:
     its rows really are. A view that is moved belongs to `folded`, which describes the same buffer as it is laid out.
     """
 
-    __slots__ = ("folded", "height", "owner", "partition", "row_bytes", "value")
+    __slots__ = ("folded", "height", "is_condition", "owner", "partition", "row_bytes", "value")
 
     def __init__(self, value: SSAValue, owner: Recorder | None, row_bytes: int, partition: int = 0) -> None:
         self.value = value
@@ -30,6 +30,8 @@ class Storage:
         """The partition that its `address=` names."""
         self.folded: Storage | None = None
         self.height = 0
+        self.is_condition = False
+        """A comparison or a logical function of `nki.language` made it, so its truth in Python is that of its values."""
 
     @property
     def op(self) -> BufferOp:

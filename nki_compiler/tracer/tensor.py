@@ -295,7 +295,7 @@ class NkiTensor(NKIObject):
         return np.asarray(peeking.values_of(self), dtype)
 
     def __bool__(self) -> bool:
-        """For a tile on chip under `nki.simulate`, whether no element is zero. Else True."""
+        """For the result of a comparison under `nki.simulate`, whether no element is zero. Else True."""
         return peeking.truth_of(self)
 
     def __deepcopy__(self, memo: object) -> NkiTensor:

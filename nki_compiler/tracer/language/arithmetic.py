@@ -20,6 +20,7 @@ from nki_compiler.tracer.operators import Op
 from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
 
 _BINARY = operators.BINARY | operators.NO_INSTRUCTION | (operators.BITWISE - {"invert"})
+_CONDITIONS = operators.COMPARISONS | operators.LOGICAL | {"logical_not"}
 _OPERAND_ONLY = ("prelu", "bypass", "average")
 
 _WHOLE = 2.0**23
@@ -31,8 +32,12 @@ _TAU_HIGH, _TAU_LOW = 6.28125, math.tau - 6.28125
 def apply(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     if op.name in _OPERAND_ONLY or op.name not in operators.OPERATORS:
         raise TypeError(f"{op!r} cannot be called: it only names the operator of an instruction")
-    if op.name in _BINARY:
-        return _binary(op, x, y, dtype)
+    result = _binary(op, x, y, dtype) if op.name in _BINARY else _unary(op, x, y, dtype)
+    result.storage.is_condition = op.name in _CONDITIONS
+    return result
+
+
+def _unary(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     if y is not None and (dtype is not None or isinstance(y, NkiTensor | int | float)):
         raise TypeError(f"{op!r} takes one tile and an optional dtype")
     x, dtype = tensor_argument(x, f"{op!r}: x"), dtype or y

@@ -72,7 +72,9 @@ def min(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = Fal
 def all(x: NkiTensor, axis: Axes, dtype: str | None = None) -> NkiTensor:
     """1 where no element along the last free dims is zero, else 0."""
     nonzero = ops.not_equal(tensor_argument(x, "all: x"), 0)
-    return _reduce(ops.minimum, nonzero, axis, dtype, False)
+    result = _reduce(ops.minimum, nonzero, axis, dtype, False)
+    result.storage.is_condition = True
+    return result
 
 
 def mean(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:

@@ -20,8 +20,8 @@ Bound = int | NkiScalar | VirtualRegister
 
 def ds(start: Bound | NkiTensor, size: int) -> DynamicSlice:
     """An index for `size` elements from `start`, which may be a scalar, a register or a 1x1 tile."""
-    if (size := as_int(size, "ds: size")) < 1:
-        raise ValueError(f"ds: size must be positive, not {size}")
+    if (size := as_int(size, "ds: size")) < 0:
+        raise ValueError(f"ds: size must not be negative, but is {size}")
     return DynamicSlice(start, size)
 
 
