@@ -4,10 +4,10 @@ from io import StringIO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
-from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from nki_compiler.dialects.nki import NKI
+from nki_compiler.dialects.parser import new_parser
 from nki_compiler.dialects.trn import TRN
 
 
@@ -26,6 +26,6 @@ def print_module(module: ModuleOp) -> str:
 
 def parse_module(text: str, name: str = "<text>") -> ModuleOp:
     """Parse IR of either dialect and check its structure. Raises xDSL's ParseError or DiagnosticException."""
-    module = Parser(new_context(), text, name).parse_module()
+    module = new_parser(new_context(), text, name).parse_module()
     module.verify()
     return module

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from nki_compiler.api.errors import UsageError
 from nki_compiler.api.kernel import Kernel, jit
 from nki_compiler.api.program import Program
 from nki_compiler.api.reading import read_module
-from nki_compiler.diagnostics import CompileError, Diagnostic, KernelWarning, collecting, report
+from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.snapshot import Snapshot
@@ -122,7 +121,7 @@ def simulate_call(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]
         outcome = _from_python(kernel, args, kwargs, None, None, pipeline, may_peek=True)
         program = outcome.result()
         for diagnostic in program.diagnostics:
-            warnings.warn_explicit(KernelWarning(diagnostic), KernelWarning, diagnostic.file, diagnostic.line)
+            warn(diagnostic)
         return program.run(*args, kwargs=kwargs)
 
 

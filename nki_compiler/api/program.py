@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from nki_compiler.backends.machine import Machine
     from nki_compiler.backends.timing import Profile
 
-BACKENDS = ("machine", "reference")
+BACKENDS = ("machine", "reference", "unrounded")
 
 
 class Program:
@@ -78,15 +79,19 @@ class Program:
         self,
         *args: Any,
         kwargs: Mapping[str, Any] | None = None,
-        backend: str = "machine",
+        backend: str | None = None,
         sanitize: bool = False,
         seed: int | None = None,
     ) -> Any:
         """What the kernel returns for these arguments. Raises DeviceError for a fault at run time.
 
         A `seed` picks a random legal order of the engines and DMAs. `sanitize` finds what the device lets through.
-        The "reference" backend runs the `nki` module in program order, and must give the same bits.
+        The "reference" backend runs the `nki` module in program order, and must give the same bits. The "unrounded"
+        one holds narrow floats in float32; `NKI_PRECISE_FP=0` makes it the default of a run without those two options.
         """
+        if backend is None:
+            is_unrounded = os.environ.get("NKI_PRECISE_FP") == "0" and not sanitize and seed is None
+            backend = "unrounded" if is_unrounded else "machine"
         interface = self._interface
         inputs = Inputs(interface.match(args, kwargs), interface.written)
         results = self._execute(inputs.arrays, backend, sanitize, seed)
@@ -131,14 +136,19 @@ class Program:
 
     def _execute(self, arrays: list[Array], backend: str, sanitize: bool, seed: int | None) -> list[Array]:
         if backend not in BACKENDS:
-            raise UsageError(f"unknown backend {backend!r}; the backends are {' and '.join(BACKENDS)}")
-        if backend == "reference" and (sanitize or seed is not None):
-            raise UsageError("sanitize and seed are for the machine, not for the reference backend")
+            raise UsageError(f"unknown backend {backend!r}; the backends are {', '.join(BACKENDS)}")
+        if backend != "machine" and (sanitize or seed is not None):
+            raise UsageError(f"sanitize and seed are for the machine, not for the {backend} backend")
         with collector_paused():
             if backend == "reference":
                 from nki_compiler.backends.reference import run_reference
 
                 return run_reference(self._resolved, arrays, self._pipeline.limits)
+            if backend == "unrounded":
+                from nki_compiler.api.unrounded import run_unrounded
+
+                module = self._nki_module("resolved")
+                return run_unrounded(module, arrays, self._interface.written, self._pipeline.limits)
             observer = None
             if sanitize:
                 from nki_compiler.backends.sanitizer import Sanitizer

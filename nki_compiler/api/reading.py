@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.parser import Parser
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
 from nki_compiler.api.errors import UsageError
@@ -11,6 +10,7 @@ from nki_compiler.diagnostics import Diagnostic, Site, diagnose, report
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.module import FORMAT_VERSION, device_of, version_of
+from nki_compiler.dialects.parser import new_parser
 from nki_compiler.dialects.text import new_context
 from nki_compiler.target.devices import Device
 
@@ -38,7 +38,7 @@ def structure_failure(module: ModuleOp, name: str) -> Diagnostic | None:
 def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
     """The module of a text, for `device` if one is given. None, after a report, if it is not one kernel's IR."""
     try:
-        module = ModuleOp([]) if not text.strip() else Parser(new_context(), text, name).parse_module()
+        module = ModuleOp([]) if not text.strip() else new_parser(new_context(), text, name).parse_module()
     except Exception as error:
         report(parse_failure(error, name))
         return None

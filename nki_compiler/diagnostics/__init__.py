@@ -1,7 +1,7 @@
 """What nkic has to say about a kernel, and how it reaches the user."""
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic, diagnose
-from nki_compiler.diagnostics.errors import CompileError, DeviceError, KernelWarning, NkiValidationError
+from nki_compiler.diagnostics.errors import CompileError, DeviceError, KernelWarning, NkiValidationError, warn
 from nki_compiler.diagnostics.sink import collecting, is_collecting, report
 from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
 
@@ -17,4 +17,5 @@ __all__ = [
     "diagnose",
     "is_collecting",
     "report",
+    "warn",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic
@@ -42,4 +43,9 @@ class DeviceError(_CarriesDiagnostic, RuntimeError):
 
 
 class KernelWarning(_CarriesDiagnostic, UserWarning):
-    """A finding of the sanitizer that may be intended."""
+    """A warning about a kernel that runs, such as a finding of the sanitizer that may be intended."""
+
+
+def warn(diagnostic: Diagnostic) -> None:
+    """Issue a KernelWarning at the user's line."""
+    warnings.warn_explicit(KernelWarning(diagnostic), KernelWarning, diagnostic.file, diagnostic.line)

@@ -7,10 +7,6 @@ from nki_compiler.diagnostics import Site, diagnose, report
 
 def check_environment(kernel: Site) -> None:
     """Warn of settings that have no effect here, so that nobody trusts a result for them."""
-    if os.environ.get("NKI_PRECISE_FP", "1") == "0":
-        message = "NKI_PRECISE_FP=0 has no effect: narrow floats are stored and rounded as on the device"
-        help = "for a float32 baseline, give the kernel float32 tensors"
-        report(diagnose("ignored-setting", kernel, message, help=help))
     if (frontend := os.environ.get("NKI_COMPILER_FRONTEND") or "standard") != "standard":
         message = f"NKI_COMPILER_FRONTEND={frontend} has no effect: the kernel is traced, as under `standard`"
         report(diagnose("ignored-setting", kernel, message))

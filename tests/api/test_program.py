@@ -83,7 +83,7 @@ def test_constants_by_keyword_need_not_be_repeated():
         ((), {}, "tensors x"),
         ((X, 2.0, 1), {}, "too many"),
         ((TensorSpec((4, 8), "float32"),), {}, "needs its data"),
-        ((X,), {"backend": "device"}, "machine and reference"),
+        ((X,), {"backend": "device"}, "machine, reference"),
         ((X,), {"backend": "reference", "seed": 1}, "for the machine"),
     ],
 )
@@ -174,3 +174,24 @@ def test_a_dataclass_of_tensors():
     program = compiled(lambda layer: scaled(layer.weight, layer.factor), Layer(X, 3.0))
     assert list(program.arguments) == ["layer.weight"]
     np.testing.assert_array_equal(program.run(Layer(X + 1, 3.0)), 3 * X + 3)
+
+
+def test_precise_fp_off_holds_narrow_floats_in_float32(monkeypatch):
+    def kernel(x, kept):
+        narrow = nl.add(nl.load(x), 2.0**-12)
+        nl.store(kept, narrow)
+        return stored(nl.copy(nl.transpose(narrow[:, 2:6])))
+
+    x, kept = X.astype(ml_dtypes.bfloat16) + 1, np.zeros(X.shape, ml_dtypes.bfloat16)
+    np.testing.assert_array_equal(nki.simulate(kernel)(x, kept), x[:, 2:6].T)
+    monkeypatch.setenv("NKI_PRECISE_FP", "0")
+    kept[...] = 0
+    np.testing.assert_array_equal(nki.simulate(kernel)(x, kept), (X + 1 + np.float32(2.0**-12))[:, 2:6].T)
+    np.testing.assert_array_equal(kept, x)
+
+
+def test_a_kernel_on_the_bits_of_narrow_floats_still_rounds_and_says_so():
+    x = X.astype(np.float16)
+    program = compiled(lambda x: stored(nl.load(x).view(nl.uint16)), x)
+    with pytest.warns(KernelWarning, match="bits of a float16"):
+        np.testing.assert_array_equal(program.run(x, backend="unrounded"), x.view(np.uint16))

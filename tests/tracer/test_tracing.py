@@ -180,8 +180,7 @@ def test_dataclasses_are_as_loose_inside_a_kernel_as_older_releases_made_them():
         Section(1)
 
 
-@pytest.mark.parametrize("variable, value", [("NKI_PRECISE_FP", "0"), ("NKI_COMPILER_FRONTEND", "custom")])
-def test_a_setting_without_effect_is_not_passed_over(monkeypatch, variable, value):
-    monkeypatch.setenv(variable, value)
+def test_a_setting_without_effect_is_not_passed_over(monkeypatch):
+    monkeypatch.setenv(variable := "NKI_COMPILER_FRONTEND", "custom")
     (warning,) = attempt(lambda: None)[1]
     assert warning.severity == "warning" and variable in warning.message
