@@ -31,7 +31,7 @@ class Storage:
         self.folded: Storage | None = None
         self.height = 0
         self.is_condition = False
-        """A comparison or a logical function of `nki.language` made it, so its truth in Python is that of its values."""
+        """A comparison or a logical function of `nki.language` made it, so Python takes the truth of its values."""
 
     @property
     def op(self) -> BufferOp:
