@@ -20,6 +20,7 @@ from nki_compiler.backends.machine.registers import Reader, Registers, evaluator
 from nki_compiler.backends.machine.sequences import CONTROL_KINDS, LEADER, MEETING_KINDS, Sequenced
 from nki_compiler.backends.machine.views import Layout, Views, layout_of, moves_whole_rows
 from nki_compiler.backends.memory import Array, Execution, locate, static_places
+from nki_compiler.backends.memory.meetings import takes_turns
 from nki_compiler.backends.semantics import CoreState, function_for, load_scalar, store_scalar
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
@@ -53,6 +54,8 @@ class Block:
     target: int = 0
     """The block that follows if the test holds."""
     locate: Locator | None = None
+    gives_way: bool = False
+    """Whether the other core has its turn first."""
 
 
 class Code:
@@ -73,10 +76,14 @@ class Code:
     def _decode(self) -> None:
         core, forwarded = self._core, self.homes.forwarded
         usual = {form: _meaning(form) for form in set(core.forms) if form.is_static and _touches_tiles(form)}
+        turns = set() if self._alone else set(filter(takes_turns, set(core.forms)))
         calls = self.blocks[-1].calls
         for position, (op, form, placement) in enumerate(zip(core.ops, core.forms, core.placements)):
             if position in forwarded:
                 continue
+            if form in turns:
+                self._end_block(position - 1)
+                self.blocks[-1].gives_way, calls = True, self.blocks[-1].calls
             if position in self._batches:
                 calls.append(self._start_batch(self._batches[position]))
             if position in self._members:

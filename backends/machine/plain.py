@@ -21,7 +21,7 @@ from nki_compiler.backends.machine.sequences import Sequenced, meet_alike, seque
 from nki_compiler.backends.memory import Array, Execution, Hbm
 from nki_compiler.backends.memory.faults import StepCounter, fault
 from nki_compiler.backends.memory.link import Link
-from nki_compiler.backends.memory.meetings import Wait, run_together
+from nki_compiler.backends.memory.meetings import GIVING_WAY, Wait, run_together
 from nki_compiler.backends.memory.spaces import fresh_hbm
 from nki_compiler.backends.semantics import CoreState, Fault
 from nki_compiler.dialects import trn
@@ -95,6 +95,8 @@ class _Run:
         while position < len(blocks):
             block = blocks[position]
             position += 1
+            if block.gives_way:
+                yield GIVING_WAY
             count(block.steps, block.loop)
             for function, pick, op in block.calls:
                 try:

@@ -1,4 +1,9 @@
-"""Cores as coroutines, for the backends that run each core as one sequence."""
+"""Cores as coroutines, for the backends that run each core as one sequence.
+
+On the device the cores start together and go at the same pace, and real kernels count on it: each zeroes half of an
+output, and much later scatters into all of it, with no barrier. So the cores take turns at their stores to shared
+memory. A core gives way before its store, not after, so that a load with no barrier before it still comes too early.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,8 @@ from typing import NamedTuple
 
 from nki_compiler.backends.memory.faults import fault, unequal_trips
 from nki_compiler.backends.memory.link import Exchange
-from nki_compiler.diagnostics import DeviceError, Site
+from nki_compiler.diagnostics import UNKNOWN_SITE, DeviceError, Site
+from nki_compiler.target.forms import Form
 
 
 class Wait(NamedTuple):
@@ -16,13 +22,27 @@ class Wait(NamedTuple):
     site: Site
     edge: int | None = None
     exchange: Exchange | None = None
+    gives_way: bool = False
+    """It waits for nothing, and only lets the other core catch up."""
+
+    @property
+    def is_over(self) -> bool:
+        return self.gives_way or (self.exchange is not None and self.exchange.is_matched)
+
+
+GIVING_WAY = Wait(UNKNOWN_SITE, gives_way=True)
+
+
+def takes_turns(form: Form) -> bool:
+    """Whether a core gives way before an instruction."""
+    return bool(form.written) and form.written[0] and form.accesses[0].memory == "shared_hbm"
 
 
 def run_together(cores: Sequence[Iterator[Wait]]) -> None:
     """Run every core to its end. Raises DeviceError where the device would hang."""
     waits = [next(core, None) for core in cores]
     while any(waits):
-        free = [number for number, wait in enumerate(waits) if wait and wait.exchange and wait.exchange.is_matched]
+        free = [number for number, wait in enumerate(waits) if wait and wait.is_over]
         if not free and all(wait and not wait.exchange for wait in waits):
             free = list(range(len(cores))) if len({wait.edge for wait in waits if wait}) == 1 else []
         if not free:

@@ -14,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from nki_compiler.backends.memory import Array, Chip, Execution, Hbm, Place, Space, locate, static_places
 from nki_compiler.backends.memory.faults import StepCounter, division_by_zero
 from nki_compiler.backends.memory.link import LINK_KINDS, Exchange, Link
-from nki_compiler.backends.memory.meetings import Wait, run_together
+from nki_compiler.backends.memory.meetings import GIVING_WAY, Wait, run_together, takes_turns
 from nki_compiler.backends.memory.spaces import fresh_hbm
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.diagnostics import Site
@@ -102,6 +102,8 @@ class _Core:
             if "form" in op.properties:
                 if self.exchanges and self._needs_exchange(op):
                     yield from self._receive_all()
+                if takes_turns(op.form):
+                    yield GIVING_WAY
                 if self._instruction(op):
                     yield Wait(op.site)
             elif op.regions:
