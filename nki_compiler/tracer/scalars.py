@@ -42,9 +42,9 @@ class RuntimeValue(NKIObject):
             raise coded(ValueError(f"this {type(self).__name__} was made by another run of a kernel"), "stale-value")
         return self._value
 
-    def _refuse(self, use: str) -> NoReturn:
+    def _refuse(self, use: str, help: str | None = None) -> NoReturn:
         message = f"{type(self).__name__} has no value until the kernel runs, so it cannot be used as {use}"
-        raise coded(TypeError(message), "runtime-value-in-python")
+        raise coded(TypeError(message), "runtime-value-in-python", help)
 
     def __bool__(self) -> bool:
         self._refuse("a Python condition")
@@ -152,6 +152,10 @@ class VirtualRegister(RuntimeValue):
 
     def __repr__(self) -> str:
         return "VirtualRegister()"
+
+    def __bool__(self) -> bool:
+        help = "`while register:` is not supported yet; move the body into a function, and call nl.while_loop"
+        self._refuse("a Python condition", help)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Integral | float):

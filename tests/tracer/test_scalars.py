@@ -161,3 +161,14 @@ def test_loops_without_end_meet_a_limit():
     assert error.code == "loops-too-deep" and len(named(traced.module.walk(), "for")) == Limits.max_loop_depth
     traced, (error,) = attempt(unrolled, lnc=2, limits=Limits(max_instructions=100))
     assert error.code == "too-many-instructions" and len(named(traced.module.walk(), "alloc", "memset")) == 100
+
+
+def test_a_python_while_on_a_register_points_to_while_loop():
+    def kernel():
+        more = nisa.register_alloc(1)
+        while more:
+            nisa.register_move(more, 0)
+
+    traced, (diagnostic,) = attempt(kernel)
+    assert isinstance(traced.failure.exception, TypeError)
+    assert "not supported yet" in diagnostic.help and "nl.while_loop" in diagnostic.help
