@@ -159,7 +159,8 @@ def test_check_finds_a_race_in_trn_ir(nkic):
 
 
 def test_profile_outputs(nkic):
-    assert "cycles" in nkic("profile k.py -a x=x.npy --trace trace.json").stdout
+    assert "cycles" in nkic("profile k.py -a x=x.npy --trace trace.json --html page.html").stdout
+    assert "<html" in Path("page.html").read_text(encoding="utf-8")
     assert json.loads(Path("trace.json").read_text())["traceEvents"]
     timed = nkic("compile k.py -a x=x.npy --times --time-passes")
     assert len(timed.stdout) > len(nkic("compile k.py -a x=x.npy").stdout) and "total" in timed.stderr
