@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from nki_compiler.api.errors import UsageError
+from nki_compiler.api.program import BACKENDS
 from nki_compiler.cli.building import Built, building
 from nki_compiler.cli.data import filled
 from nki_compiler.cli.display import showing_progress
@@ -31,7 +32,7 @@ from nki_compiler.diagnostics.text import short_path
 @click.argument("kernel", metavar="FILE[:KERNEL]")
 @click.option("--sanitize", is_flag=True, help="Find stray offsets, unwritten data and races.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Run engines and DMAs in a random legal order.")
-@click.option("--backend", type=click.Choice(["machine", "reference"]), default="machine", help="What runs it.")
+@click.option("--backend", type=click.Choice(BACKENDS), help="What runs it.  [default: machine]")
 @click.option("--expect", metavar="FILE:FUNCTION", help="Compare with a NumPy function of the same arguments.")
 @tolerance_options
 @data_seed_option
@@ -42,7 +43,7 @@ def command(
     kernel: str,
     sanitize: bool,
     seed: int | None,
-    backend: str,
+    backend: str | None,
     expect: str | None,
     rtol: float | None,
     atol: float | None,
@@ -74,7 +75,7 @@ def command(
     results = returned | written
     if output is not None:
         _save(results, output)
-    emit("\n".join(_described(name, array, values=not (output or expect)) for name, array in results.items()))
+    emit("\n".join(_described(name, array, values=output is None) for name, array in results.items()))
     if expected is None:
         return 0
     wanted, left = expected
