@@ -48,6 +48,18 @@ def describe(op: trn.Instruction, core: trn.CoreOp) -> str:
     return "; ".join(f"{mnemonic} {operands}".rstrip() for mnemonic, operands in Assembler(core).instructions(op))
 
 
+def instruction_lines(op: trn.Instruction, assembler: Assembler) -> Iterator[tuple[str, str, str]]:
+    """Each machine instruction of an op: its mnemonic, its operands, and its wait and update of semaphores."""
+    instructions, wait, update = assembler.instructions(op), op.get("wait"), op.get("update")
+    for index, (mnemonic, operands) in enumerate(instructions):
+        events = ""
+        if wait is not None and index == 0:
+            events += "  S[{}]>={}".format(*wait)
+        if update is not None and index == len(instructions) - 1:
+            events += f"  S[{update}]{f'+={TRANSFER_INCREMENT}' if op.form.kind in DMA_KINDS else '++'}@complete"
+        yield mnemonic, operands, events
+
+
 def _streams(core: trn.CoreOp) -> dict[str, list[trn.Instruction]]:
     if core.has_streams:
         return core.streams()
@@ -60,19 +72,13 @@ def _stream(ops: Sequence[trn.Instruction], assembler: Assembler, core: int, tim
         if type(op) is trn.LabelOp:
             yield f"{printable(op.form.options['target'])}:"
             continue
-        order, wait, update, name = op.get("order"), op.get("wait"), op.get("update"), op.get("name")
+        order, name = op.get("order"), op.get("name")
         margin = f"{'' if order is None else order:>6}"
         if times is not None:
             time = times.get((core, order))
             margin += f" {time[0]:>10.0f} {time[1]:>10.0f}" if time else " " * 22
         comment = printable(f"{op.site}" if name is None else f"{op.site} name={name}")
-        instructions = assembler.instructions(op)
-        for index, (mnemonic, operands) in enumerate(instructions):
-            events = ""
-            if wait is not None and index == 0:
-                events += "  S[{}]>={}".format(*wait)
-            if update is not None and index == len(instructions) - 1:
-                events += f"  S[{update}]{f'+={TRANSFER_INCREMENT}' if op.form.kind in DMA_KINDS else '++'}@complete"
+        for mnemonic, operands, events in instruction_lines(op, assembler):
             text = f"{mnemonic:<17} {(operands + events).lstrip()}"
             yield f"{margin}  {text:<{_COMMENT_COLUMN}}  ; {comment}"
             margin = " " * len(margin)

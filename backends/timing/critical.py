@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from nki_compiler.backends.timing.records import Phase, Record, Run, Turn
@@ -73,11 +74,13 @@ def _walk(phase: Phase, barrier_measured: bool) -> Iterator[Segment]:
         node = node.cause
 
 
-def critical_path(run: Run, cores: int, device_measured: bool) -> list[Segment]:
-    path = [Segment(None, LATENCY, "launch", run.launch_ns, device_measured)]
-    for phase in run.phases:
-        path += reversed(list(_walk(phase, device_measured and cores > 1)))
-    return path
+def phase_paths(run: Run, cores: int, device_measured: bool) -> dict[Phase, list[Segment]]:
+    """The critical path through each phase, from its start."""
+    return {phase: list(_walk(phase, device_measured and cores > 1))[::-1] for phase in run.phases}
+
+
+def critical_path(run: Run, paths: Mapping[Phase, list[Segment]], device_measured: bool) -> list[Segment]:
+    return [Segment(None, LATENCY, "launch", run.launch_ns, device_measured), *chain.from_iterable(paths.values())]
 
 
 def totals(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:

@@ -7,14 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.timeline import Event, live_bytes
-from nki_compiler.target.devices import ENGINE_NAMES, ENGINES
+from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, Event, live_bytes
+from nki_compiler.target.devices import ENGINE_NAMES
 from nki_compiler.target.forms import ON_CHIP
-
-_INTERVAL_NAMES = {"launch": "launch", "barrier": "loop barrier", "repeats": "further trips, not drawn"}
-_INTERVAL_THREAD = 1
-_FIRST_ENGINE_THREAD = 2
-_FIRST_DMA_THREAD = _FIRST_ENGINE_THREAD + len(ENGINES)
 
 
 def _slice(name: str, core: int, thread: int, start_ns: float, end_ns: float) -> dict[str, Any]:
@@ -32,20 +27,21 @@ def _instruction(event: Event, thread: int) -> dict[str, Any]:
 
 
 def _core(profile: Profile, core: int) -> Iterator[dict[str, Any]]:
-    for interval in profile.timeline.intervals:
-        yield _slice(_INTERVAL_NAMES[interval.kind], core, _INTERVAL_THREAD, interval.start_ns, interval.end_ns)
-    lanes: list[float] = []  # transfers that overlap take a thread each
-    for event in profile.timeline.events:
-        if event.core == core and event.engine != "dma":
-            yield _instruction(event, _FIRST_ENGINE_THREAD + ENGINES.index(event.engine))
-        elif event.core == core:
-            lane = next((n for n, free in enumerate(lanes) if free <= event.start_ns), len(lanes))
-            lanes[lane : lane + 1] = [event.end_ns]
-            yield _instruction(event, _FIRST_DMA_THREAD + lane)
+    timeline, names = profile.timeline, ["kernel"]
+    for interval in timeline.intervals:
+        yield _slice(INTERVAL_NAMES[interval.kind], core, len(names), interval.start_ns, interval.end_ns)
+    if core == 0:
+        names.append("critical path")
+        for segment, start, end in timeline.path:
+            details = {"cat": segment.bound, "args": {"source": str(segment.op and segment.op.site)}}
+            yield _slice(segment.what, core, len(names), start, end) | details
+    for engine, name in ENGINE_NAMES.items():
+        for lane in timeline.lanes(core, engine):
+            names.append(name)
+            yield from (_instruction(event, len(names)) for event in lane)
 
     yield {"ph": "M", "name": "process_name", "pid": core + 1, "args": {"name": f"{profile.name}, core {core}"}}
-    names = ["kernel", *(ENGINE_NAMES[engine] for engine in ENGINES), *["DMA"] * len(lanes)]
-    for thread, name in enumerate(names, _INTERVAL_THREAD):
+    for thread, name in enumerate(names, 1):
         yield {"ph": "M", "name": "thread_name", "pid": core + 1, "tid": thread, "args": {"name": name}}
         yield {"ph": "M", "name": "thread_sort_index", "pid": core + 1, "tid": thread, "args": {"sort_index": thread}}
 

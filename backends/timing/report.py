@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from rich.console import Group, RenderableType
@@ -12,25 +12,16 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.wording import duration
-from nki_compiler.diagnostics import Site
+from nki_compiler.backends.timing.wording import LEAST_SHARE, duration, place, shares, size
 from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8
-_CAUSES_SHOWN = 3
-_CALLS_SHOWN = 3
 _BAR_CELLS = 10
-_LEAST_SHARE = 0.005
 
 
 def _plain(text: str, style: str = "") -> Text:
     """Control characters would reach the terminal as commands."""
     return Text("".join(char if char.isprintable() else " " for char in text), style)
-
-
-def _shares(times: Mapping[str, float], whole: float, most: int = _CAUSES_SHOWN) -> str:
-    shown = ((name, time / whole) for name, time in islice(times.items(), most))
-    return ", ".join(f"{name} {share:.0%}" for name, share in shown if share >= _LEAST_SHARE)
 
 
 def _table(headers: Iterable[str], rows: Iterable[Iterable[str]], right: Iterable[int] = ()) -> Table:
@@ -41,21 +32,12 @@ def _table(headers: Iterable[str], rows: Iterable[Iterable[str]], right: Iterabl
     return table
 
 
-def _size(count: float) -> str:
-    scale, unit = next(((s, u) for s, u in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1024, "KiB")) if count >= s), (1, "B"))
-    return f"{count / scale:.4g} {unit}"
-
-
-def _place(site: Site) -> str:
-    return " from ".join(islice(dict.fromkeys(map(str, (site, *site.callers()))), _CALLS_SHOWN))
-
-
 def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
     time, roof, clock = profile.time_ns, profile.roofline, profile.device.clock_ghz["tensor"]
     yield "time", f"{duration(time)}, {profile.cycles:,} cycles at {clock} GHz ({duration(profile.launch_ns)} launch)"
-    yield "bound", _shares(profile.bounds, time, len(profile.bounds))
-    yield "spent on", _shares(profile.causes, time, 4)
-    needs = [f"{_size(roof.hbm_bytes)} of HBM traffic needs {duration(roof.memory_ns)}"]
+    yield "bound", shares(profile.bounds, time, len(profile.bounds))
+    yield "spent on", shares(profile.causes, time, 4)
+    needs = [f"{size(roof.hbm_bytes)} of HBM traffic needs {duration(roof.memory_ns)}"]
     if roof.flops:
         needs.append(f"{ENGINE_NAMES[roof.engine]} arithmetic {duration(roof.compute_ns)}")
     yield "roofline", f"{roof.share:.0%} reached: {', '.join(needs)}"
@@ -64,7 +46,7 @@ def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
         share = use.peak_bytes / use.capacity_bytes
         yield (
             f"peak {memory.upper()}",
-            f"{_size(use.peak_bytes)} of {_size(use.capacity_bytes)} a partition ({share:.0%})",
+            f"{size(use.peak_bytes)} of {size(use.capacity_bytes)} a partition ({share:.0%})",
         )
 
 
@@ -72,15 +54,15 @@ def _engines(profile: Profile) -> Iterator[tuple[str, ...]]:
     for use in profile.engines:
         name = ENGINE_NAMES[use.engine] + (f" {use.core}" if profile.lnc > 1 else "")
         bar = ("█" * round(_BAR_CELLS * use.busy_share)).ljust(_BAR_CELLS, "·")
-        idle = _shares(use.idle_ns, profile.time_ns) if use.instructions else "unused"
+        idle = shares(use.idle_ns, profile.time_ns) if use.instructions else "unused"
         yield name, f"{use.busy_share:.0%}", bar, f"{use.instructions:,}", idle
 
 
 def _lines(profile: Profile) -> Iterator[tuple[str, ...]]:
     for line in profile.lines[:_LINES_SHOWN]:
-        if (share := line.time_ns / profile.time_ns) >= _LEAST_SHARE:
+        if (share := line.time_ns / profile.time_ns) >= LEAST_SHARE:
             source = linecache.getline(line.site.file, line.site.line).strip()
-            yield f"{share:.0%}", _place(line.site), line.what, source
+            yield f"{share:.0%}", place(line.site), line.what, source
 
 
 def _regions(profile: Profile) -> Iterator[tuple[str, ...]]:
@@ -92,7 +74,7 @@ def _regions(profile: Profile) -> Iterator[tuple[str, ...]]:
 
 def _advice(profile: Profile) -> Iterator[RenderableType]:
     for item in profile.advice:
-        outcome = f"the kernel takes {duration(item.time_ns)} ({1 - item.time_ns / profile.time_ns:.0%} less)"
+        outcome = item.outcome(profile.time_ns)
         places = list(dict.fromkeys(map(str, item.sites)))
         more = f" and {len(places) - _LINES_SHOWN} more" if len(places) > _LINES_SHOWN else ""
         yield Text.assemble(_plain(f"{item.finding}; {item.change} "), (outcome, "bold green"), ".")

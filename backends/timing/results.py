@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.timing import critical, timeline, usage
-from nki_compiler.backends.timing.records import Run
+from nki_compiler.backends.timing.records import Phase, Run
 from nki_compiler.backends.timing.wording import duration
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects.module import device_of, kernel_name
@@ -32,6 +32,10 @@ class Advice:
     time_ns: float
     sites: tuple[Site, ...]
     """The lines to change."""
+
+    def outcome(self, before_ns: float) -> str:
+        """What follows `finding` and `change` in a sentence."""
+        return f"the kernel takes {duration(self.time_ns)} ({1 - self.time_ns / before_ns:.0%} less)"
 
 
 def _place(site: Site) -> dict[str, Any]:
@@ -67,9 +71,13 @@ class Profile:
         return usage.roofline(self._run, self.device)
 
     @cached_property
+    def _paths(self) -> dict[Phase, list[critical.Segment]]:
+        return critical.phase_paths(self._run, self.lnc, PARAMETERS[self.device].measured)
+
+    @cached_property
     def critical_path(self) -> list[critical.Segment]:
         """In order, with each loop's trips folded into one. Its times add up to `time_ns`."""
-        return critical.critical_path(self._run, self.lnc, PARAMETERS[self.device].measured)
+        return critical.critical_path(self._run, self._paths, PARAMETERS[self.device].measured)
 
     @cached_property
     def bounds(self) -> dict[str, float]:
@@ -105,8 +113,7 @@ class Profile:
 
     @cached_property
     def timeline(self) -> timeline.Timeline:
-        on_path = {segment.record for segment in self.critical_path if segment.record}
-        return timeline.lay_out(self._run, self._lifetimes, on_path)
+        return timeline.lay_out(self._run, self._lifetimes, self._paths)
 
     @cached_property
     def assumed(self) -> dict[str, float]:
@@ -142,6 +149,13 @@ class Profile:
         for _, _, record, trips in usage.counted(self._run):
             counts[record.op] += trips
         return counts
+
+    def busy_times(self) -> dict[Instruction, float]:
+        """How long each instruction holds its engine and the DMA engines, over all its runs."""
+        busy: defaultdict[Instruction, float] = defaultdict(float)
+        for _, _, record, trips in usage.counted(self._run):
+            busy[record.op] += trips * (record.cost.issue_ns + record.cost.transfer_ns)
+        return busy
 
     def instruction_times(self) -> dict[tuple[int, int], tuple[float, float]]:
         """For each (core, order), when the instruction first starts and when that run of it is done."""

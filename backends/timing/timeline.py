@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from math import inf
 from typing import NamedTuple
 
-from nki_compiler.backends.timing.records import Phase, Record, Run
+from nki_compiler.backends.timing.critical import Segment
+from nki_compiler.backends.timing.records import Phase, Record, Run, Turn
+from nki_compiler.backends.timing.usage import stall_cause
 from nki_compiler.dialects.trn import Instruction, Tensor
 
 TRIPS_SHOWN = 8
 """Of equal trips in a row."""
 REPEATED_EVENTS = 50_000
 """The most events that repeat ones already shown."""
+INTERVAL_NAMES = {"launch": "launch", "barrier": "loop barrier", "repeats": "further trips, not drawn"}
 
 
 class Event(NamedTuple):
@@ -32,6 +36,18 @@ class Event(NamedTuple):
     """When its result is visible."""
     critical: bool
     """The instruction lies on the critical path."""
+    waited_for: str | None = None
+    """Why the engine stood idle before it, if it did."""
+    released_by: Instruction | None = None
+    """What ended that wait."""
+
+
+class Stretch(NamedTuple):
+    """A part of the critical path, in one trip."""
+
+    segment: Segment
+    start_ns: float
+    end_ns: float
 
 
 class Interval(NamedTuple):
@@ -73,6 +89,21 @@ class Timeline:
     """By start."""
     intervals: list[Interval] = field(default_factory=list)
     lifetimes: list[Lifetime] = field(default_factory=list)
+    path: list[Stretch] = field(default_factory=list)
+    """The critical path after the launch."""
+
+    def lanes(self, core: int, engine: str) -> list[list[Event]]:
+        """An engine's events, in as few rows as keep them from overlapping. Only "dma" can need more than one."""
+        events = [event for event in self.events if event.engine == engine and event.core == core]
+        if engine != "dma":
+            return [events] if events else []
+        lanes: list[list[Event]] = []
+        for event in events:
+            free = next((lane for lane in lanes if lane[-1].end_ns <= event.start_ns), None)
+            if free is None:
+                lanes.append(free := [])
+            free.append(event)
+        return lanes
 
 
 def _shown(run: Run) -> Iterator[tuple[Phase, float]]:
@@ -92,7 +123,9 @@ def _events(phase: Phase, at: float, critical: Collection[Record]) -> Iterator[E
     for (core, engine), records in phase.records.items():
         for r in records:
             if r.cost.issue_ns:
-                yield Event(core, engine, r.op, at + r.start, at + r.free, at + r.done, r in critical)
+                cause = r.cause.record if isinstance(r.cause, Turn) else r.cause
+                wait = (stall_cause(r), cause and cause.op) if r.stall else (None, None)
+                yield Event(core, engine, r.op, at + r.start, at + r.free, at + r.done, r in critical, *wait)
     for core, turns in enumerate(phase.turns):
         for turn in turns:
             r = turn.record
@@ -127,7 +160,8 @@ def lifetimes(run: Run, tensors: Sequence[Sequence[Tensor]]) -> list[Lifetime]:
     return sorted(found, key=lambda lifetime: lifetime.start_ns)
 
 
-def lay_out(run: Run, lives: list[Lifetime], critical: Collection[Record]) -> Timeline:
+def lay_out(run: Run, lives: list[Lifetime], paths: Mapping[Phase, list[Segment]]) -> Timeline:
+    critical = {segment.record for path in paths.values() for segment in path if segment.record}
     timeline, now = Timeline([], [Interval("launch", 0.0, run.launch_ns)], lives), run.launch_ns
 
     def skip_to(time: float) -> None:
@@ -137,6 +171,8 @@ def lay_out(run: Run, lives: list[Lifetime], critical: Collection[Record]) -> Ti
     for phase, at in _shown(run):
         skip_to(at)
         timeline.events += sorted(_events(phase, at, critical), key=lambda event: event.start_ns)
+        edges = accumulate((segment.time_ns / phase.count for segment in paths[phase]), initial=at)
+        timeline.path += (Stretch(segment, *span) for segment, span in zip(paths[phase], pairwise(edges)))
         now = at + phase.time_ns
         if phase.barrier:
             timeline.intervals.append(Interval("barrier", at + phase.drained_ns, now))
@@ -144,13 +180,15 @@ def lay_out(run: Run, lives: list[Lifetime], critical: Collection[Record]) -> Ti
     return timeline
 
 
-def _in_memory(lives: list[Lifetime], core: int, memory: str) -> list[Lifetime]:
-    return [life for life in lives if life.core == core and life.tensor.buffer.memory == memory]
+def in_memory(lives: list[Lifetime], core: int, memory: str, capacity: float = inf) -> list[Lifetime]:
+    """Past `capacity` lie the cells of spilled registers, which are no tiles."""
+    here = (life for life in lives if life.core == core and life.tensor.buffer.memory == memory)
+    return [life for life in here if life.tensor.address < capacity]
 
 
 def live_bytes(lives: list[Lifetime], core: int, memory: str) -> list[tuple[float, int]]:
     """(time, bytes a partition that are live from then on)"""
-    tiles = _in_memory(lives, core, memory)
+    tiles = in_memory(lives, core, memory)
     changes = [(life.start_ns, life.tensor.buffer.bytes) for life in tiles]
     changes += [(life.end_ns, -life.tensor.buffer.bytes) for life in tiles]
     changes.sort()
@@ -158,7 +196,7 @@ def live_bytes(lives: list[Lifetime], core: int, memory: str) -> list[tuple[floa
 
 
 def memory_use(lives: list[Lifetime], core: int, memory: str, capacity: int) -> MemoryUse:
-    tiles = [life for life in _in_memory(lives, core, memory) if life.tensor.address < capacity]  # no spilled register
+    tiles = in_memory(lives, core, memory, capacity)
     peak = max((live for _, live in live_bytes(tiles, core, memory)), default=0)
     extent = max((life.tensor.address + life.tensor.buffer.bytes for life in tiles), default=0)
     # Tiles that alias each other, or lie in different partitions, count twice in the sum.

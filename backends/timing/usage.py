@@ -66,7 +66,8 @@ def counted(run: Run) -> Iterator[tuple[int, str, Record, int]]:
                 yield core, engine, record, phase.count
 
 
-def _stall(record: Record) -> str:
+def stall_cause(record: Record) -> str:
+    """What kept an instruction from starting when its engine was free."""
     cause = record.cause
     if record.stall == "port":
         return "shared port"
@@ -85,7 +86,7 @@ def _idle(run: Run, stream: tuple[int, str]) -> Iterator[tuple[str, float]]:
         free = 0.0
         for record in phase.records[stream]:
             if record.stall:
-                yield _stall(record), phase.count * (record.start - free)
+                yield stall_cause(record), phase.count * (record.start - free)
             free = record.free
         if phase.time_ns > free:
             yield "loop barriers" if phase.barrier else "no work left", phase.count * (phase.time_ns - free)

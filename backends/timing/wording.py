@@ -1,7 +1,35 @@
-"""How times are written in reports."""
+"""How times, sizes, shares and places are written in reports."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import islice
+
+from nki_compiler.diagnostics import Site
+
+LEAST_SHARE = 0.005
+"""A smaller one would read as 0%."""
+_CALLS_SHOWN = 3
 
 
 def duration(time_ns: float) -> str:
     """A time in the unit that suits it."""
     scale, unit = next(((s, u) for s, u in ((1e9, "s"), (1e6, "ms"), (1e3, "µs")) if time_ns >= s), (1, "ns"))
     return f"{time_ns / scale:.4g} {unit}"
+
+
+def size(count: float) -> str:
+    """Bytes in the unit that suits them."""
+    scale, unit = next(((s, u) for s, u in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1024, "KiB")) if count >= s), (1, "B"))
+    return f"{count / scale:.4g} {unit}"
+
+
+def shares(times: Mapping[str, float], whole: float, most: int = 3) -> str:
+    """The first few times, each as a share of the whole."""
+    shown = ((name, time / whole) for name, time in islice(times.items(), most))
+    return ", ".join(f"{name} {share:.0%}" for name, share in shown if share >= LEAST_SHARE)
+
+
+def place(site: Site) -> str:
+    """A line, and the innermost calls that led to it."""
+    return " from ".join(islice(dict.fromkeys(map(str, (site, *site.callers()))), _CALLS_SHOWN))

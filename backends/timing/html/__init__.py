@@ -1,0 +1,44 @@
+"""A profile as one web page that needs no network.
+
+The summary is written here, as markup. The timeline, the source and the listing are drawn by the scripts in static/,
+from compressed data. Text from the user reaches the page only escaped or through that data, never as markup.
+"""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import json
+from base64 import b64encode
+from importlib.resources import files
+from string import Template
+
+from nki_compiler.backends.timing.html.data import page_data
+from nki_compiler.backends.timing.html.markup import escaped
+from nki_compiler.backends.timing.html.places import Places
+from nki_compiler.backends.timing.html.summary import summary
+from nki_compiler.backends.timing.results import Profile
+
+__all__ = ["html_page"]
+
+_SCRIPTS = ("text", "model", "axis", "tracks", "timeline", "controls", "rows", "source", "listing", "details", "main")
+
+
+def _static(name: str) -> str:
+    return (files(__name__) / "static" / name).read_text(encoding="utf-8")
+
+
+def html_page(profile: Profile) -> str:
+    """The page, with the text of each source file that the kernel's instructions come from."""
+    places = Places()
+    sidebar = summary(profile, places)
+    data = json.dumps(page_data(profile, places), separators=(",", ":")).encode()
+    script = "\n".join(['"use strict";', *(_static(f"{name}.js") for name in _SCRIPTS)])
+    return Template(_static("page.html")).substitute(
+        title=escaped(f"{profile.name} on {profile.device.name}"),
+        style=_static("page.css"),
+        summary=sidebar,
+        data=b64encode(gzip.compress(data, compresslevel=4, mtime=0)).decode(),
+        script=script,
+        script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,126 @@
+"""What the page's scripts draw. static/model.js reads it.
+
+Anything that grows with the kernel is a table: a list of integers for each column, each the difference from the one
+before, which compresses well. Text stands in a table as its position in `texts`.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nki_compiler.backends.assembly import Assembler, printable
+from nki_compiler.backends.listing import ENGINE_TITLES, describe, instruction_lines
+from nki_compiler.backends.timing.critical import BOUNDS
+from nki_compiler.backends.timing.html.places import NONE, Places
+from nki_compiler.backends.timing.results import Profile
+from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, MemoryUse, in_memory, live_bytes
+from nki_compiler.dialects import trn
+from nki_compiler.target.devices import ENGINE_NAMES
+
+Table: TypeAlias = dict[str, list[int]]
+
+_TICKS_PER_NS = 10
+"""The unit of the columns whose names end in Ns."""
+
+
+def _table(columns: str, rows: Iterable[Sequence[float]]) -> Table:
+    names = columns.split()
+    values = np.array(list(rows), np.float64).reshape(-1, len(names))
+    values *= [_TICKS_PER_NS if name.endswith("Ns") else 1 for name in names]
+    return dict(zip(names, np.diff(values.round().astype(np.int64), axis=0, prepend=0).T.tolist()))
+
+
+class _Encoder:
+    def __init__(self, profile: Profile, places: Places) -> None:
+        self.profile, self.places, self.cores = profile, places, trn.cores_of(profile.module)
+        self.assemblers = [Assembler(core) for core in self.cores]
+        self.streams = {(n, e): ops for n, core in enumerate(self.cores) for e, ops in core.streams().items() if ops}
+        self.ops = {op: n for n, op in enumerate(op for ops in self.streams.values() for op in ops)}
+        self.texts = {"": 0}
+
+    def text(self, text: str | None) -> int:
+        return self.texts.setdefault(text or "", len(self.texts))
+
+    def op(self, op: trn.Instruction | None) -> int:
+        return NONE if op is None else self.ops[op]
+
+    def op_rows(self) -> Iterator[Sequence[float]]:
+        runs, busy = self.profile.executions(), self.profile.busy_times()
+        critical: defaultdict[trn.Instruction | None, float] = defaultdict(float)
+        for segment in self.profile.critical_path:
+            critical[segment.op] += segment.time_ns
+        for stream, ops in enumerate(self.streams.values()):
+            for op in ops:
+                name, region = printable(op.get("name") or op.form.kind), printable(op.get("region", ""))
+                counts = op.get("order", NONE), runs.get(op, 0), busy.get(op, 0), critical.get(op, 0)
+                yield stream, self.places.number(op.site), self.text(name), self.text(region), *counts
+
+    def listing_rows(self) -> Iterator[Sequence[float]]:
+        text = self.text
+        for (core, _), ops in self.streams.items():
+            for op in ops:
+                if type(op) is trn.LabelOp:
+                    yield self.ops[op], 0, text(describe(op, self.cores[core])), 0
+                    continue
+                for mnemonic, operands, semaphores in instruction_lines(op, self.assemblers[core]):
+                    yield self.ops[op], text(mnemonic), text(operands), text(semaphores)
+
+    def events(self) -> dict[str, Any]:
+        """Lane by lane, and by time within each."""
+        rows: list[Sequence[float]] = []
+        engines = []
+        for use in self.profile.engines:
+            edges = [len(rows)]
+            for lane in self.profile.timeline.lanes(use.core, use.engine):
+                for _, _, op, start, end, done, critical, waited_for, released_by in lane:
+                    rows.append((self.ops[op], start, end, done, critical, self.text(waited_for), self.op(released_by)))
+                edges.append(len(rows))
+            if len(edges) > 1:
+                about = {"core": use.core, "id": use.engine, "name": ENGINE_NAMES[use.engine], "busy": use.busy_share}
+                engines.append(about | {"laneEdges": edges})
+        return {"engines": engines, "events": _table("op startNs endNs doneNs critical waitedFor releasedBy", rows)}
+
+    def memory(self, use: MemoryUse) -> dict[str, Any]:
+        lives = in_memory(self.profile.timeline.lifetimes, use.core, use.memory, use.capacity_bytes)
+        titles: dict[object, int] = {}
+        rows = []
+        for _, tensor, start, end in lives:
+            buffer, place = tensor.buffer, self.places.number(tensor.site)
+            if (key := (tensor.name, place, buffer)) not in titles:
+                titles[key] = self.text(printable(f"{tensor.display_name} {buffer.dtype.short}{list(buffer.shape)}"))
+            rows.append((start, end, tensor.address, buffer.bytes, tensor.partition, place, titles[key]))
+        return {
+            "core": use.core,
+            "name": use.memory.upper(),
+            "capacity": use.capacity_bytes,
+            "peak": use.peak_bytes,
+            "tiles": _table("startNs endNs address bytes partition place title", rows),
+            "live": _table("startNs bytes", live_bytes(lives, use.core, use.memory)),
+        }
+
+
+def page_data(profile: Profile, places: Places) -> dict[str, Any]:
+    encoder, timeline = _Encoder(profile, places), profile.timeline
+    path = ((encoder.op(s.op), *span, BOUNDS.index(s.bound), encoder.text(s.what)) for s, *span in timeline.path)
+    intervals = ((*span, kind == "repeats", encoder.text(INTERVAL_NAMES[kind])) for kind, *span in timeline.intervals)
+    return {
+        "timeNs": profile.time_ns,
+        "ticksPerNs": _TICKS_PER_NS,
+        "cores": profile.lnc,
+        "bounds": BOUNDS,
+        "streams": [f"Core {core}, " * (profile.lnc > 1) + ENGINE_TITLES[engine] for core, engine in encoder.streams],
+        "ops": _table("stream place name region order runs busyNs criticalNs", encoder.op_rows()),
+        "listing": _table("op mnemonic operands semaphores", encoder.listing_rows()),
+        **encoder.events(),
+        "path": _table("op startNs endNs bound what", path),
+        "intervals": _table("startNs endNs skipped name", intervals),
+        "memories": [encoder.memory(use) for use in profile.memory if use.peak_bytes],
+        # These three come last, because the others add to them.
+        "places": _table("file line caller", places.rows),
+        "files": places.files(),
+        "texts": list(encoder.texts),
+    }

@@ -1,0 +1,28 @@
+"""HTML that is safe by construction: a string is escaped unless `tag` made it."""
+
+from __future__ import annotations
+
+from html import escape
+
+from nki_compiler.backends.assembly import printable
+
+
+class Markup(str):
+    """Text that is HTML already."""
+
+
+def escaped(text: str) -> Markup:
+    return text if isinstance(text, Markup) else Markup(escape(printable(text)))
+
+
+def joined(*children: str) -> Markup:
+    return Markup("".join(map(escaped, children)))
+
+
+def tag(selector: str, *children: str, **attributes: object) -> Markup:
+    """`tag("p.note", "text", data_line=3)` is `<p class="note" data-line="3">text</p>`."""
+    name, *classes = selector.split(".")
+    if classes:
+        attributes["class"] = " ".join(classes)
+    written = "".join(f' {key.replace("_", "-")}="{escaped(str(value))}"' for key, value in attributes.items())
+    return Markup(f"<{name}{written}>{joined(*children)}</{name}>")

@@ -1,0 +1,112 @@
+"""The page's sidebar: the figures of the terminal report, with links into the source."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Iterable, Iterator
+
+from nki_compiler.backends.timing.critical import BOUNDS
+from nki_compiler.backends.timing.html.markup import Markup, joined, tag
+from nki_compiler.backends.timing.html.places import Places
+from nki_compiler.backends.timing.html.roofline import roofline_chart
+from nki_compiler.backends.timing.results import Profile
+from nki_compiler.backends.timing.wording import LEAST_SHARE, duration, place, shares, size
+from nki_compiler.target.devices import ENGINE_NAMES
+
+_LINES_SHOWN = 8
+
+
+def _section(title: str, parts: Iterable[str]) -> Markup:
+    """Nothing, if it would be empty."""
+    body = joined(*parts)
+    return tag("section", tag("h2", title), body, id=title.lower().replace(" ", "-")) if body else body
+
+
+def _fill(share: float, colour: str) -> Markup:
+    return tag("i", style=f"width:{share:.2%};background:var(--{colour})")
+
+
+def _meter(label: str, share: float, colour: str, value: str, detail: str = "") -> Markup:
+    bar = tag("span.bar", _fill(share, colour))
+    return tag("div.meter", tag("span", label), bar, tag("b", value), tag("small", detail) if detail else "")
+
+
+def _headline(profile: Profile) -> Markup:
+    cores, clock = f"{profile.lnc} core{'s' * (profile.lnc > 1)}", profile.device.clock_ghz["tensor"]
+    return tag(
+        "header",
+        tag("h1", profile.name),
+        tag("p.muted", f"{profile.device.name}, {cores}, estimated by nkic"),
+        tag("p.time", duration(profile.time_ns)),
+        tag("p.muted", f"{profile.cycles:,} cycles at {clock} GHz, {duration(profile.launch_ns)} launch"),
+        tag("p.notice", profile.notice) if profile.notice else "",
+    )
+
+
+def _bounds(profile: Profile) -> Iterator[Markup]:
+    parts = [(name, time / profile.time_ns, f"bound-{BOUNDS.index(name)}") for name, time in profile.bounds.items()]
+    yield tag("div.bar.tall", *(_fill(share, colour) for _, share, colour in parts))
+    yield tag("ul.legend", *(tag("li", _fill(1, c), f"{name} ", tag("b", f"{share:.0%}")) for name, share, c in parts))
+    yield tag("p.muted", shares(profile.causes, profile.time_ns, 4))
+
+
+def _advice(profile: Profile, places: Places) -> Iterator[Markup]:
+    for item in profile.advice:
+        lines = {str(site): site for site in item.sites}
+        links = [tag("button.link", name, data_place=places.number(site)) for name, site in lines.items()]
+        more = f"and {len(links) - _LINES_SHOWN} more" if len(links) > _LINES_SHOWN else ""
+        sentence = tag("p", f"{item.finding}; {item.change} ", tag("b", item.outcome(profile.time_ns)), ".")
+        yield tag("div.advice", sentence, *links[:_LINES_SHOWN], more)
+
+
+def _roofline(profile: Profile) -> Iterator[Markup]:
+    roof, time = profile.roofline, profile.time_ns
+    yield roofline_chart(roof, time)
+    yield _meter("HBM", roof.memory_ns / time, "dma", duration(roof.memory_ns), f"{size(roof.hbm_bytes)} at its peak")
+    if roof.flops:
+        name, detail = ENGINE_NAMES[roof.engine], f"{roof.flops:,} operations at its peak"
+        yield _meter(name, roof.compute_ns / time, roof.engine, duration(roof.compute_ns), detail)
+    yield _meter("Kernel", 1, "muted", duration(time), f"{roof.share:.0%} of the roofline")
+
+
+def _lines(profile: Profile, places: Places) -> Iterator[Markup]:
+    for line in profile.lines[:_LINES_SHOWN]:
+        if (share := line.time_ns / profile.time_ns) >= LEAST_SHARE:
+            source = tag("code", linecache.getline(line.site.file, line.site.line).strip())
+            where = tag("small", f"{line.what}, {place(line.site)}")
+            yield tag("button.line", tag("b", f"{share:.0%}"), source, where, data_place=places.number(line.site))
+
+
+def _engines(profile: Profile) -> Iterator[Markup]:
+    for use in profile.engines:
+        if use.instructions:
+            name = ENGINE_NAMES[use.engine] + f" {use.core}" * (profile.lnc > 1)
+            idle = shares(use.idle_ns, profile.time_ns)
+            yield _meter(name, use.busy_share, use.engine, f"{use.busy_share:.0%}", idle and f"idle: {idle}")
+
+
+def _memory(profile: Profile) -> Iterator[Markup]:
+    for use in profile.memory:
+        name, share = use.memory.upper() + f" {use.core}" * (profile.lnc > 1), use.peak_bytes / use.capacity_bytes
+        detail = f"{size(use.peak_bytes)} of {size(use.capacity_bytes)} a partition"
+        yield _meter(name, share, "accent", f"{share:.0%}", detail)
+
+
+def _regions(profile: Profile) -> Iterator[Markup]:
+    for region in profile.regions:
+        share = region.critical_ns / profile.time_ns
+        yield tag("p.region", region.name.replace("|", " › "))
+        yield _meter("critical", share, "accent", f"{share:.0%}", f"{region.instructions:,} instructions")
+
+
+def summary(profile: Profile, places: Places) -> Markup:
+    return joined(
+        _headline(profile),
+        _section(f"Bound by {profile.bound}", _bounds(profile)),
+        _section("Advice", _advice(profile, places)),
+        _section("Roofline", _roofline(profile)),
+        _section("Critical lines", _lines(profile, places)),
+        _section("Engines", _engines(profile)),
+        _section("Peak memory", _memory(profile)),
+        _section("Regions", _regions(profile)),
+    )
