@@ -12,8 +12,9 @@ import nki_compiler
 from fuzz.compare import load, outcome, prove, route
 from nki_compiler.target.limits import Limits
 
-LIMITS = Limits(max_instructions=5000, max_steps=20_000, max_hbm_bytes=1 << 26)
+LIMITS = Limits(max_instructions=5000, max_steps=3000, max_hbm_bytes=1 << 26)
 NUMBERS = (0, 1, -1, 2, 3, 31, 33, 127, 129, 513, 65_537, 2**31, 2**32, 2**63, 2**70, -(2**31) - 1)
+WILD_DATA = (0, 1, -1, -7, 200, 70_000, 2**31 - 1, -(2**31), 2**62, -(2**63))
 STRANGERS = (
     "None",
     "True",
@@ -139,16 +140,18 @@ def survive(sort, text):
 
 
 def _run(program):
-    """Run on small numbers, whatever arguments the edit has left. A fault of the kernel is an answer too."""
+    """Run on small numbers and on wild ones, whatever arguments the edit has left. A fault is an answer too."""
     specs, rng = program.arguments.values(), np.random.default_rng(0)
     if sum(prod(spec.shape) for spec in specs) > LIMITS.max_hbm_bytes:
         return
-    arguments = [rng.integers(0, 4, spec.shape, np.uint8).astype(spec.numpy_dtype) for spec in specs]
     program.listing()
-    with suppress(nki_compiler.DeviceError):
-        program.profile(*(array.copy() for array in arguments))
-    with suppress(nki_compiler.DeviceError):
-        outcome(program, arguments)
-        outcome(program, arguments, seed=1, sanitize=True)
+    for values in ((0, 1, 2, 3), WILD_DATA):
+        with np.errstate(all="ignore"):
+            arguments = [rng.choice(values, spec.shape).astype(spec.numpy_dtype) for spec in specs]
+        with suppress(nki_compiler.DeviceError):
+            program.profile(*(array.copy() for array in arguments))
+        for how in ({}, {"seed": 1, "sanitize": True}, *[{"backend": "reference"}] * program.is_trusted):
+            with suppress(nki_compiler.DeviceError):
+                outcome(program, arguments, **how)
     if program.is_trusted:
         prove("a legal mutant", program)

@@ -4,12 +4,16 @@ from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Tile
 from nki_compiler.passes.verify.wording import MEMORY_NAMES
 from nki_compiler.target.devices import PARTITIONS, QUADRANT, Ability
 
+_WIDEST_SPAN = 1 << 60
+"""Bytes. No bounds check meets a pattern with a run-time part, yet its addresses must fit 64 bits."""
 _GATHERING = ("dma_copy", "dma_compute", "dma_transpose")
 _STATIC_ONLY = ("dma_compute", "sendrecv", "sendrecv_compute", "core_barrier", "return")
 
 
 def dynamic_accesses(call: Call) -> Findings:
     for tile in call.tiles:
+        if not tile.access.is_static and (reach := tile.access.span[1] - tile.access.span[0]) > _WIDEST_SPAN:
+            yield Finding("dynamic-access", f"the pattern of {tile} spans {reach} bytes, more than any memory has")
         if tile.access.slots:
             yield from _register_pattern(call, tile)
         if tile.dynamic == "vector":
