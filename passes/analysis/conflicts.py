@@ -1,4 +1,4 @@
-"""Conflicts through memory between the instructions of a sequence, in either dialect."""
+"""Conflicts through memory between the instructions of a sequence, in either dialect. They must be legal."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from nki_compiler.dialects.nki import Buffer
 from nki_compiler.passes.analysis.footprints import Rectangle, natural_pitch, rectangles_in_hbm, rectangles_on_chip
 from nki_compiler.passes.analysis.hazards import Hazards
-from nki_compiler.target.devices import PARTITIONS
+from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import Access, Form
 
 _ONE_ROW = 1 << 62
+"""Pinned tensors in HBM share a plane of one row, since they need not agree on a pitch."""
 
 
 @dataclass(slots=True)
@@ -48,9 +49,10 @@ class Conflicts:
         if not buffer.on_chip:
             if pinned_partition is None or address is None:
                 return Storage(buffer, -base, (0, 0, 0, 0))
-            plane = self._plane(buffer.memory, _ONE_ROW)
+            plane = self._plane(buffer.memory, 1, _ONE_ROW)
             return Storage(buffer, address - base, (0, 1, address, address + size), plane, _ONE_ROW)
-        plane = Hazards(PARTITIONS) if address is None else self._plane(buffer.memory, PARTITIONS)
+        extent = (PARTITION_PITCH, PARTITIONS)
+        plane = Hazards(*extent) if address is None else self._plane(buffer.memory, *extent)
         start = address or 0
         if pinned_partition is None:
             return Storage(buffer, start - base, (start, start + size, 0, PARTITIONS), plane, 0, buffer.partitions)
@@ -88,8 +90,8 @@ class Conflicts:
         hazards = storage.hazards or _open(storage, storage.buffer.whole)
         hazards.write(*storage.whole, number, earlier)
 
-    def _plane(self, memory: str, depth: int) -> Hazards:
-        return self._planes.get(memory) or self._planes.setdefault(memory, Hazards(depth))
+    def _plane(self, memory: str, length: int, depth: int) -> Hazards:
+        return self._planes.get(memory) or self._planes.setdefault(memory, Hazards(length, depth))
 
     def _plan(self, form: Form) -> list[_Step]:
         steps: list[_Step] = [
@@ -105,5 +107,5 @@ def _open(storage: Storage, access: Access) -> Hazards:
     buffer = storage.buffer
     storage.pitch = natural_pitch(access) or buffer.dtype.size * (buffer.shape[-1] if buffer.shape else 1)
     storage.whole = (0, -(-buffer.bytes // storage.pitch), 0, storage.pitch)
-    storage.hazards = Hazards(storage.pitch)
+    storage.hazards = Hazards(storage.whole[1], storage.pitch)
     return storage.hazards

@@ -109,7 +109,8 @@ def _report_no_room(code: str, liveness: Liveness, memory: str, capacity: int) -
 def _report_spill(spiller: Spiller, liveness: Liveness, core: nki.CoreOp, device: Device) -> None:
     tiles = liveness.in_memory("sbuf")
     needed, position = peak(tiles)
-    names = ", ".join(dict.fromkeys(f"`{alloc.display_name}`" for alloc in spiller.spilled))
+    distinct = list(dict.fromkeys(f"`{alloc.display_name}`" for alloc in spiller.spilled))
+    names = ", ".join(distinct[:6]) + (" and others" if distinct[6:] else "")
     fit = "has" if needed > device.sbuf_usable_bytes else "has no gap for one of them in its"
     message = (
         f"spilling {names} to HBM: live tiles need {needed} bytes of each SBUF partition, "

@@ -6,7 +6,7 @@ import heapq
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from nki_compiler.passes.analysis.liveness import Lifetime, alignment
+from nki_compiler.passes.analysis.liveness import Lifetime, alignment, peak
 
 REST = 192
 """Instructions for which a dead tile's bytes stay unused, beside twice its lifetime, while there is room. That
@@ -16,6 +16,8 @@ SMALL = 1024
 """Tiles under this many bytes are taken from the top of memory, so that they do not break up the room for others."""
 
 _BUCKET = 64
+_EFFORT = 2000
+"""Comparisons for each tile after which packing by size gives up, so that it stays linear."""
 
 
 def pack(tiles: Sequence[Lifetime], pinned: Sequence[Lifetime], capacity: int, rotate: bool) -> list[int] | None:
@@ -27,6 +29,8 @@ def pack(tiles: Sequence[Lifetime], pinned: Sequence[Lifetime], capacity: int, r
     for patience in (1, 1 / 4, 1 / 32, 0) if rotate else (0,):
         if (addresses := _pack_in_order(tiles, _FreeList(capacity, taken, unit), patience)) is not None:
             return addresses
+        if peak(tiles)[0] > capacity:
+            return None
     return _pack_by_size(tiles, pinned, capacity, unit)
 
 
@@ -114,16 +118,17 @@ def _pack_by_size(tiles: Sequence[Lifetime], pinned: Sequence[Lifetime], capacit
 
     for start, end, low, high in _pinned_spans(pinned):
         place(start, end, low, high)
-    addresses = [0] * len(tiles)
+    addresses, effort = [0] * len(tiles), _EFFORT * (len(tiles) + 1000)
     for index in sorted(range(len(tiles)), key=lambda n: (-tiles[n].size, tiles[n].start - tiles[n].end)):
         life, address = tiles[index], 0
-        buckets = (placed.get(bucket, ()) for bucket in range(life.start // _BUCKET, life.end // _BUCKET + 1))
+        buckets = [placed.get(bucket, ()) for bucket in range(life.start // _BUCKET, life.end // _BUCKET + 1)]
+        effort -= sum(map(len, buckets))
         rivals = {span[2:] for bucket in buckets for span in bucket if span[0] <= life.end and life.start <= span[1]}
         for low, high in sorted(rivals):
             if address + life.size <= low:
                 break
             address = max(address, high)
-        if address + life.size > capacity:
+        if address + life.size > capacity or effort < 0:
             return None
         addresses[index] = address
         place(life.start, life.end, address, address + life.size)

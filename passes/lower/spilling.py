@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ class _Tile:
 
     alloc: nki.BufferOp
     size: int
+    number: int
     home: SSAValue | None = None
 
 
@@ -34,8 +36,8 @@ class Spiller:
 
     def spill(self, core: nki.CoreOp, budget: int) -> None:
         self._tiles = {
-            op.results[0]: _Tile(op, reserved_bytes(op.buffer))
-            for op in all_ops_of(core.block)
+            op.results[0]: _Tile(op, reserved_bytes(op.buffer), number)
+            for number, op in enumerate(all_ops_of(core.block))
             if type(op) is nki.AllocOp and op.buffer.memory == "sbuf" and "pinned" not in op.properties
         }
         self._homes = []
@@ -80,6 +82,10 @@ class _BlockSpiller:
         """Outer tiles are `kept` in SBUF throughout the block, or `away` in HBM at its start and its end."""
         self.spiller, self.block, self.budget, self.kept, self.away = spiller, block, budget, kept, away
         self.resident: dict[_Tile, SSAValue] = {}
+        self.taken = 0
+        """The bytes of the resident tiles."""
+        self.victims: list[tuple[int, int, _Tile]] = []
+        """A heap of (minus the next use, number, tile), with stale entries for uses that are past."""
         self.saved = set(away)
         """Those with contents in HBM."""
         self.dirty: set[_Tile] = set()
@@ -99,13 +105,20 @@ class _BlockSpiller:
             else:
                 self._instruction(op, tiles)
             for tile in tiles:
-                self.uses[tile].pop()
-                if not self.uses[tile] and tile in self.resident:
-                    if tile in self.away:
-                        self._evict(tile, op)
-                    else:
-                        del self.resident[tile]
+                self._after_use(tile, op)
         set_ops(self.block, self.out)
+
+    def _after_use(self, tile: _Tile, op: Any) -> None:
+        uses = self.uses[tile]
+        uses.pop()
+        if tile not in self.resident:
+            return
+        if uses:
+            heapq.heappush(self.victims, (-uses[-1], tile.number, tile))
+            return
+        if tile not in self.away:
+            self.dirty.discard(tile)  # it is dead, so it need not be stored
+        self._evict(tile, op)
 
     def _instruction(self, op: Any, tiles: list[_Tile]) -> None:
         self._bring(tiles, 0, op)
@@ -127,21 +140,22 @@ class _BlockSpiller:
                 self._evict(tile, loop)
             away = set(tiles)
             self.saved |= away
-        budget = self.budget - sum(tile.size for tile in self.resident)
-        _BlockSpiller(self.spiller, loop.block, budget, self.kept | self.resident, away).run()
+        budget = self.budget - self.taken
+        _BlockSpiller(self.spiller, loop.block, budget, self._kept_in(loop), away).run()
         self.out.append(loop)
+
+    def _kept_in(self, loop: Any) -> dict[_Tile, SSAValue]:
+        places = ((tile, self.kept.get(tile) or self.resident.get(tile)) for tile in self.spiller.tiles_used_by(loop))
+        return {tile: value for tile, value in places if value is not None}
 
     def _bring(self, tiles: list[_Tile], extra: int, op: Any) -> None:
         """Make these tiles resident, with `extra` bytes to spare if the budget allows."""
         missing = [tile for tile in tiles if tile not in self.resident]
-        if not missing and not extra:
-            return
-        excess = extra + sum(tile.size for tile in (*self.resident, *missing)) - self.budget
-        if excess > 0:
-            for victim in sorted(self.resident, key=lambda tile: -self.uses[tile][-1]):
-                if excess > 0 and victim not in tiles:
-                    self._evict(victim, op)
-                    excess -= victim.size
+        room, needed = self.budget - extra - sum(tile.size for tile in missing), set(tiles)
+        while self.taken > room and self.victims:
+            use, _, victim = heapq.heappop(self.victims)
+            if victim in self.resident and victim not in needed and -use == self.uses[victim][-1]:
+                self._evict(victim, op)
         for tile in missing:
             value: SSAValue = tile.alloc.results[0]
             if tile in self.saved:
@@ -149,9 +163,11 @@ class _BlockSpiller:
                 value = fresh.results[0]
                 self.out += [fresh, _copy(value, self.spiller.home_of(tile), op)]
             self.resident[tile] = value
+            self.taken += tile.size
 
     def _evict(self, tile: _Tile, op: Any) -> None:
         value = self.resident.pop(tile)
+        self.taken -= tile.size
         if tile in self.dirty:
             self.spiller.first_eviction = self.spiller.first_eviction or op
             self.out.append(_copy(self.spiller.home_of(tile), value, op))

@@ -113,9 +113,9 @@ def slices_of_one_tile(x, count):
 
 @nki.jit
 def many_live_tiles(x, count):
-    """Half as many tiles as instructions are live at once. Past 26,623 of them they spill."""
-    tiles = [nl.load(x[:, :1]) for _ in range(count // 2)]
-    for tile in tiles[1:]:
+    """A quarter as many tiles as instructions are live at once."""
+    tiles = [nl.load(x[:, :1]) for _ in range(count // 4)]
+    for tile in tiles * 3:
         nisa.tensor_tensor(tiles[0], tiles[0], tile, nl.add)
     nl.store(x[:, :1], tiles[0])
 

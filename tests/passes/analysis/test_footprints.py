@@ -1,6 +1,7 @@
 """Footprints and hazards, against sets of bytes."""
 
 import itertools
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,9 +74,14 @@ ranges = st.lists(st.integers(0, 6), min_size=2, max_size=2, unique=True).map(so
 
 
 @quick
-@given(st.lists(st.tuples(st.booleans(), ranges, ranges), max_size=14))
-def test_hazards_are_the_last_writer_and_the_readers_since(accesses):
-    hazards, writer, readers = Hazards(6), {}, {}
+@given(st.lists(st.tuples(st.booleans(), ranges, ranges), max_size=14), st.sampled_from([1, 2, 100]))
+def test_hazards_are_the_last_writer_and_the_readers_since(accesses, longest_list):
+    with mock.patch("nki_compiler.passes.analysis.hazards._LONGEST", longest_list):
+        compare_with_sets(accesses)
+
+
+def compare_with_sets(accesses):
+    hazards, writer, readers = Hazards(6, 6), {}, {}
     for number, (writes, first, second) in enumerate(accesses):
         touched, found = inside([(*first, *second)]), []
         expected = {writer[cell] for cell in touched if cell in writer}
@@ -90,7 +96,7 @@ def test_hazards_are_the_last_writer_and_the_readers_since(accesses):
 
 
 def test_whole_reads_of_many_slices_name_the_writers_once():
-    hazards, first, second = Hazards(1), [], []
+    hazards, first, second = Hazards(100, 1), [], []
     for number in range(100):
         hazards.write(number, number + 1, 0, 1, number, [])
     hazards.read(0, 100, 0, 1, 100, first)
