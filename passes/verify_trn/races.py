@@ -46,19 +46,36 @@ def check_races(epoch: Epoch, tensors: Sequence[Tensor]) -> Iterator[Diagnostic]
 
 
 def _check_group(regions: list[Region], touches: list[Touch], tensors: Sequence[Tensor]) -> Iterator[Diagnostic]:
-    """Keep each cell's last read and last write in each lane, and compare them with each instruction's clock."""
+    """Keep each cell's last read and last write in each lane, and compare them with each instruction's clock.
+
+    An access to all cells, as one with a run-time offset is, goes past the table, or many would take quadratic time.
+    """
     kinds = sorted({(touch.lane, touch.writes) for touch in touches})
     layers = {kind: layer for layer, kind in enumerate(kinds)}
     shape, indices = grid(regions)
+    whole = {
+        region
+        for region, index in indices.items()
+        if all(isinstance(cells, slice) and cells == slice(0, size) for cells, size in zip(index, shape))
+    }
     table = np.zeros((*shape, len(kinds)), np.int32)  # 1 + a position in `touches`
+    anywhere, everywhere = [0] * len(kinds), [0] * len(kinds)
     marked = 0
     for touch in touches:
         step = touch.step
         while touches[marked].step is not step:  # an instruction's operands may overlap each other
             done = touches[marked]
             marked += 1
-            table[(*indices[done.region], layers[done.lane, done.writes])] = marked
-        for (lane, wrote), last in zip(kinds, table[indices[touch.region]].max(axis=(0, 1)).tolist()):
+            layer = layers[done.lane, done.writes]
+            anywhere[layer] = marked
+            if done.region in whole:
+                everywhere[layer] = marked
+            else:
+                table[(*indices[done.region], layer)] = marked
+        latest = anywhere
+        if touch.region not in whole:
+            latest = list(map(max, everywhere, table[indices[touch.region]].max(axis=(0, 1)).tolist()))
+        for (lane, wrote), last in zip(kinds, latest):
             if not last or not (wrote or touch.writes) or lane == step.starts:
                 continue
             in_order = lane == step.completes and touch.writes and not step.is_dma
