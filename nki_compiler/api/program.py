@@ -77,14 +77,17 @@ class Program:
 
     def run(
         self,
+        /,
         *args: Any,
         kwargs: Mapping[str, Any] | None = None,
         backend: str | None = None,
         sanitize: bool = False,
         seed: int | None = None,
+        **named: Any,
     ) -> Any:
         """What the kernel returns for these arguments. Raises DeviceError for a fault at run time.
 
+        Keyword arguments go to the kernel; `kwargs` is for those that are called like an option of this method.
         A `seed` picks a random legal order of the engines and DMAs. `sanitize` finds what the device lets through.
         The "reference" backend runs the `nki` module in program order, and must give the same bits. The "unrounded"
         one holds narrow floats in float32; `NKI_PRECISE_FP=0` makes it the default of a run without those two options.
@@ -93,7 +96,7 @@ class Program:
             is_unrounded = os.environ.get("NKI_PRECISE_FP") == "0" and not sanitize and seed is None
             backend = "unrounded" if is_unrounded else "machine"
         interface = self._interface
-        inputs = Inputs(interface.match(args, kwargs), interface.written)
+        inputs = Inputs(interface.match(args, {**(kwargs or {}), **named}), interface.written)
         results = self._execute(inputs.arrays, backend, sanitize, seed)
         return interface.rebuild(inputs.finish(results, interface.result_dtypes))
 
@@ -106,10 +109,11 @@ class Program:
         named = {f"result {position}": result for position, result in enumerate(results)}
         return named | {f"argument {name}": array for (name, _), array in zip(self._interface.arguments, arrays)}
 
-    def profile(self, *args: Any, kwargs: Mapping[str, Any] | None = None) -> Profile:
+    def profile(self, /, *args: Any, kwargs: Mapping[str, Any] | None = None, **named: Any) -> Profile:
         """The estimate of its time on the device. It needs arguments only if control flow depends on their data."""
         from nki_compiler.pipeline.advice import advise
 
+        kwargs = {**(kwargs or {}), **named}
         tensors = self._interface.match(args, kwargs) if args or kwargs or not self._interface.arguments else None
         inputs = None
         if tensors is not None and not any(isinstance(tensor.value, TensorSpec) for tensor in tensors):

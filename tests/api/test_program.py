@@ -70,7 +70,7 @@ def test_torch_in_torch_out(name):
 
 def test_constants_by_keyword_need_not_be_repeated():
     program = compiled(scaled, TensorSpec((4, 8), "float32"), kwargs={"factor": 3.0})
-    for result in (program.run(X), program.run(X, 3.0), program.run(kwargs={"x": X, "factor": 3.0})):
+    for result in (program.run(X), program.run(X, 3.0), program.run(x=X, kwargs={"factor": 3.0})):
         np.testing.assert_array_equal(result, 3 * X)
 
 
