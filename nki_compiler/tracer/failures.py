@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import TypeVar
 
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, diagnose
+from nki_compiler.tracer.hints import help_for, missing_member
 from nki_compiler.tracer.sites import site_of
 
 ErrorT = TypeVar("ErrorT", bound=Exception)
@@ -39,26 +39,20 @@ def failure_of(error: BaseException, definition: Site) -> Failure:
     if isinstance(error, CompileError) and error.diagnostics:
         return Failure(error, error.diagnostics[0])
     stack, traceback = [], error.__traceback__
+    names: dict[str, object] = {}
     while traceback is not None:
         stack.append((traceback.tb_frame.f_code, traceback.tb_lasti))
+        if traceback.tb_next is None:
+            names = {**traceback.tb_frame.f_globals, **traceback.tb_frame.f_locals}
         traceback = traceback.tb_next
     site = site_of(stack[::-1]) or definition
     if code := getattr(error, "nkic_code", None):
         return Failure(error, diagnose(code, site, str(error), help=vars(error).get("nkic_help")))
-    if isinstance(error, AttributeError) and (help := _nearest_member(error)):
-        return Failure(error, diagnose("unknown-name", site, str(error), help=help))
-    for phrase, help in _OLD_CALLS.items():
+    if isinstance(error, AttributeError) and (missing := missing_member(error)):
+        return Failure(error, diagnose("unknown-name", site, missing[0], help=missing[1]))
+    for phrase, advice in _OLD_CALLS.items():
         if isinstance(error, TypeError) and re.search(phrase, str(error)):
-            return Failure(error, diagnose("retired-api", site, str(error), help=help))
+            return Failure(error, diagnose("retired-api", site, str(error), help=advice))
     message = type(error).__name__ + (f": {error}" if str(error) else "")
-    return Failure(error, diagnose("python-error", site, message))
-
-
-def _nearest_member(error: AttributeError) -> str | None:
-    """What a missing attribute of a tensor, a grid or an enum of ours may have been meant to be."""
-    owner = error.obj if isinstance(error.obj, type) else type(error.obj)
-    if not owner.__module__.startswith("nki_compiler.") or not error.name:
-        return None
-    names = [name for name in getattr(owner, "__members__", dir(owner)) if not name.startswith("_")]
-    nearest = get_close_matches(error.name, names, 1)
-    return f"did you mean .{nearest[0]}?" if nearest else f"{owner.__name__} has {', '.join(names)}"
+    help = help_for(error, names) if isinstance(error, TypeError) else None
+    return Failure(error, diagnose("python-error", site, message, help=help))

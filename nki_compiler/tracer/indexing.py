@@ -181,8 +181,10 @@ def patterned(tensor: NkiTensor, pattern: Any, offset: int | None, dtype: DType)
         rows, start = divmod(start, storage.row_bytes)
         partition = access.partition + rows
         if (0, 0) not in registers:
-            step, rest = divmod(dims[0][0] * dtype.size, storage.row_bytes)
-            dims[0], skew = (step, dims[0][1]), -(-rest // dtype.size)
+            # Only a slice can skip partitions. A pattern keeps that step or takes 1, and any other is skew.
+            stride, own = dims[0][0] * dtype.size, access.dims[0][0] if access.dims else 1
+            step = own if stride == own * storage.row_bytes else 1
+            dims[0], skew = (step, dims[0][1]), (stride - step * storage.row_bytes) // dtype.size
     runtime = None
     if registers:
         runtime = Runtime(slots=tuple(registers.values()))

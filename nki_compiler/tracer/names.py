@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from nki_compiler.target import operators
 from nki_compiler.tracer.failures import coded
+from nki_compiler.tracer.hints import PREFIXES
 
 _RETIRED: Mapping[str, str] = {
     "arange": "index with slices, as in tile[0:128, 0:512], or fill a tile with nisa.iota",
@@ -25,7 +26,6 @@ _RETIRED: Mapping[str, str] = {
     "profile": "time the kernel with `nkic profile`",
     "compiler": "place tensors with nl.ndarray(..., address=...)",
 }
-_ALIASES = {"nki.isa": "nisa", "nki.language": "nl"}
 
 
 def missing_name(module: str, name: str, known: Iterable[str]) -> AttributeError:
@@ -41,7 +41,9 @@ def _suggestion(module: str, name: str, known: list[str]) -> str | None:
     from nki_compiler.dialects.nki import INSTRUCTIONS
 
     if module == "nki.isa":
-        if name in operators.BINARY | operators.BITWISE | operators.NO_INSTRUCTION:
+        if name in operators.NO_INSTRUCTION:
+            return "no engine can divide: use nisa.reciprocal, then multiply with nisa.tensor_tensor"
+        if name in operators.BINARY | operators.BITWISE:
             return f"use nisa.tensor_tensor with op=nl.{name}, or nisa.tensor_scalar with op0=nl.{name}"
         if name in operators.SCALAR_ACTIVATIONS - {"copy"}:
             return f"use nisa.activation with op=nl.{name}"
@@ -53,7 +55,7 @@ def _suggestion(module: str, name: str, known: list[str]) -> str | None:
         return f"did you mean nisa.{name}?"
     containing = sorted((other for other in known if name in other.split("_")), key=len)
     nearest = containing[:2] or get_close_matches(name, known, 2) or get_close_matches(name.lower(), known, 1, 0.4)
-    prefix = _ALIASES.get(module, module)
+    prefix = PREFIXES.get(module, module)
     return f"did you mean {' or '.join(f'{prefix}.{other}' for other in nearest)}?" if nearest else None
 
 

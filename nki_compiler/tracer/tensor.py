@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 from xdsl.ir import SSAValue
 
+from nki_compiler.diagnostics.naming import variable_for
 from nki_compiler.dialects.attributes import NO_SITE, TextAttr
 from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import AllocOp, BufferType, buffer_type
@@ -20,6 +21,7 @@ from nki_compiler.tracer.enums import MemoryRegion
 from nki_compiler.tracer.failures import coded
 from nki_compiler.tracer.objects import NKIObject
 from nki_compiler.tracer.patterns import as_dim, as_int, as_ints
+from nki_compiler.tracer.recorder import active_recorder
 from nki_compiler.tracer.scalars import NkiScalar, RuntimeValue, VirtualRegister
 from nki_compiler.tracer.storage import Storage
 
@@ -201,8 +203,10 @@ class NkiTensor(NKIObject):
         access = self.access
         shape = patterns.resolved(as_ints(shape, "shape"), access.size)
         fixed = self._first_dim_is_fixed() and shape[:1] == access.shape[:1]
+        if not fixed:
+            self._require_free_first_dim("reshape")
         dims = access.dims[:fixed] + patterns.regrouped(access.dims[fixed:], shape[fixed:])
-        return self._with_dims(dims, not fixed, "reshape")
+        return self._with_dims(dims, False, "reshape")
 
     def reshape_dim(self, dim: int, shape: Sequence[int]) -> NkiTensor:
         """Split one dim into several, of which one may be -1."""
@@ -216,7 +220,8 @@ class NkiTensor(NKIObject):
         first, end = as_dim(start_dim, self.ndim), as_dim(end_dim, self.ndim) + 1
         if first >= end:
             raise ValueError(f"start_dim {start_dim} lies after end_dim {end_dim}")
-        self._with_dims(self.access.dims, first == 0, "merge")
+        if first == 0:
+            self._require_free_first_dim("merge")
         merged = patterns.regrouped(self.access.dims[first:end], [prod(self.access.shape[first:end])])
         return self._spliced(first, end, merged, "merge")
 
@@ -269,12 +274,16 @@ class NkiTensor(NKIObject):
     def _spliced(self, first: int, end: int, new: Dims, verb: str) -> NkiTensor:
         return self._with_dims(self.access.dims[:first] + new + self.access.dims[end:], first == 0, verb)
 
-    def _with_dims(self, dims: Dims, changes_first: bool, verb: str) -> NkiTensor:
-        access, runtime = self.access, self.runtime
-        if changes_first and self._first_dim_is_fixed():
-            walks = "the partitions" if access.on_chip else "its index tile"
+    def _require_free_first_dim(self, verb: str) -> None:
+        if self._first_dim_is_fixed():
+            walks = "the partitions" if self.access.on_chip else "its index tile"
             message = f"cannot {verb} dim 0 of {self.describe()}, which walks {walks}"
             raise coded(ValueError(message), "partition-dim-view")
+
+    def _with_dims(self, dims: Dims, changes_first: bool, verb: str) -> NkiTensor:
+        access, runtime = self.access, self.runtime
+        if changes_first:
+            self._require_free_first_dim(verb)
         if runtime is not None:
             indexing.require_static_pattern(self)
             runtime = runtime._replace(dim=0 if access.dynamic and access.dynamic.has_index_tile else None)
@@ -282,7 +291,9 @@ class NkiTensor(NKIObject):
 
     def describe(self) -> str:
         """Its name and shape, for a message."""
-        return f"`{self.storage.op.display_name}` {self.shape}"
+        op, recorder = self.storage.op, active_recorder()
+        variable, _ = variable_for(op.site, recorder and recorder.site().data)
+        return f"`{op.get('name') or variable or op.display_name}` {self.shape}"
 
     def __iter__(self) -> Iterator[NkiTensor]:
         return (self[row] for row in range(self.access.partitions))
@@ -305,7 +316,12 @@ class NkiTensor(NKIObject):
         help = "use nl.add, nl.multiply and so on, or nisa.tensor_tensor and nisa.tensor_scalar"
         raise coded(TypeError("Python's operators do not work on an NkiTensor"), "retired-api", help)
 
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _no_arithmetic
+    def _no_division(self, other: object) -> NoReturn:
+        help = "no engine can divide: take nl.reciprocal of the divisor, then nl.multiply"
+        raise coded(TypeError("Python's operators do not work on an NkiTensor"), "retired-api", help)
+
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _no_division
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = _no_arithmetic
     __matmul__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _no_arithmetic
     __array_ufunc__ = None
 

@@ -93,5 +93,5 @@ class _Tile:
 
     def _warn(self, op: Any, code: str, fault: str) -> None:
         self.is_known = False  # one warning a tile
-        message = f"this matmul adds to {name_of(self.buffer)} in PSUM, {fault}"
-        report(diagnose(code, op.site, message, notes=[described(self.buffer)]))
+        message = f"this matmul adds to {name_of(self.buffer, op.site)} in PSUM, {fault}"
+        report(diagnose(code, op.site, message, notes=[described(self.buffer, op.site)]))

@@ -53,11 +53,11 @@ def is_inside(access: Access, buffer: SSAValue, offset: int) -> bool:
 
 
 def _has_wrong_step(access: Access, is_compute: bool) -> bool:
-    """A DMA may skip whole partitions, and a compute engine may not. With one partition the step is never taken."""
-    if not access.on_chip or not access.dims or (access.partitions == 1 and (0, 1) not in access.slots):
+    """Skew is always a fault. A DMA may take a slice that skips partitions, and a compute engine may not."""
+    if not access.on_chip or not access.dims:
         return False
-    step = access.dims[0][0]
-    return bool(access.skew) or (step != 1 if is_compute else step < 1)
+    step, is_taken = access.dims[0][0], access.partitions > 1 or (0, 1) in access.slots
+    return bool(access.skew) or (is_taken and (step != 1 if is_compute else step < 1))
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ def _refuses(op: Any, reaches: list[Reach], device: Device) -> bool:
     for (role, access), reach, buffer, offset in zip(op.form.operands(), reaches, operands_of(op), op.offsets):
         fault = _fault_of(access, reach, buffer, offset, isinstance(op, nki.ComputeInstruction))
         if fault is not None and not _is_at_fault(buffer, device):
-            message = f"{op.kind()}: {role} {name_of(buffer)} {fault[1]}"
-            report(diagnose(fault[0], op.site, message, notes=[described(buffer)]))
+            message = f"{op.kind()}: {role} {name_of(buffer, op.site)} {fault[1]}"
+            report(diagnose(fault[0], op.site, message, notes=[described(buffer, op.site)]))
             refused = True
     return refused
 

@@ -98,7 +98,8 @@ def _check_loops(first: Block, second: Block) -> None:
     for mine, theirs in zip(*loops):
         trips = _constant_trips(mine), _constant_trips(theirs)
         if type(mine) is not type(theirs):
-            message = f"core 0 runs an {mine.name} here, where core 1 runs the {theirs.name} at {theirs.site}"
+            one, other = ("`fori_loop`" if type(loop) is nki.ForOp else "`while_loop`" for loop in (mine, theirs))
+            message = f"core 0 runs a {one} here, where core 1 runs the {other} at {theirs.site}"
             report(diagnose("core-loops-differ", mine.site, message))
         elif None not in trips and trips[0] != trips[1]:
             message = f"core 0 takes {trips[0]} trips of this loop, and core 1 takes {trips[1]}"

@@ -53,13 +53,14 @@ def _report(op: Any, findings: Iterable[Finding]) -> None:
     for code, group in groupby(sorted(findings, key=lambda finding: finding.code), lambda finding: finding.code):
         first, *others = alike = list(group)
         named = dict.fromkeys(op.buffers[int(n)] for finding in alike for n in _OPERAND.findall(finding.message))
-        notes = [*(f"also, {_worded(op, other.message)}" for other in others), *map(described, named)]
+        notes = [f"also, {_worded(op, other.message)}" for other in others]
+        notes += [described(buffer, op.site) for buffer in named]
         report(diagnose(code, op.site, f"{op.kind()}: {_worded(op, first.message)}", notes=notes, help=first.help))
 
 
 def _worded(op: Any, message: str) -> str:
     def operand(match: re.Match[str]) -> str:
-        role, name = op.form.roles[int(match[1])], name_of(op.buffers[int(match[1])])
+        role, name = op.form.roles[int(match[1])], name_of(op.buffers[int(match[1])], op.site)
         return f"{'the index tile' if role.endswith(INDEX_SUFFIX) else role.replace('srcs', 'the source')} {name}"
 
     return _OPERAND.sub(operand, message)

@@ -101,8 +101,8 @@ class _PsumCrossings:
         for is_written, buffer, access, offset in touched:
             if id(buffer) in self.suspects and self._crosses(op, is_written, buffer, access, offset):
                 self.suspects.remove(id(buffer))
-                message = f"the PSUM tile {name_of(buffer)} is live across {edge}"
-                report(diagnose("psum-across-loop", op.site, message, notes=[described(buffer)]))
+                message = f"the PSUM tile {name_of(buffer, op.site)} is live across {edge}"
+                report(diagnose("psum-across-loop", op.site, message, notes=[described(buffer, op.site)]))
         for is_written, buffer, access, offset in touched:
             if is_written:
                 for sets in (self.fresh, self.ever, *([self.multiplied] if "accumulate" in form.options else [])):
@@ -164,6 +164,8 @@ def _reads_whole(access: Access, buffer: SSAValue, offset: int) -> bool:
 
 
 def _report_unfilled(op: Any, buffer: SSAValue, device: Device) -> None:
-    message = f"{name_of(buffer)} is allocated in a device loop and partly written, but {op.kind()} reads all of it"
+    message = (
+        f"{name_of(buffer, op.site)} is allocated in a device loop and partly written, but {op.kind()} reads all of it"
+    )
     code = "loop-tile-unfilled" if device.loop_tiles_must_be_filled else "loop-tile-partly-written"
-    report(diagnose(code, op.site, message, notes=[described(buffer), f"the target checked is {device}"]))
+    report(diagnose(code, op.site, message, notes=[described(buffer, op.site), f"the target checked is {device}"]))

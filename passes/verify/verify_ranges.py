@@ -76,9 +76,8 @@ def _check_offsets(op: Any, ranges: Ranges) -> None:
             for trip, value in () if legal.holds(ranges.interval(scalars[0])) else ranges.witnesses(scalars[0], op):
                 if legal.misses(value) or legal.low > legal.high:
                     inside = f"only {legal.low} to {legal.high} stay" if legal.low <= legal.high else "no offset stays"
-                    message = (
-                        f"{_when(trip)}the offset of {role} is {_shown(value)}, but {inside} inside {name_of(buffer)}"
-                    )
-                    report(diagnose("offset-must-stray", op.site, message, notes=[described(buffer)]))
+                    name = name_of(buffer, op.site)
+                    message = f"{_when(trip)}the offset of {role} is {_shown(value)}, but {inside} inside {name}"
+                    report(diagnose("offset-must-stray", op.site, message, notes=[described(buffer, op.site)]))
                     break
         del scalars[: access.scalar_count]

@@ -6,7 +6,8 @@ from typing import Any
 
 from xdsl.ir import Block, SSAValue
 
-from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.diagnostics import Site, diagnose, report
+from nki_compiler.diagnostics.naming import variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import all_ops_of, operands_of
@@ -55,8 +56,10 @@ def _dtype(value: SSAValue) -> str:
     return f"int{nki.width_of(value)}"
 
 
-def _origin(value: SSAValue) -> str:
-    """Where a scalar got its width."""
+def _origin(value: SSAValue, seen_from: Site) -> str:
+    """Where a tensor comes from, or where a scalar got its width."""
+    if isinstance(value.type, nki.BufferType):
+        return described(value, seen_from)
     seen = set()
     while type(value.owner) in BINARY_OPS and id(value) not in seen:
         seen.add(id(value))
@@ -66,8 +69,8 @@ def _origin(value: SSAValue) -> str:
     if isinstance(owner, Block):
         return "the loop variable is always int32"
     if isinstance(owner, nki.ScalarLoadOp):
-        name = owner.site.assigned_name()
-        source = f"from {name_of(owner.buffers[0])} at {owner.site}"
+        name, place = variable_for(owner.site, seen_from)
+        source = f"from {name_of(owner.buffers[0], place)} at {place}"
         return (
             f"`{name}` was loaded as {_dtype(value)} {source}" if name else f"the {_dtype(value)} was loaded {source}"
         )
@@ -91,7 +94,7 @@ class _Checker:
         self.poisoned.update(map(id, op.results))
         if (code, op.site) not in self.refused:
             self.refused.add((code, op.site))
-            notes = [described(value) if isinstance(value.type, nki.BufferType) else _origin(value) for value in about]
+            notes = [_origin(value, op.site) for value in about]
             report(diagnose(code, op.site, message, notes=dict.fromkeys(notes), help=help))
 
     def usable(self, op: Any, value: SSAValue, use: str) -> bool:
@@ -104,7 +107,10 @@ class _Checker:
             self.refuse(op, "scalar-comparison-used", f"the result of the comparison{made} cannot be {use}")
         elif literal is not None and width and wrap(literal, width) != literal:
             limits = f"{-(1 << width - 1)} to {(1 << width - 1) - 1}"
-            self.refuse(op, "scalar-literal-range", f"{literal} does not fit int{width}, which holds {limits}")
+            help = None if width == 32 and use == "used in arithmetic" else f"use a literal that fits int{width}"
+            self.refuse(
+                op, "scalar-literal-range", f"{literal} does not fit int{width}, which holds {limits}", help=help
+            )
         else:
             return True
         return False
@@ -115,7 +121,8 @@ class _Checker:
 
     def arithmetic(self, op: Any) -> None:
         kind, (left, right) = type(op), operands_of(op)
-        if not self.usable(op, left, "used in arithmetic") & self.usable(op, right, "used in arithmetic"):
+        use = "compared again" if kind is nki.CompareOp else "used in arithmetic"
+        if not self.usable(op, left, use) & self.usable(op, right, use):
             return
         width = nki.width_of(left)
         if width != nki.width_of(right):
@@ -136,8 +143,13 @@ class _Checker:
                 message = f"an int64 scalar cannot be an offset into {MEMORY_NAMES[access.memory]}"
                 self.refuse(op, "scalar-offset-width", message, value, op.buffers[position])
             elif isinstance(load := value.owner, nki.RegisterLoadOp) and load.form["src"].dtype.kind == "float":
-                message = f"the offset tile {name_of(load.buffers[0])} is {load.form['src'].dtype}, not an integer"
+                tile = name_of(load.buffers[0], op.site)
+                message = f"the offset tile {tile} is {load.form['src'].dtype}, not an integer"
                 self.refuse(op, "scalar-tile", message, load.buffers[0])
+            elif isinstance(load, nki.RegisterLoadOp) and not load.form["src"].on_chip:
+                message = f"the offset tile {name_of(load.buffers[0], op.site)} is in HBM, but must be in SBUF"
+                help = "copy it to SBUF first, or read it with `nisa.scalar_load`"
+                self.refuse(op, "operand-memory", message, load.buffers[0], help=help)
         if type(op) is nki.ScalarLoadOp and form["src"].dtype not in SCALAR_DTYPES:
             self.poisoned.add(id(op.results[0]))
         elif type(op) is nki.RegisterStoreOp:
@@ -145,7 +157,8 @@ class _Checker:
         elif type(op) is nki.ScalarStoreOp and form.options["literal"] is None:
             value, dtype = op.scalars[-1], form["dst"].dtype
             if self.usable(op, value, "stored") and dtype in SCALAR_DTYPES and dtype.name != _dtype(value):
-                message = f"cannot store an {_dtype(value)} scalar into the {dtype} tile {name_of(op.buffers[0])}"
+                tile = name_of(op.buffers[0], op.site)
+                message = f"cannot store an {_dtype(value)} scalar into the {dtype} tile {tile}"
                 help = f"store into a tile of dtype `nl.{_dtype(value)}`, or load the scalar from an {dtype} one"
                 self.refuse(op, "scalar-width-mix", message, value, op.buffers[0], help=help)
 

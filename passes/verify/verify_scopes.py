@@ -77,7 +77,8 @@ def _refuse_use(op: Any, value: SSAValue) -> None:
     notes = [f"it was made at {owner.site}"] if isinstance(owner, LocatedOp) else []
     help = "store it to a 1x1 tile that is allocated before the loop, and load that after the loop"
     if isinstance(value.type, nki.BufferType):
-        what, notes, help = f"the tensor {name_of(value)}", [described(value)], "allocate it before the loop"
+        what, help = f"the tensor {name_of(value, op.site)}", "allocate it before the loop"
+        notes = [described(value, op.site)]
     elif value.type == nki.REGISTER:
         what, help = "this register", "allocate it before the loop"
     else:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from xdsl.ir import SSAValue
 
+from nki_compiler.diagnostics import Site
+from nki_compiler.diagnostics.naming import variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.target.devices import Device
 
@@ -16,20 +18,24 @@ def listed(items: Iterable[object], last: str = "or") -> str:
     return f"{', '.join(rest)} {last} {final}" if rest else final
 
 
-def name_of(buffer: SSAValue) -> str:
+def name_of(buffer: SSAValue, seen_from: Site | None = None) -> str:
     """A tensor's `name=` or variable in backquotes. One with neither goes by its line: `<tile at k.py:4>`."""
     op = buffer.owner
     if not isinstance(op, nki.BufferOp):
         return "<tensor>"
-    is_named = op.get("name") or op.site.assigned_name()
-    return f"`{op.display_name}`" if is_named else f"<{op.display_name} at {op.site}>"
+    if op.get("name"):
+        return f"`{op.display_name}`"
+    variable, place = variable_for(op.site, seen_from)
+    return f"`{variable}`" if variable else f"<{op.display_name} at {place}>"
 
 
-def described(buffer: SSAValue) -> str:
+def described(buffer: SSAValue, seen_from: Site | None = None) -> str:
     """A note that says what a tensor is and where it comes from."""
     op, held = buffer.owner, nki.buffer_of(buffer)
-    what = f"{name_of(buffer)} is {held.dtype} {held.shape} in {MEMORY_NAMES[held.memory]}"
-    return f"{what}, allocated at {op.site}" if isinstance(op, nki.AllocOp) else f"{what}, an argument of the kernel"
+    what = f"{name_of(buffer, seen_from)} is {held.dtype} {held.shape} in {MEMORY_NAMES[held.memory]}"
+    if not isinstance(op, nki.AllocOp):
+        return f"{what}, an argument of the kernel"
+    return f"{what}, allocated at {variable_for(op.site, seen_from)[1]}"
 
 
 def other_target(checked: Device, able: Device) -> str:

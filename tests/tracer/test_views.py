@@ -203,7 +203,7 @@ def test_a_register_in_a_pattern():
     assert access.slots == ((0, 1),) and op.scalars[0].owner.name == "nki.register_read"
 
 
-@pytest.mark.parametrize("step, partition_step, skew", [(24, 1, 0), (48, 2, 0), (0, 0, 0), (8, 0, 8), (25, 1, 1)])
+@pytest.mark.parametrize("step, partition_step, skew", [(24, 1, 0), (48, 1, 24), (0, 1, -24), (8, 1, -16), (25, 1, 1)])
 def test_any_first_step_is_recorded_for_the_verifier(step, partition_step, skew):
     _, access = source_of(lambda: nl.ndarray(SHAPE, nl.float32).ap([[step, 2], [1, 4]]))
     assert (access.dims[0], access.skew) == ((partition_step, 2), skew)
@@ -215,7 +215,7 @@ def test_a_pattern_that_fits_only_the_pattern_below_it_is_composed():
 
     np.testing.assert_array_equal(viewed(view), ALL.reshape(8, 24)[:, 4:12][1:3, 1:4])
     _, access = source_of(lambda: nl.ndarray((8, 24), nl.float32)[:, 4:12].ap([[8, 2], [1, 3]]))
-    assert access.skew == 8
+    assert access.skew == 8 - 24
 
 
 def test_an_address_pins_the_buffer_and_moves_its_partitions():

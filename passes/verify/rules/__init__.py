@@ -37,6 +37,7 @@ _FOLLOW_FROM = {
     "matmul-size": {"too-many-partitions", "matmul-tiling"},
     "too-many-partitions": {"partition-start", "operand-size", "index-tile", "matmul-tiling", "dma-transpose"},
     "operand-partitions": {"operand-shape", "operand-size"},
+    "reduce-axis": {"operand-partitions", "operand-shape"},
     "partition-start": {"matmul-tiling"},
     "dynamic-access": {"dma-mode", "dma-indexed-sum"},
 }

@@ -4,6 +4,7 @@ from nki_compiler.dialects.nki.vocabulary import NUMBERS
 from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.verify.rules.addressing import is_contiguous
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, Tile
+from nki_compiler.passes.verify.rules.operands import OTHER_RESULT
 from nki_compiler.passes.verify.wording import listed, other_target
 from nki_compiler.target import dtypes as types
 from nki_compiler.target.devices import DEVICES, PARTITIONS, QUADRANT, Ability
@@ -45,7 +46,8 @@ def _product_dtypes(call: Call, dst: Tile, stationary: Tile, moving: Tile) -> Fi
     if dst.dtype is types.BFLOAT16:
         yield from call.needs(Ability.BFLOAT16_PRODUCT, "multiply into float32, and cast with `nisa.tensor_copy`")
     elif dst.dtype is not types.FLOAT32:
-        yield Finding("operand-dtype", f"{dst} is {dst.dtype}, but a product is float32 (from trn3 on, or bfloat16)")
+        message = f"{dst} is {dst.dtype}, but a product is float32, or from trn3 on bfloat16"
+        yield Finding("operand-dtype", message, OTHER_RESULT)
     for tile in (stationary, moving):
         if tile.dtype not in _FACTORS and tile.dtype in NUMBERS:
             yield Finding("operand-dtype", f"{tile} is {tile.dtype}, but must be {listed(_FACTORS)}")
@@ -133,7 +135,8 @@ def _transposed_dtype(call: Call, dst: Tile, data: Tile) -> Findings:
     elif dst.dtype is data.dtype and dst.dtype.size < 4:
         yield from call.needs(Ability.EXACT_TRANSPOSE, "transpose into a float32 tile")
     elif dst.dtype not in (data.dtype, types.FLOAT32) or data.dtype not in NUMBERS:
-        yield Finding("operand-dtype", f"{dst} is {dst.dtype}, but on {call.device} the Tensor engine writes float32")
+        message = f"{dst} is {dst.dtype}, but on {call.device} the Tensor engine writes float32"
+        yield Finding("operand-dtype", message, OTHER_RESULT)
 
 
 def nc_transpose(call: Call) -> Findings:

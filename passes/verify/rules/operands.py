@@ -14,7 +14,9 @@ _INSTEAD = {
     Ability.SCALAR_ARITHMETIC: "use the Vector engine",
     Ability.GPSIMD_ACTIVATION: "use a function that the Scalar engine has",
 }
+OTHER_RESULT = "allocate the result with an accepted dtype, and cast it afterwards with `nisa.tensor_copy`"
 _BROADCAST = "expand it with `nl.broadcast_to`; for one value a partition, use `nisa.tensor_scalar`"
+_FULL_TILE = "pass a constant or a (P, 1) tile; to combine two full tiles, use `nisa.tensor_tensor`"
 
 
 def memories(call: Call) -> Findings:
@@ -48,7 +50,8 @@ def dtypes(call: Call) -> Findings:
             yield Finding("operand-dtype", message, "use a 32-bit dtype; int64 serves only scalars and plain DMA")
         elif tile.dtype not in allowed:
             wanted = f"must be {listed(allowed)}" if len(allowed) < 9 else "this instruction does not take that dtype"
-            yield Finding("operand-dtype", f"{tile} is {tile.dtype}, but {wanted}")
+            help = OTHER_RESULT if call.signature.operands[tile.role].written else None
+            yield Finding("operand-dtype", f"{tile} is {tile.dtype}, but {wanted}", help)
 
 
 def partitions(call: Call) -> Findings:
@@ -95,7 +98,8 @@ def shapes(call: Call) -> Findings:
             message = f"{tile} has shape {tile.shape} and {first} has {first.shape}: their partitions differ"
             yield Finding("operand-partitions", message)
         elif traits[tile.role].vector:
-            yield from call.free_size(tile, 1)
+            help = _FULL_TILE if call.kind.startswith("tensor_scalar") else None
+            yield from (finding._replace(help=help) for finding in call.free_size(tile, 1))
         elif tile in paired and tile.free != paired[0].free:
             yield Finding(
                 "operand-shape",
@@ -120,7 +124,8 @@ def engine(call: Call) -> Findings:
         if obstacle == NO_PSUM:
             tile = next(tile for tile in call.tiles if tile.memory == "psum")
             obstacle = f"{obstacle}, where {tile} is"
-            help = help or "keep the operands in SBUF: copy to SBUF first, with `nisa.tensor_copy`"
+            move = "keep the operands in SBUF: copy to SBUF first, with `nisa.tensor_copy`"
+            help = f"{help}, or {move}" if help else move
         elif call.kind == "nc_transpose" and not able:
             help = "transpose from SBUF into PSUM, which takes up to 128 x 128, and copy the result to SBUF"
         elif call.form.options.get("op") == "log1p" and chosen != "gpsimd":

@@ -47,12 +47,15 @@ test_partitions = rules(
     rule("partition-start", lambda p: fill(sb(4, 8, address=(p, 0))), 5, 32),
     rule("partition-start", lambda p: nisa.tensor_scalar(sb(1, 8), sb(1, 8), nl.add, sb(64, 1)[p : p + 1]), 5, 32),
     rule("partition-step", lambda step: fill(sb(8, 8).ap([[step, 4], [1, 8]])), 16, 8, "next partition is 8"),
-    rule("partition-step", lambda step: nisa.dma_copy(hbm(4, 4), sb(8, 8).ap([[step, 4], [1, 4]])), 4, 16),
+    rule("partition-step", lambda step: fill(sb(8, 8).ap([[step, 1], [1, 8]])), 1, 8, "first step of 1"),
+    rule("partition-step", lambda step: nisa.dma_copy(hbm(4, 8), sb(8, 8).ap([[step, 4], [1, 8]])), 16, 8),
+    rule("partition-step", lambda step: nisa.dma_copy(hbm(4, 8), sb(8, 8)[::2].ap([[step, 4], [1, 8]])), 0, 16),
+    rule("partition-step", lambda use: use(sb(8, 8)[::2]), fill, lambda rows: nisa.dma_copy(hbm(4, 8), rows)),
     rule("partition-step", lambda m: nisa.dma_copy(sb(4, 8), m(4, 8).ap([[0, 4], [1, 8]])), sb, hbm),
-    rule("partition-step", lambda count: fill(sb(8, 8).ap([[1, count], [1, 4]])), 2, 1),
 )
 
 test_shapes = rules(
+    rule("reduce-axis", lambda axis: nisa.tensor_reduce(sb(*[(1, 8), (4, 1)][axis]), nl.add, sb(4, 8), axis), 0, 1),
     rule("operand-partitions", lambda p: add(sb(4, 8), sb(4, 8), sb(p, 8)), 1, 4, "(1, 8)"),
     rule("operand-partitions", lambda p: nisa.activation(sb(4, 8), nl.exp, sb(4, 8), bias=sb(p, 1)), 1, 4),
     rule("operand-shape", lambda shape: add(sb(4, 8), sb(4, 8), sb(*shape)), (4, 1), (4, 2, 4), "nl.broadcast_to"),

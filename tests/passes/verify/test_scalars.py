@@ -56,6 +56,7 @@ test_loads_and_stores = rules(
     rule("scalar-tile", lambda t: nisa.register_load(nisa.register_alloc(), sb(1, 1, t=t)), "i64", "u8"),
     rule("scalar-tile", lambda p: nisa.register_store(sb(p, 1, t="i32"), nisa.register_alloc(0)), 2, 1),
     rule("scalar-tile", lambda t: fetch(sb(1, 1, t=t)), "f32", "u32"),
+    rule("operand-memory", lambda m: fetch(m(1, 1, t="i32")), hbm, sb, "offset tile"),
     rule("scalar-store-constant", lambda value: store(value()), int, scalar, "memset"),
 )
 

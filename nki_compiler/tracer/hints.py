@@ -1,0 +1,66 @@
+"""What to do about the errors that Python itself raises for a wrong use of NKI, which name no fix."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from collections.abc import Mapping
+from difflib import get_close_matches
+
+PREFIXES = {"nki.isa": "nisa", "nki.language": "nl"}
+
+_BAD_CALL = re.compile(r"(\w+)\(\) (missing|takes|got)(?: an unexpected keyword argument '(\w+)')?")
+_OPERATORS = {
+    "VirtualRegister": "a register has no arithmetic: load the value with nisa.scalar_load, which gives a scalar",
+    "NkiScalar": "a scalar has +, - and *, and as int32 also `scalar // n` and `scalar % n`; compute all else on a "
+    "tile, and load the result. The result of a comparison cannot be used at all",
+}
+_ARRAY_HABITS = {
+    "astype": "convert with nl.copy(tile, dtype=...), or nisa.tensor_copy into a tile of the other dtype",
+    "broadcast_to": "use nl.broadcast_to(tile, shape), or .broadcast(dim, size) for a view",
+    "copy": "use nl.copy(tile)",
+    "T": "move partitions with nl.transpose or nisa.nc_transpose, and other dims with .permute",
+    "transpose": "move partitions with nl.transpose or nisa.nc_transpose, and other dims with .permute",
+}
+
+
+def missing_member(error: AttributeError) -> tuple[str, str | None] | None:
+    """The message and the help for a missing attribute of a tensor, a grid or an enum of ours."""
+    owner = error.obj if isinstance(error.obj, type) else type(error.obj)
+    if not owner.__module__.startswith("nki_compiler.") or not error.name:
+        return None
+    message = f"{owner.__name__} has no attribute {error.name!r}"
+    if owner.__name__ == "NkiTensor" and error.name in _ARRAY_HABITS:
+        return message, _ARRAY_HABITS[error.name]
+    members = getattr(owner, "__members__", None)
+    if nearest := get_close_matches(error.name, [name for name in members or dir(owner) if name[0] != "_"], 1):
+        return message, f"did you mean .{nearest[0]}?"
+    return message, f"its members are {', '.join(members)}" if members else None
+
+
+def help_for(error: TypeError, names: Mapping[str, object]) -> str | None:
+    """The help for an operator or a call that Python refused. `names` are those of the function that raised."""
+    text = str(error)
+    if "operand type" in text:
+        return next((help for kind, help in _OPERATORS.items() if f"'{kind}'" in text), None)
+    if re.match(r"tensor_tensor: data\d must be an NkiTensor, not (int|float)", text):
+        return "for a constant operand, use nisa.tensor_scalar"
+    if not (call := _BAD_CALL.match(text)):
+        return None
+    name, fault, keyword = call.groups()
+    for module, prefix in PREFIXES.items():
+        function = getattr(sys.modules.get(module), name, None)
+        if inspect.isfunction(function) and names.get(name, function) is function:
+            return _usage(f"{prefix}.{name}", inspect.signature(function), fault == "missing", keyword)
+    return None
+
+
+def _usage(name: str, signature: inspect.Signature, is_short: bool, keyword: str | None) -> str:
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    usage = f"the call is {name}{inspect.Signature(bare)}"
+    if keyword and (nearest := get_close_matches(keyword, signature.parameters, 1)):
+        return f"{usage}; did you mean {nearest[0]}=?"
+    if is_short and "dst" in signature.parameters:
+        return f"{usage}; it returns no tile, so allocate dst with nl.ndarray"
+    return usage
