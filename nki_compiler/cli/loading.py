@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import linecache
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -137,7 +138,7 @@ def loading(python_path: tuple[Path, ...] = ()) -> Iterator[Loader]:
     for folder in reversed(python_path):
         loader.search(folder)
     try:
-        with chdir(os.getcwd()), _stdout_as_stderr():
+        with chdir(os.getcwd()), _stdout_as_stderr(), loader.stand_ins.changes:
             yield loader
     finally:
         loader.forget(known)
@@ -189,6 +190,7 @@ def failure_of(error: BaseException, file: Path) -> list[Diagnostic]:
         return [syntax_fault(error, file).diagnostic]
     site = site_of_exception(error)
     site = Site(str(file), 0) if site is UNKNOWN_SITE else site
+    error = _missing_name_behind(error) or error
     if code := vars(error).get("nkic_code"):  # such as a misspelt name of `nki`
         return [Fault(code, str(error), site, help=vars(error).get("nkic_help")).diagnostic]
     message, help = summary(error), None
@@ -197,3 +199,14 @@ def failure_of(error: BaseException, file: Path) -> list[Diagnostic]:
     elif isinstance(error, ModuleNotFoundError):
         help = "install it, or add its folder to `python_path` in nkic.toml"
     return [Fault("file-failed", message, site, help=help).diagnostic]
+
+
+def _missing_name_behind(error: BaseException) -> AttributeError | None:
+    """`from nki.language import arange` drops the error that says what to write. This asks for it again."""
+    match = re.match(r"cannot import name '(\w+)' from '((?:neuronxcc\.)?nki\b[\w.]*)'", str(error))
+    try:
+        if isinstance(error, ImportError) and match:
+            getattr(sys.modules.get(match[2]), match[1])
+    except AttributeError as missing:
+        return missing
+    return None

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -20,6 +22,8 @@ class StandIns:
         self.packages: list[str] = []
         self.were_called = False
         """Whether the file wanted real work of one, so that what it did afterwards may be our fault."""
+        self.changes = ExitStack()
+        """Undoes what was done to installed frameworks."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name.partition(".")[0] not in self.packages:
@@ -31,6 +35,23 @@ class StandIns:
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__getattr__"] = Missing(module.__name__, self).__getattr__
+        if module.__name__ == "torch_neuronx" and "torch" not in self.packages and find_spec("torch"):
+            self._make_neuron_the_cpu()
+
+    def _make_neuron_the_cpu(self) -> None:
+        """torch_neuronx would give torch the device "neuron", and the module `torch.neuron`."""
+        import torch
+
+        def on_cpu(value: object) -> object:
+            return "cpu" if isinstance(value, str) and value.partition(":")[0] == "neuron" else value
+
+        class NeuronIsCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+            def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+                return function(*map(on_cpu, args), **{name: on_cpu(value) for name, value in (kwargs or {}).items()})
+
+        self.changes.enter_context(NeuronIsCpu())
+        torch.neuron = Missing("torch.neuron", self)
+        self.changes.callback(vars(torch).pop, "neuron", None)
 
 
 class Missing:
@@ -47,11 +68,11 @@ class Missing:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if args and (inspect.isfunction(args[0]) or inspect.isclass(args[0])):
             return args[0]
-        if self._name.startswith("torch_xla."):
+        if self._name.startswith(("torch_xla.", "torch_neuronx.", "torch.neuron.")):
             # With its tensors left on the CPU, a torch script runs as it is.
             if self._name.endswith((".device", ".xla_device")):
                 return "cpu"
-            if self._name.endswith((".sync", ".mark_step", ".wait_device_ops")):
+            if self._name.endswith((".sync", ".synchronize", ".mark_step", ".wait_device_ops")):
                 return None
         self._owner.were_called = True
         return Missing(f"{self._name}()", self._owner)

@@ -135,3 +135,24 @@ def test_a_file_that_tests_for_a_framework_finds_it_missing(nkic, no_frameworks)
     probe = "try:\n    import jax\nexcept ImportError:\n    bump(np.ones((1, 1), np.int64))\n"
     nkic.write("k.py", nkic.bump, probe)
     assert "stand-in" not in nkic("check k.py").stderr
+
+
+def test_without_torch_neuronx_its_device_is_the_cpu(nkic):
+    torch = pytest.importorskip("torch")
+    launch = """
+        import torch, torch_neuronx
+        x = torch.ones((1, 1), dtype=torch.int64, device=torch.device("neuron:0")).to("neuron")
+        configured = nki.jit(compile_config=nki.compiler.CompileConfig(dead_code_elim=False))(bump)
+        assert configured(x).cpu().item() > 1
+        torch.neuron.synchronize()
+    """
+    nkic.write("k.py", nkic.bump, launch)
+    assert "checked 1 call" in nkic("check k.py").stderr
+    assert not hasattr(torch, "neuron")
+
+
+@pytest.mark.parametrize("module", ["neuronxcc.nki.language", "nki.language"])
+def test_importing_a_retired_name_says_what_to_write(nkic, module):
+    nkic.write("k.py", f"from {module} import par_dim")
+    said = nkic("check k.py", 1).stderr
+    assert "retired-api" in said and "dim 0 of a tile" in said

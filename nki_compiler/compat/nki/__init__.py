@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from nki_compiler.api.kernel import Kernel, jit, simulate
 from nki_compiler.tracer.names import missing_name as _missing_name
 
-from . import collectives, dtype, isa, language, typing
+from . import collectives, compiler, dtype, isa, language, typing
 
-__all__ = ["Kernel", "collectives", "dtype", "isa", "jit", "language", "simulate", "typing"]
+__all__ = ["Kernel", "collectives", "compiler", "dtype", "isa", "jit", "language", "simulate", "typing"]
 
 __version__ = "0.7.0"
 """The release of NKI whose language this is."""

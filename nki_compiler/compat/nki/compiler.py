@@ -1,0 +1,15 @@
+"""`nki.compiler`: the options that `nki.jit` hands to the vendor's compiler. They are taken, and have no effect."""
+
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
+
+from nki_compiler.tracer.names import missing_name as _missing_name
+
+__all__ = ["CompileConfig", "SpecializationConfig"]
+
+CompileConfig = SpecializationConfig = SimpleNamespace
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise _missing_name("nki.compiler", name, __all__)
