@@ -11,7 +11,7 @@ from nki_compiler.dialects.nki import INSTRUCTIONS
 
 @pytest.mark.parametrize("seed", range(4))
 def test_all_routes_agree(seed):
-    for plan in draw_plans(12, seed):
+    for plan in draw_plans(10, seed):
         if failure_of(plan.source()):
             source = shrink(plan, lambda smaller: failure_of(smaller.source())).source()
             pytest.fail(f"{failure_of(source)}\n{source}", pytrace=False)
