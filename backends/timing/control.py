@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from nki_compiler.backends.timing.registers import REGISTER_KINDS, Effect, Reader, Registers
 from nki_compiler.dialects.trn import Instruction, Register
-from nki_compiler.target.alu import CONDITIONS, wrap
+from nki_compiler.target.alu import CONDITIONS
 from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import Access, Form
 
@@ -16,7 +16,6 @@ Step: TypeAlias = tuple[Instruction, Form]
 """An instruction, and its form with the run-time counts and steps filled in."""
 
 _CONTROL_KINDS = frozenset({"label", "compare_branch", "barrier"})
-_TRIPS_BEFORE_SKIPPING = 8
 
 
 class NeedsData(Exception):
@@ -82,11 +81,13 @@ class Route:
         self,
         ops: Sequence[Instruction],
         device: Device,
-        loaded: Iterable[int] | None,
+        loaded: Sequence[int] | None,
         max_steps: int,
         too_long: Callable[[Instruction], Exception],
     ) -> None:
         self._registers = Registers(device, loaded)
+        self.values = self._registers.values
+        """All the state of the stream, but for its position."""
         self._longest, self._too_long = max_steps + len(ops), too_long
         steps = [(op, op.properties["form"].data) for op in ops]  # type: ignore[attr-defined]
         forms = {form for _, form in steps}
@@ -140,7 +141,7 @@ class Route:
 
         return lambda: form.with_accesses(list(map(filled, form.accesses, readers)))
 
-    def _follow(self, position: int) -> tuple[Leg, int]:
+    def follow(self, position: int) -> tuple[Leg, int]:
         """Run the leg that starts at a block. Also gives the block after it."""
         blocks, length = self._blocks, 0
         path: list[Block | Form] = []
@@ -160,42 +161,3 @@ class Route:
                 if length > self._longest:
                     raise self._too_long(block.steps[-1][0])
         return Leg(tuple(path), length, None), position
-
-    def legs(self) -> Iterator[tuple[Leg, int]]:
-        """Each leg in turn, with how many times in a row it runs."""
-        position, repeats, last = 0, 0, None
-        while True:
-            leg, position = self._follow(position)
-            yield leg, 1
-            if leg.barrier is None:
-                return
-            repeats, last = repeats + 1 if leg == last else 0, leg
-            linear = repeats == _TRIPS_BEFORE_SKIPPING and all(isinstance(b, Block) and b.linear for b in leg.path)
-            if linear and (skipped := self._skip(leg, position)):
-                yield leg, skipped
-
-    def _skip(self, leg: Leg, position: int) -> int:
-        """Move the registers past the further trips that take the same way, found by bisection, and count them."""
-        values = self._registers.values
-        start = dict(values)
-
-        def place(trips: int) -> dict[int, int | None]:
-            return {n: v if v is None else v + trips * strides.get(n, 0) for n, v in start.items()}
-
-        def repeats(trip: int) -> bool:
-            """Whether that trip from now takes the same way and moves the registers by their strides, unwrapped."""
-            values.update(place(trip))
-            wrapped = any(value is not None and value != wrap(value, 32) for value in values.values())
-            return not wrapped and self._follow(position)[0] == leg and values == place(trip + 1)
-
-        self._follow(position)
-        strides = {n: new - old for n, old in start.items() if old is not None and (new := values[n]) is not None}
-        good, bad = 0, 1
-        while bad <= self._longest and repeats(bad - 1) and (bad > 1 or repeats(1)):
-            good, bad = bad, 2 * bad
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (middle, bad) if repeats(middle - 1) else (good, middle)
-        values.clear()
-        values.update(place(good))
-        return good

@@ -14,6 +14,13 @@ from nki_compiler.dialects.trn import ComputeInstruction, Instruction
 from nki_compiler.target.devices import ENGINE_NAMES
 
 COMPUTE, BANDWIDTH, DMA_ISSUE, LATENCY = BOUNDS = ("compute", "bandwidth", "DMA issue", "latency")
+REMEDIES = {
+    COMPUTE: "narrower dtypes, fused instructions, moving work to an idle engine",
+    BANDWIDTH: "fewer bytes, longer contiguous rows, all 128 partitions",
+    DMA_ISSUE: "fewer and larger DMAs, static descriptors",
+    LATENCY: "more independent work, larger tiles, fewer loop trips",
+    "launch": "more work in each call",
+}
 
 
 class Segment(NamedTuple):
@@ -89,6 +96,18 @@ def totals(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
     for name, time in pairs:
         sums[name] += time
     return dict(sorted(sums.items(), key=lambda item: -item[1]))
+
+
+def cost_name(segment: Segment) -> str:
+    """The cost that a segment rests on, as a kernel's author would call it."""
+    op = segment.op
+    if op is None or segment.record is None:
+        return segment.what
+    if segment.record.cost.transfer:
+        return f"{op.form.kind} at {op.site}"  # its engine only issues it; what is unusual about it stands there
+    if isinstance(op, ComputeInstruction):
+        return f"{op.form.kind} on {ENGINE_NAMES[op.form.engine]}"
+    return _held(segment.record)[1]
 
 
 def critical_lines(path: Iterable[Segment]) -> list[CriticalLine]:

@@ -76,4 +76,4 @@ class Run:
     phases: list[Phase] = field(default_factory=list)
     """In the order in which they first run."""
     spans: list[tuple[Phase, float, int]] = field(default_factory=list)
-    """(phase, start, trips in a row). Of a very long run it holds the beginning, and the first span of each phase."""
+    """(phase, start, trips in a row). Skipped trips are left out, and late in a long run all but each phase's first."""

@@ -5,7 +5,7 @@ A register holds None while its value is unknown, as it is after a load from a t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from nki_compiler.dialects.trn import Instruction, Register
@@ -14,6 +14,8 @@ from nki_compiler.target.devices import REGISTERS, Device
 
 REGISTER_KINDS = frozenset({"move", "widen", "alu", "tensor_load", "tensor_store"})
 _WORD = 1 << 32
+_LOADS_DONE = -1
+"""The count of loads is kept among the registers, so that putting those back takes the loads back too."""
 
 Effect: TypeAlias = Callable[[], None]
 Reader: TypeAlias = Callable[[], "int | None"]
@@ -26,10 +28,10 @@ def _words(register: Register) -> set[int]:
 class Registers:
     """One sequencer's registers, and the cells of SBUF that they are spilled to, which count as further registers."""
 
-    def __init__(self, device: Device, loaded: Iterable[int] | None) -> None:
+    def __init__(self, device: Device, loaded: Sequence[int] | None) -> None:
         self.values: dict[int, int | None] = {}
         self._spill_area = device.sbuf_usable_bytes
-        self._loaded: Iterator[int] | None = None if loaded is None else iter(loaded)
+        self._loaded = loaded
         self._needed: set[int] = set()
 
     def _flow(self, op: Instruction) -> tuple[Register | None, tuple[Register, ...]]:
@@ -77,8 +79,7 @@ class Registers:
         """What running a register instruction does, or None if timing cannot depend on it."""
         target, sources = self._flow(op)
         if op.form.kind == "tensor_load" and self._loaded is not None:
-            loaded = self._loaded
-            return self._assignment(op.placement.registers[0], lambda: next(loaded, None))
+            return self._assignment(op.placement.registers[0], self._next_loaded)
         if target is None or self._needed.isdisjoint(_words(target)):
             return None
         inputs = self.inputs(op, sources)
@@ -94,6 +95,11 @@ class Registers:
                 return None
 
         return self._assignment(target, compute)
+
+    def _next_loaded(self) -> int | None:
+        done = self.values.get(_LOADS_DONE) or 0
+        self.values[_LOADS_DONE] = done + 1
+        return self._loaded[done] if self._loaded and done < len(self._loaded) else None
 
     def is_linear(self, op: Instruction) -> bool:
         """Whether a loop made of such effects moves each register by a fixed amount a trip, once it does so twice."""

@@ -12,7 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.wording import LEAST_SHARE, duration, place, shares, size
+from nki_compiler.backends.timing.wording import LEAST_SHARE, duration, percent, place, shares, size
 from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8
@@ -37,16 +37,17 @@ def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "time", f"{duration(time)}, {profile.cycles:,} cycles at {clock} GHz ({duration(profile.launch_ns)} launch)"
     yield "bound", shares(profile.bounds, time, len(profile.bounds))
     yield "spent on", shares(profile.causes, time, 4)
+    yield "what helps", profile.remedy
     needs = [f"{size(roof.hbm_bytes)} of HBM traffic needs {duration(roof.memory_ns)}"]
     if roof.flops:
         needs.append(f"{ENGINE_NAMES[roof.engine]} arithmetic {duration(roof.compute_ns)}")
-    yield "roofline", f"{roof.share:.0%} reached: {', '.join(needs)}"
+    yield "roofline", f"{percent(roof.share)} reached: {', '.join(needs)}"
     for memory in ("sbuf", "psum"):
         use = max((use for use in profile.memory if use.memory == memory), key=lambda use: use.peak_bytes)
         share = use.peak_bytes / use.capacity_bytes
         yield (
             f"peak {memory.upper()}",
-            f"{size(use.peak_bytes)} of {size(use.capacity_bytes)} a partition ({share:.0%})",
+            f"{size(use.peak_bytes)} of {size(use.capacity_bytes)} a partition ({percent(share)})",
         )
 
 
@@ -55,7 +56,7 @@ def _engines(profile: Profile) -> Iterator[tuple[str, ...]]:
         name = ENGINE_NAMES[use.engine] + (f" {use.core}" if profile.lnc > 1 else "")
         bar = ("█" * round(_BAR_CELLS * use.busy_share)).ljust(_BAR_CELLS, "·")
         idle = shares(use.idle_ns, profile.time_ns) if use.instructions else "unused"
-        yield name, f"{use.busy_share:.0%}", bar, f"{use.instructions:,}", idle
+        yield name, percent(use.busy_share), bar, f"{use.instructions:,}", idle
 
 
 def _lines(profile: Profile) -> Iterator[tuple[str, ...]]:
@@ -69,7 +70,7 @@ def _regions(profile: Profile) -> Iterator[tuple[str, ...]]:
     for region in profile.regions:
         *outer, name = region.name.split("|")
         busy = ", ".join(f"{ENGINE_NAMES[e]} {duration(time)}" for e, time in islice(region.busy_ns.items(), 2))
-        yield "  " * len(outer) + name, f"{region.critical_ns / profile.time_ns:.0%}", f"{region.instructions:,}", busy
+        yield "  " * len(outer) + name, percent(region.critical_ns / profile.time_ns), f"{region.instructions:,}", busy
 
 
 def _advice(profile: Profile) -> Iterator[RenderableType]:
@@ -89,7 +90,7 @@ def render(profile: Profile, *, advice: bool = True) -> RenderableType:
         _plain(f"{profile.name} on {profile.device.name}{cores}", "bold"),
         _table(("", ""), _summary(profile)),
         "",
-        _table(("engine", "busy", "", "count", "idle"), _engines(profile), right=(1, 3)),
+        _table(("engine", "busy", "", "count", "idle, by what it waits for"), _engines(profile), right=(1, 3)),
     ]
     if lines := list(_lines(profile)):
         parts += ["", _table(("share", "critical path", "spent on", "source"), lines, right=(0,))]

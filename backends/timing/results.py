@@ -17,7 +17,7 @@ from nki_compiler.diagnostics import Site
 from nki_compiler.dialects.module import device_of, kernel_name
 from nki_compiler.dialects.trn import Instruction, cores_of
 from nki_compiler.target.costs import PARAMETERS
-from nki_compiler.target.devices import ENGINE_NAMES, PSUM_BYTES
+from nki_compiler.target.devices import PSUM_BYTES
 
 _NOTICEABLE_SHARE = 0.05
 
@@ -89,6 +89,11 @@ class Profile:
     def bound(self) -> str:
         return next(iter(self.bounds))
 
+    @property
+    def remedy(self) -> str:
+        """What helps a kernel with this bound, in general. `advice` has the changes that were timed."""
+        return critical.REMEDIES["launch" if self.launch_ns > self.time_ns / 2 else self.bound]
+
     @cached_property
     def causes(self) -> dict[str, float]:
         """The critical path's time in more detail than `bounds`, longest first."""
@@ -118,11 +123,7 @@ class Profile:
     @cached_property
     def assumed(self) -> dict[str, float]:
         """The critical path's time on costs that no public timing backs, by instruction, longest first."""
-        return critical.totals(
-            (f"{s.op.form.kind} on {ENGINE_NAMES[s.op.form.engine]}" if s.op and s.record else s.what, s.time_ns)
-            for s in self.critical_path
-            if not s.measured
-        )
+        return critical.totals((critical.cost_name(s), s.time_ns) for s in self.critical_path if not s.measured)
 
     @property
     def notice(self) -> str | None:

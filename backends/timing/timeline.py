@@ -14,7 +14,7 @@ from nki_compiler.backends.timing.records import Phase, Record, Run, Turn
 from nki_compiler.backends.timing.usage import stall_cause
 from nki_compiler.dialects.trn import Instruction, Tensor
 
-TRIPS_SHOWN = 8
+TRIPS_SHOWN = 24
 """Of equal trips in a row."""
 REPEATED_EVENTS = 50_000
 """The most events that repeat ones already shown."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import islice
+from itertools import islice, pairwise
 
 from nki_compiler.diagnostics import Site
 
@@ -24,6 +24,11 @@ def size(count: float) -> str:
     return f"{count / scale:.4g} {unit}"
 
 
+def percent(share: float) -> str:
+    """A share that is small, but not nothing, does not read as 0%."""
+    return "<1%" if 0 < share <= LEAST_SHARE else f"{share:.0%}"
+
+
 def shares(times: Mapping[str, float], whole: float, most: int = 3) -> str:
     """The first few times, each as a share of the whole."""
     shown = ((name, time / whole) for name, time in islice(times.items(), most))
@@ -32,4 +37,6 @@ def shares(times: Mapping[str, float], whole: float, most: int = 3) -> str:
 
 def place(site: Site) -> str:
     """A line, and the innermost calls that led to it."""
-    return " from ".join(islice(dict.fromkeys(map(str, (site, *site.callers()))), _CALLS_SHOWN))
+    calls = list(islice({(call.file, call.line): call for call in (site, *site.callers())}.values(), _CALLS_SHOWN))
+    callers = (f"line {call.line}" if call.file == inner.file else str(call) for inner, call in pairwise(calls))
+    return " from ".join((str(site), *callers))

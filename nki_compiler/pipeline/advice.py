@@ -5,23 +5,30 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.timing import Advice, Profile
-from nki_compiler.diagnostics import CompileError, DeviceError, collecting
+from nki_compiler.backends.timing.critical import totals
+from nki_compiler.diagnostics import CompileError, DeviceError, Site, collecting
 from nki_compiler.diagnostics.progress import advance
 from nki_compiler.passes.verify.pipeline import VERIFY_PASSES
 from nki_compiler.pipeline import what_if
+from nki_compiler.pipeline.collector import collector_paused
 from nki_compiler.target.devices import ENGINE_NAMES, Ability
+from nki_compiler.target.dtypes import FLOAT32
 
 _WORTH_TRYING = 0.1
 """The share of the time after the launch that a cause must have."""
 _WORTH_SAYING = 0.03
 """The share of the kernel's time that a change must save."""
 _LINES_TRIED = 2
+_INSTRUCTIONS_COMPILED = 100_000
+"""Over all trials. It leaves a large kernel with its most promising ones."""
+_LEAST_COMPILES = 2
 
 
 class _Trial(NamedTuple):
@@ -32,6 +39,8 @@ class _Trial(NamedTuple):
     finding: str
     change: str
     """`{these}` stands for the changed instructions."""
+    stake_ns: float
+    """The time on the critical path that it can hope to save."""
     noun: str = "DMA"
 
 
@@ -39,30 +48,38 @@ def _finding(profile: Profile, what: str, time_ns: float) -> str:
     return f"{time_ns / profile.time_ns:.0%} of the time goes to {what}"
 
 
+def _critical_ns(profile: Profile, is_changed: Callable[[Any], bool]) -> float:
+    return sum(segment.time_ns for segment in profile.critical_path if segment.op and is_changed(segment.op))
+
+
 def _issue_trials(profile: Profile) -> Iterator[_Trial]:
-    finding = _finding(profile, "DMA issue", profile.bounds["DMA issue"])
+    stake = profile.bounds["DMA issue"]
+    finding = _finding(profile, "DMA issue", stake)
     change = "with static descriptors (dge_mode=nisa.dge_mode.none) for {these}"
-    yield _Trial("static-descriptors", what_if.static_descriptors, finding, change)
+    yield _Trial("static-descriptors", what_if.static_descriptors, finding, change, stake)
     if Ability.HARDWARE_DGE in profile.device.abilities:
         change = "with dge_mode=nisa.dge_mode.hwdge for {these}, on the Sync and Scalar engines in turn,"
-        yield _Trial("hardware-descriptors", what_if.hardware_descriptors, finding, change)
+        yield _Trial("hardware-descriptors", what_if.hardware_descriptors, finding, change, stake / 2)
 
 
-def _engine_trials(source: str, finding: str) -> Iterator[_Trial]:
+def _engine_trials(profile: Profile, source: str, kind: str, finding: str) -> Iterator[_Trial]:
     target = "scalar" if source == "vector" else "vector"
-    for kind in ("tensor_copy", "tensor_scalar"):
-        for alternate, which in ((False, "{these}"), (True, "every other call of its kind, {these},")):
-            move = partial(what_if.other_engine, kind=kind, source=source, target=target, alternate=alternate)
-            yield _Trial(f"move-{kind}", move, finding, f"with engine=nisa.engine.{target} for {which}", f"{kind} call")
+    stake = _critical_ns(profile, lambda op: op.form.kind == kind and op.form.engine == source)
+    for alternate, which in ((False, "{these}"), (True, "every other call of its kind, {these},")):
+        move = partial(what_if.other_engine, kind=kind, source=source, target=target, alternate=alternate)
+        change = f"with engine=nisa.engine.{target} for {which}"
+        yield _Trial(f"move-{kind}", move, finding, change, stake / (1 + alternate), f"{kind} call")
 
 
-def _reload_trials(module: ModuleOp, finding: str) -> Iterator[_Trial]:
+def _reload_trials(profile: Profile, module: ModuleOp, finding: str) -> Iterator[_Trial]:
     """All lines at once may not fit in SBUF, so those that reload most are tried alone too."""
     sites = Counter(op.site for op in what_if.repeated_loads(module))
     alone = [{site} for site, _ in sites.most_common(_LINES_TRIED) if len(sites) > 1]
+    moving = profile.bounds["DMA issue"] + profile.bounds["bandwidth"]
     for chosen in (set(sites), *alone) if sites else ():
         change = "with tiles kept in SBUF in place of {these}"
-        yield _Trial("load-once", partial(what_if.load_once, sites=chosen), finding, change, "repeated load")
+        stake = moving * sum(sites[site] for site in chosen) / sites.total()
+        yield _Trial("load-once", partial(what_if.load_once, sites=chosen), finding, change, stake, "repeated load")
 
 
 def _trials(profile: Profile, restore: Callable[[], ModuleOp]) -> Iterator[_Trial]:
@@ -71,15 +88,22 @@ def _trials(profile: Profile, restore: Callable[[], ModuleOp]) -> Iterator[_Tria
     if profile.bounds["DMA issue"] > least:
         yield from _issue_trials(profile)
     if (moving := profile.bounds["DMA issue"] + profile.bounds["bandwidth"]) > least:
-        yield from _reload_trials(restore(), _finding(profile, "DMA", moving))
-    for engine in ("vector", "scalar", "gpsimd"):
+        yield from _reload_trials(profile, restore(), _finding(profile, "DMA", moving))
+    for engine, kind in product(("vector", "scalar", "gpsimd"), ("tensor_copy", "tensor_scalar")):
         if finding := found.get(f"{ENGINE_NAMES[engine]} work"):
-            yield from _engine_trials(engine, finding)
+            yield from _engine_trials(profile, engine, kind, finding)
     if finding := found.get("Tensor work"):
         change = "with nl.tfloat32 inputs, which keep 10 bits of mantissa, for {these}"
-        yield _Trial("tfloat32", what_if.tfloat32_products, finding, change, "float32 product")
+        stake = _critical_ns(profile, lambda op: op.form.kind == "nc_matmul" and op.form["moving"].dtype is FLOAT32)
+        yield _Trial("tfloat32", what_if.tfloat32_products, finding, change, stake, "float32 product")
     if finding := found.get("loop barriers"):
-        yield _Trial("unroll", what_if.unroll_loops, finding, "with up to 8 trips of {these} unrolled into one", "loop")
+        change = "with up to 8 trips of {these} unrolled into one"
+        yield _Trial("unroll", what_if.unroll_loops, finding, change, profile.causes["loop barriers"], "loop")
+
+
+def _hottest_first(profile: Profile, changed: list[Any]) -> tuple[Site, ...]:
+    times = totals((str(line.site), line.time_ns) for line in profile.lines)
+    return tuple(sorted(dict.fromkeys(op.site for op in changed), key=lambda site: -times.get(str(site), 0.0)))
 
 
 def _time_if_legal(module: ModuleOp, rebuild: Callable[[ModuleOp], Profile]) -> float | None:
@@ -99,14 +123,21 @@ def advise(profile: Profile, restore: Callable[[], ModuleOp], rebuild: Callable[
     `restore` gives a fresh copy of the kernel's verified `nki` module; `rebuild` lowers and times one.
     """
     best: dict[str, Advice] = {}
-    trials = list(_trials(profile, restore))
-    for done, (code, apply, finding, change, noun) in enumerate(trials):
+    least_saving = _WORTH_SAYING * profile.time_ns
+    trials = sorted((t for t in _trials(profile, restore) if t.stake_ns > least_saving), key=lambda t: -t.stake_ns)
+    compiles_left = max(_LEAST_COMPILES, _INSTRUCTIONS_COMPILED // len(profile.executions())) if trials else 0
+    for done, trial in enumerate(trials):
+        if not compiles_left:
+            break
         advance("trying changes", done, len(trials))
-        module = restore()
-        changed = apply(module)
-        time = _time_if_legal(module, rebuild) if changed else None
-        if time is not None and time < (best[code].time_ns if code in best else (1 - _WORTH_SAYING) * profile.time_ns):
-            these = f"these {len(changed):,} {noun}s" if len(changed) > 1 else f"this {noun}"
-            sites = tuple(dict.fromkeys(op.site for op in changed))
-            best[code] = Advice(code, finding, change.format(these=these), time, sites)
+        with collector_paused():
+            module = restore()
+            changed = trial.apply(module)
+            time = _time_if_legal(module, rebuild) if changed else None
+        compiles_left -= bool(changed)
+        to_beat = best[trial.code].time_ns if trial.code in best else profile.time_ns - least_saving
+        if time is not None and time < to_beat:
+            these = f"these {len(changed):,} {trial.noun}s" if len(changed) > 1 else f"this {trial.noun}"
+            change = trial.change.format(these=these)
+            best[trial.code] = Advice(trial.code, trial.finding, change, time, _hottest_first(profile, changed))
     return sorted(best.values(), key=lambda advice: advice.time_ns)

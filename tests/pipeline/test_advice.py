@@ -73,6 +73,17 @@ def test_advice_counts_the_instructions():
     assert "these 128 DMAs" in item.change
 
 
+def test_a_large_kernel_is_compiled_only_for_the_changes_with_most_at_stake(monkeypatch):
+    def kernel(x):
+        for _ in range(3):
+            small_loads(x, nisa.dge_mode.swdge)
+
+    codes = {"static-descriptors", "load-once", "hardware-descriptors"}
+    assert {item.code for item in profile(kernel, WIDE).advice} == codes
+    monkeypatch.setattr("nki_compiler.pipeline.advice._INSTRUCTIONS_COMPILED", 100)
+    assert {item.code for item in profile(kernel, WIDE).advice} == codes - {"hardware-descriptors"}
+
+
 def test_run_time_offsets_get_hardware_descriptors_where_the_device_has_them():
     def kernel(x):
         def body(trip):

@@ -10,7 +10,7 @@ from nki_compiler.backends.timing.html.markup import Markup, joined, tag
 from nki_compiler.backends.timing.html.places import Places
 from nki_compiler.backends.timing.html.roofline import roofline_chart
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.wording import LEAST_SHARE, duration, place, shares, size
+from nki_compiler.backends.timing.wording import LEAST_SHARE, duration, percent, place, shares, size
 from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8
@@ -48,6 +48,7 @@ def _bounds(profile: Profile) -> Iterator[Markup]:
     yield tag("div.bar.tall", *(_fill(share, colour) for _, share, colour in parts))
     yield tag("ul.legend", *(tag("li", _fill(1, c), f"{name} ", tag("b", f"{share:.0%}")) for name, share, c in parts))
     yield tag("p.muted", shares(profile.causes, profile.time_ns, 4))
+    yield tag("p.muted", tag("b", "What helps: "), profile.remedy)
 
 
 def _advice(profile: Profile, places: Places) -> Iterator[Markup]:
@@ -66,7 +67,7 @@ def _roofline(profile: Profile) -> Iterator[Markup]:
     if roof.flops:
         name, detail = ENGINE_NAMES[roof.engine], f"{roof.flops:,} operations at its peak"
         yield _meter(name, roof.compute_ns / time, roof.engine, duration(roof.compute_ns), detail)
-    yield _meter("Kernel", 1, "muted", duration(time), f"{roof.share:.0%} of the roofline")
+    yield _meter("Kernel", 1, "muted", duration(time), f"{percent(roof.share)} of the roofline")
 
 
 def _lines(profile: Profile, places: Places) -> Iterator[Markup]:
@@ -82,21 +83,21 @@ def _engines(profile: Profile) -> Iterator[Markup]:
         if use.instructions:
             name = ENGINE_NAMES[use.engine] + f" {use.core}" * (profile.lnc > 1)
             idle = shares(use.idle_ns, profile.time_ns)
-            yield _meter(name, use.busy_share, use.engine, f"{use.busy_share:.0%}", idle and f"idle: {idle}")
+            yield _meter(name, use.busy_share, use.engine, percent(use.busy_share), idle and f"idle: {idle}")
 
 
 def _memory(profile: Profile) -> Iterator[Markup]:
     for use in profile.memory:
         name, share = use.memory.upper() + f" {use.core}" * (profile.lnc > 1), use.peak_bytes / use.capacity_bytes
         detail = f"{size(use.peak_bytes)} of {size(use.capacity_bytes)} a partition"
-        yield _meter(name, share, "accent", f"{share:.0%}", detail)
+        yield _meter(name, share, "accent", percent(share), detail)
 
 
 def _regions(profile: Profile) -> Iterator[Markup]:
     for region in profile.regions:
         share = region.critical_ns / profile.time_ns
         yield tag("p.region", region.name.replace("|", " › "))
-        yield _meter("critical", share, "accent", f"{share:.0%}", f"{region.instructions:,} instructions")
+        yield _meter("critical", share, "accent", percent(share), f"{region.instructions:,} instructions")
 
 
 def summary(profile: Profile, places: Places) -> Markup:

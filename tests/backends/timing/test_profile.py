@@ -132,6 +132,14 @@ def test_a_profile_says_when_it_leans_on_assumed_costs(profiles):
     assert "trn1 are assumed" in text_of(profile(chain, spec(128, 1), target="trn1"))
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_the_drawn_critical_path_has_no_gap_but_for_trips_left_out(profiles, name):
+    timeline = profiles[name].timeline
+    spans = sorted(part[1:] for part in (*timeline.path, *(i for i in timeline.intervals if i.kind != "barrier")))
+    assert [start for start, _ in spans[1:]] == pytest.approx([end for _, end in spans[:-1]])
+    assert (spans[0][0], spans[-1][1]) == pytest.approx((0, profiles[name].time_ns))
+
+
 def test_a_kernel_without_instructions_takes_the_launch():
     timed = profile(lambda x: hbm(1, 1), spec(1, 1))
     assert timed.time_ns == pytest.approx(9403, abs=1)

@@ -198,3 +198,44 @@ def test_a_bound_that_passes_through_a_spilled_register_needs_no_data():
     timed = profile(kernel, TILE)
     assert runs_of(timed, "tensor_load") > 0
     assert runs_of(timed, "tensor_scalar") == sum(outer + n for outer in range(2) for n in range(80))
+
+
+@pytest.mark.parametrize("counts", [(1, 1), (7, 2), (5, 5), (6, 7), (2, 1000), (1000, 1), (10_000, 10), (30, 31, 32)])
+def test_nested_loops_count_every_trip_and_draw_few(counts):
+    def kernel(x):
+        tile = load(x)
+
+        def nest(counts):
+            nisa.memset(tile[:, :1], 0.0)
+            nl.fori_loop(0, counts[0], lambda trip: nest(counts[1:]) if counts[1:] else double(tile))
+
+        nest(counts)
+
+    timed = profile(kernel, TILE)
+    assert runs_of(timed, "tensor_scalar") == np.prod(counts)
+    assert runs_of(timed, "memset") == 1 + np.cumprod(counts[:-1]).sum()
+    assert len(events(timed, "tensor_scalar")) <= min(np.prod(counts), 1000)
+
+
+def test_a_short_loop_is_drawn_in_full():
+    assert len(events(profile(looped, TILE, 0, 20), "tensor_scalar")) == 20
+
+
+def test_skipping_a_loop_takes_no_value_from_the_loads_after_it():
+    def kernel(x, count):
+        looped(x, 0, 1000)
+        counted(x, count)
+
+    program = build(kernel, TILE, COUNT, optimize=False)
+    timed = program.profile(np.zeros(TILE.shape, np.float32), np.array([[23]], np.int32))
+    assert runs_of(timed, "tensor_scalar") == 1023
+
+
+def test_an_endless_loop_is_refused_without_running_to_the_limit():
+    def kernel(x):
+        tile = load(x)
+        nl.while_loop(nisa.register_alloc(1), lambda register: double(tile) or register)
+
+    with pytest.raises(DeviceError) as raised:
+        profile(kernel, TILE, limits=Limits(max_steps=10**15))
+    assert raised.value.diagnostic.code == "step-limit"

@@ -1,6 +1,6 @@
 // The time axis. Things are drawn at positions: times, but with the loop trips that are left out folded to narrow bands.
 
-const FOLDED_SHARE = 0.1; // of the drawn time, for all folds together
+const FOLDED_SHARE = 0.15; // of the drawn time, for all folds together
 const LEAST_SPAN_NS = 10;
 const TICK_SPACING = 110;
 
@@ -17,7 +17,7 @@ class Axis {
     const { events, path, intervals, memories, timeNs } = this.model;
     const skipped = [...intervals.skipped.keys()].filter((i) => intervals.skipped[i]);
     const length = (i) => intervals.endNs[i] - intervals.startNs[i];
-    const band = (FOLDED_SHARE * skipped.reduce((drawn, i) => drawn - length(i), timeNs)) / skipped.length;
+    const band = (FOLDED_SHARE * skipped.reduce((drawn, i) => drawn - length(i), timeNs)) / Math.max(2, skipped.length);
     this.canFold = skipped.some((i) => length(i) > band);
     this.times = [0];
     this.positions = [0];
@@ -78,20 +78,22 @@ class Axis {
     return this.from + ((x - this.left) * this.span) / this.width;
   }
 
-  /** Round times in view, as {x, label}. A fold has none. */
+  /** Round times in view, and the end of each fold, as {x, label}. */
   ticks() {
     const rough = (this.span * TICK_SPACING) / this.width;
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
     const [first, last] = [this.timeAt(this.from), this.timeAt(this.to)];
     const ticks = [];
+    const add = (time, precision) => {
+      const x = this.x(this.positionOf(time));
+      if (!ticks.length || x - ticks.at(-1).x > 0.9 * TICK_SPACING) ticks.push({ x, label: time ? moment(time, precision) : "0" });
+    };
     for (let i = 1; i < this.times.length; i++) {
       const [start, end] = [this.times[i - 1], this.times[i]];
       if (this.positions[i] - this.positions[i - 1] < 0.999 * (end - start)) continue;
-      for (let n = Math.ceil(Math.max(start, first) / step); n * step <= Math.min(end, last); n++) {
-        const x = this.x(this.positionOf(n * step));
-        if (!ticks.length || x - ticks.at(-1).x > 0.9 * TICK_SPACING) ticks.push({ x, label: n ? moment(n * step, step) : "0" });
-      }
+      if (i > 1 && start >= first && start <= last) add(start, step / 10);
+      for (let n = Math.ceil(Math.max(start, first) / step); n * step <= Math.min(end, last); n++) add(n * step, step);
     }
     return ticks;
   }

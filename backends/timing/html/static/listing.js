@@ -70,13 +70,13 @@ class ListingPane {
     const [isFirst, event, runs] = [listing.op[row - 1] !== op, model.firstEvent[op], ops.runs[op]];
     const made = element(
       "div.row",
-      element("span.number", isFirst && ops.order[op] !== NONE ? ops.order[op] : ""),
+      element("span.number", isFirst && listing.mnemonic[row] && ops.order[op] !== NONE ? ops.order[op] : ""),
       element("span.ns", isFirst && event !== NONE ? duration(events.startNs[event]) : ""),
       element("span.ns", isFirst && ops.busyNs[op] ? duration(ops.busyNs[op]) : ""),
       listing.mnemonic[row] ? element("span.mnemonic", texts[listing.mnemonic[row]]) : "",
       element("span", texts[listing.operands[row]]),
       element("span.semaphores", texts[listing.semaphores[row]]),
-      element("span.comment", `  ; ${model.placeName(ops.place[op])}${runs === 1 ? "" : `, ${counted(runs)} runs`}`),
+      element("span.comment", !listing.mnemonic[row] ? "" : `  ; ${model.placeName(ops.place[op])}${runs === 1 ? "" : `, ${counted(runs)} runs`}`),
     );
     made.classList.toggle("critical", ops.criticalNs[op] > 0);
     made.classList.toggle("marked", Boolean(selection.marked?.[ops.place[op]]));

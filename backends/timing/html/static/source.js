@@ -75,7 +75,7 @@ class SourcePane {
     const { model, selection, file } = this;
     const { criticalNs = 0, busyNs = 0 } = this.timesByLine[file].get(line) ?? {};
     const share = element("span.share", criticalNs ? percent(criticalNs / model.timeNs) : "");
-    share.style.setProperty("--share", `${100 * Math.sqrt(criticalNs / model.timeNs)}%`);
+    share.style.setProperty("--share", `${(100 * criticalNs) / model.timeNs}%`);
     const pieces = this.pieces[line - 1] ?? [["comment", "(the source could not be read)"]];
     const code = element("span.code");
     for (const [kind, text] of pieces) code.append(element(`span.${kind}`, text));

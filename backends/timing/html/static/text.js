@@ -24,7 +24,7 @@ function inUnit(units, value) {
 const duration = (ns) => inUnit(TIME_UNITS, ns);
 const size = (bytes) => inUnit(SIZE_UNITS, bytes);
 const counted = (count) => count.toLocaleString("en-US");
-const percent = (share) => `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
+const percent = (share) => share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
 
 /** A point in time, with the digits that tell it from one `step` ns later. */
 function moment(ns, step = 1) {

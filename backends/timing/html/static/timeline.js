@@ -79,7 +79,7 @@ class Timeline {
     this.drawSelection();
     context.restore();
     const [from, to] = [axis.timeAt(axis.from), axis.timeAt(axis.to)];
-    find("#range").textContent = `${duration(to - from)} from ${moment(from, axis.span / 100)}`;
+    find("#range").textContent = `${duration(to - from)} ${from ? `from ${moment(from, axis.span / 100)}` : ""}`.trim();
   }
 
   drawNames() {
@@ -103,7 +103,7 @@ class Timeline {
       context.fillStyle = colours.rule;
       context.fillRect(Math.round(x), 9, 1, this.height);
       context.fillStyle = colours.muted;
-      context.fillText(label, x + 4, 16);
+      if (x + 4 + label.length * CHARACTER_WIDTH < axis.left + axis.width) context.fillText(label, x + 4, 16);
     }
     if (axis.span < axis.end) {
       context.fillStyle = colours.accent;
@@ -121,10 +121,15 @@ class Timeline {
     for (let i = 0; i < intervals.length; i++) {
       const left = Math.max(axis.left, axis.x(intervals.from[i]));
       const room = Math.min(axis.left + axis.width, axis.x(intervals.to[i])) - left;
-      if (room < LEAST_LABELLED || (i > 0 && !intervals.skipped[i])) continue; // the critical path names the barriers
+      if (room < 14 || (i > 0 && !intervals.skipped[i])) continue; // the critical path names the barriers
       const [name, time] = [texts[intervals.name[i]], duration(intervals.endNs[i] - intervals.startNs[i])];
-      const text = [`${name}: ${time}`, intervals.skipped[i] ? `+${time}` : name].find((t) => (t.length + 1) * CHARACTER_WIDTH < room);
-      context.fillText(text ?? "", left + 4, this.tracks[0].top + this.tracks[0].height / 2);
+      const text = `${name}: ${time}`;
+      const { top, height } = this.tracks[0];
+      context.save();
+      if ((text.length + 1) * CHARACTER_WIDTH < room) context.translate(left + 4, top + height / 2);
+      else context.transform(0, 1, -1, 0, left + room / 2, top + 4); // on its side
+      context.fillText(text, 0, 0);
+      context.restore();
     }
   }
 
