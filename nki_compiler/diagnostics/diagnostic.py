@@ -24,14 +24,23 @@ class Diagnostic:
     end_line: int = 0
     end_column: int = 0
     calls: tuple[Site, ...] = ()
-    """The calls that led to the line, innermost first."""
+    """The calls that led to the line, innermost first. A note lists them too."""
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """The notes, for a renderer that shows the calls in its own way."""
+        return tuple(note for note in self.notes if note != calls_note(self.calls))
+
+
+def calls_note(calls: tuple[Site, ...]) -> str:
+    return "called " + ", ".join(f"from {call}" for call in calls)
 
 
 def diagnose(code: str, site: Site, message: str, *, notes: Iterable[str] = (), help: str | None = None) -> Diagnostic:
     """A diagnostic of the catalogue, which gives its severity, its reason as a last note, and a default help."""
     from nki_compiler.diagnostics.catalogue import entry  # a clean compile never reads the catalogue
 
-    known = entry(code)
+    known, calls = entry(code), tuple(call._replace(caller=None) for call in site.callers())
     return Diagnostic(
         severity=known.severity,
         code=code,
@@ -39,9 +48,9 @@ def diagnose(code: str, site: Site, message: str, *, notes: Iterable[str] = (), 
         file=site.file,
         line=site.line,
         column=site.column,
-        notes=(*notes, known.reason),
+        notes=(*notes, *([calls_note(calls)] if calls else []), known.reason),
         help=help or known.help,
         end_line=site.end_line,
         end_column=site.end_column,
-        calls=tuple(call._replace(caller=None) for call in site.callers()),
+        calls=calls,
     )

@@ -39,7 +39,7 @@ def full_message(diagnostic: Diagnostic) -> str:
     """The message with the calls, notes and help, for formats that have one field for them all."""
     calls = [f"note: called from {short_path(call.file)}:{call.line}" for call in diagnostic.calls]
     help = [f"help: {diagnostic.help}"] if diagnostic.help else []
-    return "\n".join([diagnostic.message, *calls, *(f"note: {note}" for note in diagnostic.notes), *help])
+    return "\n".join([diagnostic.message, *calls, *(f"note: {note}" for note in diagnostic.remarks), *help])
 
 
 def _place(site: Site) -> dict[str, Any]:

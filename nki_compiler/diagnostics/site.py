@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import linecache
 import os
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_ASSIGNMENT = re.compile(r"\s*([^\W\d][\w.]*)(?:\[.*\])?\s*(?::[^=]+)?=\s*[\[(]?\s*")
+from nki_compiler.diagnostics.naming import variable_for
 
 
 class Site(NamedTuple):
@@ -35,13 +33,7 @@ class Site(NamedTuple):
 
     def assigned_name(self) -> str | None:
         """The variable that this expression is assigned to, looking through helpers that return it."""
-        for site in (self, *self.callers()):
-            before = linecache.getline(site.file, site.line)[: site.column - 1]
-            if match := _ASSIGNMENT.fullmatch(before):
-                return match[1]
-            if before.strip() != "return":
-                break
-        return None
+        return variable_for(self)[0]
 
 
 UNKNOWN_SITE = Site("<unknown>", 0)

@@ -34,7 +34,7 @@ def render_text(diagnostic: Diagnostic, *, colour: bool = False) -> str:
             lines.append(_labelled("note", f"... through {call} more calls", paint))
         else:
             lines += [_labelled("note", "called from here", paint), *_excerpt(call, width, "note", paint)]
-    lines += [_labelled("note", note, paint) for note in diagnostic.notes if note]
+    lines += [_labelled("note", note, paint) for note in diagnostic.remarks if note]
     if diagnostic.help:
         lines.append(_labelled("help", diagnostic.help, paint))
     return "\n".join(lines)

@@ -292,7 +292,7 @@ class NkiTensor(NKIObject):
     def describe(self) -> str:
         """Its name and shape, for a message."""
         op, recorder = self.storage.op, active_recorder()
-        variable, _ = variable_for(op.site, recorder and recorder.site().data)
+        variable, _ = variable_for(op.site, recorder.site().data if recorder else None)
         return f"`{op.get('name') or variable or op.display_name}` {self.shape}"
 
     def __iter__(self) -> Iterator[NkiTensor]:

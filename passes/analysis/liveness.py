@@ -8,6 +8,8 @@ from typing import Any
 
 from xdsl.ir import Block
 
+from nki_compiler.diagnostics import UNKNOWN_SITE
+from nki_compiler.diagnostics.naming import variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.target.devices import PSUM_BANK_BYTES
@@ -112,11 +114,17 @@ def live_at(lifetimes: Iterable[Lifetime], position: int) -> list[Lifetime]:
     return [life for life in lifetimes if life.start <= position <= life.end]
 
 
-def describe_tiles(tiles: Sequence[Lifetime], most: int = 6) -> list[str]:
+def title_of(alloc: nki.BufferOp) -> tuple[str, str]:
+    """A tile's name and line as the kernel sees them, since the tiles of one helper all have the same inside it."""
+    variable, place = variable_for(alloc.site, UNKNOWN_SITE)
+    return alloc.get("name") or variable or alloc.display_name, str(place)
+
+
+def describe_tiles(tiles: Sequence[Lifetime], most: int = 12) -> list[str]:
     """Notes that name tiles and their bytes, largest first, with those of one line together."""
     groups: dict[tuple[str, str], list[int]] = {}
     for life in tiles:
-        groups.setdefault((life.alloc.display_name, str(life.alloc.site)), []).append(life.size)
+        groups.setdefault(title_of(life.alloc), []).append(life.size)
     ranked = sorted(groups.items(), key=lambda group: -sum(group[1]))
     notes = [
         f"`{name}` ({site}) holds {sum(sizes)} bytes a partition" + (f" in {len(sizes)} tiles" if sizes[1:] else "")

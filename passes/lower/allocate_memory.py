@@ -13,7 +13,7 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.attributes import NumberAttr
 from nki_compiler.dialects.building import ops_of, set_ops
 from nki_compiler.passes.analysis.dependences import blocks_of
-from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak
+from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak, title_of
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.lower.packing import pack
 from nki_compiler.passes.lower.place_hbm import PlaceHbmPass
@@ -98,7 +98,7 @@ def _report_no_room(code: str, liveness: Liveness, memory: str, capacity: int) -
     live = live_at(tiles, position)
     culprit = max(live, key=lambda life: (not life.pinned, life.start))
     message = (
-        f"the live tiles leave no room for `{culprit.alloc.display_name}` in the {capacity} bytes of {memory.upper()}"
+        f"the live tiles leave no room for `{title_of(culprit.alloc)[0]}` in the {capacity} bytes of {memory.upper()}"
     )
     notes = describe_tiles(live)
     if any(life.pinned for life in tiles):
@@ -109,7 +109,7 @@ def _report_no_room(code: str, liveness: Liveness, memory: str, capacity: int) -
 def _report_spill(spiller: Spiller, liveness: Liveness, core: nki.CoreOp, device: Device) -> None:
     tiles = liveness.in_memory("sbuf")
     needed, position = peak(tiles)
-    distinct = list(dict.fromkeys(f"`{alloc.display_name}`" for alloc in spiller.spilled))
+    distinct = list(dict.fromkeys(f"`{title_of(alloc)[0]}`" for alloc in spiller.spilled))
     names = ", ".join(distinct[:6]) + (" and others" if distinct[6:] else "")
     fit = "has" if needed > device.sbuf_usable_bytes else "has no gap for one of them in its"
     message = (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of
-from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak
+from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak, title_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import DEVICES, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
 
@@ -51,7 +51,7 @@ def _fitting(tiles: list[Lifetime], capacity: int, device: Device) -> list[Lifet
             memory = life.buffer.memory.upper()
             roomy = [other.name for other in DEVICES if memory == "SBUF" and other.sbuf_usable_bytes >= life.size]
             message = (
-                f"`{life.alloc.display_name}` needs {life.size} bytes of each {memory} partition, "
+                f"`{title_of(life.alloc)[0]}` needs {life.size} bytes of each {memory} partition, "
                 f"and {device.name} has {capacity}"
             )
             notes = [f"it is {life.buffer}", *(f"it fits on {name}" for name in roomy[:1])]

@@ -72,3 +72,13 @@ def test_the_tracer_uses_the_same_name():
 
     (error,) = nki_compiler.check(kernel, counting(4, 4))
     assert error.message == "cannot reshape dim 0 of `values` (4, 4), which walks the partitions"
+
+
+def test_a_spill_tells_apart_the_tiles_of_one_helper():
+    def kernel(x):
+        early, late = fetched(x), fetched(x)
+        nl.store(x, early)
+        nl.store(x, late)
+
+    (warning,) = nki_compiler.check(kernel, nki_compiler.TensorSpec((128, 30000), "float32"))
+    assert "spilling `early`" in warning.message and any("`late`" in note for note in warning.notes)

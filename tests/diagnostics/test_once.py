@@ -1,0 +1,54 @@
+"""Each fault is reported once, with the calls that led to it."""
+
+import nki.isa as nisa
+import nki.language as nl
+from support import counting
+
+import nki_compiler
+from nki_compiler.diagnostics.text import render_text
+
+X = counting(64, 4)
+
+
+def clear(target, row):
+    nisa.memset(target[row], 0.0)
+
+
+def place(kernel, line):
+    return f"test_once.py:{kernel.__code__.co_firstlineno + line}"
+
+
+def test_an_unrolled_loop_gives_one_error_whatever_its_values():
+    def kernel(x):
+        held = nl.load(x)
+        for trip in range(1000):
+            clear(held, 1 + trip % 31)
+        return x
+
+    (error,) = nki_compiler.check(kernel, X)
+    assert f"called from {place(kernel, 3)}" in error.notes
+    assert render_text(error).count("called from") == 1
+
+
+def test_a_faulty_helper_gives_one_error_that_lists_its_callers():
+    def kernel(x):
+        left, right = nl.load(x), nl.load(x)
+        clear(left, 5)
+        clear(left, 5)
+        clear(right, 5)
+        return x
+
+    (error,) = nki_compiler.check(kernel, X)
+    assert error.notes[-2] == f"also when called from {place(kernel, 3)}"
+    assert error.notes[-1].startswith(f"also when called from {place(kernel, 4)}: memset: dst `right`")
+
+
+def test_callers_that_go_wrong_in_different_ways_each_get_their_error():
+    def kernel(x):
+        clear(nl.load(x), 5)
+        clear(nl.load(x), 32)
+        clear(nl.load(x), 40)
+        return x
+
+    found = nki_compiler.check(kernel, X)
+    assert [error.notes[-2] for error in found] == [f"called from {place(kernel, line)}" for line in (1, 3)]
