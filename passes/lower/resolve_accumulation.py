@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, product
 from typing import Any
+
+from xdsl.ir import SSAValue
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of
 from nki_compiler.passes.analysis.footprints import Coverage
+from nki_compiler.passes.analysis.scalars import BINARY_OPS, literal_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import Access, Form
@@ -45,7 +48,7 @@ class ResolveAccumulationPass(NkiPass):
                 else:
                     key = (form, adds)
                     op.form = resolved.get(key) or resolved.setdefault(key, form.with_options(accumulate=adds))
-            written.add(form.accesses[0], offset)
+            written.add(op, offset)
 
 
 class _Written:
@@ -54,24 +57,27 @@ class _Written:
     def __init__(self) -> None:
         self.destinations: set[tuple[Access, int]] = set()
         self.coverage = Coverage()
-        self.is_known = True
+        self.moving: set[Hashable] = set()
+        """The destinations whose address is known only at run time."""
 
-    def add(self, access: Access, offset: int) -> None:
-        if (access, offset) not in self.destinations:
+    def add(self, op: Any, offset: int) -> None:
+        access = op.form.accesses[0]
+        if not access.is_static:
+            self.moving.add(_destination(op, offset))
+        elif (access, offset) not in self.destinations:
             self.destinations.add((access, offset))
-            if access.is_static:
-                self.coverage.add(access, offset)
-            else:
-                self.is_known = False
+            self.coverage.add(access, offset)
 
     def plan(self, op: Any, offset: int) -> tuple[bool, tuple[tuple[int, ...], ...]]:
         """Whether a product adds, and the parts of it that overwrite all the same."""
         access = op.form.accesses[0]
-        if not self.destinations:
+        if not self.destinations and not self.moving:
             return False, ()
         if access.is_static and ((access, offset) in self.destinations or self.coverage.covers(access, offset)):
             return True, ()
-        if not (access.is_static and self.is_known):
+        if not access.is_static and _destination(op, offset) in self.moving:
+            return True, ()
+        if self.moving or not access.is_static:
             message = "cannot tell whether this product is the first to write its part of the PSUM tile"
             report(diagnose("accumulate-unknown", op.site, message))
             return True, ()
@@ -86,6 +92,23 @@ class _Written:
         for partition_mask, byte_mask in self.coverage.missing(access, offset):
             for rows in _runs_in(partition_mask, partitions):
                 yield from ((*rows, *run) for run in _runs_in(byte_mask, columns))
+
+
+def _destination(op: Any, offset: int) -> Hashable:
+    """Equal for two products only if they surely write the same elements."""
+    access = op.form.accesses[0]
+    if access.dynamic and access.dynamic.has_index_tile:
+        return id(op)
+    return access, offset, *map(_expression, op.scalars[: access.scalar_count])
+
+
+def _expression(value: SSAValue, depth: int = 6) -> Hashable:
+    """A scalar by its arithmetic, since an unrolled loop computes one offset anew each time."""
+    owner: Any = value.owner
+    if depth and type(owner) in BINARY_OPS:
+        return type(owner), *(_expression(operand, depth - 1) for operand in operands_of(owner))
+    literal = literal_of(value)
+    return value if literal is None else literal
 
 
 def _runs_in(mask: int, bits: list[int]) -> Iterator[tuple[int, int]]:

@@ -100,6 +100,16 @@ def test_an_offset_counts_along_the_indirect_dim(memory, dtype, dim, index):
     assert_array_equal(run(kernel, CUBE, one(index, dtype)), expected)
 
 
+def test_products_at_one_offset_into_psum_add_up():
+    def kernel(ledger, half):
+        factor, at, total = nl.load(ledger), read(half), nl.zeros((6, 12), nl.float32, nl.psum)
+        for _ in range(3):
+            nisa.nc_matmul(total[:, nl.ds(at * 6, 6)], factor, factor)
+        return stored(nl.copy(total))
+
+    assert_array_equal(run(kernel, LEDGER, one(1)), np.kron([0, 3], LEDGER.T @ LEDGER))
+
+
 def test_an_offset_outside_its_tensor_is_no_error(recwarn):
     def kernel(ledger, other, at):
         return stored(nl.load(ledger[nl.ds(read(at), 1)]))
