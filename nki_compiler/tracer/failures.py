@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, diagnose
-from nki_compiler.tracer.hints import help_for, missing_member
+from nki_compiler.tracer.hints import failed_lookup, help_for, missing_member
 from nki_compiler.tracer.sites import site_of
 
 ErrorT = TypeVar("ErrorT", bound=Exception)
@@ -46,8 +46,9 @@ def failure_of(error: BaseException, definition: Site) -> Failure:
             names = {**traceback.tb_frame.f_globals, **traceback.tb_frame.f_locals}
         traceback = traceback.tb_next
     site = site_of(stack[::-1]) or definition
-    if code := getattr(error, "nkic_code", None):
-        return Failure(error, diagnose(code, site, str(error), help=vars(error).get("nkic_help")))
+    cause = failed_lookup(error) or error
+    if code := getattr(cause, "nkic_code", None):
+        return Failure(error, diagnose(code, site, str(cause), help=vars(cause).get("nkic_help")))
     if isinstance(error, AttributeError) and (missing := missing_member(error)):
         return Failure(error, diagnose("unknown-name", site, missing[0], help=missing[1]))
     for phrase, advice in _OLD_CALLS.items():

@@ -25,6 +25,17 @@ _ARRAY_HABITS = {
 }
 
 
+def failed_lookup(error: BaseException) -> AttributeError | None:
+    """The error behind a failed `from nki.isa import name`. It knows the nearest name, and Python drops it."""
+    wanted = re.match(r"cannot import name '(\w+)' from '((?:neuronxcc\.)?nki\b[\w.]*)'", str(error))
+    if isinstance(error, ImportError) and wanted and wanted[2] in sys.modules:
+        try:
+            getattr(sys.modules[wanted[2]], wanted[1])
+        except AttributeError as cause:
+            return cause
+    return None
+
+
 def missing_member(error: AttributeError) -> tuple[str, str | None] | None:
     """The message and the help for a missing attribute of a tensor, a grid or an enum of ours."""
     owner = error.obj if isinstance(error.obj, type) else type(error.obj)

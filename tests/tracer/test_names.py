@@ -107,6 +107,16 @@ def test_a_name_that_is_not_there(use, code, says):
     assert (error.code, error.line) == (code, use.__code__.co_firstlineno) and says in error.help
 
 
+def test_an_import_of_a_name_that_is_not_there():
+    def kernel(x):
+        from nki.isa import tensor_scaler
+
+        return tensor_scaler
+
+    _, (error,) = attempt(kernel, f32(4, 4))
+    assert error.code == "unknown-name" and "nisa.tensor_scalar" in error.help
+
+
 def test_hasattr_works():
     assert not hasattr(nisa, "multiply") and not hasattr(nl, "arange") and not hasattr(neuronxcc.nki, "jit")
 
