@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nki_compiler.api.compiling import check, check_ir, compile, compile_ir
     from nki_compiler.api.equivalence import assert_preserved
     from nki_compiler.api.errors import UsageError
+    from nki_compiler.api.own_nki import use_own_nki
     from nki_compiler.api.program import Program
     from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, KernelWarning
     from nki_compiler.target.limits import Limits
@@ -19,6 +20,7 @@ _EXPORTS = {
     "api.compiling": ("check", "check_ir", "compile", "compile_ir"),
     "api.equivalence": ("assert_preserved",),
     "api.errors": ("UsageError",),
+    "api.own_nki": ("use_own_nki",),
     "api.program": ("Program",),
     "diagnostics": ("CompileError", "DeviceError", "Diagnostic", "KernelWarning"),
     "target.limits": ("Limits",),
@@ -39,6 +41,7 @@ __all__ = [
     "check_ir",
     "compile",
     "compile_ir",
+    "use_own_nki",
 ]
 
 

@@ -20,16 +20,22 @@ def _is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
 
 
-def _as_numpy(argument: TensorArgument) -> Array:
-    """An array on the caller's own memory, where there is one."""
-    value, dtype = argument.value, dtype_named(argument.spec.dtype)
-    if isinstance(value, TensorSpec):
+def as_array(tensor: Any) -> Array:
+    """A tensor of any framework as an array, on the caller's own memory where NumPy can reach that."""
+    if not _is_torch(tensor):
+        return np.asarray(tensor)
+    tensor, name = tensor.detach().cpu(), str(tensor.dtype).removeprefix("torch.")
+    if not name.startswith(("bfloat", "float8")):
+        return np.asarray(tensor)
+    bits = tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))  # NumPy lacks these types
+    return np.asarray(bits).view(dtype_named(name).numpy)
+
+
+def _data_of(argument: TensorArgument) -> Array:
+    if isinstance(argument.value, TensorSpec):
         raise UsageError(f"`{argument.name}` is given by its shape alone, and a run needs its data")
-    if _is_torch(value):  # NumPy takes torch's narrow floats only as integers
-        value = value.detach().cpu().view(getattr(sys.modules["torch"], f"int{8 * dtype.size}")).numpy()
-        return np.asarray(value).view(dtype.numpy)
-    array = np.asarray(value)
-    return array.view(dtype.numpy) if dtype is BOOL else array
+    array = as_array(argument.value)
+    return array.view(BOOL.numpy) if argument.spec.dtype == BOOL.name else array
 
 
 class Inputs:
@@ -37,7 +43,7 @@ class Inputs:
 
     def __init__(self, arguments: Sequence[TensorArgument], written: Collection[int]) -> None:
         self._wants_torch = any(_is_torch(argument.value) for argument in arguments)
-        self._given = [_as_numpy(argument) for argument in arguments]
+        self._given = [_data_of(argument) for argument in arguments]
         self._written = written
         self.arrays = [
             np.require(array, argument.spec.numpy_dtype, ["C_CONTIGUOUS", "ALIGNED"])

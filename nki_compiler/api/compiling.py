@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.kernel import Kernel, jit
+from nki_compiler.api.own_nki import refuse_foreign
 from nki_compiler.api.program import Program
 from nki_compiler.api.reading import read_module
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
@@ -161,6 +162,7 @@ def _from_python(
     pipeline: Pipeline,
     may_peek: bool = False,
 ) -> _Outcome:
+    refuse_foreign(kernel.function)
     device, cores, start = _device(target), _core_count(kernel, lnc), time.perf_counter()
     try:
         call = bind(kernel.function, args, kwargs)

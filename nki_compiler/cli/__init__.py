@@ -1,4 +1,8 @@
-"""The `nkic` command. Each subcommand is a file in commands/, imported only when it is asked for."""
+"""The `nkic` command. Each subcommand is a file in commands/, imported only when it is asked for.
+
+Options and config files give a case (`cases`). Running its file gives a subject (`loading`), which is compiled, and
+then perhaps run (`running`). `check` and `sweep` make a task of each case (`checking`, `sweeping`) for the `workers`.
+"""
 
 from __future__ import annotations
 

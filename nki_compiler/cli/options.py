@@ -11,11 +11,11 @@ from typing import Any
 
 import click
 
-from nki_compiler.cli.cases import Settings
+from nki_compiler.cli.cases.case import Settings
+from nki_compiler.cli.cases.plugins import PassReference
+from nki_compiler.cli.cases.selection import Selection
+from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.faults import Fault
-from nki_compiler.cli.plugins import Plugin
-from nki_compiler.cli.selection import Selection
-from nki_compiler.cli.specs import Spec
 from nki_compiler.target.devices import DEVICES, device_named
 from nki_compiler.target.limits import Limits
 
@@ -90,7 +90,7 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
         lnc=values.pop("lnc"),
         limits={each.name: value for each in fields(Limits) if (value := values.pop(each.name)) is not None},
         optimize=values.pop("level") > 0,
-        plugins=tuple(map(Plugin.at_stage, values.pop("plugins"))),
+        plugins=tuple(map(PassReference.at_stage, values.pop("plugins"))),
     )
     args = {name: Spec.of(text, Path.cwd()) for name, text in assignments("-a", values.pop("args")).items()}
     config = values.pop("config")

@@ -89,7 +89,7 @@ def bind(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
         tensors.append(TensorArgument(name, value, _spec_of(name, value)))
         return Masked(len(tensors) - 1)
 
-    constants = {name: map_leaves(value, _is_tensor, mask, name) for name, value in bound.arguments.items()}
+    constants = {name: map_leaves(value, is_tensor, mask, name) for name, value in bound.arguments.items()}
     return Call(signature, tensors, constants)
 
 
@@ -97,7 +97,8 @@ def name_of(function: Callable[..., Any]) -> str:
     return getattr(getattr(function, "func", function), "__name__", "kernel")
 
 
-def _is_tensor(value: object) -> bool:
+def is_tensor(value: object) -> bool:
+    """Whether an argument becomes a tensor in HBM, and is no constant of the compile."""
     return isinstance(value, TensorSpec) or (hasattr(type(value), "__array__") and not isinstance(value, np.generic))
 
 

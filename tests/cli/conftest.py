@@ -15,12 +15,12 @@ IMPORTS = "import nki, nki.isa as nisa, nki.language as nl\nimport numpy as np\n
 BUMP = """
 @nki.jit
 def bump(x):
-    tile = nl.ndarray((1, 1), dtype=x.dtype, buffer=nl.sbuf)
-    nisa.dma_copy(dst=tile, src=x)
+    bumped = nl.empty_like(x)
+    tile = nl.load(x)
     nisa.scalar_store(tile, nisa.scalar_load(tile) + 2**40)
-    out = nl.ndarray((1, 1), dtype=x.dtype, buffer=nl.shared_hbm)
-    nisa.dma_copy(dst=out, src=tile)
-    return out
+
+    nl.store(bumped, tile)
+    return bumped
 """
 
 # Over 128 rows at a time is an error, and fewer rows are slower.

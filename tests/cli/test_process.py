@@ -9,7 +9,8 @@ from contextlib import suppress
 
 import pytest
 
-from nki_compiler.cli import COMMANDS, building
+from nki_compiler.cli import COMMANDS
+from nki_compiler.cli.loading import programs
 
 NKIC = [sys.executable, "-P", "-m", "nki_compiler.cli"]
 
@@ -21,7 +22,7 @@ def test_help(nkic, command):
 
 def test_a_crash_of_ours_is_one_line(nkic, monkeypatch):
     nkic.write("k.py", nkic.scale)
-    monkeypatch.setattr(building, "one_target", lambda case: {}["planted"])
+    monkeypatch.setattr(programs, "one_target", lambda case: {}["planted"])
     (line,) = nkic("compile k.py -a x=f32[4,8]", 3).stderr.splitlines()
     assert "planted" in line and "report" in line
 

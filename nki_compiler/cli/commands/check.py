@@ -8,21 +8,21 @@ from dataclasses import replace
 
 import click
 
-from nki_compiler.cli.checking import CheckTask, Outcome, Verdict
-from nki_compiler.cli.display import showing_progress
+from nki_compiler.cli.cases.selection import Selection
+from nki_compiler.cli.checking.survey import Survey
+from nki_compiler.cli.checking.task import CheckTask, Outcome, Verdict
 from nki_compiler.cli.faults import Fault, status_of
 from nki_compiler.cli.options import kernel_options, worker_options
 from nki_compiler.cli.output import counted, emit, note, say, show
-from nki_compiler.cli.selection import Selection
-from nki_compiler.cli.survey import Survey
-from nki_compiler.cli.tasks import Workers
+from nki_compiler.cli.progress_bar import showing_progress
+from nki_compiler.cli.workers.tasks import Workers
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.diagnostics.text import short_path
 
 _NAMED_CALLS = 3
 
 
-@click.command("check")
+@click.command("check", short_help="Report every error and warning of kernels.")
 @click.argument("paths", nargs=-1, metavar="[PATH[:KERNEL]]...")
 @click.option(
     "--format",
@@ -45,8 +45,8 @@ def command(
 ) -> int:
     """Report every error and warning of the kernels in files and folders.
 
-    Arguments come from -a, else from the cases in nkic.toml or [tool.nkic], else from the calls that a file makes
-    when it runs as a script. Checking a file runs its Python.
+    A kernel's arguments are those of -a, or of its cases in a config file. With neither, its file runs as a script,
+    and each call that it makes is checked. Checking a file runs its Python.
     """
 
     def run(tasks: Sequence[CheckTask]) -> list[Outcome]:

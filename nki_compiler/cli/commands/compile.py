@@ -8,13 +8,13 @@ import click
 
 from nki_compiler.api.errors import UsageError
 from nki_compiler.backends.listing import listing
-from nki_compiler.cli.building import Built, building
-from nki_compiler.cli.data import profile_of
-from nki_compiler.cli.display import showing_progress
+from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.faults import FINE, Fault
+from nki_compiler.cli.loading.programs import Built, building
 from nki_compiler.cli.options import kernel_options, time_passes_option
 from nki_compiler.cli.output import emit, note
-from nki_compiler.cli.selection import Selection
+from nki_compiler.cli.progress_bar import showing_progress
+from nki_compiler.cli.running.data import profile_of
 
 
 @click.command("compile")

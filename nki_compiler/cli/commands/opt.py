@@ -18,12 +18,12 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from nki_compiler.api.reading import parse_failure, structure_failure
+from nki_compiler.cli.cases.plugins import guarded, passes_in
 from nki_compiler.cli.expectations import surprises
 from nki_compiler.cli.faults import FINE, KERNEL_FAULT, Fault, diagnostics_of, nearest, status_of
 from nki_compiler.cli.files import decoded, read_text
-from nki_compiler.cli.loading import loading
+from nki_compiler.cli.loading.loader import loading
 from nki_compiler.cli.output import emit, say, show
-from nki_compiler.cli.plugins import guarded, passes_in
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, collecting
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.parser import new_parser

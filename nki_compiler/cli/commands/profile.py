@@ -7,16 +7,16 @@ from pathlib import Path
 
 import click
 
-from nki_compiler.cli.building import building
-from nki_compiler.cli.data import profile_of
-from nki_compiler.cli.display import showing_progress
+from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.faults import FINE
+from nki_compiler.cli.loading.programs import building
 from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option
 from nki_compiler.cli.output import emit, note, rendered
-from nki_compiler.cli.selection import Selection
+from nki_compiler.cli.progress_bar import showing_progress
+from nki_compiler.cli.running.data import profile_of
 
 
-@click.command("profile")
+@click.command("profile", short_help="Estimate a kernel's time, and say what bounds it.")
 @click.argument("kernel", metavar="FILE[:KERNEL]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the report.")
 @click.option("--trace", type=click.Path(path_type=Path), metavar="OUT.json", help="Write a trace for Perfetto.")

@@ -10,19 +10,21 @@ from typing import Any
 import click
 import numpy as np
 
+from nki_compiler.api.arrays import Array
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.program import BACKENDS
-from nki_compiler.cli.building import Built, building
-from nki_compiler.cli.data import filled
-from nki_compiler.cli.display import showing_progress
-from nki_compiler.cli.faults import Fault, nearest, status_of
+from nki_compiler.cli.cases.selection import Selection
+from nki_compiler.cli.faults import FINE, Fault, nearest, status_of
 from nki_compiler.cli.files import split_reference
-from nki_compiler.cli.loading import failure_of
+from nki_compiler.cli.loading.failures import failure_of
+from nki_compiler.cli.loading.programs import Built, building
+from nki_compiler.cli.loading.subjects import Arguments
 from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option, tolerance_options
 from nki_compiler.cli.output import emit, note, say, show, writing
-from nki_compiler.cli.results import Array, Tolerance, arrays_in, copy_of, differences, run_for_results, tensors_of
-from nki_compiler.cli.selection import Selection
-from nki_compiler.cli.subjects import Arguments
+from nki_compiler.cli.progress_bar import showing_progress
+from nki_compiler.cli.running.comparison import Tolerance, differences
+from nki_compiler.cli.running.data import filled
+from nki_compiler.cli.running.results import arrays_in, copy_of, run_for_results, tensors_of
 from nki_compiler.diagnostics import CompileError, KernelWarning
 from nki_compiler.diagnostics.suppression import without_ignored
 from nki_compiler.diagnostics.text import short_path
@@ -33,7 +35,7 @@ from nki_compiler.diagnostics.text import short_path
 @click.option("--sanitize", is_flag=True, help="Find stray offsets, unwritten data and races.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Run engines and DMAs in a random legal order.")
 @click.option("--backend", type=click.Choice(BACKENDS), help="What runs it.  [default: machine]")
-@click.option("--expect", metavar="FILE:FUNCTION", help="Compare with a NumPy function of the same arguments.")
+@click.option("--expect", metavar="FILE:FUNCTION", help="Check the results against this NumPy function.")
 @tolerance_options
 @data_seed_option
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="OUT.npz", help="Save the results.")
@@ -77,7 +79,7 @@ def command(
         _save(results, output)
     emit("\n".join(_described(name, array, values=output is None) for name, array in results.items()))
     if expected is None:
-        return 0
+        return FINE
     wanted, left = expected
     # A function that returns nothing works in place, so then the arguments are compared.
     actual = (returned or written) if wanted else tensors_of(arguments, built.program)

@@ -8,24 +8,26 @@ from dataclasses import replace
 
 import click
 
-from nki_compiler.cli.data import filled
-from nki_compiler.cli.display import showing_progress
+from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.faults import FINE, KERNEL_FAULT, diagnostics_of, status_of
-from nki_compiler.cli.journal import Journal
+from nki_compiler.cli.loading.discovery import discovering
 from nki_compiler.cli.options import data_seed_option, kernel_options, tolerance_options, worker_options
 from nki_compiler.cli.output import counted, emit, note, say, show
-from nki_compiler.cli.ranking import Point, json_text, ranked, table
-from nki_compiler.cli.results import Tolerance, differences, run_for_results
-from nki_compiler.cli.selection import Selection
-from nki_compiler.cli.sessions import session_of
-from nki_compiler.cli.sweeping import SweepTask, Timing, grid
-from nki_compiler.cli.tasks import Workers
+from nki_compiler.cli.progress_bar import showing_progress
+from nki_compiler.cli.running.comparison import Tolerance, differences
+from nki_compiler.cli.running.data import filled
+from nki_compiler.cli.running.results import run_for_results
+from nki_compiler.cli.sweeping.grid import grid
+from nki_compiler.cli.sweeping.journal import Journal
+from nki_compiler.cli.sweeping.ranking import Point, json_text, ranked, table
+from nki_compiler.cli.sweeping.task import SweepTask, Timing
+from nki_compiler.cli.workers.tasks import Workers
 from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic
 
 _NAMED_POINTS = 4
 
 
-@click.command("sweep")
+@click.command("sweep", short_help="Time a kernel over a grid of values, and rank them.")
 @click.argument("kernel", metavar="FILE[:KERNEL]")
 @click.option(
     "-p",
@@ -122,8 +124,8 @@ def _verify(winner: Point, points: Sequence[Point], data_seed: int, tolerance: T
     results = []
     try:
         for point in (first, winner):
-            with session_of(point.case) as session, showing_progress():
-                subject = session.subject()
+            with discovering(point.case) as discovery, showing_progress():
+                subject = discovery.subject()
                 program = subject.compile(point.target)
                 returned, written = run_for_results(program, filled(subject.arguments(program), program, data_seed)[0])
                 results.append(returned | written)

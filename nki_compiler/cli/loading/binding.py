@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from nki_compiler.api.kernel import Kernel, jit
-from nki_compiler.cli.cases import Case
+from nki_compiler.cli.cases.case import Case
+from nki_compiler.cli.cases.specs import evaluate, value_of
 from nki_compiler.cli.faults import Fault, nearest, summary
-from nki_compiler.cli.specs import evaluate, value_of
-from nki_compiler.cli.subjects import Arguments
+from nki_compiler.cli.loading.subjects import Arguments
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.tracer.arguments import bind, name_of

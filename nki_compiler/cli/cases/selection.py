@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nki_compiler.cli.cases import Case, Settings
-from nki_compiler.cli.config import Config, config_files_above, read_config
+from nki_compiler.cli.cases.case import Case, Settings
+from nki_compiler.cli.cases.config import Config, config_files_above, read_config
+from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.faults import Fault, nearest
 from nki_compiler.cli.files import require, split_reference
 from nki_compiler.cli.output import note
-from nki_compiler.cli.specs import Spec
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.target.devices import device_named
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from nki_compiler.cli.cases.plugins import PassReference
+from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.files import holds_ir
-from nki_compiler.cli.plugins import Plugin
-from nki_compiler.cli.specs import Spec
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
 from nki_compiler.diagnostics.text import short_path
 
@@ -23,7 +23,7 @@ class Settings:
     python_path: tuple[Path, ...] = ()
     data_files: tuple[Path, ...] = ()
     optimize: bool = True
-    plugins: tuple[Plugin, ...] = ()
+    plugins: tuple[PassReference, ...] = ()
 
     def over(self, inherited: Settings) -> Settings:
         return replace(

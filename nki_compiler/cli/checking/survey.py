@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nki_compiler.cli.cases import Case
-from nki_compiler.cli.checking import CheckTask, Outcome
-from nki_compiler.cli.config import config_file_in
+from nki_compiler.cli.cases.case import Case
+from nki_compiler.cli.cases.config import config_file_in
+from nki_compiler.cli.cases.selection import Selection
+from nki_compiler.cli.checking.task import CheckTask, Outcome
 from nki_compiler.cli.faults import Fault
 from nki_compiler.cli.files import files_under, read_bytes, require, split_reference
-from nki_compiler.cli.selection import Selection
-from nki_compiler.cli.sources import Source
+from nki_compiler.cli.loading.sources import Source
 from nki_compiler.diagnostics import UNKNOWN_SITE, Diagnostic, Site, diagnose
 from nki_compiler.diagnostics.text import short_path
 

@@ -12,10 +12,10 @@ from xdsl.passes import ModulePass
 import nki_compiler
 from nki_compiler.api.kernel import Kernel
 from nki_compiler.api.program import Program
-from nki_compiler.cli.cases import Case
+from nki_compiler.cli.cases.case import Case
+from nki_compiler.cli.cases.specs import value_of
 from nki_compiler.cli.faults import Fault, nearest, status_of
 from nki_compiler.cli.files import read_text
-from nki_compiler.cli.specs import value_of
 from nki_compiler.diagnostics import CompileError, Site
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.target.limits import Limits

@@ -10,8 +10,8 @@ from typing import Any
 
 from nki_compiler.cli.faults import Fault, summary
 from nki_compiler.cli.output import note
-from nki_compiler.cli.shipping import archive_for, forwarded_environment, run_shipped
-from nki_compiler.cli.tasks import Result, Task
+from nki_compiler.cli.workers.shipping import archive_for, forwarded_environment, run_shipped
+from nki_compiler.cli.workers.tasks import Result, Task
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1

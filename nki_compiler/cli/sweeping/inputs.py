@@ -11,7 +11,7 @@ from functools import cache
 from importlib.util import source_from_cache
 from typing import Any
 
-from nki_compiler.cli.loading import is_installed
+from nki_compiler.cli.loading.failures import is_installed
 
 _OPENED: ContextVar[set[str] | None] = ContextVar("opened", default=None)
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from nki_compiler.api.program import Program
-from nki_compiler.cli.binding import find_kernels, kernels_in, missing, place_of
 from nki_compiler.cli.faults import Fault, diagnostics_of, status_of
-from nki_compiler.cli.loading import Stop, failure_of
-from nki_compiler.cli.sessions import Session, session_of
-from nki_compiler.cli.subjects import KernelSubject, Subject
-from nki_compiler.cli.tasks import Task
+from nki_compiler.cli.loading.binding import find_kernels, kernels_in, missing, place_of
+from nki_compiler.cli.loading.discovery import Discovery, discovering
+from nki_compiler.cli.loading.failures import failure_of
+from nki_compiler.cli.loading.loader import Stop
+from nki_compiler.cli.loading.subjects import KernelSubject, Subject
+from nki_compiler.cli.workers.tasks import Task
 from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, Site, collecting, diagnose
 from nki_compiler.diagnostics.suppression import without_ignored
 from nki_compiler.dialects.building import ops_of
@@ -61,20 +62,20 @@ class Outcome:
 @dataclass(frozen=True)
 class CheckTask(Task[Outcome]):
     def run(self) -> Outcome:
-        with session_of(self.case) as session:
-            checker = _Checker(session)
+        with discovering(self.case) as discovery:
+            checker = _Checker(discovery)
             outcome = checker.outcome
             try:
                 checker.check_case()
             except (Fault, CompileError) as error:
                 outcome.diagnostics += without_ignored(diagnostics_of(error))
-            for name, kernel in kernels_in(session.names, self.case).items():
+            for name, kernel in kernels_in(discovery.names, self.case).items():
                 if place_of(kernel)[0] == str(self.case.file):
                     outcome.defined.setdefault(place_of(kernel), name)
-            for kernel in filter(session.is_wanted, session.without_data if self.case.uses_script else ()):
+            for kernel in filter(discovery.is_wanted, discovery.without_data if self.case.uses_script else ()):
                 outcome.without_data[place_of(kernel)] = (name_of(kernel.function), definition_site(kernel.function))
-        outcome.covered |= session.inlined
-        outcome.notes += session.notes
+        outcome.covered |= discovery.inlined
+        outcome.notes += discovery.notes
         return outcome
 
     def failed(self, diagnostics: list[Diagnostic]) -> Outcome:
@@ -82,16 +83,16 @@ class CheckTask(Task[Outcome]):
 
 
 class _Checker:
-    def __init__(self, session: Session) -> None:
-        self.session, self.outcome = session, Outcome()
+    def __init__(self, discovery: Discovery) -> None:
+        self.discovery, self.outcome = discovery, Outcome()
         self.has_faked = False
         """Whether the script was handed zeros for a result, so that its later failure would say nothing."""
 
     def check_case(self) -> None:
-        if self.session.case.uses_script:
+        if self.discovery.case.uses_script:
             self._check_script()
             return
-        for subject in self.session.subjects():
+        for subject in self.discovery.subjects():
             self._check(subject)
 
     def _check(self, subject: Subject) -> tuple[Program, Verdict] | None:
@@ -119,7 +120,7 @@ class _Checker:
         return first
 
     def _hold_to_budget(self, subject: Subject, program: Program, verdict: Verdict, budget: float) -> None:
-        from nki_compiler.cli.data import profile_of
+        from nki_compiler.cli.running.data import profile_of
 
         spent = profile_of(program, subject.arguments(program), 0, self.outcome.notes.append).time_ns / 1e3
         verdict.time = f"{spent:,.2f} of {budget:,g} us"
@@ -129,33 +130,33 @@ class _Checker:
             verdict.diagnostics.append(diagnose("over-budget", subject.site, message, notes=notes))
 
     def _check_script(self) -> None:
-        session = self.session
-        error = session.run_script(self._launched)
+        discovery, case = self.discovery, self.discovery.case
+        error = discovery.run_script(self._launched)
         if error is not None:
-            if not (self.has_faked or session.loader.stand_ins.were_called):
-                self.outcome.diagnostics += failure_of(error, session.case.file)
+            if not (self.has_faked or discovery.loader.stand_ins.were_called):
+                self.outcome.diagnostics += failure_of(error, case.file)
                 return
-            session.note_stop(error)
-        if session.case.kernel is None:
-            kernels = list(kernels_in(session.names, session.case).values())
-        elif not self.outcome.verdicts and all(each.name != session.case.kernel for each in session.source.kernels()):
-            kernels = find_kernels(session.names, session.case)
-            self.outcome.defined[place_of(kernels[0])] = session.case.kernel
-        else:
-            kernels = [each for each in kernels_in(session.names, session.case).values() if session.is_wanted(each)]
+            discovery.note_stop(error)
+        kernels, name = list(kernels_in(discovery.names, case).values()), case.kernel
+        if name is not None:
+            if self.outcome.verdicts or any(each.name == name for each in discovery.source.kernels()):
+                kernels = list(filter(discovery.is_wanted, kernels))
+            else:
+                kernels = find_kernels(discovery.names, case)
+                self.outcome.defined[place_of(kernels[0])] = name
         for kernel in kernels:
-            if place_of(kernel) not in self.outcome.covered | session.inlined and not missing(kernel, ()):
-                self._check(session.bound(kernel))
+            if place_of(kernel) not in self.outcome.covered | discovery.inlined and not missing(kernel, ()):
+                self._check(discovery.bound(kernel))
 
     def _launched(self, subject: KernelSubject) -> Any:
         """Check a call that the script makes, and give it a result to go on with."""
         try:
-            if not self.session.is_wanted(subject.kernel):
-                return self.session.simulate(subject)
+            if not self.discovery.is_wanted(subject.kernel):
+                return self.discovery.simulate(subject)
             if compiled := self._check(subject):
                 program, verdict = compiled
                 try:
-                    return self.session.simulate(subject, program)
+                    return self.discovery.simulate(subject, program)
                 except Exception as error:
                     verdict.diagnostics += diagnostics_of(error)
         except (CompileError, DeviceError, Fault):

@@ -18,8 +18,8 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
-from nki_compiler.cli.loading import loading
-from nki_compiler.cli.tasks import Result, Task
+from nki_compiler.cli.loading.loader import loading
+from nki_compiler.cli.workers.tasks import Result, Task
 from nki_compiler.diagnostics.progress import displaying
 
 _POLL_SECONDS = 0.1

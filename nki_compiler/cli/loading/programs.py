@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from nki_compiler.api.program import Program
-from nki_compiler.cli.cases import Case
-from nki_compiler.cli.display import showing_progress
-from nki_compiler.cli.loading import Loader
+from nki_compiler.cli.cases.case import Case
+from nki_compiler.cli.cases.selection import one_target
+from nki_compiler.cli.loading.discovery import discovering
+from nki_compiler.cli.loading.loader import Loader
+from nki_compiler.cli.loading.subjects import Arguments, Subject
 from nki_compiler.cli.output import note, say, show
-from nki_compiler.cli.selection import one_target
-from nki_compiler.cli.sessions import session_of
-from nki_compiler.cli.subjects import Arguments, Subject
+from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.diagnostics import CompileError
 from nki_compiler.diagnostics.suppression import without_ignored
 
@@ -31,20 +31,20 @@ def building(case: Case, time_passes: bool = False) -> Iterator[Built]:
 
     Inside the block the user's modules stay loaded, and prints go to stderr.
     """
-    with session_of(case) as session:
+    with discovering(case) as discovery:
         try:
             with showing_progress():
-                subject = session.subject()
+                subject = discovery.subject()
                 program = subject.compile(one_target(subject.case))
         except CompileError as error:
             raise CompileError(without_ignored(error.diagnostics)) from None
         finally:
-            for text in session.notes:
+            for text in discovery.notes:
                 note(text)
         show(without_ignored(program.diagnostics))
         if time_passes:
             _say_times(program.pass_times)
-        yield Built(subject, program, subject.arguments(program), session.loader)
+        yield Built(subject, program, subject.arguments(program), discovery.loader)
 
 
 def _say_times(seconds: dict[str, float]) -> None:

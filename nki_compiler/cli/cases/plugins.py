@@ -11,15 +11,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
+from nki_compiler.cli.cases.specs import evaluate
 from nki_compiler.cli.faults import Fault, nearest, show_traceback_if_asked, summary
 from nki_compiler.cli.files import split_reference
-from nki_compiler.cli.loading import Loader, site_of_exception
-from nki_compiler.cli.specs import evaluate
+from nki_compiler.cli.loading.failures import site_of_exception
+from nki_compiler.cli.loading.loader import Loader
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, Site
 
 
 @dataclass(frozen=True)
-class Plugin:
+class PassReference:
     """A pass as `--pass` names it."""
 
     stage: str
@@ -28,7 +29,7 @@ class Plugin:
     text: str
 
     @classmethod
-    def at_stage(cls, word: str) -> Plugin:
+    def at_stage(cls, word: str) -> PassReference:
         from nki_compiler.pipeline import STAGES
 
         stage, _, reference = word.partition("=")

@@ -1,20 +1,15 @@
-"""A kernel's results: their names, and how they differ from expected ones."""
+"""How a kernel's results differ from expected ones."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from nki_compiler.api.arrays import Array
 from nki_compiler.api.program import Program
-from nki_compiler.cli.subjects import Arguments
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose
-from nki_compiler.target.dtypes import dtype_named
-from nki_compiler.tracer.arguments import TensorSpec
-from nki_compiler.tracer.objects import map_leaves
-
-Array = np.ndarray[Any, Any]
 
 _SHOWN = 5
 _RTOL = {"float32": 1e-4, "tfloat32": 2e-3, "float16": 4e-3, "bfloat16": 2e-2}
@@ -26,48 +21,6 @@ class Tolerance(NamedTuple):
 
     rtol: float | None = None
     atol: float | None = None
-
-
-def arrays_in(value: object, name: str = "result") -> dict[str, Array]:
-    """The tensors in a value, each by the way to it, such as `result[0]`."""
-    found: dict[str, Array] = {}
-    map_leaves(value, _is_tensor, lambda path, leaf: found.setdefault(path, _as_array(leaf)), name)
-    return found
-
-
-def copy_of(arguments: Arguments) -> Arguments:
-    """The arguments with NumPy copies of their tensors."""
-    copy: Arguments = map_leaves(arguments, _is_argument, lambda _, leaf: np.array(_as_array(leaf)))
-    return copy
-
-
-def named_tensors(arguments: Arguments, program: Program) -> dict[str, Any]:
-    """The tensors and TensorSpecs among the arguments, by the names that the program has for them."""
-    found: list[Any] = []
-    map_leaves(
-        arguments, lambda leaf: _is_argument(leaf) or type(leaf) is TensorSpec, lambda _, leaf: found.append(leaf)
-    )
-    return dict(zip(program.arguments, found))
-
-
-def tensors_of(arguments: Arguments, program: Program) -> dict[str, Array]:
-    return {name: _as_array(tensor) for name, tensor in named_tensors(arguments, program).items()}
-
-
-def _is_tensor(value: object) -> bool:
-    return hasattr(type(value), "__array__")
-
-
-def _is_argument(value: object) -> bool:
-    return _is_tensor(value) and not isinstance(value, np.generic)
-
-
-def _as_array(tensor: Any) -> Array:
-    if type(tensor).__module__.startswith("torch"):
-        tensor = tensor.detach().cpu()
-        if (name := str(tensor.dtype).removeprefix("torch.")).startswith(("bfloat", "float8")):
-            return np.asarray(tensor.float()).astype(dtype_named(name).numpy)
-    return np.asarray(tensor)
 
 
 def differences(
@@ -121,10 +74,3 @@ def _difference(
     message = f"`{name}` differs from {other} in {len(places):,} of {actual.size:,} elements, all within [{box}]"
     notes = ["\n".join(["the largest differences:", *lines]), f"compared with rtol {rtol:g} and atol {atol:.3g}"]
     return diagnose("wrong-result", site, message, notes=notes)
-
-
-def run_for_results(program: Program, arguments: Arguments, **how: Any) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Run a program. Gives the tensors that it returns, and the arguments that it writes."""
-    returned = arrays_in(program.run(*arguments.args, kwargs=arguments.kwargs, **how))
-    tensors = tensors_of(arguments, program)
-    return returned, {name: tensors[name] for name in tensors if name in program.written_arguments}

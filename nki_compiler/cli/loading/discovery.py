@@ -1,4 +1,4 @@
-"""A session: a case's file, run in this process to find the subjects that the case stands for."""
+"""Finding the subjects that a case stands for, by running its file in this process."""
 
 from __future__ import annotations
 
@@ -10,15 +10,24 @@ from typing import Any
 
 from nki_compiler.api.kernel import Kernel, intercepting
 from nki_compiler.api.program import Program
-from nki_compiler.cli.binding import bind_case, completed, find_kernels, kernels_in, missing, place_of, several_kernels
-from nki_compiler.cli.cases import Case
+from nki_compiler.cli.cases.case import Case
+from nki_compiler.cli.cases.selection import one_target
 from nki_compiler.cli.faults import Fault, summary
 from nki_compiler.cli.files import require
-from nki_compiler.cli.loading import Execution, Loader, Stop, failure_of, loading, site_of_exception
-from nki_compiler.cli.selection import one_target
-from nki_compiler.cli.sources import Source
-from nki_compiler.cli.stand_ins import Missing
-from nki_compiler.cli.subjects import Arguments, IrSubject, KernelSubject, Passes, Subject
+from nki_compiler.cli.loading.binding import (
+    bind_case,
+    completed,
+    find_kernels,
+    kernels_in,
+    missing,
+    place_of,
+    several_kernels,
+)
+from nki_compiler.cli.loading.failures import failure_of, site_of_exception
+from nki_compiler.cli.loading.loader import Execution, Loader, Stop, loading
+from nki_compiler.cli.loading.sources import Source
+from nki_compiler.cli.loading.stand_ins import Missing
+from nki_compiler.cli.loading.subjects import Arguments, IrSubject, KernelSubject, Passes, Subject
 from nki_compiler.diagnostics import CompileError, DeviceError
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.tracer.arguments import bind, name_of
@@ -29,15 +38,18 @@ Launch = Callable[[KernelSubject], Any]
 
 
 @contextmanager
-def session_of(case: Case) -> Iterator[Session]:
+def discovering(case: Case) -> Iterator[Discovery]:
+    """Inside the block the user's modules stay loaded, and each launch of a kernel goes to the discovery."""
     require(case.file, case.site)
     with loading(case.settings.python_path) as loader:
-        session = Session(case, loader)
-        with intercepting(session.launched, on_inline=lambda kernel: session.inlined.add(place_of(kernel))):
-            yield session
+        discovery = Discovery(case, loader)
+        with intercepting(discovery.launched, on_inline=lambda kernel: discovery.inlined.add(place_of(kernel))):
+            yield discovery
 
 
-class Session:
+class Discovery:
+    """One case, and what running its file has shown so far."""
+
     def __init__(self, case: Case, loader: Loader) -> None:
         self.case, self.loader = case, loader
         self.notes: list[str] = []

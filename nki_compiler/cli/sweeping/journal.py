@@ -19,10 +19,10 @@ from pathlib import Path
 from typing import Any
 
 import nki_compiler
-from nki_compiler.cli.cases import Case
+from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.output import note
-from nki_compiler.cli.shipping import forwarded_environment
-from nki_compiler.cli.sweeping import SweepTask, Timing
+from nki_compiler.cli.sweeping.task import SweepTask, Timing
+from nki_compiler.cli.workers.shipping import forwarded_environment
 from nki_compiler.diagnostics import Diagnostic, Site
 
 

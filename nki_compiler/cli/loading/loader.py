@@ -5,9 +5,7 @@ from __future__ import annotations
 import importlib
 import linecache
 import os
-import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -15,16 +13,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import nki_compiler
-from nki_compiler.cli.faults import Fault, summary
-from nki_compiler.cli.sources import Source, syntax_fault
-from nki_compiler.cli.stand_ins import FRAMEWORKS, StandIns
-from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site
-from nki_compiler.diagnostics.text import short_path
-from nki_compiler.tracer.sites import site_of
-
-_PACKAGE = os.path.dirname(nki_compiler.__file__)
-_COMPAT = os.path.join(_PACKAGE, "compat")
+from nki_compiler.api.own_nki import COMPAT_FOLDER
+from nki_compiler.cli.loading.failures import failure_of
+from nki_compiler.cli.loading.sources import Source
+from nki_compiler.cli.loading.stand_ins import FRAMEWORKS, StandIns
+from nki_compiler.diagnostics import CompileError
 
 
 class Stop(BaseException):
@@ -130,7 +123,7 @@ def loading(python_path: tuple[Path, ...] = ()) -> Iterator[Loader]:
     """Inside, `import nki` gives ours even if the vendor's is installed, and what users print goes to stderr."""
     loader = Loader()
     known, path, argv, environment = set(sys.modules), list(sys.path), sys.argv, dict(os.environ)
-    sys.path.insert(0, _COMPAT)
+    sys.path.insert(0, COMPAT_FOLDER)
     importlib.import_module("nki")
     importlib.invalidate_caches()
     linecache.checkcache()
@@ -162,51 +155,3 @@ def _stdout_as_stderr() -> Iterator[None]:
             os.dup2(2, 1)
         stack.enter_context(redirect_stdout(sys.stderr))
         yield
-
-
-def is_installed(file: str) -> bool:
-    """Whether a file belongs to Python, to an installed package or to nkic, and so is not the user's."""
-    folders = (_PACKAGE, *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
-    return file.startswith(("<", *(folder + os.sep for folder in folders)))
-
-
-def site_of_exception(error: BaseException) -> Site:
-    """The innermost line of the user's that an exception passed through, and the calls that led there."""
-    stack, traceback = [], error.__traceback__
-    while traceback is not None:
-        if not is_installed(traceback.tb_frame.f_code.co_filename):
-            stack.append((traceback.tb_frame.f_code, traceback.tb_lasti))
-        traceback = traceback.tb_next
-    return site_of(stack[::-1]) or UNKNOWN_SITE
-
-
-def failure_of(error: BaseException, file: Path) -> list[Diagnostic]:
-    """The diagnostics of an exception that ended a file."""
-    if isinstance(error, CompileError):
-        return error.diagnostics
-    if isinstance(error, Fault | DeviceError):
-        return [error.diagnostic]
-    if isinstance(error, SyntaxError) and error.filename and not is_installed(error.filename):
-        return [syntax_fault(error, file).diagnostic]
-    site = site_of_exception(error)
-    site = Site(str(file), 0) if site is UNKNOWN_SITE else site
-    error = _missing_name_behind(error) or error
-    if code := vars(error).get("nkic_code"):  # such as a misspelt name of `nki`
-        return [Fault(code, str(error), site, help=vars(error).get("nkic_help")).diagnostic]
-    message, help = summary(error), None
-    if isinstance(error, SystemExit):
-        message = f"{short_path(file)} called sys.exit({error.code!r})"
-    elif isinstance(error, ModuleNotFoundError):
-        help = "install it, or add its folder to `python_path` in nkic.toml"
-    return [Fault("file-failed", message, site, help=help).diagnostic]
-
-
-def _missing_name_behind(error: BaseException) -> AttributeError | None:
-    """`from nki.language import arange` drops the error that says what to write. This asks for it again."""
-    match = re.match(r"cannot import name '(\w+)' from '((?:neuronxcc\.)?nki\b[\w.]*)'", str(error))
-    try:
-        if isinstance(error, ImportError) and match:
-            getattr(sys.modules.get(match[2]), match[1])
-    except AttributeError as missing:
-        return missing
-    return None

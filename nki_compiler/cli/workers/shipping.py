@@ -20,8 +20,8 @@ from typing import Any
 
 from nki_compiler.cli.faults import Fault
 from nki_compiler.cli.files import files_under
-from nki_compiler.cli.sources import Source
-from nki_compiler.cli.tasks import Result, Task
+from nki_compiler.cli.loading.sources import Source
+from nki_compiler.cli.workers.tasks import Result, Task
 from nki_compiler.diagnostics.text import short_path
 
 _MAX_BYTES = 1 << 30

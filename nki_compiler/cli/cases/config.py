@@ -11,10 +11,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from nki_compiler.cli.cases import Case, Settings
+from nki_compiler.cli.cases.case import Case, Settings
+from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.faults import Fault, nearest
 from nki_compiler.cli.files import read_bytes, read_text, split_reference
-from nki_compiler.cli.specs import Spec
 from nki_compiler.diagnostics import Site
 from nki_compiler.target.devices import device_named
 from nki_compiler.target.limits import Limits

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nki_compiler.api.program import Program
-from nki_compiler.cli.results import named_tensors
-from nki_compiler.cli.subjects import Arguments
+from nki_compiler.cli.loading.subjects import Arguments
+from nki_compiler.cli.running.results import named_tensors
 from nki_compiler.target.dtypes import BOOL, dtype_named
 from nki_compiler.tracer.arguments import TensorSpec
 from nki_compiler.tracer.objects import map_leaves

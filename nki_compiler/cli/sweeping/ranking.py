@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from nki_compiler.cli.cases import Case
+from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.output import rendered
-from nki_compiler.cli.sweeping import Timing
+from nki_compiler.cli.sweeping.task import Timing
 from nki_compiler.diagnostics.formats import as_json
 from nki_compiler.diagnostics.text import printable, site_of
 

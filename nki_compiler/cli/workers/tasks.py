@@ -1,4 +1,4 @@
-"""Tasks, and the choice of where they run: in this process, in local ones, or on a Dask cluster."""
+"""Tasks, and the choice of where they run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from nki_compiler.cli.cases import Case
+from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.faults import Fault, diagnostics_of
 from nki_compiler.diagnostics import Diagnostic, Site
 from nki_compiler.diagnostics.progress import advance
@@ -69,12 +69,12 @@ class Workers:
         # A script may end its process, so only a lone case with arguments is trusted with this one.
         is_lone = len(tasks) == 1 and not tasks[0].case.uses_script
         if self.scheduler is not None:
-            from nki_compiler.cli.cluster import run_on_cluster
+            from nki_compiler.cli.workers.cluster import run_on_cluster
 
             yield from run_on_cluster(tasks, self.scheduler, self.timeout)
         elif (self.jobs == 1 or is_lone) and self.timeout is None:
             yield from enumerate(task.perform() for task in tasks)
         else:
-            from nki_compiler.cli.processes import run_in_processes
+            from nki_compiler.cli.workers.processes import run_in_processes
 
             yield from run_in_processes(tasks, self.jobs, self.timeout)

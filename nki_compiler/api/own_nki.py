@@ -1,0 +1,27 @@
+"""Our `nki` package beside the vendor's, which wins the import where both are installed."""
+
+import os
+import sys
+from importlib import import_module
+
+from nki_compiler.api.errors import UsageError
+
+COMPAT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "compat")
+
+
+def use_own_nki() -> None:
+    """Make `import nki` give nkic's package from here on. Call it before anything imports the vendor's."""
+    if "nki" not in sys.modules:
+        sys.path.insert(0, COMPAT_FOLDER)
+    package = import_module("nki")
+    if not getattr(getattr(package, "jit", None), "__module__", "").startswith("nki_compiler."):
+        raise UsageError(f"{package!r} is already imported; call use_own_nki() before the first `import nki`")
+
+
+def refuse_foreign(kernel: object) -> None:
+    """A kernel of another `nki` would call that package's instructions, which record nothing here."""
+    if type(kernel).__module__.partition(".")[0] == "nki":
+        raise UsageError(
+            "this kernel was made by the vendor's `nki` package, which nkic cannot trace; "
+            "call nki_compiler.use_own_nki() before the first `import nki`, or use the nkic command"
+        )

@@ -1,0 +1,1 @@
+"""What to compile: cases, from the command line and from config files."""

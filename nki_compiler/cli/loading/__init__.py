@@ -1,0 +1,1 @@
+"""Running the user's files, to find a case's kernel and the values of its arguments."""

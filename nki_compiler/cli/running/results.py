@@ -1,0 +1,49 @@
+"""The tensors that a kernel takes and gives, as NumPy arrays with names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nki_compiler.api.arrays import Array, as_array
+from nki_compiler.api.program import Program
+from nki_compiler.cli.loading.subjects import Arguments
+from nki_compiler.tracer.arguments import is_tensor
+from nki_compiler.tracer.objects import map_leaves
+
+
+def arrays_in(value: object, name: str = "result") -> dict[str, Array]:
+    """The tensors in a value, each by the way to it, such as `result[0]`."""
+    found: dict[str, Array] = {}
+    map_leaves(value, _has_array, lambda path, leaf: found.setdefault(path, as_array(leaf)), name)
+    return found
+
+
+def copy_of(arguments: Arguments) -> Arguments:
+    """The arguments with NumPy copies of their tensors, which must have data."""
+    copy: Arguments = map_leaves(arguments, is_tensor, lambda _, leaf: np.array(as_array(leaf)))
+    return copy
+
+
+def named_tensors(arguments: Arguments, program: Program) -> dict[str, Any]:
+    """The tensors and TensorSpecs among the arguments, by the names that the program has for them."""
+    found: list[Any] = []
+    map_leaves(arguments, is_tensor, lambda _, leaf: found.append(leaf))
+    return dict(zip(program.arguments, found))
+
+
+def tensors_of(arguments: Arguments, program: Program) -> dict[str, Array]:
+    return {name: as_array(tensor) for name, tensor in named_tensors(arguments, program).items()}
+
+
+def _has_array(value: object) -> bool:
+    """A NumPy scalar is a constant as an argument, but a tensor as an expected result."""
+    return hasattr(type(value), "__array__")
+
+
+def run_for_results(program: Program, arguments: Arguments, **how: Any) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Run a program. Gives the tensors that it returns, and the arguments that it writes."""
+    returned = arrays_in(program.run(*arguments.args, kwargs=arguments.kwargs, **how))
+    tensors = tensors_of(arguments, program)
+    return returned, {name: tensors[name] for name in tensors if name in program.written_arguments}
