@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from xdsl.ir import SSAValue
 from xdsl.parser import AttrParser, Parser
@@ -21,6 +22,27 @@ from nki_compiler.target.forms import DYNAMIC_KINDS, MEMORIES, ON_CHIP, Access, 
 
 _WORDS: dict[str, Any] = {"true": True, "false": False, "unset": None, "inf": math.inf, "nan": math.nan}
 _BARE_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_PLACE = r'"[^"\\\n]*":\d+:\d+(?: to \d+:\d+)?'
+_SITE = re.compile(rf"{_PLACE}(?: from {_PLACE})*+(?= *[\n{{])")
+_STATIC_ACCESS = re.compile(r"\w+\[[-p+|:, 0-9]*\](?=[,)])")
+_OPTIONS = re.compile(r'\{[^{}"/\n]*\}')
+
+T = TypeVar("T")
+
+
+def _remembered(parser: AttrParser, pattern: re.Pattern[str], key: object, parse: Callable[[], T]) -> T:
+    """What `parse` gives. Unrolled IR repeats itself, so text of this pattern is parsed once and then skipped."""
+    text = parser.lexer.input.content
+    if (match := pattern.match(text, parser.pos)) is None:
+        return parse()
+    known: dict[object, T] = vars(parser).setdefault("nkic_known", {})
+    if (key, match[0]) in known:
+        parser._resume_from(match.end())
+        return known[key, match[0]]
+    value = parse()
+    if not text[match.end() : parser.pos].strip():
+        known[key, match[0]] = value
+    return value
 
 
 def print_value(printer: Printer, value: Any) -> None:
@@ -131,7 +153,8 @@ def parse_options(parser: AttrParser) -> dict[str, Any]:
         parser.parse_punctuation("=")
         return name, parse_value(parser)
 
-    return dict(parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, parse_option) or ())
+    parse = partial(parser.parse_optional_comma_separated_list, parser.Delimiter.BRACES, parse_option)
+    return dict(_remembered(parser, _OPTIONS, None, parse) or ())
 
 
 def print_site(printer: Printer, site: Site) -> None:
@@ -145,6 +168,10 @@ def print_site(printer: Printer, site: Site) -> None:
 
 
 def parse_site(parser: AttrParser) -> Site:
+    return _remembered(parser, _SITE, None, partial(_parse_site, parser))
+
+
+def _parse_site(parser: AttrParser) -> Site:
     def parse_position() -> tuple[int, int]:
         line = parse_count(parser)
         parser.parse_punctuation(":")
@@ -179,6 +206,10 @@ def print_access(printer: Printer, access: Access, offset: int, print_scalar: Ca
 
 def parse_access(parser: AttrParser, memory: Memory, parse_scalar: Callable[[], Any]) -> tuple[Access, int, list[Any]]:
     """Parse an access. Gives it, its offset, and what `parse_scalar` made of each of its run-time scalars."""
+    return _remembered(parser, _STATIC_ACCESS, memory, partial(_parse_access, parser, memory, parse_scalar))
+
+
+def _parse_access(parser: AttrParser, memory: Memory, parse_scalar: Callable[[], Any]) -> tuple[Access, int, list[Any]]:
     dtype, partition = parse_dtype(parser), 0
     parser.parse_punctuation("[")
     if memory in ON_CHIP:
