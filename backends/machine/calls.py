@@ -18,8 +18,8 @@ from nki_compiler.backends.machine.homes import Home, Homes, Storage
 from nki_compiler.backends.machine.products import batches_of, member, product_shape, starting
 from nki_compiler.backends.machine.registers import Reader, Registers, evaluator_of, readers_of, writer_of
 from nki_compiler.backends.machine.sequences import CONTROL_KINDS, LEADER, MEETING_KINDS, Sequenced
-from nki_compiler.backends.machine.views import Layout, Views, layout_of, moves_whole_rows
-from nki_compiler.backends.memory import Array, Execution, locate, static_places
+from nki_compiler.backends.machine.views import Layout, Recipe, Views, layout_of, moves_whole_rows
+from nki_compiler.backends.memory import Array, Execution, Place, locate, static_places
 from nki_compiler.backends.memory.meetings import takes_turns
 from nki_compiler.backends.semantics import CoreState, function_for, load_scalar, store_scalar
 from nki_compiler.diagnostics import Site
@@ -38,6 +38,9 @@ Call: TypeAlias = tuple[Callable[..., None], Callable[[list[Any]], Sequence[Any]
 
 
 Locator: TypeAlias = Callable[[Registers, Storage], Execution]
+
+Moving: TypeAlias = tuple[int, Reader, int, int, Recipe]
+"""An operand with a scalar offset: its position, that offset, the least and the most that stay inside, and its view."""
 
 
 @dataclass(slots=True, eq=False)
@@ -149,7 +152,7 @@ class Code:
         if form.kind in _SCALAR_TRANSFERS:
             return self._scalar_transfer(op, form, placement)
         locator = self._locator(op)
-        if any(access.slots or (access.dynamic and access.dynamic.has_index_tile) for access in form.accesses):
+        if not only_moves(form):
             pick = itemgetter(STATE, REGISTERS, STORAGE)
             return lambda state, registers, storage: locator(registers, storage).run(state), pick, op
         return self._moving_call(op, locator)
@@ -173,6 +176,22 @@ class Code:
 
     def _moving_call(self, op: trn.Instruction, locator: Locator) -> Call:
         """With scalar offsets that keep their operands inside their tensors, all that is needed is new views."""
+        function, slots, moving = self._moving_operands(op)
+
+        def call(state: CoreState, registers: Registers, storage: Storage, *fixed: Array) -> None:
+            views = list(fixed)
+            for index, read, least, most, (shape, dtype, block, start, strides) in moving:
+                offset = read(registers)
+                if not least <= offset <= most:
+                    locator(registers, storage).run(state)
+                    return
+                views[index] = np.ndarray(shape, dtype, storage.blocks[block], start + offset, strides)
+            function(state, *views)
+
+        return call, itemgetter(STATE, REGISTERS, STORAGE, *slots), op
+
+    def _moving_operands(self, op: trn.Instruction) -> tuple[Callable[..., None], list[int], list[Moving]]:
+        """An instruction's function, a slot for each operand, and the operands whose slots only hold their place."""
         form, (addresses, numbers, _), readers = op.form, op.placement, iter(readers_of(op))
         (function, layouts), slots, moving = _meaning(form), [], []
         for index, (access, address, number) in enumerate(zip(form.accesses, addresses, numbers)):
@@ -183,33 +202,29 @@ class Code:
             least, most = max(0, tensor.address - address - low), tensor.address + tensor.buffer.bytes - address - high
             if not _starts_inside(access, tensor):
                 most = -1
-            recipe = self.views.recipe(layouts[index], address, number)
             slots.append(STATE)
-            moving.append((index, next(readers), least, most, *recipe))
-
-        def call(state: CoreState, registers: Registers, storage: Storage, *fixed: Array) -> None:
-            views = list(fixed)
-            for index, read, least, most, shape, dtype, block, start, strides in moving:
-                offset = read(registers)
-                if not least <= offset <= most:
-                    locator(registers, storage).run(state)
-                    return
-                views[index] = np.ndarray(shape, dtype, storage.blocks[block], start + offset, strides)
-            function(state, *views)
-
-        return call, itemgetter(STATE, REGISTERS, STORAGE, *slots), op
+            moving.append((index, next(readers), least, most, self.views.recipe(layouts[index], address, number)))
+        return function, slots, moving
 
     def _locator(self, op: trn.Instruction) -> Locator:
         """The general way to an instruction's operands, which every backend shares."""
-        form, site, (addresses, numbers, _), readers = op.form, op.site, op.placement, readers_of(op)
-        places = static_places(form, addresses, [self.tensors[number] for number in numbers])
-        homes = self._homes_of(numbers)
+        form, site, readers = op.form, op.site, readers_of(op)
+        places, homes = self._places_of(op), self._homes_of(op.placement.tensors)
         return lambda registers, storage: locate(
             form, site, places, storage[homes], [read(registers) for read in readers]
         )
 
+    def _places_of(self, op: trn.Instruction) -> list[Place]:
+        addresses, numbers, _ = op.placement
+        return static_places(op.form, addresses, [self.tensors[number] for number in numbers])
+
     def _homes_of(self, numbers: Sequence[int]) -> tuple[Home | None, ...]:
         return tuple(map(self.homes.of.get, numbers))
+
+
+def only_moves(form: Form) -> bool:
+    """Whether scalar offsets are all that its addresses take from the run."""
+    return not any(access.slots or (access.dynamic and access.dynamic.has_index_tile) for access in form.accesses)
 
 
 def _touches_tiles(form: Form) -> bool:

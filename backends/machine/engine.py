@@ -10,7 +10,7 @@ from random import Random
 from typing import TypeAlias
 
 from nki_compiler.backends.machine.decoding import Step
-from nki_compiler.backends.machine.observer import Observer
+from nki_compiler.backends.machine.observer import Observer, announce
 from nki_compiler.backends.machine.registers import Registers, new_registers
 from nki_compiler.backends.machine.transfers import Transfer
 from nki_compiler.backends.memory import Execution, Space, locate
@@ -176,12 +176,11 @@ class Engine:
         return execution
 
     def _observed(self, step: Step, execution: Execution, effect: Effect) -> None:
-        observer = None if execution.is_empty else self.run.observer
-        if observer:
-            observer.before(self.core.number, step.op, execution)
+        observer = self.run.observer
+        follows = observer and announce(observer, self.core.number, step.op, execution)
         if effect:
             effect()
-        if observer:
+        if observer and follows:
             observer.after(self.core.number, step.op, execution)
 
     def _enqueue(self, step: Step, transfer: Transfer | None) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from random import Random
+from typing import Any
 
 from nki_compiler.backends.machine.deadlock import explain_deadlock
 from nki_compiler.backends.machine.decoding import DecodedCore, Step
@@ -29,6 +30,7 @@ def run_literally(
     seed: int | None,
     observer: Observer | None,
     trusted: bool,
+    memo: dict[object, Any],
 ) -> list[Array]:
     memories = fresh_memories([core.tensors for core in program], device, inputs)
     cores = [Core(number, own) for number, own in enumerate(memories)]
@@ -37,7 +39,7 @@ def run_literally(
         run.engines += [Engine(name, steps, core, run) for name, steps in decoded.streams.items()]
     run.running = len(run.engines)
     if observer:
-        observer.start(memories)
+        observer.start(memories, memo)
     try:
         if run.random is None:
             _run_eagerly(run)

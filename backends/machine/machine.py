@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -13,7 +14,7 @@ from nki_compiler.backends.machine.decoding import DecodedCore, decode_core
 from nki_compiler.backends.machine.literal import run_literally
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.machine.plain import Plan, plan_of
-from nki_compiler.backends.memory import Array
+from nki_compiler.backends.memory import Array, Place
 from nki_compiler.backends.memory.faults import fault
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.dialects import trn
@@ -33,16 +34,18 @@ class Machine:
         self._cores = trn.cores_of(module)
         self._device = device_of(module)
         self._trusted = trusted
+        self._plans: dict[type, Plan | None] = {}
+        self._memo: dict[object, Any] = {}
 
     def run(
         self, inputs: Sequence[Array], limits: Limits, *, seed: int | None = None, observer: Observer | None = None
     ) -> list[Array]:
         """The results of core 0. `inputs` are C-contiguous arrays, used in place. A seed picks a random legal order."""
         with np.errstate(all="ignore"):
-            plan = None if seed is not None else self._observed_plan if observer else self._plan
+            plan = self._plan_for(observer) if seed is None and self._trusted else None
             if plan is not None and plan.suits(inputs):
                 return plan.run(inputs, limits, observer or Observer())
-            return run_literally(self._decoded, self._device, inputs, limits, seed, observer, self._trusted)
+            return run_literally(self._decoded, self._device, inputs, limits, seed, observer, self._trusted, self._memo)
 
     def loaded_values(self, inputs: Sequence[Array], limits: Limits) -> dict[tuple[int, str], list[int]]:
         """What the tensor_loads of each (core, engine) put into their registers, in order."""
@@ -56,18 +59,19 @@ class Machine:
             raise fault("invalid-program", UNKNOWN_SITE, "the module has no trn.core")
         return [decode_core(core) for core in self._cores]
 
-    @cached_property
-    def _plan(self) -> Plan | None:
-        return plan_of(self._cores) if self._trusted else None
-
-    @cached_property
-    def _observed_plan(self) -> Plan | None:
-        return plan_of(self._cores, observed=True) if self._trusted else None
+    def _plan_for(self, observer: Observer | None) -> Plan | None:
+        kind = type(observer)
+        if kind not in self._plans:
+            self._plans[kind] = plan_of(self._cores, observer)
+        return self._plans[kind]
 
 
 class _LoadRecorder(Observer):
     def __init__(self) -> None:
         self.values: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+
+    def glance(self, core: int, op: trn.Instruction, places: Sequence[Place], views: Sequence[Array]) -> bool:
+        return True
 
     def register(self, core: int, op: trn.Instruction, exact: int) -> None:
         if type(op) is trn.TensorLoadOp:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar
 
-from nki_compiler.backends.memory import Execution, Space
+from nki_compiler.backends.machine.sequences import Sequenced
+from nki_compiler.backends.memory import Array, Execution, Place, Space
 from nki_compiler.backends.memory.link import Exchange
 from nki_compiler.dialects.trn import Instruction
 
@@ -21,8 +23,28 @@ class Observer:
     An instruction without run-time addresses has the same `places` in every trip and every run.
     """
 
-    def start(self, memories: Sequence[Mapping[str, Space]]) -> None:
-        """The run begins, with these memories of each core. Only HBM is sure to be among them."""
+    EVERY_ENGINE: ClassVar[bool] = True
+    """Whether it must hear of registers and branches that only repeat those of the Sync engine."""
+
+    def exempt(self, cores: Sequence[Sequenced], memo: dict[object, Any]) -> Collection[Instruction]:
+        """The instructions with static operands that it need not hear of, if each core runs in this order.
+
+        It is asked once for each class of observer, and never for a literal run.
+        """
+        return ()
+
+    def start(self, memories: Sequence[Mapping[str, Space]], memo: dict[object, Any]) -> None:
+        """The run begins, with these memories of each core. Only HBM is sure to be among them.
+
+        `memo` is for values derived from the module. All runs of one kind get the same, as `exempt` does for theirs.
+        """
+
+    def glance(self, core: int, op: Instruction, places: Sequence[Place], views: Sequence[Array]) -> bool:
+        """The short way, for an instruction whose operands lie inside their tensors. True spares `before` and `after`.
+
+        In the `views` of a plain copy, each row may be one opaque element.
+        """
+        return False
 
     def before(self, core: int, op: Instruction, execution: Execution) -> None:
         """An instruction that touches memory is about to: compute, DMA, tensor_load, tensor_store or device_print.
@@ -37,7 +59,7 @@ class Observer:
         """A move, widen, alu or tensor_load writes its first register with this value, which is not yet wrapped."""
 
     def branch(self, core: int, op: Instruction, taken: bool) -> None:
-        """One engine decides a compare_branch. All five decide each."""
+        """One engine decides a compare_branch."""
 
     def barrier(self, op: Instruction) -> None:
         """Every engine of every core has met at the edge of a loop. `op` is that of core 0's Sync engine."""
@@ -53,3 +75,12 @@ class Observer:
 
     def finish(self, op: Instruction, results: Execution) -> None:
         """Every core has ended. `op` is core 0's `return`."""
+
+
+def announce(observer: Observer, core: int, op: Instruction, execution: Execution) -> bool:
+    """Report an instruction that is about to run. True if `after` must follow."""
+    views = execution.views
+    if execution.is_empty or (views is not None and observer.glance(core, op, execution.places, views)):
+        return False
+    observer.before(core, op, execution)
+    return True

@@ -13,7 +13,7 @@ import numpy as np
 
 from nki_compiler.backends.machine.calls import Code
 from nki_compiler.backends.machine.homes import Storage
-from nki_compiler.backends.machine.observed import ObservedCode
+from nki_compiler.backends.machine.observed import Interest, ObservedCode
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.machine.products import Crew, thread_count
 from nki_compiler.backends.machine.registers import new_registers
@@ -28,22 +28,25 @@ from nki_compiler.dialects import trn
 from nki_compiler.target.limits import Limits
 
 
-def plan_of(ops: Sequence[trn.CoreOp], observed: bool = False) -> Plan | None:
+def plan_of(ops: Sequence[trn.CoreOp], observer: Observer | None = None) -> Plan | None:
     """None if only the literal machine can run these cores."""
     cores = [core for op in ops if (core := sequence_of(op))]
-    return Plan(cores, observed) if cores and len(cores) == len(ops) and meet_alike(cores) else None
+    return Plan(cores, observer) if cores and len(cores) == len(ops) and meet_alike(cores) else None
 
 
 class Plan:
     """The calls of every core. A plan is for runs with an observer, or for runs without."""
 
-    def __init__(self, cores: Sequence[Sequenced], observed: bool) -> None:
+    def __init__(self, cores: Sequence[Sequenced], observer: Observer | None) -> None:
         written = {address for core in cores for address in _written_tensors(core)}
-        self._threads = thread_count()
-        self._codes = [
-            ObservedCode(core, number) if observed else Code(core, written, len(cores) == 1, self._threads > 1)
-            for number, core in enumerate(cores)
-        ]
+        self._threads, alone = thread_count(), len(cores) == 1
+        self._memo: dict[object, Any] = {}
+        self._codes: Sequence[Code]
+        if observer is None:
+            self._codes = [Code(core, written, alone, self._threads > 1) for core in cores]
+        else:
+            interest = Interest(observer.exempt(cores, self._memo), observer.EVERY_ENGINE)
+            self._codes = [ObservedCode(core, number, alone, interest) for number, core in enumerate(cores)]
         self._writes = [tensor.address in written for tensor in cores[0].tensors if tensor.role == "argument"]
         self._total = None if any(core.targets for core in cores) else sum(len(core.ops) for core in cores)
 
@@ -54,7 +57,7 @@ class Plan:
 
     def run(self, inputs: Sequence[Array], limits: Limits, observer: Observer) -> list[Array]:
         memories = fresh_hbm([code.tensors for code in self._codes], inputs)
-        observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories])
+        observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories], self._memo)
         with ThreadPoolExecutor(self._threads) as executor:  # it starts no thread until it is given work
             run = _Run(StepCounter(limits, self._total), partial(Crew, executor, self._threads - 1), observer)
             run_together([run.core(number, code, memories[number]) for number, code in enumerate(self._codes)])

@@ -4,10 +4,12 @@
 |--------------|------------------------------------------------------------------------|
 | `addresses`  | an offset that leaves its tensor; repeated indices in a scatter        |
 | `outputs`    | unwritten data in a result, tracked by `tensors`, `flow` and `rules`   |
-| `tensors`    | a read of a tile that another overwrote through `address=`             |
+| `overlays`   | a read of a tile that another overwrote through `address=`             |
 | `registers`  | a scalar that wrapped; unwritten data in an offset or a loop bound     |
-| `races`      | two cores that write different values to one place                     |
+| `races`      | a core that writes what the other reads, or writes otherwise           |
 | `numerics`   | rounded integers, saturated casts, activations outside their domain    |
+
+Most instructions need none of this: `proof` exempts them before the run, or `Sanitizer.glance` passes them.
 """
 
 from nki_compiler.backends.sanitizer.sanitizer import Sanitizer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from nki_compiler.backends.sanitizer.report import Moment, Reporter, describe, e
 from nki_compiler.backends.sanitizer.shadow import Extent
 from nki_compiler.backends.sanitizer.tensors import Tracked
 from nki_compiler.backends.semantics.gathers import GATHER_ROLES, for_each_result
+from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 
@@ -40,8 +41,8 @@ def _indices_in_use(execution: Execution, index: int, positions: Array) -> Array
     return used
 
 
-def check_bounds(execution: Execution, table: Sequence[Tracked], reporter: Reporter, moment: Moment) -> None:
-    """`table` holds all the tensors of the core, to name the one that a stray address hits."""
+def check_bounds(execution: Execution, tensors: Iterable[Tensor], reporter: Reporter, moment: Moment) -> None:
+    """A stray address hits the first of `tensors` that lies there."""
     form = execution.form
     if form.options.get("oob_mode") == "skip":
         return
@@ -56,7 +57,7 @@ def check_bounds(execution: Execution, table: Sequence[Tracked], reporter: Repor
         cause = f"{_cause(place, row)} takes `{role}` outside `{place.tensor.display_name}`"
         message = f"{cause}, of shape {place.tensor.buffer.shape}"
         if stray is not None:
-            message += f": it {'writes' if written else 'reads'} {_hit(place, stray, table)}"
+            message += f": it {'writes' if written else 'reads'} {_hit(place, stray, tensors)}"
         raise reporter.error("offset-out-of-bounds", moment, message)
 
 
@@ -67,17 +68,12 @@ def _cause(place: Place, row: int) -> str:
     return f"index {indices.min() if indices.min() < 0 else indices.max()}"
 
 
-def _hit(place: Place, address: int, table: Sequence[Tracked]) -> str:
-    """Tiles take turns at an address, so on chip it is the one that was written last."""
+def _hit(place: Place, address: int, tensors: Iterable[Tensor]) -> str:
     access = place.access
-    if access.on_chip:
-        table = [tracked for tracked in table if tracked.tensor.buffer.memory == access.memory and tracked.written_at]
-    else:
-        table = [tracked for tracked in table if not tracked.tensor.buffer.on_chip]
-    candidates = [tracked for tracked in table if Extent.of(tracked.tensor).contains(address)]
-    if candidates:
-        tensor = max(candidates, key=lambda tracked: tracked.written_at).tensor
-        return f"element {element_at(tensor, address)} of {describe(tensor)}"
+    for tensor in tensors:
+        is_same_space = tensor.buffer.memory == access.memory if access.on_chip else not tensor.buffer.on_chip
+        if is_same_space and Extent.of(tensor).contains(address):
+            return f"element {element_at(tensor, address)} of {describe(tensor)}"
     if not access.on_chip:
         return f"HBM at {address:#x}, where no tensor lies"
     partition, byte = divmod(address, PARTITION_PITCH)

@@ -16,6 +16,7 @@ from nki_compiler.backends.sanitizer.tensors import Tracked
 from nki_compiler.backends.semantics import CoreState, function_for
 from nki_compiler.backends.semantics.casts import unsigned
 from nki_compiler.backends.semantics.state import LANES
+from nki_compiler.diagnostics import Site
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Access, Form
 
@@ -66,16 +67,20 @@ class Flow:
         form, places, mask = execution.form, execution.places, execution.mask
         undefined = [index for index in read_operands(form) if not operands[index].is_clean(places[index])]
         outputs = [index for index, written in enumerate(form.written) if written]
-        if not undefined and rules.is_simple(form):
+        if not undefined and rules.defines_outputs(form) and not rules.accumulates(form):
             return [Write(index, None, mask) for index in outputs]
         words = {index: operands[index].load(places[index], self._reporter, moment) for index in undefined}
         if moves_bits(form):
             return [Write(0, self._moved(form, words), mask)]
         inputs = [_rows_of(words.get(index), access) for index, access in enumerate(form.accesses)]
         hidden = partial(self._hidden_tags, moment.core, form.engine)
-        tags = rules.Tags(form, execution.load(), inputs, hidden, self._spoiler(moment))
+        tags = rules.Tags(form, execution.load(), inputs, hidden, self._spoiler(moment.site))
         rules.propagate(tags)
         return [_write(tags, index, mask) for index in outputs]
+
+    def accumulate_defined(self, core: int, form: Form, site: Site) -> bool:
+        """The short way for an instruction with defined inputs. False if it reads out an undefined accumulator."""
+        return rules.accumulate_defined(form, partial(self._hidden_tags, core, form.engine), self._spoiler(site))
 
     def _moved(self, form: Form, words: dict[int, Array]) -> Array:
         arrays = [
@@ -93,11 +98,11 @@ class Flow:
             self._hidden[core, engine, name] = np.full((LANES, 1), tag, np.uint8)
         return self._hidden[core, engine, name]
 
-    def _spoiler(self, moment: Moment) -> Callable[[], int]:
+    def _spoiler(self, site: Site) -> Callable[[], int]:
         def origin() -> Origin:
-            return Origin(f"the accumulator of the vector engine, which `reduce_cmd.idle` spoilt at {moment.site}")
+            return Origin(f"the accumulator of the vector engine, which `reduce_cmd.idle` spoilt at {site}")
 
-        return lambda: self._reporter.tag(("idle", moment.site), origin)
+        return lambda: self._reporter.tag(("idle", site), origin)
 
 
 def _rows_of(words: Array | None, access: Access) -> Array:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from nki_compiler.backends.memory import Place
+from nki_compiler.backends.sanitizer.contests import Store
 from nki_compiler.backends.sanitizer.flow import element_tags
-from nki_compiler.backends.sanitizer.races import Store
 from nki_compiler.backends.sanitizer.report import Moment, Reporter, element_at, first_of
 from nki_compiler.backends.sanitizer.tensors import Tracked
 

@@ -14,24 +14,37 @@ from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form, merge_dims
 
 class Plan(NamedTuple):
     reads: tuple[int, ...]
+    outputs: tuple[tuple[int, tuple[int, int] | None], ...]
+    """For each, its position and, if it has no gap, the rows and bytes that it covers."""
     checks: list[Check]
     has_indices: bool
     needs_unique: bool
     is_routine: bool
-    """With defined inputs and addresses that are in order, all there is to do is to mark its one output as written."""
-    cover: tuple[int, int] | None
-    """The rows and bytes that its first operand covers, if it has no gap."""
+    """With defined inputs and addresses that are in order, all of each output is defined."""
+    has_registers: bool
+    accumulates: bool
+    is_shared: bool
+    """It touches shared HBM."""
 
 
 def plan_of(form: Form) -> Plan:
     plan: Plan | None = form.memo.get(plan_of)
     if plan is None:
         checks = checks_of(form)
+        outputs = tuple((index, _cover(form.accesses[index])) for index, written in enumerate(form.written) if written)
         has_indices = form.kind in GATHER_ROLES or any(role.endswith(INDEX_SUFFIX) for role in form.roles)
-        one_output = form.written[0] and sum(form.written) == 1 and form.kind != "tensor_store"
-        is_routine = one_output and rules.is_simple(form) and not checks and not has_indices
+        is_routine = rules.defines_outputs(form) and not has_indices and not any(a.slots for a in form.accesses)
+        has_registers = form.scalar_count > 0 or form.kind in ("tensor_load", "tensor_store")
         plan = form.memo[plan_of] = Plan(
-            read_operands(form), checks, has_indices, needs_unique_indices(form), is_routine, _cover(form.accesses[0])
+            read_operands(form),
+            outputs,
+            checks,
+            has_indices,
+            needs_unique_indices(form),
+            is_routine,
+            has_registers,
+            rules.accumulates(form),
+            any(access.memory == "shared_hbm" for access in form.accesses),
         )
     return plan
 

@@ -1,4 +1,4 @@
-"""Scalars that wrapped, and scalars loaded from unwritten memory.
+"""Scalars that wrapped, and scalars loaded from unwritten memory or never set.
 
 Both are findings only where the scalar is used, since the compiler may compute one ahead of a loop that never runs.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from nki_compiler.backends.memory import Execution
-from nki_compiler.backends.sanitizer.report import CLEAN, Moment, Reporter
+from nki_compiler.backends.sanitizer.report import CLEAN, Moment, Origin, Reporter
 from nki_compiler.dialects import trn
 from nki_compiler.target.alu import wrap
 
@@ -28,6 +28,7 @@ class _Mark(NamedTuple):
 
 
 _UNMARKED = _Mark()
+_SPILLED = "spilled"
 
 
 class Registers:
@@ -36,14 +37,16 @@ class Registers:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self.marks: dict[tuple[int, str, int], _Mark] = {}
-        """By core, engine and number. It is empty while all is well."""
-        self._spilled: dict[tuple[int, int], _Mark] = {}
+        """By core, engine and number, or for one that is spilled by address. It is empty while all is well."""
 
     def compute(self, core: int, op: trn.Instruction, exact: int) -> None:
         """A move, widen or alu gives this result, not yet wrapped."""
         target, *sources = op.placement.registers
         wrapped = type(op) is trn.AluOp and wrap(exact, 64 if target.wide else 32) != exact
-        if wrapped or self.marks:
+        if op.form.options.get("unset"):
+            origin = Origin(f"the register that is allocated at {op.site}, which nothing had set")
+            self._set(core, op, _Mark(self._reporter.tag(origin, lambda: origin)))
+        elif wrapped or self.marks:
             marks = [self._mark(core, op, register) for register in sources]
             wraps = {item.op: item for mark in marks for item in mark.wraps}
             if wrapped:
@@ -63,9 +66,9 @@ class Registers:
     def spill(self, core: int, op: trn.Instruction, address: int) -> None:
         """The compiler's own store or load of a register, which is no use of it."""
         if op.DEFINES:
-            self._set(core, op, self._spilled.get((core, address), _UNMARKED))
+            self._set(core, op, self.marks.get((core, _SPILLED, address), _UNMARKED))
         else:
-            self._spilled[core, address] = self._mark(core, op, op.placement.registers[-1])
+            self._put((core, _SPILLED, address), self._mark(core, op, op.placement.registers[-1]))
 
     def check_branch(self, core: int, op: trn.Instruction) -> None:
         for register in op.placement.registers:
@@ -113,7 +116,9 @@ class Registers:
         return self.marks.get((core, op.form.engine, register.number), _UNMARKED)
 
     def _set(self, core: int, op: trn.Instruction, mark: _Mark) -> None:
-        key = core, op.form.engine, op.placement.registers[0].number
+        self._put((core, op.form.engine, op.placement.registers[0].number), mark)
+
+    def _put(self, key: tuple[int, str, int], mark: _Mark) -> None:
         if mark == _UNMARKED:
             self.marks.pop(key, None)
         else:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from nki_compiler.backends.memory import Array
-from nki_compiler.diagnostics import DeviceError, KernelWarning, Site, diagnose
+from nki_compiler.backends.memory import Array, Place
+from nki_compiler.diagnostics import DeviceError, Site, diagnose, warn
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
 
@@ -59,6 +58,12 @@ def first_of(chosen: Array) -> tuple[int, ...]:
     return tuple(int(index) for index in np.unravel_index(np.argmax(chosen != 0), chosen.shape))
 
 
+def first_address(place: Place, chosen: Array) -> int:
+    """That of the first of the chosen bytes of a place."""
+    first = first_of(chosen)
+    return int(place.addresses()[first[:-1]]) + first[-1]
+
+
 class Reporter:
     """Makes the diagnostics of one run."""
 
@@ -79,13 +84,12 @@ class Reporter:
     def has_warned(self, code: str, site: Site) -> bool:
         return (code, site) in self._warned
 
-    def warn(self, code: str, moment: Moment, message: str) -> None:
+    def warn(self, code: str, moment: Moment, message: str, notes: Iterable[str] = ()) -> None:
         """A line gives each warning once a run."""
         site = moment.site
         if not self.has_warned(code, site):
             self._warned.add((code, site))
-            warning = KernelWarning(diagnose(code, site, message + self.when(moment)))
-            warnings.warn_explicit(warning, KernelWarning, site.file, site.line)
+            warn(diagnose(code, site, message + self.when(moment), notes=notes))
 
     def when(self, moment: Moment) -> str:
         parts = [f"on core {moment.core}"] if self._cores > 1 else []
@@ -100,6 +104,10 @@ class Reporter:
             tag = self._tags[key] = len(self._origins)
             self._origins[tag] = origin()
         return self._tags[key]
+
+    def tag_of_read(self, cause: str, moment: Moment, origin: Callable[[], Origin]) -> int:
+        """The tag of data that went bad at a read: one for each such read while tags are plenty, then for each line."""
+        return self.tag((cause, len(self._origins) if len(self._origins) < ELSEWHERE // 2 else moment.site), origin)
 
     def undefined(self, code: str, moment: Moment, message: str, tag: int) -> DeviceError:
         """The finding for data with this tag. `message` says what it has reached."""

@@ -252,11 +252,18 @@ def _everything(tags: Tags) -> None:
 
 def propagate(tags: Tags) -> None:
     RULES.get(tags.form.kind, _everything)(tags)
-    if _accumulates(tags.form):
+    if accumulates(tags.form):
         _accumulate(tags)
 
 
-def _accumulates(form: Form) -> bool:
+def accumulate_defined(form: Form, hidden: Callable[[str], Array], spoilt: Callable[[], int]) -> bool:
+    """Update the accumulators for an instruction whose inputs are all defined. True if its outputs are, too."""
+    tags = Tags(form, (), [_NONE] * len(form.roles), hidden, spoilt, {"dst": _NONE})
+    _accumulate(tags)
+    return "reduce_res" not in form.roles or not tags.outputs["reduce_res"].any()
+
+
+def accumulates(form: Form) -> bool:
     if "reduce_res" in form.roles or form.kind == "activation_reduce":
         return True
     command = form.options.get("reduce_cmd")
@@ -271,6 +278,6 @@ def reads_outputs(form: Form) -> bool:
     return bool(options.get("dst_rmw_op") or (options.get("accumulate") and not options.get("is_transpose")))
 
 
-def is_simple(form: Form) -> bool:
-    """Whether defined inputs make all of every output defined, and touch no hidden state."""
-    return RULES.get(form.kind) not in (*_PARTIAL, _draw, _seed, _cumulative) and not _accumulates(form)
+def defines_outputs(form: Form) -> bool:
+    """Whether defined inputs make all of every output defined, but for what is read from an accumulator."""
+    return RULES.get(form.kind) not in (*_PARTIAL, _draw, _seed, _cumulative)

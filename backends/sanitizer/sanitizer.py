@@ -3,92 +3,119 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.machine.observer import Observer
+from nki_compiler.backends.machine.sequences import Sequenced
 from nki_compiler.backends.memory import Array, Execution, Place, Space
 from nki_compiler.backends.memory.link import Exchange
 from nki_compiler.backends.sanitizer import addresses, outputs
+from nki_compiler.backends.sanitizer.contests import Store
 from nki_compiler.backends.sanitizer.flow import Flow, Write, element_tags, words_of
 from nki_compiler.backends.sanitizer.numerics import first_defined
 from nki_compiler.backends.sanitizer.plans import Plan, plan_of
-from nki_compiler.backends.sanitizer.races import Races, Store
+from nki_compiler.backends.sanitizer.races import Races
 from nki_compiler.backends.sanitizer.registers import Registers
 from nki_compiler.backends.sanitizer.report import CLEAN, Moment, Reporter, Trip
 from nki_compiler.backends.sanitizer.shadow import Shadow
-from nki_compiler.backends.sanitizer.tensors import Tracked, track
+from nki_compiler.backends.sanitizer.survey import Listed, Survey
+from nki_compiler.backends.sanitizer.tensors import Tainted, Tracked
 from nki_compiler.dialects import trn
+
+_INT32_END = 1 << 31
 
 
 class Sanitizer(Observer):
     """Follows one run at a time. An error is raised as DeviceError, and a warning issued as KernelWarning."""
 
-    def __init__(self, module: ModuleOp) -> None:
-        cores = trn.cores_of(module)
-        self._tables = [core.tensors for core in cores]
-        self._use_counts = [[0] * len(table) for table in self._tables]
-        self._written: list[set[int]] = [set() for _ in cores]
-        for core, counts, written in zip(cores, self._use_counts, self._written):
-            for stream in core.streams().values() if core.has_streams else ():
-                for op in stream:
-                    numbers = op.placement.tensors
-                    for number in numbers:
-                        counts[number] += 1
-                    if numbers and len(cores) > 1 and op.form.written[0]:
-                        written.add(numbers[0])
+    EVERY_ENGINE: ClassVar[bool] = False
 
-    def start(self, memories: Sequence[Mapping[str, Space]]) -> None:
-        self._reporter = Reporter(len(self._tables))
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+
+    def exempt(self, cores: Sequence[Sequenced], memo: dict[object, Any]) -> Collection[trn.Instruction]:
+        survey = memo[Survey] = Survey(cores)
+        return survey.prove(cores)
+
+    def start(self, memories: Sequence[Mapping[str, Space]], memo: dict[object, Any]) -> None:
+        if Survey not in memo:
+            memo[Survey] = Survey([Listed.of(core) for core in trn.cores_of(self._module)])
+        survey: Survey = memo[Survey]
+        self._survey = survey
+        self._reporter = Reporter(len(survey.tables))
         self._flow, self._registers = Flow(self._reporter), Registers(self._reporter)
-        self._races = Races(self._reporter)
-        self._tracked = track(self._tables)
-        self._uses_left = [list(counts) for counts in self._use_counts]
-        self._local: defaultdict[int, list[Tracked]] = defaultdict(list)
-        """The tensors that each loop's body allocates."""
-        for table in self._tracked:
-            for tracked in table:
-                if tracked.tensor.loop is not None:
-                    self._local[tracked.tensor.loop].append(tracked)
-        written = [{table[number].shadow for number in own} for table, own in zip(self._tracked, self._written)]
-        self._contested: set[Shadow] = written[0] & written[1] if len(written) > 1 else set()
+        self._tracked = tracked = survey.track()
+        self._local = {loop: [tracked[core][number] for core, number in keys] for loop, keys in survey.locals.items()}
+        contested, reread = (
+            {tracked[core][n].shadow for core, n in keys} for keys in (survey.contested, survey.reread)
+        )
+        self._races = Races(self._reporter, memories[0]["shared_hbm"], contested, reread)
         self._undefined_stores: defaultdict[Shadow, list[Store]] = defaultdict(list)
         self._payloads: dict[Exchange, Array] = {}
         self._own_payloads: dict[Exchange, Array] = {}
         """The tags of each source that is on its way, kept for the receiver and for the sender."""
         self._edge: trn.Instruction | None = None
-        self._clock = 0
 
-    def before(self, core: int, op: trn.Instruction, execution: Execution) -> None:
-        plan, table, numbers = plan_of(execution.form), self._tracked[core], op.placement.tensors
-        self._clock += 1
-        if self._registers.marks:
-            self._registers.check_accesses(core, op, execution)
-        if not (plan.is_routine and execution.views is not None and self._pass(plan, table, numbers, execution)):
-            self._examine(core, op, plan, execution)
-        if not self._reporter.trips:
-            uses_left = self._uses_left[core]
-            for number in numbers:
-                uses_left[number] -= 1
-                if not uses_left[number] and table[number].tensor.buffer.on_chip:
-                    table[number].forget()  # or the shadows of partly written tiles would pile up
-
-    def _pass(self, plan: Plan, table: Sequence[Tracked], numbers: Sequence[int], execution: Execution) -> bool:
-        """The short way for a routine instruction. False if it has an undefined input, or an output that overlaps."""
-        places, target = execution.places, table[numbers[0]]
+    def glance(self, core: int, op: trn.Instruction, places: Sequence[Place], views: Sequence[Array]) -> bool:
+        """Most instructions make defined outputs of defined inputs, and nothing more is to be said of them."""
+        form, table, numbers = op.form, self._tracked[core], op.placement.tensors
+        plan = plan_of(form)
+        if not plan.is_routine or (plan.has_registers and self._registers.marks):
+            return False
         for index in plan.reads:
             if not table[numbers[index]].is_clean(places[index]):
                 return False
-        if type(target) is not Tracked:
+        for check in plan.checks:
+            if not all(self._reporter.has_warned(suspect.code, op.site) for suspect in check(views)):
+                return False
+        if plan.is_shared and self._races.contests and self._reads_early(core, op, places):
             return False
-        target.written_at, buffer = self._clock, target.tensor.buffer
-        if plan.cover == (buffer.partitions if buffer.on_chip else 1, buffer.bytes):
-            target.shadow.reset(CLEAN)
-        else:
-            target.shadow.fill(places[0], CLEAN)
+        if plan.accumulates and not self._flow.accumulate_defined(core, form, op.site):
+            return False
+        for index, cover in plan.outputs:
+            target = table[numbers[index]]
+            target.writer = op
+            if plan.is_shared and target.shadow in self._races.contests:
+                self._races.write(target.shadow, Store(places[index], None, self._reporter.now(core, op.site)))
+            if cover == target.outline:
+                target.define()
+            else:
+                target.store(places[index], None)
+        if not self._reporter.trips:
+            _count_uses(table, numbers)
         return True
+
+    def _reads_early(self, core: int, op: trn.Instruction, places: Sequence[Place]) -> bool:
+        operands = [self._tracked[core][number] for number in op.placement.tensors]
+        return self._as_read(op, operands, places, core) != operands
+
+    def _as_read(
+        self, op: trn.Instruction, operands: list[Tracked], places: Sequence[Place], core: int
+    ) -> list[Tracked]:
+        """Tell `Races` of the inputs that the other core may write, and taint those that are read too early."""
+        seen = operands.copy()
+        for index, (tracked, is_written) in enumerate(zip(operands, op.form.written)):
+            if not is_written and tracked.shadow in self._races.contests:
+                early = self._races.read(tracked.shadow, places[index], self._reporter.now(core, op.site))
+                seen[index] = tracked if early is None else Tainted(tracked, *early)
+        return seen
+
+    def _in_reach(self, core: int, op: trn.Instruction) -> Iterable[trn.Tensor]:
+        """What a stray address may hit. Tiles take turns at an address, so the one that was written last goes first."""
+        in_hbm = (tensor for tensor in self._survey.tables[core] if not tensor.buffer.on_chip)
+        return chain(self._survey.written_before(core, op), in_hbm)
+
+    def before(self, core: int, op: trn.Instruction, execution: Execution) -> None:
+        if self._registers.marks:
+            self._registers.check_accesses(core, op, execution)
+        self._examine(core, op, plan_of(execution.form), execution)
+        if not self._reporter.trips:
+            _count_uses(self._tracked[core], op.placement.tensors)
 
     def _examine(self, core: int, op: trn.Instruction, plan: Plan, execution: Execution) -> None:
         reporter, table, places = self._reporter, self._tracked[core], execution.places
@@ -96,9 +123,11 @@ class Sanitizer(Observer):
         if plan.has_indices:
             addresses.check_index_tiles(execution, operands, reporter, moment)
         if execution.views is None:
-            addresses.check_bounds(execution, table, reporter, moment)
+            addresses.check_bounds(execution, self._in_reach(core, op), reporter, moment)
         if plan.needs_unique:
             addresses.check_unique(places[0], reporter, moment)
+        if self._races.contests:
+            operands = self._as_read(op, operands, places, core)
         if type(op) in (trn.TensorLoadOp, trn.TensorStoreOp):
             self._move_scalar(op, operands[0], places[0], moment)
             return
@@ -108,7 +137,7 @@ class Sanitizer(Observer):
         if plan.checks:
             self._check_values(plan, execution, operands, writes, moment)
         for operand, words, mask in writes:
-            self._write(operands[operand], places[operand], words, mask, moment)
+            self._write(op, operands[operand], Store(places[operand], mask, moment), words)
 
     def _move_scalar(self, op: trn.Instruction, tracked: Tracked, place: Place, moment: Moment) -> None:
         if tracked.tensor.role == "spill":
@@ -119,7 +148,7 @@ class Sanitizer(Observer):
         else:
             tag = self._registers.store(moment.core, op)
             words = words_of(np.array(tag), place.access.dtype) if tag else None
-            self._write(tracked, place, words, None, moment)
+            self._write(op, tracked, Store(place, None, moment), words)
 
     def _check_values(
         self, plan: Plan, execution: Execution, operands: Sequence[Tracked], writes: Sequence[Write], moment: Moment
@@ -139,22 +168,18 @@ class Sanitizer(Observer):
     def _tags_of(self, tracked: Tracked, place: Place, moment: Moment) -> Array | None:
         return None if tracked.is_clean(place) else element_tags(tracked.load(place, self._reporter, moment))
 
-    def _write(self, tracked: Tracked, place: Place, words: Array | None, mask: Array | None, moment: Moment) -> None:
-        tracked.written_at = self._clock
-        if mask is None or mask.any():
-            tracked.store(place, words, mask, moment)
-            if words is not None and not place.access.on_chip:
-                self._undefined_stores[tracked.shadow].append(Store(place, mask, moment))
-
-    def after(self, core: int, op: trn.Instruction, execution: Execution) -> None:
-        if self._contested and execution.form.written[0]:
-            shadow = self._tracked[core][op.placement.tensors[0]].shadow
-            if shadow in self._contested and (execution.mask is None or execution.mask.any()):
-                store = Store(execution.places[0], execution.mask, self._reporter.now(core, op.site))
-                self._races.record(shadow, store, store.place.load(execution.spaces[0]))
+    def _write(self, op: trn.Instruction, tracked: Tracked, store: Store, words: Array | None) -> None:
+        if store.mask is None or store.mask.any():
+            tracked.writer = op
+            if tracked.shadow in self._races.contests:
+                self._races.write(tracked.shadow, store)
+            tracked.store(store.place, words, store.mask)
+            if words is not None and not store.place.access.on_chip:
+                self._undefined_stores[tracked.shadow].append(store)
 
     def register(self, core: int, op: trn.Instruction, exact: int) -> None:
-        if type(op) is not trn.TensorLoadOp:
+        is_notable = self._registers.marks or type(op) is trn.MoveOp or not -_INT32_END <= exact < _INT32_END
+        if is_notable and type(op) is not trn.TensorLoadOp:
             self._registers.compute(core, op, exact)
 
     def barrier(self, op: trn.Instruction) -> None:
@@ -183,7 +208,7 @@ class Sanitizer(Observer):
     def send(self, core: int, op: trn.Instruction, exchange: Exchange) -> None:
         execution, table, moment = exchange.execution, self._tracked[core], self._reporter.now(core, op.site)
         self._registers.check_accesses(core, op, execution)
-        addresses.check_bounds(execution, table, self._reporter, moment)
+        addresses.check_bounds(execution, self._in_reach(core, op), self._reporter, moment)
         source = execution.form.roles.index("src")
         words = table[op.placement.tensors[source]].load(execution.places[source], self._reporter, moment)
         self._payloads[exchange] = self._own_payloads[exchange] = words
@@ -195,7 +220,7 @@ class Sanitizer(Observer):
             tags = np.maximum(element_tags(own).reshape(words.shape), element_tags(words))
             words = words_of(tags, place.access.dtype)
         tracked, moment = self._tracked[core][op.placement.tensors[0]], self._reporter.now(core, op.site)
-        self._write(tracked, place, words if words.any() else None, None, moment)
+        self._write(op, tracked, Store(place, None, moment), words if words.any() else None)
 
     def finish(self, op: trn.Instruction, results: Execution) -> None:
         self._races.meet()
@@ -207,3 +232,11 @@ class Sanitizer(Observer):
         for tracked in table:
             if tracked.tensor.role == "argument":
                 outputs.check_argument(tracked, self._undefined_stores[tracked.shadow], self._reporter, end)
+
+
+def _count_uses(table: Sequence[Tracked], numbers: Sequence[int]) -> None:
+    for number in numbers:
+        tracked = table[number]
+        tracked.uses_left -= 1
+        if not tracked.uses_left:
+            tracked.release()

@@ -38,6 +38,9 @@ class Extent(NamedTuple):
         width = max(part.address + part.width for part in parts) - address
         return Extent(parts[0].on_chip, partition, address, rows, width)
 
+    def covers(self, other: Extent) -> bool:
+        return Extent.around([self, other]) == self
+
     def contains(self, address: int) -> bool:
         partition, byte = divmod(address, PARTITION_PITCH) if self.on_chip else (0, address)
         return 0 <= partition - self.partition < self.rows and 0 <= byte - self.address < self.width

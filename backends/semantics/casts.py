@@ -14,6 +14,7 @@ from nki_compiler.target.dtypes import BFLOAT16, FLOAT32, TFLOAT32, DType
 Cast = Callable[[Array], Array]
 
 
+@cache
 def unsigned(dtype: DType) -> np.dtype[Any]:
     """The NumPy type that holds an element's bits."""
     return np.dtype(f"u{dtype.size}")

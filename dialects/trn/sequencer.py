@@ -9,7 +9,7 @@ from typing import ClassVar
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.vocabulary import DMA_IN, DMA_OUT
-from nki_compiler.dialects.schema import Signature, choice, integer, text
+from nki_compiler.dialects.schema import Signature, choice, flag, integer, text
 from nki_compiler.dialects.trn.instruction import Instruction
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS
 
@@ -29,12 +29,12 @@ class ImmediateInstruction(SequencerInstruction):
 
 @irdl_op_definition
 class MoveOp(ImmediateInstruction):
-    """Copy a register, a pair or an immediate."""
+    """Copy a register, a pair or an immediate. With `unset` the value is arbitrary, and counts as unwritten data."""
 
     name = "trn.move"
     DEFINES: ClassVar[bool] = True
     INPUTS: ClassVar[tuple[int, ...]] = (0, 1)
-    traits = traits_def(Signature(options={"immediate": integer(None)}))
+    traits = traits_def(Signature(options={"immediate": integer(None), "unset": flag()}))
 
 
 @irdl_op_definition

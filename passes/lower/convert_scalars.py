@@ -29,7 +29,7 @@ class ScalarConverter:
         self.outputs: dict[Block | None, list[trn.Instruction]] = {}
         """The instructions so far of each open block. A loop joins those of its parent only when it is complete."""
         self.needs = engines_needing(ops)
-        self._steady_reads = _steady_reads(ops)
+        self._steady_reads, self._unset = _steady_reads(ops), _unset_registers(ops)
         self._registers: dict[tuple[SSAValue, str], Register] = {}
         self._offsets: dict[tuple[SSAValue, str, int, bool], Register] = {}
         self._used = dict.fromkeys(ENGINES, 0)
@@ -79,7 +79,9 @@ class ScalarConverter:
         value = operands[0] if kind is nki.RegisterMoveOp else op.results[0]
         for engine in self.needs.get(value, ()):
             if kind is nki.RegisterAllocOp:
-                self.define(value, engine)
+                register = self.define(value, engine)
+                if value in self._unset:
+                    output.append(self.instruction(trn.MoveOp, engine, site, register, immediate=0, unset=True))
             elif op in self._steady_reads:
                 self._registers[value, engine] = self._registers[operands[0], engine]
             elif kind is nki.RegisterReadOp or kind is nki.RegisterMoveOp:
@@ -139,6 +141,19 @@ class ScalarConverter:
 def _literal(value: SSAValue) -> int | None:
     literal = literal_of(value)
     return None if literal is None else wrap(literal, nki.width_of(value))
+
+
+def _unset_registers(ops: Sequence[Any]) -> set[SSAValue]:
+    """The virtual registers that may be read before they are set."""
+    first_users: dict[SSAValue, Any] = {}
+    for op in ops:
+        if type(op) in (nki.RegisterMoveOp, nki.RegisterReadOp, nki.WhileOp):
+            first_users.setdefault(operands_of(op)[0], op)
+    return {
+        register
+        for register, user in first_users.items()
+        if type(user) is not nki.RegisterMoveOp or user.parent is not register.owner.parent
+    }
 
 
 def _steady_reads(ops: Sequence[Any]) -> set[nki.RegisterReadOp]:
