@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
 from nki_compiler.target.descriptors import DMA_KINDS, descriptor_count, side_of
+from nki_compiler.target.devices import GATHER_GROUP
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
-from nki_compiler.target.mnemonics import GATHER_GROUP, READ_ACCUMULATOR, mnemonics
+from nki_compiler.target.mnemonics import READ_ACCUMULATOR, mnemonics
 from nki_compiler.target.semaphores import BARRIER_SEMAPHORE
 
 Lines: TypeAlias = list[tuple[str, str]]
@@ -144,7 +145,7 @@ def _byte_pattern(access: Access, slots: dict[tuple[int, int], str]) -> str:
     side, pairs = side_of(access), []
     for (step, n), dim in zip(side.pairs, side.origins):
         number = slots.get((dim, 1), n)
-        if dim == 0 and access.dynamic is not None and access.dynamic.has_index_tile:
+        if dim == 0 and access.has_index_tile:
             pairs.append(f"index:{number}")
         elif dim == 0 and access.on_chip and access.dims[0][0] == 1 and (0, 0) not in slots:
             pairs.append(f"{number}p")

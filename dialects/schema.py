@@ -161,8 +161,7 @@ class Signature(OpTrait):
             if len(given) > 1 and not operand.repeated:
                 raise TypeError(f"{kind} takes one {role}")
             for access in given:
-                indexed = access.dynamic is not None and access.dynamic.has_index_tile
-                expected += [role, role + INDEX_SUFFIX] if indexed else [role]
+                expected += [role, role + INDEX_SUFFIX] if access.has_index_tile else [role]
         if expected != [role for role, _ in operands]:
             raise TypeError(f"{kind}: expected the operands {', '.join(expected)}, in that order")
         if any(role.endswith(INDEX_SUFFIX) and not access.is_static for role, access in operands):

@@ -17,9 +17,9 @@ class Snapshot:
         self._attributes = dict(module.attributes)
         self._body = _record(module.body.block)
 
-    def restore(self, values: dict[SSAValue, SSAValue] | None = None) -> ModuleOp:
-        """A new module, as the old one was. `values` receives the new value for each old one."""
-        return ModuleOp(Region(_rebuild(self._body, {} if values is None else values)), dict(self._attributes))
+    def restore(self) -> ModuleOp:
+        """A new module, as the old one was."""
+        return ModuleOp(Region(_rebuild(self._body, {})), dict(self._attributes))
 
 
 def _record(block: Block) -> tuple[Any, ...]:

@@ -59,6 +59,7 @@ from nki_compiler.dialects.nki.sequencer import (
     ScalarStoreOp,
 )
 from nki_compiler.dialects.nki.structure import (
+    BUFFER_OPS,
     LOOP_OPS,
     AllocOp,
     ArgumentOp,
@@ -69,6 +70,7 @@ from nki_compiler.dialects.nki.structure import (
     cores_of,
 )
 from nki_compiler.dialects.nki.transfers import (
+    MEETING_OPS,
     CoreBarrierOp,
     DmaComputeOp,
     DmaCopyOp,
@@ -79,8 +81,11 @@ from nki_compiler.dialects.nki.transfers import (
 from nki_compiler.dialects.nki.types import REGISTER, Buffer, BufferType, RegisterType, buffer_of, buffer_type
 
 __all__ = [
+    "BUFFER_OPS",
     "INSTRUCTIONS",
+    "INSTRUCTION_OPS",
     "LOOP_OPS",
+    "MEETING_OPS",
     "NKI",
     "REGISTER",
     "Activate2Op",
@@ -173,6 +178,7 @@ _OPS = [
 
 INSTRUCTIONS: dict[str, type[Instruction]] = {op.kind(): op for op in _OPS if issubclass(op, Instruction)}
 """The op class of each kind of form."""
+INSTRUCTION_OPS = frozenset(INSTRUCTIONS.values())
 
 NKI = Dialect(
     "nki", _OPS, [BufferType, RegisterType, ContentsAttr, FormAttr, NumberAttr, NumbersAttr, SiteAttr, TextAttr]

@@ -184,4 +184,6 @@ class WhileOp(BodyOp):
         return cls.parse_trailers_and_body(parser, start, operands=(syntax.parse_operand(parser),))
 
 
-LOOP_OPS = (ForOp, WhileOp)
+BUFFER_OPS = frozenset({AllocOp, ArgumentOp})
+LOOP_OPS = frozenset({ForOp, WhileOp})
+"""For `type(op) in ...`: ops are abstract base classes, against which `isinstance` is slow."""

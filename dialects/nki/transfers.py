@@ -115,3 +115,7 @@ class CoreBarrierOp(SequencerInstruction):
             state=link,
         )
     )
+
+
+MEETING_OPS = frozenset({SendrecvOp, SendrecvComputeOp, CoreBarrierOp})
+"""Those at which the two cores meet."""

@@ -10,7 +10,7 @@ from math import isqrt, prod
 from typing import NamedTuple
 
 from nki_compiler.target.devices import PARTITION_PITCH
-from nki_compiler.target.forms import INDEX_SUFFIX, Access, Dims, Form
+from nki_compiler.target.forms import Access, Dims, Form
 
 MAX_COUNT = 0xFFFF
 COMPUTE_STEPS = range(-(1 << 15), 1 << 15)
@@ -49,7 +49,7 @@ class Side(NamedTuple):
 def side_of(access: Access) -> Side:
     """The shortest statement of an access in bytes."""
     size = access.dtype.size
-    indexed = access.dynamic is not None and access.dynamic.has_index_tile
+    indexed = access.has_index_tile
     run_time = {dim for dim, _ in access.slots} | ({0} if indexed else set())
     apart = run_time | ({0} if access.on_chip else set())
     pairs: list[tuple[int, int, int]] = []
@@ -81,7 +81,7 @@ def _factor(count: int) -> int | None:
 
 def sides_of(form: Form) -> list[Side]:
     """The sides of a DMA: all its operands but the index tiles."""
-    return [side_of(access) for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)]
+    return [side_of(access) for access in form.data_accesses]
 
 
 def descriptor_count(form: Form) -> int:
@@ -104,8 +104,7 @@ def free_dims_fit(dims: Dims) -> bool:
 
 def operand_fits(access: Access) -> bool:
     """Whether a compute instruction can hold an operand. An `indirect` view has its index tile for a pattern."""
-    indexed = access.dynamic is not None and access.dynamic.has_index_tile
-    return indexed or not access.on_chip or free_dims_fit(access.free_dims)
+    return access.has_index_tile or not access.on_chip or free_dims_fit(access.free_dims)
 
 
 def fits(form: Form) -> bool:

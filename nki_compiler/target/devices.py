@@ -27,6 +27,17 @@ PSUM_BANK_BYTES = 2048
 PSUM_BYTES = PSUM_BANKS * PSUM_BANK_BYTES
 REGISTERS = 64
 DMA_ENGINES = 16
+GPSIMD_GROUP = 16
+"""The partitions that one GpSimd processor is wired to."""
+GATHER_GROUP = 512
+"""Indices a partition that one GATHER takes."""
+BN_STATS_ELEMENTS = 512
+MX_LANES = 4
+"""Values in one element of a packed dtype."""
+GENERATOR_WORDS = {"gpsimd": 6, "vector": 24}
+"""The size of the state of each lane's random generator, by engine."""
+DMA_TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
+"""The one permutation that a DMA makes of each number of dims."""
 
 KIB, GIB = 1 << 10, 1 << 30
 

@@ -139,9 +139,14 @@ class Access:
         return self.dynamic is None and not self.slots
 
     @cached_property
+    def has_index_tile(self) -> bool:
+        """Whether the next operand holds its run-time offsets."""
+        return self.dynamic is not None and self.dynamic.has_index_tile
+
+    @cached_property
     def scalar_count(self) -> int:
         """Run-time scalars that it takes: first the offset's, if it has one, then one for each slot."""
-        return (self.dynamic is not None and not self.dynamic.has_index_tile) + len(self.slots)
+        return (self.dynamic is not None and not self.has_index_tile) + len(self.slots)
 
     def with_slots(self, values: Sequence[int]) -> Access:
         """The access once the values of its slots are known."""
@@ -196,6 +201,15 @@ class Form:
 
     def operands(self) -> Iterator[tuple[str, Access]]:
         return zip(self.roles, self.accesses)
+
+    @cached_property
+    def data_accesses(self) -> tuple[Access, ...]:
+        """The accesses less those of index tiles."""
+        return tuple(access for role, access in self.operands() if not role.endswith(INDEX_SUFFIX))
+
+    @cached_property
+    def has_index_tile(self) -> bool:
+        return any(access.has_index_tile for access in self.accesses)
 
     @cached_property
     def engine(self) -> str:

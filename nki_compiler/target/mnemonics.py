@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 
+from nki_compiler.target.devices import GATHER_GROUP
 from nki_compiler.target.forms import Form
-
-GATHER_GROUP = 512
-"""Indices a partition that one GATHER takes."""
 
 _MATMUL = ("LDWEIGHTS", "MATMUL")
 
@@ -85,13 +83,12 @@ def mnemonics(form: Form) -> tuple[str, ...]:
 
 
 def _special_case(form: Form) -> tuple[str, ...] | None:
-    indexed = any(access.dynamic is not None and access.dynamic.has_index_tile for access in form.accesses)
     match form.kind:
         case _ if form.queue == "static":
             return ("PSEUDO_DMATRIGGER",)
-        case "dma_copy" | "dma_compute" if indexed:
+        case "dma_copy" | "dma_compute" if form.has_index_tile:
             return ("DMA_INDIRECT",)
-        case "dma_transpose" if indexed:
+        case "dma_transpose" if form.has_index_tile:
             return ("DMA_GATHER_TRANSPOSE",)
         case "nc_transpose" if form.engine == "vector":
             return ("STREAM_TRANSPOSE",)

@@ -89,7 +89,7 @@ def _operands(tensor: NkiTensor, recorder: Recorder) -> list[NkiTensor]:
     if tensor.storage.owner is not recorder:
         raise coded(ValueError(f"{tensor.describe()} was not made by this run of the kernel"), "stale-value")
     operands = [new_view(*tensor.storage.placed(tensor.access, tensor.start), tensor.runtime)]
-    if tensor.runtime is not None and tensor.access.dynamic is not None and tensor.access.dynamic.has_index_tile:
+    if tensor.runtime is not None and tensor.access.has_index_tile:
         operands += _operands(tensor_argument(tensor.runtime.source, "an index tile"), recorder)
     return operands
 

@@ -9,15 +9,18 @@ from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.diagnostics import CompileError, DeviceError
 from nki_compiler.dialects.building import all_ops_of
-from nki_compiler.dialects.nki import CoreBarrierOp, DevicePrintOp, ReturnOp, SendrecvComputeOp, SendrecvOp, cores_of
+from nki_compiler.dialects.nki import (
+    MEETING_OPS,
+    DevicePrintOp,
+    ReturnOp,
+    cores_of,
+)
 from nki_compiler.dialects.snapshot import Snapshot
 from nki_compiler.tracer.failures import coded
 from nki_compiler.tracer.recorder import Recorder, active_recorder
 
 if TYPE_CHECKING:
     from nki_compiler.tracer.tensor import NkiTensor
-
-_MEETINGS = (SendrecvOp, SendrecvComputeOp, CoreBarrierOp)
 
 
 def _obstacle(tensor: NkiTensor, recorder: Recorder | None) -> str | None:
@@ -26,7 +29,7 @@ def _obstacle(tensor: NkiTensor, recorder: Recorder | None) -> str | None:
         return "they are known only under nki.simulate, while the kernel is traced"
     if recorder.loop_depth:
         return "they differ from one trip of the device loop to the next"
-    if recorder.cores > 1 and any(type(op) in _MEETINGS for op in all_ops_of(recorder.block)):
+    if recorder.cores > 1 and any(type(op) in MEETING_OPS for op in all_ops_of(recorder.block)):
         return "they may depend on the other core"
     return None
 

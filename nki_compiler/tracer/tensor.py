@@ -262,8 +262,7 @@ class NkiTensor(NKIObject):
         return indexing.gathered(self, tensor_argument(index, "index"), num_elem)
 
     def _first_dim_is_fixed(self) -> bool:
-        dynamic = self.access.dynamic
-        return self.access.on_chip or (dynamic is not None and dynamic.has_index_tile)
+        return self.access.on_chip or self.access.has_index_tile
 
     def _unit_dim(self, dim: int) -> int:
         dim = as_dim(dim, self.ndim)
@@ -286,7 +285,7 @@ class NkiTensor(NKIObject):
             self._require_free_first_dim(verb)
         if runtime is not None:
             indexing.require_static_pattern(self)
-            runtime = runtime._replace(dim=0 if access.dynamic and access.dynamic.has_index_tile else None)
+            runtime = runtime._replace(dim=0 if access.has_index_tile else None)
         return new_view(self.storage, patterns.with_dims(access, dims, access.partition), self.start, runtime)
 
     def describe(self) -> str:

@@ -12,8 +12,6 @@ from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.passes.analysis.conflicts import Conflicts, Storage
 from nki_compiler.target.forms import Form
 
-_BUFFER_OPS = (nki.AllocOp, nki.ArgumentOp)
-
 
 class Dependences(NamedTuple):
     """For each op, positions of other ops of the run. A list may repeat a position, or hold the op's own."""
@@ -127,7 +125,7 @@ class _Analysis:
     def _other(self, position: int, op: Any) -> tuple[list[int], list[int]]:
         producers: list[int] = []
         predecessors: list[int] = []
-        if type(op) not in _BUFFER_OPS:
+        if type(op) not in nki.BUFFER_OPS:
             self._values(position, op, operands_of(op), producers)
             for operand in operands_of(op):
                 if operand.type == nki.REGISTER:
@@ -162,7 +160,7 @@ class _Analysis:
 
 def is_fixed(op: Operation) -> bool:
     """Whether an op declares a tensor that takes no part in dependences: one in HBM, or a pinned one."""
-    return type(op) in _BUFFER_OPS and ("pinned" in op.properties or not nki.buffer_of(op.results[0]).on_chip)
+    return type(op) in nki.BUFFER_OPS and ("pinned" in op.properties or not nki.buffer_of(op.results[0]).on_chip)
 
 
 def blocks_of(op: Operation) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from nki_compiler.dialects.nki import INSTRUCTIONS
 from nki_compiler.target.devices import PARTITIONS, QUADRANT, Ability, Device
 from nki_compiler.target.dtypes import INT32, UINT32
-from nki_compiler.target.forms import INDEX_SUFFIX, Form
+from nki_compiler.target.forms import Form
 from nki_compiler.target.operators import BITWISE, GPSIMD_ACTIVATIONS, SCALAR_ACTIVATIONS
 
 Obstacle: TypeAlias = Ability | str
@@ -38,7 +38,7 @@ def engine_for(form: Form, device: Device) -> str:
 
 
 def is_all_int32(form: Form) -> bool:
-    return all(access.dtype in (INT32, UINT32) for role, access in form.operands() if not role.endswith(INDEX_SUFFIX))
+    return all(access.dtype in (INT32, UINT32) for access in form.data_accesses)
 
 
 def _preferred(form: Form) -> tuple[str, ...]:

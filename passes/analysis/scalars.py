@@ -15,7 +15,7 @@ DIVISION_OPS = frozenset({nki.FloorDivOp, nki.ModOp})
 BINARY_OPS = frozenset({nki.AddOp, nki.SubOp, nki.MulOp}) | DIVISION_OPS
 LOAD_OPS = frozenset({nki.ScalarLoadOp, nki.RegisterLoadOp})
 STORE_OPS = frozenset({nki.ScalarStoreOp, nki.RegisterStoreOp})
-LOOP_OPS = frozenset(nki.LOOP_OPS)
+LOOP_OPS = nki.LOOP_OPS
 ARITHMETIC_OPS = BINARY_OPS | {nki.ConstantOp, nki.CompareOp}
 VALUE_OPS = ARITHMETIC_OPS | LOAD_OPS | {nki.RegisterAllocOp, nki.RegisterReadOp}
 """The ops that give a scalar or a register."""
@@ -62,7 +62,7 @@ def engines_needing(ops: Sequence[Any]) -> dict[SSAValue, tuple[str, ...]]:
             sources.setdefault(op.results[0], []).extend(scalars)
         elif kind is nki.RegisterMoveOp:
             sources.setdefault(operands[0], []).append(operands[1])
-        elif kind in LOOP_OPS:
+        elif kind in nki.LOOP_OPS:
             wanted += [(value, engine) for value in scalars for engine in ENGINES]
         elif scalars:
             wanted += [(value, engine_of(op)) for value in scalars]

@@ -26,7 +26,7 @@ _EVEN = _ALL // 3
 
 @dataclass(frozen=True)
 class AllocateRegistersPass(TrnPass):
-    """Linear scan, one engine at a time. A pair starts at an even register.
+    """Assign registers by linear scan, one engine at a time. A pair starts at an even register.
 
         trn.widen v70_v71 = (v5)
 

@@ -17,7 +17,6 @@ from nki_compiler.dialects.building import all_ops_of, new_op, operands_of, ops_
 from nki_compiler.dialects.trn import Placement, PlacementAttr, Register, Tensor
 from nki_compiler.passes.analysis.scalars import (
     LOAD_OPS,
-    LOOP_OPS,
     STORE_OPS,
     VALUE_OPS,
     engine_of,
@@ -109,7 +108,7 @@ class _CoreConverter:
                     self._sequencer_instruction(op, trn.TensorLoadOp, engine, output)
             elif kind in STORE_OPS:
                 self._sequencer_instruction(op, trn.TensorStoreOp, engine_of(op), output)
-            elif kind in LOOP_OPS:
+            elif kind in nki.LOOP_OPS:
                 self._loop(op, output)
             elif kind in VALUE_OPS or kind is nki.RegisterMoveOp:
                 self.scalars.convert(op)

@@ -87,10 +87,6 @@ def _row_by_row(op: nki.Instruction, operands: Sequence[Operand]) -> list[Operat
     return ops
 
 
-def _sides(form: Form) -> list[Access]:
-    return [access for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)]
-
-
 def _has_rows(access: Access) -> bool:
     """Whether the first dim has a meaning of its own: partitions, or rows that are checked one by one."""
     return access.on_chip or access.dynamic is not None
@@ -103,7 +99,7 @@ def _pattern(access: Access) -> Dims:
 
 
 def _patterns(form: Form) -> Patterns:
-    sides = _sides(form)
+    sides = form.data_accesses
     return tuple(side.dims if any(side.slots for side in sides) else _pattern(side) for side in sides)
 
 
@@ -128,7 +124,7 @@ def _row_can_straddle(operand: Operand) -> bool:
 
 @lru_cache(maxsize=256)
 def _cuts(form: Form, whole_rows: bool) -> list[Cut] | None:
-    sides, patterns = _sides(form), _patterns(form)
+    sides, patterns = form.data_accesses, _patterns(form)
 
     def all_fit(pieces: Patterns) -> bool:
         return all(side_of(side.replace(dims=dims)).fits for side, dims in zip(sides, pieces))
@@ -159,7 +155,7 @@ def _cut_operands(operands: Sequence[Operand], cut: Cut) -> list[Operand]:
         position = coordinates(access.dims, cut.start)
         moves = [index * step for index, (step, _) in zip(position, access.dims)]
         first_row, partition = position[0], access.partition
-        if access.dynamic is not None and access.dynamic.has_index_tile:
+        if access.has_index_tile:
             del moves[0]
         elif access.on_chip:
             partition += moves.pop(0)

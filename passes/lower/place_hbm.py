@@ -36,7 +36,7 @@ class PlaceHbmPass(KernelPass):
         for number, core in enumerate(nki.cores_of(module)):
             seen: dict[object, count[int]] = {}
             for op in all_ops_of(core.block):
-                if type(op) not in (nki.AllocOp, nki.ArgumentOp) or nki.buffer_of(op.results[0]).on_chip:
+                if type(op) not in nki.BUFFER_OPS or nki.buffer_of(op.results[0]).on_chip:
                     continue
                 if "address" in op.properties:
                     end = max(end, op.get("address") + op.buffer.bytes)

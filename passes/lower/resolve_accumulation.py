@@ -97,7 +97,7 @@ class _Written:
 def _destination(op: Any, offset: int) -> Hashable:
     """Equal for two products only if they surely write the same elements."""
     access = op.form.accesses[0]
-    if access.dynamic and access.dynamic.has_index_tile:
+    if access.has_index_tile:
         return id(op)
     return access, offset, *map(_expression, op.scalars[: access.scalar_count])
 

@@ -12,7 +12,7 @@ from nki_compiler.target.devices import PARTITIONS, Device
 
 @dataclass(frozen=True)
 class TrimTallTilesPass(NkiPass):
-    """A tile of more rows than there are partitions is folded by its first grid. One with no grid keeps its first rows.
+    """Cut a tile that no grid has folded down to the partitions that there are.
 
     %t = nki.alloc sbuf f32[256, 8]  ->  %t = nki.alloc sbuf f32[128, 8]
     """

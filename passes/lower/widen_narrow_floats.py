@@ -28,7 +28,7 @@ _ON_BITS = ("register_load", "register_store")
 
 @dataclass(frozen=True)
 class WidenNarrowFloatsPass(KernelPass):
-    """What `NKI_PRECISE_FP=0` asks for. No device runs the result, so it is only for the reference interpreter.
+    """Make narrow floats float32, as `NKI_PRECISE_FP=0` asks. Only the reference interpreter can run the result.
 
         %t = nki.alloc sbuf bf16[128, 8]                    %t = nki.alloc sbuf f32[128, 8]
         nki.memset(dst = %t bf16[p0 + 8 | 1:128, 1:4])  ->  nki.memset(dst = %t f32[p0 + 16 | 1:128, 1:4])

@@ -11,7 +11,7 @@ from xdsl.ir import Block, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, discard, operands_of, ops_of, set_ops
-from nki_compiler.passes.analysis.scalars import ARITHMETIC_OPS, LOOP_OPS, VALUE_OPS
+from nki_compiler.passes.analysis.scalars import ARITHMETIC_OPS, VALUE_OPS
 from nki_compiler.passes.optimize.base import ScalarPass, storage_read, storage_written
 
 
@@ -20,7 +20,7 @@ class EliminateCommonScalarsPass(ScalarPass):
     """Compute a scalar once.
 
         %a = nki.mul %x, %y                %a = nki.mul %x, %y
-        %b = nki.mul %y, %x          =>    %c = nki.add %a, %a
+        %b = nki.mul %y, %x          ->    %c = nki.add %a, %a
         %c = nki.add %a, %b
 
     Two loads of one element of SBUF are the same unless something between them writes its tile.
@@ -40,7 +40,7 @@ class _Numbering:
     def visit(self, block: Block, known: ChainMap[Hashable, SSAValue]) -> None:
         output = []
         for op in ops_of(block):
-            if type(op) in LOOP_OPS:
+            if type(op) in nki.LOOP_OPS:
                 written = storage_written(all_ops_of(op.block))
                 self._change(written)  # by the trip before
                 self.visit(op.block, known.new_child())

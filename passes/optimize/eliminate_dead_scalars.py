@@ -9,7 +9,7 @@ from xdsl.ir import Block
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, discard, operands_of, ops_of, set_ops
-from nki_compiler.passes.analysis.scalars import LOOP_OPS, VALUE_OPS, engines_needing
+from nki_compiler.passes.analysis.scalars import VALUE_OPS, engines_needing
 from nki_compiler.passes.optimize.base import ScalarPass
 
 
@@ -18,7 +18,7 @@ class EliminateDeadScalarsPass(ScalarPass):
     """Drop the scalars and virtual registers that no engine needs.
 
         %a = nki.scalar_load(src = %t ..)           %a = nki.scalar_load(src = %t ..)
-        %b = nki.mul %a, %a                   =>    %c = nki.floordiv %a, %a
+        %b = nki.mul %a, %a                   ->    %c = nki.floordiv %a, %a
         %c = nki.floordiv %a, %a
 
     A division that may be by zero stays, and so does a load that the kernel names or orders.
@@ -38,7 +38,7 @@ class EliminateDeadScalarsPass(ScalarPass):
         dead = dict.fromkeys(filter(is_dead, ops))
         if not dead:
             return
-        for body in (block, *(op.block for op in ops if type(op) in LOOP_OPS)):
+        for body in (block, *(op.block for op in ops if type(op) in nki.LOOP_OPS)):
             set_ops(body, [op for op in ops_of(body) if op not in dead])
         for op in dead:
             discard(op)

@@ -9,7 +9,7 @@ from xdsl.ir import Block, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, discard, operands_of, ops_of, set_ops
-from nki_compiler.passes.analysis.scalars import BINARY_OPS, LOOP_OPS, can_fault, literal_of
+from nki_compiler.passes.analysis.scalars import BINARY_OPS, can_fault, literal_of
 from nki_compiler.passes.optimize.base import ScalarPass
 from nki_compiler.target.alu import ALU_OPERATORS, wrap
 
@@ -47,7 +47,7 @@ def _fold_block(block: Block, held: dict[SSAValue, SSAValue]) -> None:
             replacement = held.get(op.register)
         elif kind is nki.RegisterMoveOp:
             held[op.register] = op.value
-        elif kind in LOOP_OPS:
+        elif kind in nki.LOOP_OPS:
             moved = [move.register for move in all_ops_of(op.block) if type(move) is nki.RegisterMoveOp]
             _forget(held, moved)
             _fold_block(op.block, held)

@@ -8,8 +8,9 @@ from typing import Any
 
 from xdsl.ir import Block, Operation
 
+from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, set_ops
-from nki_compiler.passes.analysis.scalars import ARITHMETIC_OPS, LOOP_OPS, VALUE_OPS, can_fault
+from nki_compiler.passes.analysis.scalars import ARITHMETIC_OPS, VALUE_OPS, can_fault
 from nki_compiler.passes.optimize.base import ScalarPass, storage_read, storage_written
 
 
@@ -18,7 +19,7 @@ class HoistScalarsPass(ScalarPass):
     """Move before a loop the scalars that are the same in every trip.
 
         nki.for %i = %zero to %n step 1 {           %a = nki.mul %x, %x
-          %a = nki.mul %x, %x                 =>    nki.for %i = %zero to %n step 1 {
+          %a = nki.mul %x, %x                 ->    nki.for %i = %zero to %n step 1 {
           %b = nki.add %a, %i                         %b = nki.add %a, %i
 
     A load moves if the loop does not write its tile. The loop may have no trips, so what can fault stays inside.
@@ -29,7 +30,7 @@ class HoistScalarsPass(ScalarPass):
     def run_on_block(self, block: Block) -> None:
         output = []
         for op in ops_of(block):
-            if type(op) in LOOP_OPS:
+            if type(op) in nki.LOOP_OPS:
                 self.run_on_block(op.block)
                 output += _take_invariants(op.block)
             output.append(op)

@@ -1,8 +1,7 @@
 """Keep every access inside its tensor, as far as that is known at compile time."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -10,54 +9,12 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.base import NkiPass
+from nki_compiler.passes.verify.reach import Reach, extent_of, has_wrong_step, reach_of
 from nki_compiler.passes.verify.verify_buffers import address_fault, lacks_dims
 from nki_compiler.passes.verify.walking import instructions_of
 from nki_compiler.passes.verify.wording import described, name_of
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access, Form
-
-
-class Reach(NamedTuple):
-    """What an access needs of its buffer, from its offset."""
-
-    start: int
-    end: int
-    first_partition: int
-    last_partition: int
-    alignment: int
-    is_plain: bool
-    """It has no fault of its own, and the numbers above are all that there is to check."""
-
-
-@lru_cache(maxsize=1 << 12)
-def reach_of(access: Access, is_compute: bool = False) -> Reach:
-    rows = (access.partitions - 1) * access.dims[0][0] if access.on_chip and access.dims else 0
-    first, last = sorted((access.partition, access.partition + rows))
-    is_plain = access.is_static and last < PARTITIONS and not _has_wrong_step(access, is_compute)
-    return Reach(*access.span, first, last, access.dtype.size, is_plain)
-
-
-def extent_of(value: SSAValue) -> tuple[int, int, int]:
-    """The bytes of a buffer, its first partition, and the one past its last."""
-    buffer, owner = nki.buffer_of(value), value.owner
-    pinned: Any = getattr(owner, "properties", {}).get("pinned")
-    first = pinned.data[0] if pinned and buffer.on_chip else 0
-    return buffer.bytes, first, first + buffer.partitions
-
-
-def is_inside(access: Access, buffer: SSAValue, offset: int) -> bool:
-    """Whether an access is static and sound, so that the stateful rules can follow it."""
-    reach, (size, lowest, highest) = reach_of(access), extent_of(buffer)
-    fits = 0 <= lowest <= reach.first_partition <= reach.last_partition < highest
-    return reach.is_plain and fits and -reach.start <= offset <= min(size, PARTITION_PITCH) - reach.end
-
-
-def _has_wrong_step(access: Access, is_compute: bool) -> bool:
-    """Skew is always a fault. A DMA may take a slice that skips partitions, and a compute engine may not."""
-    if not access.on_chip or not access.dims:
-        return False
-    step, is_taken = access.dims[0][0], access.partitions > 1 or (0, 1) in access.slots
-    return bool(access.skew) or (is_taken and (step != 1 if is_compute else step < 1))
 
 
 @dataclass(frozen=True)
@@ -112,7 +69,7 @@ def _fault_of(access: Access, reach: Reach, buffer: SSAValue, offset: int, is_co
         return "access-out-of-bounds", "has a pattern without the pair that walks partitions"
     if access.on_chip and access.partitions > PARTITIONS:
         return None  # the rules of its form say so
-    if _has_wrong_step(access, is_compute):
+    if has_wrong_step(access, is_compute):
         row = size // width
         step = access.dims[0][0] * row + access.skew
         return "partition-step", f"has a first step of {step} elements, but the step to its next partition is {row}"

@@ -7,7 +7,6 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.walking import BUFFER_OPS
 from nki_compiler.passes.verify.wording import MEMORY_NAMES, name_of
 from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES, Device
 
@@ -24,7 +23,7 @@ class VerifyBuffersPass(NkiPass):
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         for op in all_ops_of(core.block):
-            if type(op) in BUFFER_OPS:
+            if type(op) in nki.BUFFER_OPS:
                 buffer = nki.buffer_of(op.results[0])
                 if lacks_dims(buffer):
                     _refuse_dims(op, buffer)

@@ -35,7 +35,7 @@ class VerifyCapacityPass(NkiPass):
     def _check_hbm(self, core: nki.CoreOp, device: Device) -> None:
         limit, total = device.hbm_bytes if self.max_hbm_bytes is None else self.max_hbm_bytes, 0
         for op in all_ops_of(core.block):
-            if type(op) in (nki.AllocOp, nki.ArgumentOp) and not (buffer := nki.buffer_of(op.results[0])).on_chip:
+            if type(op) in nki.BUFFER_OPS and not (buffer := nki.buffer_of(op.results[0])).on_chip:
                 total += buffer.bytes
                 if total > limit:
                     holder = f"{device.name} has {limit}" if self.max_hbm_bytes is None else f"the limit is {limit}"

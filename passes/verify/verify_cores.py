@@ -11,13 +11,11 @@ from xdsl.ir import Block
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
-from nki_compiler.passes.analysis.scalars import LOOP_OPS, literal_of
+from nki_compiler.passes.analysis.scalars import literal_of
 from nki_compiler.passes.base import KernelPass
-from nki_compiler.passes.verify.walking import BUFFER_OPS, instructions_of, is_complete
+from nki_compiler.passes.verify.walking import instructions_of, is_complete
 from nki_compiler.passes.verify.wording import described, listed, name_of, other_target
 from nki_compiler.target.devices import DEVICES, Device
-
-_MEETINGS = frozenset({nki.SendrecvOp, nki.SendrecvComputeOp, nki.CoreBarrierOp})
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class VerifyCoresPass(KernelPass):
         if cores and all(map(is_complete, cores)):
             for core in cores if device.max_cores > 1 else ():
                 for op in all_ops_of(core.block):
-                    if type(op) in _MEETINGS:
+                    if type(op) in nki.MEETING_OPS:
                         _check_meeting(op, len(cores))
             _check_output(cores)
             for other in cores[1:]:
@@ -88,7 +86,7 @@ def _constant_trips(loop: Any) -> int | None:
 
 def _check_loops(first: Block, second: Block) -> None:
     """Report the first difference only: the loops behind it pair up by chance."""
-    loops = [[op for op in ops_of(block) if type(op) in LOOP_OPS] for block in (first, second)]
+    loops = [[op for op in ops_of(block) if type(op) in nki.LOOP_OPS] for block in (first, second)]
     if len(loops[0]) != len(loops[1]):
         core = int(len(loops[1]) > len(loops[0]))
         unmatched = Counter(op.site for op in loops[core]) - Counter(op.site for op in loops[1 - core])
@@ -112,7 +110,7 @@ def _shared_tensors(core: nki.CoreOp) -> dict[str | None, list[Any]]:
     """Those that pair up with the other core's by their order: the arguments, and the allocations of each name."""
     families: dict[str | None, list[Any]] = {}
     for op in all_ops_of(core.block):
-        is_shared = type(op) in BUFFER_OPS and nki.buffer_of(op.results[0]).memory == "shared_hbm"
+        is_shared = type(op) in nki.BUFFER_OPS and nki.buffer_of(op.results[0]).memory == "shared_hbm"
         if is_shared and "pinned" not in op.properties and "contents" not in op.properties:
             families.setdefault(None if type(op) is nki.ArgumentOp else op.get("name", ""), []).append(op)
     return families

@@ -11,10 +11,8 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.passes.analysis.footprints import Coverage
-from nki_compiler.passes.analysis.scalars import LOOP_OPS
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.verify_bounds import is_inside
-from nki_compiler.passes.verify.walking import INSTRUCTION_OPS
+from nki_compiler.passes.verify.reach import is_inside
 from nki_compiler.passes.verify.wording import described, name_of
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access, Form
@@ -33,9 +31,9 @@ class VerifyLoopTilesPass(NkiPass):
     name = "verify-loop-tiles"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        loops = [op for op in ops_of(core.block) if type(op) in LOOP_OPS]
+        loops = [op for op in ops_of(core.block) if type(op) in nki.LOOP_OPS]
         if loops:
-            _PsumCrossings().check(list(_straight_runs(core.block, "")))
+            _PsumCrossings().check(list(_runs_between_edges(core.block, "")))
         for loop in loops:
             _check_filled(loop, device)
 
@@ -53,13 +51,13 @@ def _everything(buffer: SSAValue) -> tuple[tuple[int, int], ...]:
     return (1, PARTITIONS), (1, min(held.bytes, PARTITION_PITCH) // held.dtype.size)
 
 
-def _straight_runs(block: Block, edge: str) -> Iterator[tuple[str, list[Any]]]:
+def _runs_between_edges(block: Block, edge: str) -> Iterator[tuple[str, list[Any]]]:
     """The ops between one edge of a loop and the next, each run with the edge before it."""
     run: list[Any] = []
     for op in ops_of(block):
-        if type(op) in LOOP_OPS:
+        if type(op) in nki.LOOP_OPS:
             yield edge, run
-            yield from _straight_runs(op.block, f"the start of the device loop at {op.site}")
+            yield from _runs_between_edges(op.block, f"the start of the device loop at {op.site}")
             edge, run = f"the end of the device loop at {op.site}", []
         else:
             run.append(op)
@@ -68,7 +66,7 @@ def _straight_runs(block: Block, edge: str) -> Iterator[tuple[str, list[Any]]]:
 
 def _psum_tiles_used(ops: list[Any]) -> Iterator[tuple[Any, set[int]]]:
     for op in ops:
-        if type(op) in INSTRUCTION_OPS:
+        if type(op) in nki.INSTRUCTION_OPS:
             accesses = op.properties["form"].data.accesses
             if tiles := {id(buffer) for buffer, access in zip(operands_of(op), accesses) if access.memory == "psum"}:
                 yield op, tiles
@@ -139,7 +137,7 @@ def _check_filled(loop: Any, device: Device) -> None:
     for op in all_ops_of(loop.block):
         if type(op) is nki.AllocOp and nki.buffer_of(op.results[0]).on_chip and "pinned" not in op.properties:
             unfilled[id(op.results[0])] = None
-        elif type(op) in INSTRUCTION_OPS and not unfilled.keys().isdisjoint(map(id, operands_of(op))):
+        elif type(op) in nki.INSTRUCTION_OPS and not unfilled.keys().isdisjoint(map(id, operands_of(op))):
             form = op.form
             operands = zip(form.written, operands_of(op), form.accesses, op.offsets)
             for is_written, buffer, access, offset in sorted(operands, key=itemgetter(0)):  # reads come first

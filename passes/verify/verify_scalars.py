@@ -14,7 +14,6 @@ from nki_compiler.dialects.building import all_ops_of, operands_of
 from nki_compiler.passes.analysis.scalars import BINARY_OPS, DIVISION_OPS, literal_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.rules.sequencer import SCALAR_DTYPES
-from nki_compiler.passes.verify.walking import BUFFER_OPS, INSTRUCTION_OPS
 from nki_compiler.passes.verify.wording import MEMORY_NAMES, described, name_of
 from nki_compiler.target.alu import wrap
 from nki_compiler.target.devices import Device
@@ -43,12 +42,12 @@ class VerifyScalarsPass(NkiPass):
         checker = _Checker()
         for op in all_ops_of(core.block):
             kind = type(op)
-            if kind in INSTRUCTION_OPS:
+            if kind in nki.INSTRUCTION_OPS:
                 if op.results or len(operands_of(op)) > len(op.properties["form"].data.roles):
                     checker.instruction(op)
             elif kind in _MIXES:
                 checker.arithmetic(op)
-            elif kind not in BUFFER_OPS:
+            elif kind not in nki.BUFFER_OPS:
                 checker.other(op)
 
 

@@ -63,7 +63,7 @@ def _loop_left(block: Block | None, user: Any) -> LocatedOp | None:
     while block is not None and not block.is_ancestor(user):
         left = block.parent_op()
         block = left.parent if left else None
-    return left if isinstance(left, nki.LOOP_OPS) else None
+    return left if isinstance(left, nki.ForOp | nki.WhileOp) else None
 
 
 def _refuse_use(op: Any, value: SSAValue) -> None:

@@ -11,16 +11,15 @@ from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import all_ops_of, operands_of
 from nki_compiler.passes.analysis.scalars import BINARY_OPS, VALUE_OPS
 from nki_compiler.passes.base import KernelPass
-from nki_compiler.passes.verify.walking import INSTRUCTION_OPS
 from nki_compiler.target.alu import CONDITIONS
 from nki_compiler.target.devices import Device
 
-_ALWAYS_SOUND = (INSTRUCTION_OPS - VALUE_OPS - {nki.ReturnOp}) | {nki.AllocOp, nki.ForOp, nki.RegisterMoveOp}
+_ALWAYS_SOUND = (nki.INSTRUCTION_OPS - VALUE_OPS - {nki.ReturnOp}) | {nki.AllocOp, nki.ForOp, nki.RegisterMoveOp}
 
 
 @dataclass(frozen=True)
 class VerifyStructurePass(KernelPass):
-    """Check what an edit of the IR, or another pass, can break: it changes nothing.
+    """Check what only an edit of the IR, or another pass, can break.
 
     %0 = nki.constant 3 : i16        error: a scalar has 32 or 64 bits
     """

@@ -1,4 +1,4 @@
-"""Quick tests that the verification passes share. They go by an op's exact class, as xDSL's `isinstance` is slow."""
+"""What several verification passes ask of a core."""
 
 from typing import Any
 
@@ -8,13 +8,10 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.target.forms import Form
 
-INSTRUCTION_OPS = frozenset(nki.INSTRUCTIONS.values())
-BUFFER_OPS = frozenset({nki.AllocOp, nki.ArgumentOp})
-
 
 def instructions_of(block: Block) -> list[tuple[Any, Form]]:
     """The instructions of a block and of the loops inside it, each with its form."""
-    return [(op, op.properties["form"].data) for op in all_ops_of(block) if type(op) in INSTRUCTION_OPS]
+    return [(op, op.properties["form"].data) for op in all_ops_of(block) if type(op) in nki.INSTRUCTION_OPS]
 
 
 def is_complete(core: nki.CoreOp) -> bool:

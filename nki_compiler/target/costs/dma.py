@@ -8,12 +8,12 @@ from nki_compiler.target.costs.cost import Cost, Transfer
 from nki_compiler.target.costs.parameters import Parameters
 from nki_compiler.target.descriptors import descriptor_count
 from nki_compiler.target.devices import DMA_ENGINES, PARTITIONS
-from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
+from nki_compiler.target.forms import Access, Form
 
 _PARTITIONS_AN_ENGINE = PARTITIONS // DMA_ENGINES
 
 
-def _spread(sides: list[Access]) -> tuple[range, float]:
+def _spread(sides: tuple[Access, ...]) -> tuple[range, float]:
     """The DMA engines of a transfer, and the share of the busiest. Each serves its own partitions of SBUF."""
     tile = max((access for access in sides if access.on_chip), key=lambda access: access.partitions, default=None)
     if tile is None:
@@ -36,13 +36,12 @@ def _issue_ns(form: Form, descriptors: int, table: Parameters) -> float:
         return table.static_issue_ns
     if form.options.get("dge_mode") == "hwdge":
         return table.hardware_issue_ns + table.descriptor_issue_ns * descriptors
-    indexed = any(role.endswith(INDEX_SUFFIX) for role in form.roles)
     further = max(0, descriptors - PARTITIONS)
-    return table.software_issue_ns + table.descriptor_issue_ns * further + indexed * table.index_read_ns
+    return table.software_issue_ns + table.descriptor_issue_ns * further + form.has_index_tile * table.index_read_ns
 
 
 def transfer(form: Form, table: Parameters, clock: float) -> Cost:
-    sides = [access for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)]
+    sides = form.data_accesses
     descriptors = descriptor_count(form)
     size = max(access.size * access.dtype.size for access in sides)
     engines, busiest = _spread(sides)

@@ -11,12 +11,10 @@ from typing import NamedTuple, TypeAlias
 
 from nki_compiler.target.costs.cost import Cost
 from nki_compiler.target.costs.parameters import Parameters
-from nki_compiler.target.devices import PARTITIONS
-from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
+from nki_compiler.target.devices import GATHER_GROUP, GPSIMD_GROUP, PARTITIONS
+from nki_compiler.target.forms import Access, Form
 
 _PER_PARTITION = frozenset({"operand0", "operand1", "bias", "scale", "imm0", "imm1", "relu_param", "initial"})
-_GATHER_GROUP = 512
-_GPSIMD_LANES = 16
 
 
 class Work(NamedTuple):
@@ -32,13 +30,13 @@ Rule: TypeAlias = Callable[[Form, Parameters], Work]
 
 
 def _elements(form: Form) -> int:
-    return max(access.free_size for role, access in form.operands() if not role.endswith(INDEX_SUFFIX))
+    return max(access.free_size for access in form.data_accesses)
 
 
 def _tiles(form: Form) -> list[Access]:
     """The operands that are walked element by element."""
     elements = _elements(form)
-    return [a for role, a in form.operands() if a.free_size == elements and not role.endswith(INDEX_SUFFIX)]
+    return [access for access in form.data_accesses if access.free_size == elements]
 
 
 def _stride(access: Access) -> int:
@@ -117,13 +115,13 @@ def gpsimd_two_inputs(form: Form, table: Parameters) -> Work:
 
 
 def partition_reduce(form: Form, table: Parameters) -> Work:
-    return Work(form["data"].size / _GPSIMD_LANES)
+    return Work(form["data"].size / GPSIMD_GROUP)
 
 
 def gather(form: Form, table: Parameters) -> Work:
     """Two instructions, a buffer load and the gather itself, for each group of indices."""
     count = form["indices"].free_size
-    instructions = 2 * -(-count // _GATHER_GROUP)
+    instructions = 2 * -(-count // GATHER_GROUP)
     return Work((instructions - 1) * table.gpsimd_startup_cycles + table.gpsimd_function_rate * count)
 
 

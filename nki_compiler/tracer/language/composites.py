@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from nki_compiler.target.devices import Ability
 from nki_compiler.tracer.enums import MemoryRegion
 from nki_compiler.tracer.isa import randomness
 from nki_compiler.tracer.isa.activations import activation
@@ -128,7 +129,7 @@ def rms_norm(
 def transpose(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
     """Turn an SBUF tile (P, F) into a new PSUM tile (F, P)."""
     access = tensor_argument(x, "transpose: x").access
-    widens = current_device().generation == 2  # its Tensor engine writes only float32
+    widens = Ability.EXACT_TRANSPOSE not in current_device().abilities
     result = ndarray((access.free_size, access.partitions), float32 if widens else x.dtype, psum)
     nc_transpose(result, x)
     return _cast_in_psum(result, dtype)

@@ -8,7 +8,7 @@ from typing import Any
 from nki_compiler.dialects.attributes import NumbersAttr, TextAttr
 from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import AllocOp
-from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS
+from nki_compiler.target.devices import BN_STATS_ELEMENTS, PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS
 from nki_compiler.tracer.enums import MemoryRegion
 from nki_compiler.tracer.environment import reserves_psum_bank
 from nki_compiler.tracer.objects import NKIObject
@@ -53,7 +53,7 @@ class TileSize(NKIObject):
     pmax = PARTITIONS
     gemm_stationary_fmax = PARTITIONS
     gemm_moving_fmax = 512
-    bn_stats_fmax = 512
+    bn_stats_fmax = BN_STATS_ELEMENTS
     psum_bank_fmax_bytes = PSUM_BANK_BYTES
     psum_bank_fmax = psum_fmax = PSUM_BANK_BYTES // 4
     psum_min_align = sbuf_min_align = 4

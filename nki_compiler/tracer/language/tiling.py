@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar, cast
 
 from nki_compiler.diagnostics import NkiValidationError
-from nki_compiler.target.devices import PARTITIONS
+from nki_compiler.target.devices import DMA_TRANSPOSE_AXES, PARTITIONS
 from nki_compiler.target.forms import ON_CHIP
 from nki_compiler.tracer.axes import Axis
 from nki_compiler.tracer.enums import MemoryRegion
@@ -17,8 +17,6 @@ from nki_compiler.tracer.tensor import NkiTensor, memory_of
 
 Shape = tuple[int, ...]
 SourceT = TypeVar("SourceT", bound=NkiTensor | NkiGrid)
-
-_TRANSPOSE_ORDERS = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 
 
 def tiles(source: NkiTensor | NkiGrid, *, tile_shape: Shape | None = None) -> NkiTileGrid:
@@ -126,8 +124,8 @@ def _order(axes: Sequence[int] | None, shape: Shape, buffer: MemoryRegion) -> Se
     if not isinstance(axes, tuple):
         raise TypeError(f"transpose_axes must be a tuple, not {type(axes).__name__}")
     order = as_ints(axes, "transpose_axes")
-    if order != _TRANSPOSE_ORDERS.get(len(shape)):
-        orders = ", ".join(map(str, _TRANSPOSE_ORDERS.values()))
+    if order != DMA_TRANSPOSE_AXES.get(len(shape)):
+        orders = ", ".join(map(str, DMA_TRANSPOSE_AXES.values()))
         raise ValueError(f"transpose_axes must be the one of {orders} that fits the shape {shape}, not {order}")
     if memory_of(buffer) != sbuf:
         raise ValueError(f"transpose_axes needs buffer=nl.sbuf, not {buffer}")

@@ -2,10 +2,8 @@
 
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, Tile
 from nki_compiler.passes.verify.rules.operands import first_partition
-from nki_compiler.target.devices import QUADRANT
+from nki_compiler.target.devices import GPSIMD_GROUP, QUADRANT
 
-GPSIMD_GROUP = 16
-"""The partitions that one GpSimd processor is wired to."""
 _MOST_INDICES = 4096
 _KEEP_ROW = 255
 

@@ -7,14 +7,14 @@ from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule,
 from nki_compiler.passes.verify.rules.operands import OTHER_RESULT
 from nki_compiler.passes.verify.wording import listed, other_target
 from nki_compiler.target import dtypes as types
-from nki_compiler.target.devices import DEVICES, PARTITIONS, QUADRANT, Ability
+from nki_compiler.target.devices import DEVICES, MX_LANES, PARTITIONS, QUADRANT, Ability
 
 _FLOAT8 = (types.FLOAT8_E4M3, types.FLOAT8_E5M2, types.FLOAT8_E4M3FN)
 _WIDE = (types.FLOAT32, types.TFLOAT32)
 _FACTORS = (*_WIDE, types.BFLOAT16, types.FLOAT16, *_FLOAT8)
 _TILE_SIZES = (32, 64, 128)
-_MX_LANES, _MX_SCALE_ROWS = 4, 4
-"""Values in a packed element, and rows of scales in a quadrant."""
+_MX_SCALE_ROWS = 4
+"""Rows of scales in a quadrant."""
 
 
 def nc_matmul(call: Call) -> Findings:
@@ -187,11 +187,11 @@ def nc_matmul_mx(call: Call) -> Findings:
 
 def quantize_mx(call: Call) -> Findings:
     dst, src = call["dst"], call["src"]
-    packed = (src.partitions, src.free // _MX_LANES)
-    if src.partitions % QUADRANT or src.free % _MX_LANES:
+    packed = (src.partitions, src.free // MX_LANES)
+    if src.partitions % QUADRANT or src.free % MX_LANES:
         yield Finding(
             "operand-size",
-            f"{src} has shape {src.shape}, but needs a multiple of {QUADRANT} partitions and of {_MX_LANES} columns",
+            f"{src} has shape {src.shape}, but needs a multiple of {QUADRANT} partitions and of {MX_LANES} columns",
         )
     elif (dst.partitions, dst.free) != packed:
         yield Finding("operand-shape", f"{dst} has shape {dst.shape}, but {src} packs into {packed}")

@@ -26,8 +26,7 @@ def placement_rule(form: Form, device: Device) -> Callable[[Any], list[Finding]]
 
 def _view(op: Any, position: int) -> tuple[object, ...]:
     """An operand, with its index tile if it has one, in a shape that compares equal for the same elements."""
-    dynamic = op.form.accesses[position].dynamic
-    positions = (position, position + 1) if dynamic and dynamic.has_index_tile else (position,)
+    positions = (position, position + 1) if op.form.accesses[position].has_index_tile else (position,)
     return tuple((operands_of(op)[n], op.offsets[n], _elements(op.form.accesses[n])) for n in positions)
 
 

@@ -2,10 +2,8 @@
 
 from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule
-from nki_compiler.target.devices import ENGINE_NAMES
+from nki_compiler.target.devices import ENGINE_NAMES, GENERATOR_WORDS
 from nki_compiler.target.dtypes import FLOAT32
-
-_STATE_WORDS = {"gpsimd": 6, "vector": 24}
 
 
 def rand2(call: Call) -> Findings:
@@ -29,8 +27,8 @@ def set_rng_seed(call: Call) -> Findings:
 
 def generator_state(call: Call) -> Findings:
     engine = engine_for(call.form, call.device)
-    if engine in _STATE_WORDS:
-        yield from call.free_size(call.tiles[0], _STATE_WORDS[engine], f"the state of a {ENGINE_NAMES[engine]} lane")
+    if engine in GENERATOR_WORDS:
+        yield from call.free_size(call.tiles[0], GENERATOR_WORDS[engine], f"the state of a {ENGINE_NAMES[engine]} lane")
 
 
 RULES: dict[str, Rule] = {

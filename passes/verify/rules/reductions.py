@@ -4,9 +4,9 @@ from math import prod
 
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule
 from nki_compiler.passes.verify.rules.operators import bit_operands, operator, stage
+from nki_compiler.target.devices import BN_STATS_ELEMENTS
 from nki_compiler.target.operators import ARITHMETIC, BINARY, BITWISE, REDUCTIONS
 
-BN_STATS_ELEMENTS = 512
 _FOLDS = ("add", "multiply", "maximum", "minimum")
 _COMMANDS = ("reset_reduce", "reduce", "load_reduce")
 

@@ -2,7 +2,8 @@
 
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, Tile
 from nki_compiler.passes.verify.rules.elementwise import int32_options
-from nki_compiler.passes.verify.rules.gathers import GPSIMD_GROUP, whole_groups
+from nki_compiler.passes.verify.rules.gathers import whole_groups
+from nki_compiler.target.devices import GPSIMD_GROUP
 
 _SLOTS = 8
 _MOST_SEARCHED = 16384

@@ -19,7 +19,7 @@ def scalar_load(call: Call) -> Findings:
     yield from _one_element(call)
     if tile.dtype not in SCALAR_DTYPES:
         signed = INT64 if tile.dtype.size == INT64.size else INT32
-        help = f"use the signed dtype of the same width, `nl.{signed}`" if tile.dtype.size >= 4 else None
+        help = f"a scalar is signed: make the tile `nl.{signed}`, which is as wide" if tile.dtype.size >= 4 else None
         message = f"{tile} is {tile.dtype}, but a scalar is int32 or int64"
         yield Finding("scalar-tile", message, help if tile.dtype.kind == "uint" else None)
 

@@ -4,13 +4,12 @@ from nki_compiler.dialects.nki.vocabulary import NUMBERS
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, Tile
 from nki_compiler.passes.verify.rules.operators import operator
 from nki_compiler.passes.verify.wording import MEMORY_NAMES, listed
-from nki_compiler.target.devices import PARTITIONS, Ability
+from nki_compiler.target.devices import DMA_TRANSPOSE_AXES, PARTITIONS, Ability
 from nki_compiler.target.dtypes import UINT32
 
 MAX_SOURCES = 16
 GPSIMD_DMA_ELEMENTS = 256
 _TRANSPOSE_GROUP = 16
-_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 
 
 def _same_size(source: Tile, dst: Tile) -> Findings:
@@ -128,7 +127,7 @@ def dma_transpose(call: Call) -> Findings:
     yield from call.same_dtype(dst, src)
     yield from _priority(call)
     yield from _descriptors(call)
-    axes = _AXES.get(len(src.shape))
+    axes = DMA_TRANSPOSE_AXES.get(len(src.shape))
     if axes is None:
         yield Finding("operand-shape", f"{src} has shape {src.shape}, but a DMA transposes 2, 3 or 4 dims")
         return
