@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from math import ulp
 from typing import Any
 
 from nki_compiler.backends.timing.results import Profile
@@ -15,7 +16,10 @@ from nki_compiler.target.forms import ON_CHIP
 def _slice(name: str, core: int, thread: int, start_ns: float, end_ns: float) -> dict[str, Any]:
     """Perfetto counts whole nanoseconds, and drops slices of one thread that rounding makes overlap."""
     start, end = round(start_ns), round(end_ns)
-    return {"ph": "X", "name": name, "pid": core + 1, "tid": thread, "ts": start / 1000, "dur": (end - start) / 1000}
+    ts, dur = start / 1000, (end - start) / 1000
+    if ts + dur > end / 1000:  # a reader that adds floats must not see an overlap either
+        dur -= 2 * ulp(end / 1000)
+    return {"ph": "X", "name": name, "pid": core + 1, "tid": thread, "ts": ts, "dur": dur}
 
 
 def _instruction(event: Event, thread: int) -> dict[str, Any]:

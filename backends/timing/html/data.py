@@ -31,7 +31,8 @@ def _table(columns: str, rows: Iterable[Sequence[float]]) -> Table:
     names = columns.split()
     values = np.array(list(rows), np.float64).reshape(-1, len(names))
     values *= [_TICKS_PER_NS if name.endswith("Ns") else 1 for name in names]
-    return dict(zip(names, np.diff(values.round().astype(np.int64), axis=0, prepend=0).T.tolist()))
+    differences = np.diff(values.round().astype(np.int64), axis=0, prepend=0)
+    return {name: differences[:, column].tolist() for column, name in enumerate(names)}
 
 
 class _Encoder:

@@ -161,6 +161,13 @@ def test_a_tile_leads_to_the_line_that_makes_it(show, timed):
     expect(page.locator("#source .chosen")).to_contain_text("psum(128, 512)")
 
 
+def test_a_track_grows_when_its_name_is_clicked(show, timed):
+    page = show(timed)
+    x, y = point(page, "PSUM", 0)
+    page.mouse.click(x - 50, y)
+    assert point(page, "PSUM", 0)[1] < y - 30
+
+
 def test_the_wheel_the_mouse_and_the_keys_move_the_view(show, timed):
     page, pivot = show(timed), 0.75 * timed.time_ns
     x, y = point(page, "Vector", pivot)

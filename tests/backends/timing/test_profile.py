@@ -152,9 +152,9 @@ def test_the_trace_has_no_overlapping_slices_on_a_thread(profiles, name):
     threads = defaultdict(list)
     for event in json.loads(trace_json(profiles[name]))["traceEvents"]:
         if event["ph"] == "X":
-            start = round(1000 * event["ts"])
-            threads[event["pid"], event["tid"]].append((start, start + round(1000 * event["dur"])))
+            assert event["dur"] >= 0
+            threads[event["pid"], event["tid"]].append((event["ts"], event["ts"] + event["dur"]))
     assert {process for process, _ in threads} == set(range(1, 1 + profiles[name].lnc))
     for slices in threads.values():
         assert all(earlier[1] <= later[0] for earlier, later in pairwise(slices))
-        assert slices[-1][1] <= profiles[name].time_ns + 1
+        assert 1000 * slices[-1][1] <= profiles[name].time_ns + 1

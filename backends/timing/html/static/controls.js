@@ -23,7 +23,8 @@ function stepAlongPath(timeline, direction) {
   const { model, selection, axis } = timeline;
   const { path, events } = model;
   const position = selection.event === NONE ? axis.from : events.from[selection.event];
-  let stretch = selection.stretch !== NONE ? selection.stretch : bisect(0, path.length - 1, (i) => path.to[i] > position);
+  let stretch =
+    selection.stretch !== NONE ? selection.stretch : bisect(0, path.length - 1, (i) => path.to[i] > position);
   while (path.op[stretch] === selection.op) stretch += direction;
   if (stretch >= 0 && stretch < path.length) chooseStretch(timeline, stretch);
 }
@@ -45,7 +46,9 @@ function connectPointer(timeline, details) {
     }
     if (!(drag.moved ||= Math.abs(x - drag.x) >= LEAST_DRAG)) return;
     if (drag.measures) {
-      timeline.measuring = [Math.min(x, drag.x), Math.max(x, drag.x)].map((at) => clamp(axis.positionAt(at), axis.from, axis.to));
+      timeline.measuring = [Math.min(x, drag.x), Math.max(x, drag.x)].map((at) =>
+        clamp(axis.positionAt(at), axis.from, axis.to),
+      );
       details.hover({ measured: axis.timeAt(timeline.measuring[1]) - axis.timeAt(timeline.measuring[0]) }, pointer);
     } else {
       axis.pan(drag.x - x);
@@ -61,6 +64,7 @@ function connectPointer(timeline, details) {
     if ("event" in hit) selection.chooseOp(model.events.op[hit.event], hit.event, timeline);
     else if ("stretch" in hit) chooseStretch(timeline, hit.stretch, timeline);
     else if ("tile" in hit) selection.chooseTile(hit.memory, hit.tile, timeline);
+    else if ("track" in hit) timeline.enlarge(hit.track);
     else selection.clear();
   });
   canvas.addEventListener("lostpointercapture", () => {
@@ -93,15 +97,28 @@ function connectCommands(timeline, details) {
   const fit = then(() => timeline.zoomToSelection());
   const [back, on] = [-1, 1].map((direction) => then(() => axis.pan(direction * PAN_STEP * axis.width)));
   const keys = {
-    w: zoomIn, "+": zoomIn, "=": zoomIn, s: zoomOut, "-": zoomOut, 0: showAll, f: fit,
-    a: back, arrowleft: back, d: on, arrowright: on,
-    ",": () => stepAlongEngine(timeline, -1), ".": () => stepAlongEngine(timeline, 1),
-    "[": () => stepAlongPath(timeline, -1), "]": () => stepAlongPath(timeline, 1),
+    w: zoomIn,
+    "+": zoomIn,
+    "=": zoomIn,
+    s: zoomOut,
+    "-": zoomOut,
+    0: showAll,
+    f: fit,
+    a: back,
+    arrowleft: back,
+    d: on,
+    arrowright: on,
+    ",": () => stepAlongEngine(timeline, -1),
+    ".": () => stepAlongEngine(timeline, 1),
+    "[": () => stepAlongPath(timeline, -1),
+    "]": () => stepAlongPath(timeline, 1),
     escape: () => selection.clear(),
   };
   document.addEventListener("keydown", (press) => {
     const command = keys[press.key.toLowerCase()];
-    const taken = press.target.matches("input[type=search], select") || (press.target.matches(".rows") && press.key.startsWith("Arrow"));
+    const taken =
+      press.target.matches("input[type=search], select") ||
+      (press.target.matches(".rows") && press.key.startsWith("Arrow"));
     if (!command || taken || press.metaKey || (press.ctrlKey && !press.altKey)) return;
     if (press.key !== "Escape") press.preventDefault();
     command();

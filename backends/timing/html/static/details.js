@@ -1,6 +1,7 @@
 // Words about a thing: under the timeline for what is selected, and in a tooltip for what is pointed at.
 
-const HINT = "Click an instruction, a tile or a line of source to see it in every pane. Scroll to zoom, and drag to pan.";
+const HINT =
+  "Click an instruction, a tile or a line of source to see it in every pane. Scroll to zoom, and drag to pan.";
 const LEGEND = "Instructions on the critical path are underlined in red.";
 
 class Details {
@@ -42,7 +43,10 @@ class Details {
     const title = `${this.model.files[file].name}:${line}`;
     if (!runs) return { title, facts: ["runs no instructions"] };
     const critical = `${duration(criticalNs)} on the critical path (${percent(criticalNs / this.model.timeNs)})`;
-    return { title, facts: [`runs ${counted(runs)} instruction${runs > 1 ? "s" : ""}`, `busy for ${duration(busyNs)}`, critical] };
+    return {
+      title,
+      facts: [`runs ${counted(runs)} instruction${runs > 1 ? "s" : ""}`, `busy for ${duration(busyNs)}`, critical],
+    };
   }
 
   aboutHit(hit) {
@@ -50,9 +54,12 @@ class Details {
     const length = (table, row) => duration(table.endNs[row] - table.startNs[row]);
     if ("event" in hit) return this.aboutOp(events.op[hit.event], hit.event);
     if ("tile" in hit) return this.aboutTile(hit.memory, hit.tile);
+    if ("track" in hit) return { title: hit.track.name, facts: [hit.track.about, "Click to enlarge it."] };
     if ("measured" in hit) return { title: duration(hit.measured), facts: [] };
-    if ("live" in hit) return { title: `${size(hit.live)} live`, facts: [`of ${size(hit.memory.capacity)} a partition`] };
-    if ("interval" in hit) return { title: texts[intervals.name[hit.interval]], facts: [length(intervals, hit.interval)] };
+    if ("live" in hit)
+      return { title: `${size(hit.live)} live`, facts: [`of ${size(hit.memory.capacity)} a partition`] };
+    if ("interval" in hit)
+      return { title: texts[intervals.name[hit.interval]], facts: [length(intervals, hit.interval)] };
     const op = path.op[hit.stretch];
     const fact = `${length(path, hit.stretch)} of ${bounds[path.bound[hit.stretch]]}, at ${texts[ops.name[op]]}`;
     return { title: texts[path.what[hit.stretch]], facts: [fact], place: ops.place[op] };
@@ -81,7 +88,10 @@ class Details {
     tooltip.hidden = !hit;
     if (!hit) return;
     const { title, facts, place = NONE } = this.aboutHit(hit);
-    const source = place === NONE ? [] : [element("small", model.placeName(place)), element("code", model.sourceAt(place).slice(0, 200))];
+    const source =
+      place === NONE
+        ? []
+        : [element("small", model.placeName(place)), element("code", model.sourceAt(place).slice(0, 200))];
     tooltip.replaceChildren(element("b", title), ...facts.map((fact) => element("span", fact)), ...source);
     tooltip.style.left = `${clamp(pointer.clientX + 14, 0, innerWidth - tooltip.offsetWidth - 8)}px`;
     tooltip.style.top = `${clamp(pointer.clientY + 18, 0, innerHeight - tooltip.offsetHeight - 8)}px`;

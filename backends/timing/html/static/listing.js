@@ -12,7 +12,8 @@ class ListingPane {
     };
     this.rows = new Rows(find("#listing .rows"), (index) => this.row(this.shown[index]), choose);
     this.menu.append(...model.streams.map((title) => new Option(title)));
-    this.menu.onchange = () => this.rows.scrollTo(this.firstWith((op) => model.ops.stream[op] >= this.menu.selectedIndex));
+    this.menu.onchange = () =>
+      this.rows.scrollTo(this.firstWith((op) => model.ops.stream[op] >= this.menu.selectedIndex));
     this.rows.onDraw = (first) => {
       const { current } = this.rows;
       const index = current >= first && current < first + this.rows.inSight() ? current : first;
@@ -50,14 +51,17 @@ class ListingPane {
       if (places && !places[ops.place[op]]) continue;
       if (!matches || matches[ops.name[op]] || columns.some((column) => matches[column[row]])) this.shown.push(row);
     }
-    find("#listing .count").textContent = `${counted(this.shown.length)}${matches || places ? ` of ${counted(listing.length)}` : ""} lines`;
+    find("#listing .count").textContent =
+      `${counted(this.shown.length)}${matches || places ? ` of ${counted(listing.length)}` : ""} lines`;
     this.rows.reset(this.shown.length);
   }
 
   follow(origin) {
     const { op, marked } = this.selection;
     const { listing, ops } = this.model;
-    const index = marked ? this.shown.findIndex((row) => marked[ops.place[listing.op[row]]]) : this.firstWith((at) => at >= op);
+    const index = marked
+      ? this.shown.findIndex((row) => marked[ops.place[listing.op[row]]])
+      : this.firstWith((at) => at >= op);
     this.rows.current = marked || this.opAt(index) === op ? index : NONE;
     if (origin !== this && this.rows.current !== NONE) this.rows.reveal(index);
     this.rows.draw();
@@ -76,7 +80,12 @@ class ListingPane {
       listing.mnemonic[row] ? element("span.mnemonic", texts[listing.mnemonic[row]]) : "",
       element("span", texts[listing.operands[row]]),
       element("span.semaphores", texts[listing.semaphores[row]]),
-      element("span.comment", !listing.mnemonic[row] ? "" : `  ; ${model.placeName(ops.place[op])}${runs === 1 ? "" : `, ${counted(runs)} runs`}`),
+      element(
+        "span.comment",
+        !listing.mnemonic[row]
+          ? ""
+          : `  ; ${model.placeName(ops.place[op])}${runs === 1 ? "" : `, ${counted(runs)} runs`}`,
+      ),
     );
     made.classList.toggle("critical", ops.criticalNs[op] > 0);
     made.classList.toggle("marked", Boolean(selection.marked?.[ops.place[op]]));

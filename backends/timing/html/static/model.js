@@ -26,7 +26,8 @@ class Model {
     Object.assign(this, data);
     const decode = (columns) => decodeTable(columns, data.ticksPerNs);
     for (const name of ["ops", "listing", "events", "path", "intervals", "places"]) this[name] = decode(data[name]);
-    for (const memory of this.memories) Object.assign(memory, { tiles: decode(memory.tiles), live: decode(memory.live) });
+    for (const memory of this.memories)
+      Object.assign(memory, { tiles: decode(memory.tiles), live: decode(memory.live) });
     for (const file of this.files) file.lines = file.text.replace(/\n$/, "").split("\n");
 
     this.firstEvent = new Int32Array(this.ops.length).fill(NONE);

@@ -39,7 +39,9 @@ class Rows {
   /** Pixels of scrolling for each row. */
   pitch() {
     const { box, count } = this;
-    return Math.max(1, Math.min(MOST_HEIGHT, count * ROW_HEIGHT) - box.clientHeight) / Math.max(1, count - this.inSight());
+    return (
+      Math.max(1, Math.min(MOST_HEIGHT, count * ROW_HEIGHT) - box.clientHeight) / Math.max(1, count - this.inSight())
+    );
   }
 
   first() {

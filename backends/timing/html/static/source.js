@@ -24,7 +24,10 @@ function highlight(text) {
   let end = 0;
   for (const match of text.matchAll(TOKENS)) {
     add("plain", text.slice(end, match.index));
-    add(Object.keys(match.groups).find((kind) => match.groups[kind]), match[0]);
+    add(
+      Object.keys(match.groups).find((kind) => match.groups[kind]),
+      match[0],
+    );
     end = match.index + match[0].length;
   }
   add("plain", text.slice(end));
@@ -79,7 +82,13 @@ class SourcePane {
     const pieces = this.pieces[line - 1] ?? [["comment", "(the source could not be read)"]];
     const code = element("span.code");
     for (const [kind, text] of pieces) code.append(element(`span.${kind}`, text));
-    const row = element("div.row", share, element("span.ns", busyNs ? duration(busyNs) : ""), element("span.number", line), code);
+    const row = element(
+      "div.row",
+      share,
+      element("span.ns", busyNs ? duration(busyNs) : ""),
+      element("span.number", line),
+      code,
+    );
     const isHere = (place) => model.places.file[place] === file && model.places.line[place] === line;
     row.classList.toggle("chosen", selection.file === file && selection.line === line);
     row.classList.toggle("marked", model.calls(selection.place).some(isHere));

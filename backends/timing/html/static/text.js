@@ -12,8 +12,17 @@ function element(selector, ...children) {
   return made;
 }
 
-const TIME_UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "\u00b5s"], [1, "ns"]];
-const SIZE_UNITS = [[2 ** 20, "MiB"], [1024, "KiB"], [1, "B"]];
+const TIME_UNITS = [
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "\u00b5s"],
+  [1, "ns"],
+];
+const SIZE_UNITS = [
+  [2 ** 20, "MiB"],
+  [1024, "KiB"],
+  [1, "B"],
+];
 const unitFor = (units, value) => units.find(([scale]) => value >= scale) ?? units.at(-1);
 
 function inUnit(units, value) {
@@ -24,7 +33,7 @@ function inUnit(units, value) {
 const duration = (ns) => inUnit(TIME_UNITS, ns);
 const size = (bytes) => inUnit(SIZE_UNITS, bytes);
 const counted = (count) => count.toLocaleString("en-US");
-const percent = (share) => share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
+const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`);
 
 /** A point in time, with the digits that tell it from one `step` ns later. */
 function moment(ns, step = 1) {

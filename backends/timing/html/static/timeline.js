@@ -5,12 +5,20 @@ const RULER = 26;
 const CORE_HEADING = 17;
 const TRACK_GAP = 2;
 const MOST_TRACK_HEIGHT = 34;
+const ENLARGEMENT = 5;
 const COLOUR_NAMES = "panel rule stripe ink muted accent critical on-colour bound-0 bound-1 bound-2 bound-3".split(" ");
 const LABEL_FONT = '10px ui-monospace, Menlo, Consolas, "DejaVu Sans Mono", monospace';
 
 class Timeline {
   constructor(model, selection) {
-    Object.assign(this, { model, selection, axis: new Axis(model), onlyCritical: false, measuring: null });
+    Object.assign(this, {
+      model,
+      selection,
+      axis: new Axis(model),
+      onlyCritical: false,
+      measuring: null,
+      enlarged: null,
+    });
     this.canvas = find("#timeline canvas");
     this.context = this.canvas.getContext("2d");
     const engines = model.engines.map((engine) => new EngineTrack(engine));
@@ -41,7 +49,7 @@ class Timeline {
     Object.assign(this.axis, { left: GUTTER, width: Math.max(1, this.width - GUTTER - 10) });
     const heading = model.cores > 1 ? CORE_HEADING : 6;
     const room = this.height - RULER - model.cores * heading - (tracks.length + 2) * TRACK_GAP;
-    const weight = (some) => some.reduce((sum, track) => sum + track.weight, 0);
+    const weight = (some) => some.reduce((sum, track) => sum + this.weightOf(track), 0);
     const unit = Math.min(MOST_TRACK_HEIGHT, room / weight(tracks));
     const maps = tracks.filter((track) => track instanceof MapTrack);
     const spare = (room - unit * weight(tracks)) / weight(maps);
@@ -49,9 +57,19 @@ class Timeline {
     tracks.forEach((track, index) => {
       track.startsCore = index > 0 && track.core !== tracks[index - 1].core;
       track.top = top += TRACK_GAP + (track.startsCore ? heading : 0);
-      top += track.height = Math.max(2, Math.floor(track.weight * (unit + (maps.includes(track) ? spare : 0))));
+      top += track.height = Math.max(2, Math.floor(this.weightOf(track) * (unit + (maps.includes(track) ? spare : 0))));
     });
     this.draw();
+  }
+
+  weightOf(track) {
+    return track.weight * (track === this.enlarged ? ENLARGEMENT : 1);
+  }
+
+  /** Give one track more of the height, or take that back. */
+  enlarge(track) {
+    this.enlarged = track === this.enlarged ? null : track;
+    this.layOut();
   }
 
   redraw() {
@@ -107,7 +125,12 @@ class Timeline {
     }
     if (axis.span < axis.end) {
       context.fillStyle = colours.accent;
-      context.fillRect(axis.left + ((axis.width - 4) * axis.from) / axis.end, 1, 4 + (axis.width * axis.span) / axis.end, 3);
+      context.fillRect(
+        axis.left + ((axis.width - 4) * axis.from) / axis.end,
+        1,
+        4 + (axis.width * axis.span) / axis.end,
+        3,
+      );
     }
   }
 
@@ -115,7 +138,10 @@ class Timeline {
   drawIntervals() {
     const { context, axis, colours } = this;
     const { intervals, texts } = this.model;
-    const styles = [[colours.muted, 0.12], [colours.accent, 0.16]];
+    const styles = [
+      [colours.muted, 0.12],
+      [colours.accent, 0.16],
+    ];
     drawSpans(this, intervals, 0, intervals.length, RULER, this.height, { styles, kind: (i) => intervals.skipped[i] });
     context.fillStyle = colours.muted;
     for (let i = 0; i < intervals.length; i++) {
@@ -160,7 +186,10 @@ class Timeline {
       const cause = releaser === NONE ? NONE : model.eventOf(releaser, model.events.startNs[event]);
       if (cause !== NONE) {
         const [x, y, wide, tall] = this.eventBox(cause);
-        const [start, end] = [[x + wide, y + tall / 2], [left, top + height / 2]];
+        const [start, end] = [
+          [x + wide, y + tall / 2],
+          [left, top + height / 2],
+        ];
         context.stroke(new Path2D(`M${start} C${start[0] + 14},${start[1]} ${end[0] - 20},${end[1]} ${end}`));
         context.fill(new Path2D(`M${end} l-6,-3.5 v7 z`));
       }
@@ -172,10 +201,10 @@ class Timeline {
     }
   }
 
-  /** What lies under a point: an event, a stretch of the critical path, a tile, live bytes or an interval. */
+  /** What lies under a point: a track's name, an event, a stretch of the path, a tile, live bytes or an interval. */
   pick(x, y) {
-    if (x < this.axis.left) return null;
     const track = this.tracks.find(({ top, height }) => y >= top - 1 && y <= top + height + 1);
+    if (x < this.axis.left) return track ? { track } : null;
     const { intervals } = this.model;
     const interval = spanAt(this.axis, intervals, 0, intervals.length, x);
     return track?.pick(this, x, y) ?? (interval === NONE ? null : { interval });

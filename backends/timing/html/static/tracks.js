@@ -45,7 +45,7 @@ function drawSpans(scene, table, first, past, top, height, look) {
     context.fillStyle = colour;
     for (let x = 0, next; x < width; x = next) {
       const level = shade(x);
-      for (next = x + 1; next < width && shade(next) === level; ) next++;
+      for (next = x + 1; next < width && shade(next) === level;) next++;
       context.globalAlpha = opacity * (0.25 + (0.75 * level) / SHADES);
       if (level) context.fillRect(axis.left + x, top, next - x, height);
     }
@@ -63,6 +63,7 @@ function spanAt(axis, table, first, past, x) {
 
 class PathTrack {
   name = "Critical path";
+  about = "The chain of work and waits that sets the time, coloured by bound.";
   weight = 1;
 
   draw(scene) {
@@ -81,6 +82,7 @@ class PathTrack {
 class EngineTrack {
   constructor(engine) {
     Object.assign(this, { engine, core: engine.core, name: engine.name, note: percent(engine.busy) });
+    this.about = `Busy for ${this.note} of the time.`;
     this.lanes = engine.laneEdges.length - 1;
     this.weight = Math.min(3, Math.max(1, this.lanes / 2));
   }
@@ -96,8 +98,18 @@ class EngineTrack {
     const { marked } = scene.selection;
     const colour = scene.colours[this.engine.id];
     const dimmed = (i) => (scene.onlyCritical && !events.critical[i]) || (marked && !marked[ops.place[events.op[i]]]);
-    const look = { styles: [[colour, DIMMED], [colour, 1]], kind: (i) => (dimmed(i) ? 0 : 1), label: (i) => texts[ops.name[events.op[i]]] };
-    const underline = { styles: [[scene.colours.critical, 1]], kind: (i) => (events.critical[i] && !dimmed(i) ? 0 : NONE) };
+    const look = {
+      styles: [
+        [colour, DIMMED],
+        [colour, 1],
+      ],
+      kind: (i) => (dimmed(i) ? 0 : 1),
+      label: (i) => texts[ops.name[events.op[i]]],
+    };
+    const underline = {
+      styles: [[scene.colours.critical, 1]],
+      kind: (i) => (events.critical[i] && !dimmed(i) ? 0 : NONE),
+    };
     for (let lane = 0; lane < this.lanes; lane++) {
       const [first, past] = this.engine.laneEdges.slice(lane);
       const [top, height] = this.laneOf(first);
@@ -114,7 +126,9 @@ class EngineTrack {
   }
 }
 
-const TILE_COLOURS = [0x8fb3f2, 0x86d3b4, 0xf2c57c, 0xc7a8f0, 0xeba6c6, 0x8ad0e3, 0xc3d37f, 0xf0a592, 0xa7a9ee, 0xcdb79a];
+const TILE_COLOURS = [
+  0x8fb3f2, 0x86d3b4, 0xf2c57c, 0xc7a8f0, 0xeba6c6, 0x8ad0e3, 0xc3d37f, 0xf0a592, 0xa7a9ee, 0xcdb79a,
+];
 
 /** The memory map: a box for each tile, with low addresses at the bottom. Addresses that no tile takes are left out. */
 class MapTrack {
@@ -130,6 +144,7 @@ class MapTrack {
     }
     this.used = end - unused;
     this.note = size(this.used);
+    this.about = `Tiles by address. Only the ${this.note} of a partition that they ever take are shown.`;
     const turns = new Map([...new Set(title)].map((text, turn) => [text, turn]));
     this.colours = Uint32Array.from(title, (text) => TILE_COLOURS[turns.get(text) % TILE_COLOURS.length]);
     this.canvas = document.createElement("canvas");
@@ -191,6 +206,7 @@ class MapTrack {
 class LiveTrack {
   weight = 0.8;
   minor = true;
+  about = "The bytes of a partition that are live.";
 
   constructor(memory) {
     Object.assign(this, { memory, core: memory.core, name: "live", note: `\u2264 ${size(memory.peak)}` });
@@ -203,7 +219,8 @@ class LiveTrack {
     context.fillStyle = colours["bound-3"];
     for (let x = axis.left, start = x, shown = 0; x <= axis.left + axis.width; x++) {
       let most = bytes[next - 1] ?? 0;
-      for (const end = axis.positionAt(x + 1); next < length && from[next] < end; next++) most = Math.max(most, bytes[next]);
+      for (const end = axis.positionAt(x + 1); next < length && from[next] < end; next++)
+        most = Math.max(most, bytes[next]);
       const height = x + 1 > axis.left + axis.width ? 0 : Math.ceil(this.height * Math.min(1, most / this.memory.peak));
       if (height === shown) continue;
       context.fillRect(start, bottom - shown, x - start, shown);
