@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from nki_compiler.backends.machine.conditions import deciders_of
 from nki_compiler.backends.machine.homes import Home, Homes, Storage
 from nki_compiler.backends.machine.products import batches_of, member, product_shape, starting
 from nki_compiler.backends.machine.registers import Reader, Registers, evaluator_of, readers_of, writer_of
@@ -69,6 +70,7 @@ class Code:
         self.homes = Homes(core.tensors, core.forms, core.placements, core.stretches, written)
         self.views = Views(core.tensors, self.homes, FIRST_VIEW)
         self.blocks = [Block(0, None)]
+        self.deciders = deciders_of(core, alone)
         self._core, self._alone = core, alone
         self._labels: dict[str, int] = {}
         self._batches = batches_of(core, self.homes.forwarded) if threaded else {}

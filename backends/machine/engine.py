@@ -16,6 +16,7 @@ from nki_compiler.backends.machine.transfers import Transfer
 from nki_compiler.backends.memory import Execution, Space, locate
 from nki_compiler.backends.memory.faults import StepCounter
 from nki_compiler.backends.memory.link import LINK_KINDS, Exchange, Link
+from nki_compiler.backends.memory.repetition import Repetition
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
 
@@ -42,6 +43,8 @@ class Core:
     core_barriers: list[Step] = field(default_factory=list)
     """Those that it has arrived at."""
     returned: tuple[Step, Execution] | None = None
+    watches: dict[int, Repetition] = field(default_factory=dict)
+    """By the number of their loop."""
 
 
 @dataclass(eq=False)
@@ -205,8 +208,11 @@ class Engine:
         waiting = run.at_barrier
         waiting[self] = step
         if len(waiting) == len(run.engines) and len({other.form.options["number"] for other in waiting.values()}) == 1:
+            loop, ends_trip = divmod(step.form.options["number"], 2)
             for core in run.cores:
                 core.semaphores[:] = [0] * SEMAPHORES
+                if watch := core.watches.get(loop):
+                    (watch.end_trip if ends_trip else watch.begin)()
             if run.observer:
                 run.observer.barrier(waiting[run.engines[len(run.engines) // len(run.cores) - 1]].op)
             waiting.clear()

@@ -138,7 +138,7 @@ class Homes:
         if form.kind != "dma_copy" or not form.is_static:
             return False
         (dst, src), tile, source = form.accesses, self._tensors[number], self._tensors[numbers[1]]
-        if src.on_chip or src.dtype is not dst.dtype or source.address in self._written:
+        if src.on_chip or src.dtype is not dst.dtype or source.address in self._written or source.role == "pinned":
             return False
         if src.partitions != dst.partitions or not has_dense_rows(src) or not src.dims:
             return False

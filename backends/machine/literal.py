@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
+from nki_compiler.backends.machine.conditions import Deciders
 from nki_compiler.backends.machine.deadlock import explain_deadlock
 from nki_compiler.backends.machine.decoding import DecodedCore, Step
 from nki_compiler.backends.machine.engine import Actor, Core, Engine, Run
@@ -14,6 +15,7 @@ from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.machine.transfers import Transfer, draw_lanes
 from nki_compiler.backends.memory import Array, fresh_memories
 from nki_compiler.backends.memory.faults import StepCounter, fault
+from nki_compiler.backends.memory.repetition import Repetition
 from nki_compiler.target.devices import Device
 from nki_compiler.target.limits import Limits
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
@@ -29,14 +31,17 @@ def run_literally(
     limits: Limits,
     seed: int | None,
     observer: Observer | None,
-    trusted: bool,
+    deciders: Sequence[Sequence[Deciders]] | None,
     memo: dict[object, Any],
 ) -> list[Array]:
+    """`deciders` are those of each core's loops, or None for a program that is not the compiler's own."""
     memories = fresh_memories([core.tensors for core in program], device, inputs)
     cores = [Core(number, own) for number, own in enumerate(memories)]
     run = Run(cores, StepCounter(limits), None if seed is None else Random(seed), observer)
     for core, decoded in zip(cores, program):
         run.engines += [Engine(name, steps, core, run) for name, steps in decoded.streams.items()]
+    for core, loops in zip(cores, deciders or ()):
+        core.watches = {loop.loop: _watch(loop, core) for loop in loops}
     run.running = len(run.engines)
     if observer:
         observer.start(memories, memo)
@@ -46,7 +51,7 @@ def run_literally(
         else:
             _run_adversely(run, run.random)
     except _MALFORMED as error:
-        if trusted or run.latest is None:
+        if deciders is not None or run.latest is None:
             raise
         message = f"this {run.latest.form.kind} cannot run on its operands: {error}"
         raise fault("invalid-program", run.latest.site, message) from None
@@ -58,6 +63,10 @@ def run_literally(
     if observer:
         observer.finish(step.op, results)
     return results.load()
+
+
+def _watch(loop: Deciders, core: Core) -> Repetition:
+    return loop.watch(core.registers, lambda number: core.memories[loop.tensors[number].buffer.memory])
 
 
 def _run_eagerly(run: Run) -> None:

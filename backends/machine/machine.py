@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from nki_compiler.backends.machine.conditions import Deciders, deciders_of
 from nki_compiler.backends.machine.decoding import DecodedCore, decode_core
 from nki_compiler.backends.machine.literal import run_literally
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.machine.plain import Plan, plan_of
+from nki_compiler.backends.machine.sequences import sequence_of
 from nki_compiler.backends.memory import Array, Place
 from nki_compiler.backends.memory.faults import fault
 from nki_compiler.diagnostics import UNKNOWN_SITE
@@ -45,7 +47,9 @@ class Machine:
             plan = self._plan_for(observer) if seed is None and self._trusted else None
             if plan is not None and plan.suits(inputs):
                 return plan.run(inputs, limits, observer or Observer())
-            return run_literally(self._decoded, self._device, inputs, limits, seed, observer, self._trusted, self._memo)
+            return run_literally(
+                self._decoded, self._device, inputs, limits, seed, observer, self._deciders, self._memo
+            )
 
     def loaded_values(self, inputs: Sequence[Array], limits: Limits) -> dict[tuple[int, str], list[int]]:
         """What the tensor_loads of each (core, engine) put into their registers, in order."""
@@ -58,6 +62,13 @@ class Machine:
         if not self._cores:
             raise fault("invalid-program", UNKNOWN_SITE, "the module has no trn.core")
         return [decode_core(core) for core in self._cores]
+
+    @cached_property
+    def _deciders(self) -> list[list[Deciders]] | None:
+        if not self._trusted:
+            return None
+        cores = map(sequence_of, self._cores)
+        return [deciders_of(core, len(self._cores) == 1) if core else [] for core in cores]
 
     def _plan_for(self, observer: Observer | None) -> Plan | None:
         kind = type(observer)

@@ -95,6 +95,12 @@ class _Run:
         table: list[Any] = [state, registers, storage, self.new_crew(), self.observer]
         table += code.views.over(storage.blocks)
         blocks, position, count = code.blocks, 0, self.counter.count
+        watches = {
+            block: deciders.watch(registers, lambda tensor: storage[code.homes.of.get(tensor),][0])
+            for deciders in code.deciders
+            for block in blocks
+            if block.last is deciders.branch
+        }
         while position < len(blocks):
             block = blocks[position]
             position += 1
@@ -107,7 +113,10 @@ class _Run:
                 except Fault as error:
                     raise fault(error.code, op.site, error.message) from None
             if block.test:
-                position = block.target if block.test(registers) else position
+                taken = block.test(registers)
+                position = block.target if taken else position
+                if block in watches:
+                    (watches[block].end_trip if taken else watches[block].begin)()
             elif block.last is None:
                 continue
             elif block.locate is None:

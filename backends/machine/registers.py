@@ -29,6 +29,12 @@ def _position(op: trn.Instruction, register: trn.Register) -> int:
     return ENGINES.index(op.form.engine) * REGISTERS + register.number
 
 
+def positions_of(op: trn.Instruction, register: trn.Register) -> range:
+    """Where a register or a pair of an op's lies in the file."""
+    low = _position(op, register)
+    return range(low, low + 1 + register.wide)
+
+
 def readers_of(op: trn.Instruction) -> list[Reader]:
     """A function for each input register: those of the accesses, then the others."""
 

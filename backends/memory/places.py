@@ -10,6 +10,7 @@ from nki_compiler.backends.memory.spaces import Array, Hbm, Space, pattern_of
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.alu import wrap
 from nki_compiler.target.devices import PARTITION_PITCH
+from nki_compiler.target.dtypes import UINT8
 from nki_compiler.target.forms import Access
 
 
@@ -160,6 +161,14 @@ class Place:
         table = space.window((last - first + 1, *shape[1:]), dtype, (self._step, *strides[1:]), start)
         indices = self.indices if self.inside is None else np.where(self.inside, self.indices, first)
         return None if table is None else (table, indices - first)
+
+
+def whole_of(tensor: Tensor) -> Place:
+    """Every byte of a tensor."""
+    buffer = tensor.buffer
+    dims = ((1, buffer.partitions if buffer.on_chip else 1), (1, buffer.bytes))
+    access = Access.of(buffer.memory, UINT8, dims, tensor.partition)
+    return Place(access, tensor.partition * PARTITION_PITCH + tensor.address, tensor)
 
 
 def _whole_rows(mask: Array) -> Array | None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import mmap
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -109,7 +109,11 @@ class Hbm:
 
     def __init__(self, regions: Mapping[int, Array], pages: dict[int, Array]) -> None:
         self.regions = regions
-        self._starts = sorted(regions)
+        self._starts: list[int] = []
+        """Those of the regions that are not part of another."""
+        for start in sorted(regions):
+            if not self._starts or start >= self._starts[-1] + regions[self._starts[-1]].size:
+                self._starts.append(start)
         self._pages = pages
 
     def view(self, access: Access, address: int) -> Array | None:
@@ -164,27 +168,45 @@ Space: TypeAlias = Chip | Hbm
 def fresh_hbm(tables: Sequence[Sequence[Tensor]], inputs: Sequence[Array] | None) -> list[Hbm]:
     """The HBM of each core, from its tensors. The arguments are `inputs` themselves, or zeros if that is None."""
     shared: dict[int, Array] = {}
-    private: list[dict[int, Array]] = []
     for tensors in tables:
-        private.append({})
-        arguments = iter(inputs or ())
-        for tensor in tensors:
-            if not tensor.buffer.on_chip:
-                given = next(arguments, None) if tensor.role == "argument" else None
-                regions = shared if tensor.buffer.memory == "shared_hbm" else private[-1]
-                if tensor.address not in regions:
-                    regions[tensor.address] = _storage(tensor) if given is None else given.reshape(-1).view(np.uint8)
+        arguments = (tensor for tensor in tensors if tensor.role == "argument")
+        shared |= {tensor.address: given.reshape(-1).view(np.uint8) for tensor, given in zip(arguments, inputs or ())}
+    in_hbm = [[tensor for tensor in tensors if not tensor.buffer.on_chip] for tensors in tables]
+    shared |= _regions(t for own in in_hbm for t in own if t.buffer.memory == "shared_hbm" and t.address not in shared)
     pages: dict[int, Array] = {}
-    return [Hbm(shared | own, pages) for own in private]
+    return [Hbm(shared | _regions(t for t in own if t.buffer.memory == "private_hbm"), pages) for own in in_hbm]
 
 
-def _storage(tensor: Tensor) -> Array:
+def overlapping(tensors: Sequence[Tensor]) -> list[list[int]]:
+    """The positions of the tensors, by rising address, in runs whose byte ranges overlap in a chain."""
+    runs: list[list[int]] = []
+    end = -1
+    for position in sorted(range(len(tensors)), key=lambda position: tensors[position].address):
+        tensor = tensors[position]
+        if tensor.address >= end:
+            runs.append([])
+        runs[-1].append(position)
+        end = max(end, tensor.address + tensor.buffer.bytes)
+    return runs
+
+
+def _regions(tensors: Iterable[Tensor]) -> dict[int, Array]:
+    """Storage from the address of each tensor on. Those that overlap through `address=` share theirs."""
+    listed, regions = list(tensors), dict[int, Array]()
+    for run in overlapping(listed):
+        first, members = listed[run[0]], [listed[position] for position in run]
+        data = _storage(first, max(tensor.address + tensor.buffer.bytes for tensor in members) - first.address)
+        regions |= {tensor.address: data[tensor.address - first.address :] for tensor in members}
+    return regions
+
+
+def _storage(tensor: Tensor, size: int) -> Array:
     if tensor.contents is not None:
         return np.frombuffer(bytearray(tensor.contents), np.uint8)
     try:
-        return zero_bytes(tensor.buffer.bytes)
+        return zero_bytes(size)
     except (MemoryError, ValueError, OverflowError):
-        message = f"this computer cannot hold the {tensor.buffer.bytes:,} bytes of `{tensor.display_name}`"
+        message = f"this computer cannot hold the {size:,} bytes of `{tensor.display_name}`"
         raise fault("invalid-program", tensor.site, message) from None
 
 

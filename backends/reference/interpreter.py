@@ -15,7 +15,9 @@ from nki_compiler.backends.memory import Array, Chip, Execution, Hbm, Place, Spa
 from nki_compiler.backends.memory.faults import StepCounter, division_by_zero
 from nki_compiler.backends.memory.link import LINK_KINDS, Exchange, Link
 from nki_compiler.backends.memory.meetings import GIVING_WAY, Wait, run_together, takes_turns
+from nki_compiler.backends.memory.repetition import Repetition, contents_of
 from nki_compiler.backends.memory.spaces import fresh_hbm
+from nki_compiler.backends.reference.conditions import deciders_of
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki
@@ -24,6 +26,7 @@ from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
 from nki_compiler.target.devices import ENGINES, Device
+from nki_compiler.target.forms import ON_CHIP
 from nki_compiler.target.limits import Limits
 
 _BUFFER_OPS = (nki.AllocOp, nki.ArgumentOp)
@@ -43,7 +46,7 @@ def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> 
     cores = [_Core(number, tables[number], memories[number], device, link, counter) for number in range(len(ops))]
     try:
         with np.errstate(all="ignore"):
-            run_together([core.run(op) for core, op in zip(cores, ops)])
+            run_together([core.run(op, len(ops) == 1) for core, op in zip(cores, ops)])
     except _TileReturned as returned:
         return list(returned.args)
     return cores[0].results
@@ -56,7 +59,8 @@ class _TileReturned(Exception):
 def _tensor(op: nki.BufferOp) -> Tensor:
     role, partition, address = "allocated", 0, 0
     if not op.buffer.on_chip:
-        role, address = "argument" if type(op) is nki.ArgumentOp else role, op.get("address")
+        role = "argument" if type(op) is nki.ArgumentOp else "pinned" if "pinned" in op.properties else role
+        address = op.get("address")
     elif "pinned" in op.properties:
         role, (partition, address) = "pinned", op.get("pinned")
     return Tensor(op.buffer, address, op.site, op.get("name", ""), role, partition, op.get("contents"))
@@ -67,11 +71,13 @@ class _Core:
         self, number: int, tensors: dict[SSAValue, Tensor], hbm: Hbm, device: Device, link: Link, counter: StepCounter
     ) -> None:
         self.number, self.tensors, self.hbm, self.link, self.counter = number, tensors, hbm, link, counter
-        pinned = {tensor.buffer.memory for tensor in tensors.values() if tensor.role == "pinned"}
+        pinned = {tensor.buffer.memory for tensor in tensors.values() if tensor.role == "pinned"} & set(ON_CHIP)
         self.pinned = {memory: Chip.whole(memory, device) for memory in pinned}
         self.state = CoreState()
         self.spaces: dict[SSAValue, Space] = {}
         self.scalars: dict[SSAValue, int] = {}
+        self.alone = True
+        self.deciders: dict[Operation, list[SSAValue] | None] = {}
         self.edges: dict[Operation, int] = {}
         self.operands: dict[Operation, Execution | tuple[list[Place], list[Space]]] = {}
         """What later trips of the running loop need not work out again."""
@@ -79,7 +85,8 @@ class _Core:
         """Those issued whose data is not needed yet. Waiting at once could hang where the device does not."""
         self.results: list[Array] = []
 
-    def run(self, core: nki.CoreOp) -> Iterator[Wait]:
+    def run(self, core: nki.CoreOp, alone: bool) -> Iterator[Wait]:
+        self.alone = alone
         ops, last_users, numbers = ops_of(core.block), {}, count(0, 2)
         for top in ops:
             for op in (top, *all_ops_of(top.block)) if top.regions else (top,):
@@ -124,6 +131,7 @@ class _Core:
             else iter(lambda: self.scalars[operands[0]], 0)
         )
         variables, wait = loop.block.args, Wait(site, edge + 1)
+        watch = self._watch(loop) if type(loop) is nki.WhileOp else None
         for value in trips:
             for variable in variables:
                 self.scalars[variable] = value
@@ -131,6 +139,17 @@ class _Core:
             if self.exchanges:
                 yield from self._receive_all()
             yield wait
+            if watch:
+                watch.end_trip()
+
+    def _watch(self, loop: nki.WhileOp) -> Repetition | None:
+        if loop not in self.deciders:
+            self.deciders[loop] = deciders_of(loop, self.tensors, self.alone)
+        values = self.deciders[loop]
+        return None if values is None else Repetition(loop.site, lambda: list(map(self._value_of, values)))
+
+    def _value_of(self, value: SSAValue) -> object:
+        return contents_of(self.tensors[value], self.spaces[value]) if value in self.spaces else self.scalars.get(value)
 
     def _allocate(self, value: SSAValue) -> None:
         tensor = self.tensors[value]

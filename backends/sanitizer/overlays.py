@@ -17,6 +17,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from nki_compiler.backends.memory import Array, Place
+from nki_compiler.backends.memory.places import whole_of
 from nki_compiler.backends.sanitizer.report import (
     CLEAN,
     FRESH,
@@ -31,9 +32,6 @@ from nki_compiler.backends.sanitizer.report import (
 from nki_compiler.backends.sanitizer.shadow import Extent, Shadow, bytes_of
 from nki_compiler.backends.sanitizer.tensors import Tracked
 from nki_compiler.dialects.trn import Tensor
-from nki_compiler.target.devices import PARTITION_PITCH
-from nki_compiler.target.dtypes import UINT8
-from nki_compiler.target.forms import Access
 
 
 class Plane:
@@ -111,18 +109,18 @@ class Overlaid(Tracked):
             return
         self._settle()
         self._record(place, words, mask)
-        was_partial = self._own.space is not None
+        was_partial = self._own.space is not None and self.tensor.buffer.on_chip
         self._own.fill(place, 1, mask)
-        if was_partial and self._own.space is None and self.tensor.buffer.on_chip and self.is_clean(self._whole()):
+        if was_partial and self._own.space is None and self.is_clean(whole_of(self.tensor)):
             self._cell.owner = self
 
     def define(self) -> None:
         if not self.tensor.buffer.on_chip:  # the checks of races and of outputs read the plane's tags themselves
-            self._record(self._whole(), None, None)
+            self._record(whole_of(self.tensor), None, None)
         elif self._cell.owner is not self:
             for cell, is_covered in self._cell.neighbours:
                 if cell.owner is not None and not is_covered:
-                    cell.owner._record(cell.owner._whole(), None, None)
+                    cell.owner._vacate()
                 cell.owner = None
             self._cell.owner = self
         self._own.reset(1)
@@ -144,18 +142,16 @@ class Overlaid(Tracked):
         """Bring the plane's shadows up to date under it."""
         for cell, _ in self._cell.neighbours:
             if cell.owner is not None:
-                cell.owner._record(cell.owner._whole(), None, None)
-                cell.owner = None
+                cell.owner._vacate()
 
     def _record(self, place: Place, words: Array | None, mask: Array | None) -> None:
         super().store(place, words, mask)
         for digits, digit in zip(self._plane.writers, divmod(self._number, 256)):
             digits.fill(place, digit, mask)
 
-    def _whole(self) -> Place:
-        tensor, (rows, width) = self.tensor, self.outline
-        access = Access.of(tensor.buffer.memory, UINT8, ((1, rows), (1, width)), tensor.partition)
-        return Place(access, tensor.partition * PARTITION_PITCH + tensor.address, tensor)
+    def _vacate(self) -> None:
+        self._record(whole_of(self.tensor), None, None)
+        self._cell.owner = None
 
     def _is_undisputed(self, place: Place) -> bool:
         """Whether the plane's tags surely hold for it: it is only a view, or it wrote all of the place last."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 from nki_compiler.backends.machine.sequences import Sequenced
 from nki_compiler.backends.memory import Place
+from nki_compiler.backends.memory.spaces import overlapping
 from nki_compiler.backends.sanitizer.overlays import Overlaid, Plane
 from nki_compiler.backends.sanitizer.proof import exempt_ops, sure_tensors
 from nki_compiler.backends.sanitizer.shadow import Extent, Shadow
@@ -102,17 +103,10 @@ class Survey:
     def _tensor(self, key: Key) -> trn.Tensor:
         return self.tables[key[0]][key[1]]
 
-    def _overlapping(self, keys: Iterable[Key]) -> list[list[Key]]:
-        """The runs of two or more tensors whose byte ranges overlap in a chain."""
-        groups: list[list[Key]] = []
-        end = -1
-        for key in sorted(keys, key=lambda key: self._tensor(key).address):
-            tensor = self._tensor(key)
-            if tensor.address >= end:
-                groups.append([])
-            groups[-1].append(key)
-            end = max(end, tensor.address + tensor.buffer.bytes)
-        return [sorted(group) for group in groups if len(group) > 1]
+    def _overlapping(self, keys: Sequence[Key]) -> list[list[Key]]:
+        """The groups of two or more, each in the order of allocation."""
+        runs = overlapping([self._tensor(key) for key in keys])
+        return [[keys[position] for position in sorted(run)] for run in runs if len(run) > 1]
 
     def _study(self) -> None:
         """Find who reads and who writes each tensor that is pinned or shared."""

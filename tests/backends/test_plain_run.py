@@ -140,3 +140,20 @@ def test_a_compiled_module_goes_wrong_without_a_needed_wait():
         results = (Machine(module).run(args, Limits(), seed=seed)[0] for seed in range(16))
         assert not all(np.array_equal(result, right) for result in results), op.name
         op.properties["wait"] = wait
+
+
+@pytest.mark.parametrize("buffer", ["private_hbm", "shared_hbm"])
+def test_tensors_that_overlap_in_hbm_share_their_bytes(buffer):
+    def kernel(x):
+        head, whole, tail = (
+            nl.ndarray((rows, 8), nl.float32, getattr(nl, buffer), address=(at,))
+            for rows, at in [(1, 0), (4, 0), (2, 64)]
+        )
+        nisa.dma_copy(whole, x)
+        nisa.dma_copy(head, nl.load(tail[0:1]))
+        out = nl.ndarray((4, 8), nl.float32, nl.shared_hbm)
+        nisa.dma_copy(out, whole.ap([[-8, 4], [1, 8]], offset=24))
+        return out
+
+    x = normal(4, 8)
+    np.testing.assert_array_equal(same_bits(kernel, x), x[[3, 2, 1, 2]])

@@ -360,3 +360,187 @@ def test_unwritten_rows_give_no_warning():
         return stored(logs[0:4])
 
     np.testing.assert_array_equal(run(kernel, TABLE + 1), np.rint(np.log(TABLE + 1)))
+
+
+def test_a_register_that_was_never_set():
+    def offset(x, count):
+        register, picked = nisa.register_alloc(), tile(1, 8)
+        nl.fori_loop(0, scalar(count), lambda i: nisa.register_move(register, 2))
+        nisa.dma_copy(picked, row(x, register))  # here
+        return stored(picked)
+
+    def bound(x):
+        values = nl.load(x)
+        nl.fori_loop(0, nisa.register_alloc(), lambda i: nisa.memset(values, 1.0))  # here
+        return stored(values)
+
+    def output(x):
+        nisa.register_store(x, nisa.register_alloc())  # here
+
+    np.testing.assert_array_equal(run(offset, TABLE, i32([[1]])), TABLE[2:3])
+    finds("unwritten-address", offset, TABLE, i32([[0]]), words=["register", "nothing had set"])
+    finds("unwritten-address", bound, TABLE, words=["number of trips", "register"])
+    finds("unwritten-output", output, i32([[1]]), words=["register"])
+
+
+def test_a_stray_offset_names_the_tile_that_it_hits():
+    def kernel(x, at):
+        values, old, new = (tile(4, 8, address=(0, byte)) for byte in (0, 32, 32))
+        for each in (values, old, new):
+            nisa.dma_copy(each, x)
+        picked = nl.copy(new)
+        stray = values.ap([[8, 4], [1, 1]], scalar_offset=scalar(at), indirect_dim=1)
+        nisa.tensor_copy(picked[:, 0:1], stray)  # here
+        return stored(picked)
+
+    finds("offset-out-of-bounds", kernel, TABLE, i32([[10]]), words=["reads element [0, 2]", "allocated at"])
+
+
+def test_a_tile_that_is_first_written_in_a_loop_that_never_runs():
+    def kernel(x, count):
+        values, out = tile(4, 8), hbm(4, 8)
+        nl.fori_loop(0, scalar(count), lambda i: nisa.dma_copy(values, x))
+        nisa.dma_copy(out, values)  # here
+        return out
+
+    np.testing.assert_array_equal(run(kernel, TABLE, i32([[1]])), TABLE)
+    with pytest.raises(DeviceError, match="stores unwritten data"):
+        compiled(kernel, TABLE, i32([[0]])).run(TABLE, i32([[0]]), sanitize=True)
+
+
+def test_unwritten_data_that_comes_round_in_the_next_trip():
+    def kernel(x, count):
+        first, second, out = nl.load(x), nl.load(x), hbm(4, 8)
+
+        def body(i):
+            nisa.tensor_copy(second, first)
+            nisa.tensor_copy(first, tile(4, 8))
+
+        nl.fori_loop(0, scalar(count), body)
+        nisa.dma_copy(out, second)
+        return out
+
+    program = compiled(kernel, TABLE, i32([[0]]))
+    with pytest.raises(DeviceError, match="stores unwritten data"):
+        program.run(TABLE, i32([[2]]), sanitize=True)
+    np.testing.assert_array_equal(program.run(TABLE, i32([[1]]), sanitize=True), TABLE)
+
+
+@pytest.mark.parametrize("writer", [0, 1])
+@pytest.mark.parametrize("seed", [None, 1, 2, 3])
+def test_a_read_of_the_other_cores_data_needs_a_barrier_whichever_is_first(writer, seed):
+    def kernel(x, barrier):
+        passed, out, values = hbm(4, 8), hbm(4, 8), nl.load(x)
+        if nl.program_id(0) == writer:
+            nisa.dma_copy(passed, values)
+        else:
+            for _ in range(3):
+                nisa.dma_copy(out, values)
+        if barrier:
+            nisa.core_barrier(passed, (0, 1))
+        if nl.program_id(0) != writer:
+            nisa.dma_copy(out, passed)
+        return out
+
+    np.testing.assert_array_equal(
+        compiled(kernel, TABLE, True, lnc=2).run(TABLE, True, sanitize=True, seed=seed), TABLE
+    )
+    with pytest.raises(DeviceError, match=r"stores unwritten data to element \[0, 0\] of `out`") as caught:
+        compiled(kernel, TABLE, False, lnc=2).run(TABLE, False, sanitize=True, seed=seed)
+    assert "`passed`" in caught.value.diagnostic.notes[0]
+
+
+@pytest.mark.parametrize("writer", [0, 1])
+def test_a_read_of_what_the_other_core_changes(writer):
+    def kernel(x, value):
+        out = hbm(4, 8)
+        if nl.program_id(0) == writer:
+            nisa.dma_copy(x[2:3, 1:2], nl.full((1, 1), value, nl.float32))
+        else:
+            nisa.dma_copy(out, x)  # here
+        return out
+
+    finds("cores-read-race", kernel, TABLE.copy(), 0.5, lnc=2, words=["element [2, 1] of `x`"])
+    np.testing.assert_array_equal(run(kernel, TABLE.copy(), 17.0, lnc=2), TABLE)
+
+
+def test_cores_may_each_write_one_value_and_read_it_back():
+    def kernel(x):
+        me, scratch, out = nl.program_id(0), stored(nl.load(x)), hbm(4, 8)
+        nisa.dma_copy(out[2 * me : 2 * me + 2], scratch[2 * me : 2 * me + 2])
+        return out
+
+    np.testing.assert_array_equal(run(kernel, TABLE, lnc=2), TABLE)
+
+
+def test_a_new_pinned_tile_does_not_inherit_what_an_old_one_left():
+    def kernel(x, width):
+        old, out = tile(4, 8, address=(0, 0)), hbm(4, 8)
+        nisa.dma_copy(old, x)
+        first = stored(old)
+        new = tile(4, 8, address=(0, 0))
+        nisa.memset(new[:, 0:width], 1.0)
+        nisa.dma_copy(out, new)  # here
+        return first, out
+
+    assert (run(kernel, TABLE, 8)[1] == 1).all()
+    finds("unwritten-output", kernel, TABLE, 5, words=["element [0, 5]", "`new`", "`old`"])
+
+
+def test_a_pinned_tile_of_a_loop_body_is_unwritten_on_each_trip():
+    def kernel(x, wanted):
+        out, spare = hbm(4, 8), tile(1, 8, address=(0, 0))
+        nisa.memset(spare, 0.0)
+
+        def body(i):
+            picked, index = tile(1, 8, address=(0, 0)), nl.load(wanted.ap([[1, 1], [1, 1]], scalar_offset=i))
+            nisa.dma_copy(picked, row(x, index), oob_mode=SKIP)
+            nisa.dma_copy(row(out, i), picked)  # here
+
+        nl.fori_loop(0, 4, body)
+        return out
+
+    np.testing.assert_array_equal(run(kernel, TABLE, i32([[1], [2], [3], [0]])), TABLE[[1, 2, 3, 0]])
+    finds("unwritten-output", kernel, TABLE, i32([[1], [2], [9], [0]]), words=["trip 2", "an earlier trip"])
+
+
+@pytest.mark.parametrize("byte, columns, element", [(0, 8, 0), (0, 16, 0), (8, 2, 2), (28, 8, 7)])
+@pytest.mark.parametrize("buffer", ["sbuf", "private_hbm"])
+def test_each_way_of_overwriting(buffer, byte, columns, element):
+    def kernel(x):
+        place = (lambda at: (0, at)) if buffer == "sbuf" else (lambda at: (at,))
+        values = tile(1, 8, buffer=getattr(nl, buffer), address=place(0))
+        scratch, out = tile(1, columns, buffer=getattr(nl, buffer), address=place(byte)), hbm(1, 8)
+        nisa.dma_copy(values, x[0:1])
+        nisa.dma_copy(scratch, nl.zeros((1, columns), nl.float32))
+        nisa.dma_copy(out, values)  # here
+        return out
+
+    finds("tile-overwritten", kernel, TABLE, words=[f"element [0, {element}]", "`scratch`"])
+
+
+def test_a_sum_in_psum_that_another_overwrote():
+    def kernel(x):
+        values = nl.load(x)
+        total, other = tile(8, 8, buffer=nl.psum, address=(0, 0)), tile(8, 8, buffer=nl.psum, address=(0, 0))
+        nisa.nc_matmul(total, values, values, accumulate=False)
+        nisa.nc_matmul(other, values, values, accumulate=False)
+        nisa.nc_matmul(total, values, values, accumulate=True)  # here
+        return stored(nl.copy(total))
+
+    finds("tile-overwritten", kernel, TABLE, words=["`total`", "`other`"])
+
+
+def test_an_overwritten_read_names_the_trip_whose_value_is_stored():
+    def kernel(x):
+        values, scratch, latest = tile(4, 8, address=(0, 0)), tile(4, 8, address=(0, 0)), nl.load(x)
+
+        def body(i):
+            nisa.dma_copy(values, x)
+            nisa.memset(scratch, 0.0)
+            nisa.tensor_copy(latest, values)  # here
+
+        nl.fori_loop(0, 3, body)
+        return stored(latest)
+
+    finds("tile-overwritten", kernel, TABLE, words=["trip 2"])
