@@ -217,6 +217,30 @@ def test_nested_loops_count_every_trip_and_draw_few(counts):
     assert len(events(timed, "tensor_scalar")) <= min(np.prod(counts), 1000)
 
 
+@pytest.mark.parametrize(
+    "inner",
+    [
+        lambda i: (i, i + 9, 1),
+        lambda i: (i, 40, 1),
+        lambda i: (0, i, 16),
+        lambda i: (30, i, 1),
+        lambda i: (i, i + i, 25),
+        lambda i: (i * 2, i * 2 + 12, 1),
+    ],
+)
+def test_skipping_outer_trips_follows_inner_bounds_that_move(inner):
+    def kernel(x):
+        tile = load(x)
+
+        def row(i):
+            lower, upper, step = inner(i)
+            nl.fori_loop(lower, upper, lambda j: double(tile), step=step)
+
+        nl.fori_loop(0, 120, row)
+
+    assert runs_of(profile(kernel, TILE), "tensor_scalar") == sum(len(range(*inner(i))) for i in range(120))
+
+
 def test_a_short_loop_is_drawn_in_full():
     assert len(events(profile(looped, TILE, 0, 20), "tensor_scalar")) == 20
 
