@@ -1,4 +1,4 @@
-"""Flash attention for one head. On two cores, each takes every other tile of 128 queries."""
+"""Flash attention for one head, on trn2 or later. On two cores, each takes every other tile of 128 queries."""
 
 import nki
 import nki.isa as nisa
