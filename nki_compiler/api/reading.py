@@ -42,7 +42,7 @@ def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
     except Exception as error:
         report(parse_failure(error, name))
         return None
-    if failure := _header_failure(module, name) or structure_failure(module, name) or _core_failure(module):
+    if failure := header_failure(module, name) or _kernel_failure(module, name):
         report(failure)
         return None
     if device is not None and device is not device_of(module):
@@ -52,8 +52,9 @@ def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
     return module
 
 
-def _header_failure(module: ModuleOp, name: str) -> Diagnostic | None:
-    top, kinds = Site(name, 1), {type(op) for op in module.ops}
+def header_failure(module: ModuleOp, name: str) -> Diagnostic | None:
+    """The diagnostic for a format version or a target that this nkic does not know."""
+    top = Site(name, 1)
     if (version := version_of(module)) not in range(1, FORMAT_VERSION + 1):
         message = f"the IR has format version {version}, and this nkic reads up to {FORMAT_VERSION}"
         return diagnose("malformed-ir", top, message, help="use the nkic that wrote it, or a later one")
@@ -61,13 +62,16 @@ def _header_failure(module: ModuleOp, name: str) -> Diagnostic | None:
         device_of(module)
     except ValueError as error:
         return diagnose("malformed-ir", top, str(error))
-    if kinds not in ({nki.CoreOp}, {trn.CoreOp}) or len(module.ops) > 2:
-        return diagnose("malformed-ir", top, "a module must hold one or two nki.core ops, or one or two trn.core ops")
     return None
 
 
-def _core_failure(module: ModuleOp) -> Diagnostic | None:
-    """Passes take a core that is cut off, as a broken trace is. A program cannot be made of one."""
+def _kernel_failure(module: ModuleOp, name: str) -> Diagnostic | None:
+    """Passes take any module, and a core that is cut off as a broken trace is. A program needs one whole kernel."""
+    if {type(op) for op in module.ops} not in ({nki.CoreOp}, {trn.CoreOp}) or len(module.ops) > 2:
+        message = "a module must hold one or two nki.core ops, or one or two trn.core ops"
+        return diagnose("malformed-ir", Site(name, 1), message)
+    if failure := structure_failure(module, name):
+        return failure
     for core in nki.cores_of(module):
         if not isinstance(core.block.last_op, nki.ReturnOp):
             return diagnose("malformed-ir", core.site, "the core does not end with nki.return")

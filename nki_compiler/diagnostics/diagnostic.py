@@ -27,6 +27,11 @@ class Diagnostic:
     """The calls that led to the line, innermost first. A note lists them too."""
 
     @property
+    def site(self) -> Site:
+        """Its span, without the calls."""
+        return Site(self.file, self.line, self.column, self.end_line, self.end_column)
+
+    @property
     def remarks(self) -> tuple[str, ...]:
         """The notes, for a renderer that shows the calls in its own way."""
         return tuple(note for note in self.notes if note != calls_note(self.calls))

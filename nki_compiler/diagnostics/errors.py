@@ -47,5 +47,8 @@ class KernelWarning(_CarriesDiagnostic, UserWarning):
 
 
 def warn(diagnostic: Diagnostic) -> None:
-    """Issue a KernelWarning at the user's line."""
-    warnings.warn_explicit(KernelWarning(diagnostic), KernelWarning, diagnostic.file, diagnostic.line)
+    """Issue a KernelWarning at the user's line, unless a comment there silences it."""
+    from nki_compiler.diagnostics.suppression import without_ignored
+
+    if without_ignored([diagnostic]):
+        warnings.warn_explicit(KernelWarning(diagnostic), KernelWarning, diagnostic.file, diagnostic.line)

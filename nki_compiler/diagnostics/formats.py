@@ -10,7 +10,7 @@ from typing import Any
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic
 from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
-from nki_compiler.diagnostics.text import short_path, site_of
+from nki_compiler.diagnostics.text import short_path
 
 
 def as_json(diagnostic: Diagnostic) -> dict[str, Any]:
@@ -19,7 +19,7 @@ def as_json(diagnostic: Diagnostic) -> dict[str, Any]:
         "severity": diagnostic.severity,
         "code": diagnostic.code,
         "message": diagnostic.message,
-        **_place(site_of(diagnostic)),
+        **_place(diagnostic.site),
         "notes": list(diagnostic.notes),
         "help": diagnostic.help,
         "calls": [_place(call) for call in diagnostic.calls],

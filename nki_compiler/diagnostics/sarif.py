@@ -15,7 +15,7 @@ from nki_compiler.diagnostics.catalogue import entry
 from nki_compiler.diagnostics.diagnostic import Diagnostic
 from nki_compiler.diagnostics.formats import full_message
 from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
-from nki_compiler.diagnostics.text import short_path, site_of
+from nki_compiler.diagnostics.text import short_path
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -49,7 +49,7 @@ def _result(diagnostic: Diagnostic, rule_index: int) -> dict[str, Any]:
         "level": diagnostic.severity,
         # SARIF reads `[text](target)` in a message as a link, and users' text must stay text.
         "message": {"text": re.sub(r"\[([^\[\]]*)\]\(", r"\\[\1\\](", full_message(diagnostic))},
-        "locations": [] if diagnostic.file == UNKNOWN_SITE.file else [_location(site_of(diagnostic))],
+        "locations": [] if diagnostic.file == UNKNOWN_SITE.file else [_location(diagnostic.site)],
         "relatedLocations": [{"id": n, "message": {"text": "called from here"}, **_location(at)} for n, at in calls],
     }
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic
-from nki_compiler.diagnostics.text import site_of
 
 _IGNORE = re.compile(r"#\s*nkic:\s*ignore\s*\[([^\]]*)\]")
 
@@ -19,7 +18,7 @@ def without_ignored(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     comments: dict[str, dict[int, list[str]]] = {}
 
     def is_ignored(warning: Diagnostic) -> bool:
-        for site in (site_of(warning), *warning.calls):
+        for site in (warning.site, *warning.calls):
             if site.file not in comments:
                 comments[site.file] = _ignored_codes(site.file)
             lines = range(site.line, max(site.line, site.end_line) + 1)

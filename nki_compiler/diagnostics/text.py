@@ -25,7 +25,7 @@ def render_text(diagnostic: Diagnostic, *, colour: bool = False) -> str:
     """The diagnostic without a final newline: plain, or with a terminal's colour codes."""
     paint: Paint = _coloured if colour else lambda text, _: text
     severity = diagnostic.severity
-    site = site_of(diagnostic)
+    site = diagnostic.site
     width = len(str(max(max(place.line, place.end_line) for place in (site, *diagnostic.calls))))
     lines = [paint(f"{severity}[{diagnostic.code}]", severity) + paint(f": {printable(diagnostic.message)}", "message")]
     lines += _excerpt(site, width, severity, paint)
@@ -38,10 +38,6 @@ def render_text(diagnostic: Diagnostic, *, colour: bool = False) -> str:
     if diagnostic.help:
         lines.append(_labelled("help", diagnostic.help, paint))
     return "\n".join(lines)
-
-
-def site_of(diagnostic: Diagnostic) -> Site:
-    return Site(diagnostic.file, diagnostic.line, diagnostic.column, diagnostic.end_line, diagnostic.end_column)
 
 
 def short_path(file: str | os.PathLike[str]) -> str:

@@ -82,7 +82,7 @@ class nc_version(IntEnum):
 
 
 class MemoryRegion(StrEnum):
-    """Where a tensor lives. Only `shared_hbm` is common to both cores."""
+    """Where a tensor lives. Each core has its own of all but `shared_hbm`."""
 
     sbuf = "sbuf"
     psum = "psum"

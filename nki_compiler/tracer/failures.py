@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, diagnose
 from nki_compiler.tracer.hints import failed_lookup, help_for, missing_member
-from nki_compiler.tracer.sites import site_of
+from nki_compiler.tracer.sites import site_of, stack_of
 
 ErrorT = TypeVar("ErrorT", bound=Exception)
 
@@ -38,14 +38,7 @@ def coded(error: ErrorT, code: str, help: str | None = None) -> ErrorT:
 def failure_of(error: BaseException, definition: Site) -> Failure:
     if isinstance(error, CompileError) and error.diagnostics:
         return Failure(error, error.diagnostics[0])
-    stack, traceback = [], error.__traceback__
-    names: dict[str, object] = {}
-    while traceback is not None:
-        stack.append((traceback.tb_frame.f_code, traceback.tb_lasti))
-        if traceback.tb_next is None:
-            names = {**traceback.tb_frame.f_globals, **traceback.tb_frame.f_locals}
-        traceback = traceback.tb_next
-    site = site_of(stack[::-1]) or definition
+    site = site_of(stack_of(error)) or definition
     cause = failed_lookup(error) or error
     if code := getattr(cause, "nkic_code", None):
         return Failure(error, diagnose(code, site, str(cause), help=vars(cause).get("nkic_help")))
@@ -55,5 +48,5 @@ def failure_of(error: BaseException, definition: Site) -> Failure:
         if isinstance(error, TypeError) and re.search(phrase, str(error)):
             return Failure(error, diagnose("retired-api", site, str(error), help=advice))
     message = type(error).__name__ + (f": {error}" if str(error) else "")
-    help = help_for(error, names) if isinstance(error, TypeError) else None
+    help = help_for(error) if isinstance(error, TypeError) else None
     return Failure(error, diagnose("python-error", site, message, help=help))

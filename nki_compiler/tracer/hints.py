@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from collections.abc import Mapping
 from difflib import get_close_matches
+from traceback import walk_tb
 
 PREFIXES = {"nki.isa": "nisa", "nki.language": "nl"}
 
@@ -50,8 +50,8 @@ def missing_member(error: AttributeError) -> tuple[str, str | None] | None:
     return message, f"its members are {', '.join(members)}" if members else None
 
 
-def help_for(error: TypeError, names: Mapping[str, object]) -> str | None:
-    """The help for an operator or a call that Python refused. `names` are those of the function that raised."""
+def help_for(error: TypeError) -> str | None:
+    """The help for an operator or a call that Python refused."""
     text = str(error)
     if "operand type" in text:
         return next((help for kind, help in _OPERATORS.items() if f"'{kind}'" in text), None)
@@ -60,6 +60,8 @@ def help_for(error: TypeError, names: Mapping[str, object]) -> str | None:
     if not (call := _BAD_CALL.match(text)):
         return None
     name, fault, keyword = call.groups()
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    names = frames[-1].f_globals | dict(frames[-1].f_locals) if frames else {}
     for module, prefix in PREFIXES.items():
         function = getattr(sys.modules.get(module), name, None)
         if inspect.isfunction(function) and names.get(name, function) is function:

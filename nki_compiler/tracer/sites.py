@@ -41,6 +41,15 @@ def site_of(stack: Sequence[Position], tables: SpanTables | None = None) -> Site
     return site
 
 
+def stack_of(error: BaseException) -> list[Position]:
+    """The positions that an exception passed through, from the inside."""
+    stack, traceback = [], error.__traceback__
+    while traceback is not None:
+        stack.append((traceback.tb_frame.f_code, traceback.tb_lasti))
+        traceback = traceback.tb_next
+    return stack[::-1]
+
+
 def definition_site(function: Callable[..., Any]) -> Site:
     """The `def` of a kernel, below its decorators."""
     while isinstance(function := inspect.unwrap(function), partial):

@@ -141,6 +141,17 @@ def test_simulate_shows_warnings():
         np.testing.assert_array_equal(nki.simulate(kernel)(X), X.T @ X)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_comment_silences_a_warning_of_simulate():
+    def kernel(x):
+        total, left = nl.zeros((8, 8), nl.float32, nl.psum), nl.load(x)
+        nisa.nc_matmul(total, left, left, accumulate=True)  # nkic: ignore[accumulate-onto-fill]
+        return stored(nl.copy(total))
+
+    assert codes(kernel, X) == ["accumulate-onto-fill"]
+    np.testing.assert_array_equal(nki.simulate(kernel)(X), X.T @ X)
+
+
 def test_the_limit_on_hbm_can_be_raised():
     def kernel(x, y):
         nl.store(y[:1, :8], nl.load(x[:1, :8]))

@@ -47,3 +47,8 @@ def test_a_long_string_that_is_not_closed(nkic):
 
 def test_an_expected_error_that_does_not_come(nkic):
     assert "was not given" in nkic("opt --verify-diagnostics", 1, stdin="// expected-error {{x}}\n" + FINE).stderr
+
+
+def test_a_module_of_a_later_format_or_an_unknown_target_is_refused(nkic):
+    for attribute, says in (("nki.version = 2 : i32", "format version 2"), ('nki.target = "trn9"', "unknown target")):
+        assert says in nkic("opt", 1, stdin=f"builtin.module attributes {{{attribute}}} {{}}").stderr

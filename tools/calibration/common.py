@@ -1,5 +1,7 @@
 """What the predictions share. Each gives its figure in ns, in ns an element or in GB/s."""
 
+from functools import partial
+
 import nki
 import nki.isa as nisa
 import nki.language as nl
@@ -7,16 +9,11 @@ import nki.language as nl
 import nki_compiler
 
 
-def sbuf(*shape, dtype="float32"):
-    return nl.ndarray(shape, dtype=dtype, buffer=nl.sbuf)
+def _new_in(memory, *shape, dtype="float32"):
+    return nl.ndarray(shape, dtype, memory)
 
 
-def psum(*shape, dtype="float32"):
-    return nl.ndarray(shape, dtype=dtype, buffer=nl.psum)
-
-
-def hbm(*shape, dtype="float32"):
-    return nl.ndarray(shape, dtype=dtype, buffer=nl.shared_hbm)
+sbuf, psum, hbm = (partial(_new_in, memory) for memory in (nl.sbuf, nl.psum, nl.shared_hbm))
 
 
 def load(source, dtype=None, **options):

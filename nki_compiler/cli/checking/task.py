@@ -12,7 +12,7 @@ from nki_compiler.api.program import Program
 from nki_compiler.cli.faults import Fault, diagnostics_of, status_of
 from nki_compiler.cli.loading.binding import find_kernels, kernels_in, missing, place_of
 from nki_compiler.cli.loading.discovery import Discovery, discovering
-from nki_compiler.cli.loading.failures import failure_of
+from nki_compiler.cli.loading.failures import file_failure
 from nki_compiler.cli.loading.loader import Stop
 from nki_compiler.cli.loading.subjects import KernelSubject, Subject
 from nki_compiler.cli.workers.tasks import Task
@@ -134,7 +134,7 @@ class _Checker:
         error = discovery.run_script(self._launched)
         if error is not None:
             if not (self.has_faked or discovery.loader.stand_ins.were_called):
-                self.outcome.diagnostics += failure_of(error, case.file)
+                self.outcome.diagnostics += file_failure(error, case.file)
                 return
             discovery.note_stop(error)
         kernels, name = list(kernels_in(discovery.names, case).values()), case.kernel

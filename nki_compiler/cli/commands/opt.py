@@ -17,7 +17,7 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from nki_compiler.api.reading import parse_failure, structure_failure
+from nki_compiler.api.reading import header_failure, parse_failure, structure_failure
 from nki_compiler.cli.cases.plugins import guarded, passes_in
 from nki_compiler.cli.expectations import surprises
 from nki_compiler.cli.faults import FINE, KERNEL_FAULT, Fault, diagnostics_of, nearest, status_of
@@ -25,7 +25,6 @@ from nki_compiler.cli.files import decoded, read_text
 from nki_compiler.cli.loading.loader import loading
 from nki_compiler.cli.output import emit, say, show
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, collecting
-from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.parser import new_parser
 from nki_compiler.universe import UNIVERSE
 
@@ -57,9 +56,10 @@ class _Driver(xDSLOptMain):
         """The module that the passes make of the text, unless there are errors, and the diagnostics."""
         try:
             module = new_parser(self.ctx, text, name).parse_module(not self.args.no_implicit_module)
-            device_of(module)
         except Exception as error:
             return None, [parse_failure(error, name)]
+        if failure := header_failure(module, name):
+            return None, [failure]
 
         def between(previous: ModulePass | None, module: ModuleOp, following: ModulePass | None) -> None:
             if status_of(found) != FINE:

@@ -16,7 +16,7 @@ from nki_compiler.api.program import BACKENDS
 from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.faults import FINE, Fault, nearest, status_of
 from nki_compiler.cli.files import split_reference
-from nki_compiler.cli.loading.failures import failure_of
+from nki_compiler.cli.loading.failures import file_failure
 from nki_compiler.cli.loading.programs import Built, building
 from nki_compiler.cli.loading.subjects import Arguments
 from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option, tolerance_options
@@ -26,7 +26,6 @@ from nki_compiler.cli.running.comparison import Tolerance, differences
 from nki_compiler.cli.running.data import filled
 from nki_compiler.cli.running.results import arrays_in, copy_of, run_for_results, tensors_of
 from nki_compiler.diagnostics import CompileError, KernelWarning
-from nki_compiler.diagnostics.suppression import without_ignored
 from nki_compiler.diagnostics.text import short_path
 
 
@@ -73,7 +72,7 @@ def command(
         except UsageError as error:
             raise Fault("bad-option", str(error)) from None
         finally:
-            show(without_ignored(each.message.diagnostic for each in caught if isinstance(each.message, KernelWarning)))
+            show(each.message.diagnostic for each in caught if isinstance(each.message, KernelWarning))
     results = returned | written
     if output is not None:
         _save(results, output)
@@ -104,7 +103,7 @@ def _expected(reference: str, built: Built, arguments: Arguments) -> tuple[list[
     except (Exception, SystemExit) as error:
         if isinstance(error, TypeError) and error.__traceback__ and error.__traceback__.tb_next is None:
             raise Fault("bad-option", f"`{name}` must take the kernel's arguments: {error}") from None
-        raise CompileError(failure_of(error, file)) from None
+        raise CompileError(file_failure(error, file)) from None
     returned = list(arrays_in(result).values())
     if result is not None and not returned:
         raise Fault("bad-option", f"`{name}` returns a {type(result).__name__}, not arrays")

@@ -23,7 +23,7 @@ from nki_compiler.cli.loading.binding import (
     place_of,
     several_kernels,
 )
-from nki_compiler.cli.loading.failures import failure_of, site_of_exception
+from nki_compiler.cli.loading.failures import file_failure, site_of_exception
 from nki_compiler.cli.loading.loader import Execution, Loader, Stop, loading
 from nki_compiler.cli.loading.sources import Source
 from nki_compiler.cli.loading.stand_ins import Missing
@@ -86,7 +86,7 @@ class Discovery:
             launching = isinstance(error, CompileError | DeviceError | SystemExit) or self.loader.stand_ins.were_called
             defined = self.case.kernel in self.names if self.case.kernel else kernels_in(self.names, self.case)
             if not (launching and defined):
-                raise CompileError(failure_of(error, self.case.file))
+                raise CompileError(file_failure(error, self.case.file))
             self.note_stop(error)
         return [self.bound(kernel) for kernel in find_kernels(self.names, self.case)]
 
@@ -127,10 +127,9 @@ class Discovery:
         return program.run(*subject.given.args, kwargs=subject.given.kwargs)
 
     def note_stop(self, error: BaseException) -> None:
-        cause = failure_of(error, self.case.file)[0].message if isinstance(error, CompileError | DeviceError) else None
-        self.notes.append(
-            f"{short_path(self.case.file)} stopped at {site_of_exception(error)} ({cause or summary(error)})"
-        )
+        is_ours = isinstance(error, CompileError | DeviceError)
+        cause = file_failure(error, self.case.file)[0].message if is_ours else summary(error)
+        self.notes.append(f"{short_path(self.case.file)} stopped at {site_of_exception(error)} ({cause})")
 
     def _execute(self, launch: Launch, *, as_script: bool) -> Execution:
         self._launch = launch
@@ -155,7 +154,7 @@ class Discovery:
                 self.notes.append(f"using the file's own first call, {first[0]}")
             return self.bound(first[0].kernel, first[0].given)
         if error is not None and not self.loader.stand_ins.were_called:
-            raise CompileError(failure_of(error, self.case.file))
+            raise CompileError(file_failure(error, self.case.file))
         kernels = find_kernels(self.names, self.case)
         if len(kernels) > 1:
             raise several_kernels(self.case, list(kernels_in(self.names, self.case)), ", and calls none")

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -13,7 +11,8 @@ from nki_compiler.cli.faults import Fault, summary
 from nki_compiler.cli.loading.sources import syntax_fault
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site
 from nki_compiler.diagnostics.text import short_path
-from nki_compiler.tracer.sites import site_of
+from nki_compiler.tracer.hints import failed_lookup
+from nki_compiler.tracer.sites import site_of, stack_of
 
 _PACKAGE = os.path.dirname(nki_compiler.__file__)
 
@@ -26,15 +25,10 @@ def is_installed(file: str) -> bool:
 
 def site_of_exception(error: BaseException) -> Site:
     """The innermost line of the user's that an exception passed through, and the calls that led there."""
-    stack, traceback = [], error.__traceback__
-    while traceback is not None:
-        if not is_installed(traceback.tb_frame.f_code.co_filename):
-            stack.append((traceback.tb_frame.f_code, traceback.tb_lasti))
-        traceback = traceback.tb_next
-    return site_of(stack[::-1]) or UNKNOWN_SITE
+    return site_of([each for each in stack_of(error) if not is_installed(each[0].co_filename)]) or UNKNOWN_SITE
 
 
-def failure_of(error: BaseException, file: Path) -> list[Diagnostic]:
+def file_failure(error: BaseException, file: Path) -> list[Diagnostic]:
     """The diagnostics of an exception that ended a file."""
     if isinstance(error, CompileError):
         return error.diagnostics
@@ -44,7 +38,7 @@ def failure_of(error: BaseException, file: Path) -> list[Diagnostic]:
         return [syntax_fault(error, file).diagnostic]
     site = site_of_exception(error)
     site = Site(str(file), 0) if site is UNKNOWN_SITE else site
-    error = _missing_name_behind(error) or error
+    error = failed_lookup(error) or error
     if code := vars(error).get("nkic_code"):  # such as a misspelt name of `nki`
         return [Fault(code, str(error), site, help=vars(error).get("nkic_help")).diagnostic]
     message, help = summary(error), None
@@ -53,14 +47,3 @@ def failure_of(error: BaseException, file: Path) -> list[Diagnostic]:
     elif isinstance(error, ModuleNotFoundError):
         help = "install it, or add its folder to `python_path` in nkic.toml"
     return [Fault("file-failed", message, site, help=help).diagnostic]
-
-
-def _missing_name_behind(error: BaseException) -> AttributeError | None:
-    """`from nki.language import arange` drops the error that says what to write. This asks for it again."""
-    match = re.match(r"cannot import name '(\w+)' from '((?:neuronxcc\.)?nki\b[\w.]*)'", str(error))
-    try:
-        if isinstance(error, ImportError) and match:
-            getattr(sys.modules.get(match[2]), match[1])
-    except AttributeError as missing:
-        return missing
-    return None

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from nki_compiler.api.own_nki import COMPAT_FOLDER
-from nki_compiler.cli.loading.failures import failure_of
+from nki_compiler.cli.loading.failures import file_failure
 from nki_compiler.cli.loading.sources import Source
 from nki_compiler.cli.loading.stand_ins import FRAMEWORKS, StandIns
 from nki_compiler.diagnostics import CompileError
@@ -51,7 +51,7 @@ class Loader:
     def names_in(self, file: Path) -> dict[str, Any]:
         """The globals of a file that is run as a module, once."""
         if file not in self.modules and (error := self.execute(Source.read(file)).error):
-            raise CompileError(failure_of(error, file))
+            raise CompileError(file_failure(error, file))
         return self.modules[file]
 
     def execute(self, source: Source, *, as_script: bool = False) -> Execution:

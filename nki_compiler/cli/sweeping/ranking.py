@@ -11,7 +11,7 @@ from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.output import rendered
 from nki_compiler.cli.sweeping.task import Timing
 from nki_compiler.diagnostics.formats import as_json
-from nki_compiler.diagnostics.text import printable, site_of
+from nki_compiler.diagnostics.text import printable
 
 
 class Point(NamedTuple):
@@ -58,7 +58,7 @@ def table(points: Sequence[Point]) -> str:
         ]
         cells += [f"{time / 1e3:,.2f}", f"{time / best:.2f}x"] if time and best else ["-", "-"]
         if found := sorted(point.timing.diagnostics, key=lambda each: each.severity):
-            place = f" at {site_of(found[0])}" * (found[0].line > 0)
+            place = f" at {found[0].site}" * (found[0].line > 0)
             cells.append(f"{found[0].severity}[{found[0].code}]{place}" + f", {len(found) - 1} more" * (len(found) > 1))
         grid.add_row(*(Text(printable(str(cell))) for cell in cells))
     return rendered(grid)

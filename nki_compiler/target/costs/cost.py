@@ -28,7 +28,7 @@ class Cost(NamedTuple):
     issue_ns: float
     """Until its engine can start the next instruction."""
     done_ns: float
-    """Until its result is visible and its semaphore moves."""
+    """Until its result can be read, and its update fires."""
     transfer_ns: float = 0.0
     """For a DMA, the work of its busiest DMA engine."""
     transfer: Transfer | None = None

@@ -31,7 +31,7 @@ def nc_match_replace8(
     dst_idx: NkiTensor | None = None,
     name: str | None = None,
 ) -> NkiInstruction:
-    """Copy `data` with `imm` at the first match of each of 8 `vals`. `dst_idx` gets those positions."""
+    """Copy `data`, and where each of 8 `vals` first stands write `imm`. `dst_idx` gets those positions."""
     return emit(NcMatchReplace8Op, name, dst=dst, data=data, vals=vals, dst_idx=dst_idx, imm=imm)
 
 
