@@ -31,8 +31,12 @@ def scalar_store(dst: NkiTensor, value: NkiScalar) -> NkiInstruction:
     return NkiInstruction(record(ScalarStoreOp, None, {"dst": dst, "literal": None}, stored=given.value_in(current())))
 
 
-def register_alloc(x: int | None = None) -> VirtualRegister:
-    """A new 32-bit register that holds `x`, or an arbitrary value."""
+def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
+    """A new 32-bit register that holds `x`, or an arbitrary value. A tensor is read as by `register_load`."""
+    if isinstance(x, NkiTensor):
+        register = new_register()
+        register_load(register, x)
+        return register
     return new_register(None if x is None else _word(x, "register_alloc: x"))
 
 

@@ -168,3 +168,11 @@ def test_tables_are_loaded_as_seldom_as_can_be(before, inside, after, loads):
         r"^(?:loop|end)0:", streams(compiled(kernel, np.ones((1, 1), np.float32), row(1)))["Scalar"], flags=re.M
     )
     assert (*(part.count("ACT_TABLE_LOAD") for part in parts), 0, 0)[:3] == loads
+
+
+def test_a_register_may_start_from_a_tile():
+    def kernel(x, row):
+        return stored(nl.load(x[nl.ds(nisa.register_alloc(nl.load(row)), 1)]))
+
+    x, row = np.arange(12, dtype=np.float32).reshape(4, 3), np.int32([[2]])
+    np.testing.assert_array_equal(compiled(kernel, x, row).run(x, row), x[2:3])
