@@ -8,6 +8,7 @@ products are still added to PSUM one by one and in order, so no bit changes.
 from __future__ import annotations
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
@@ -28,6 +29,9 @@ _LONGEST_BATCH = 32
 """The products of a batch must wait somewhere."""
 _LEAST_PRODUCT, _LEAST_BATCH = 1 << 21, 1 << 25
 """Multiplications below which a product, or a batch, is not worth handing over."""
+_LEAST_OVERLAP = 1.2
+"""Processor time over elapsed time, below which the threads of a batch cost more than they gave."""
+_LONGEST_REST = 256
 _PINNED = -1
 
 _Job: TypeAlias = tuple[tuple[Cast, Cast], Array, Array, Array]
@@ -83,27 +87,54 @@ def _ready_together(core: Sequenced, skipped: Collection[int], large: Collection
 
 
 class Crew:
-    """The other threads, and the batch that one core has under way."""
+    """The other threads, and the batch that one core has under way.
+
+    On a busy computer the threads only get in each other's way. After each batch in which they did not overlap, they
+    rest for more batches than the time before.
+    """
 
     def __init__(self, executor: Executor, threads: int) -> None:
         self._executor, self._threads = executor, threads
-        self._unclaimed: deque[_Job] = deque()
+        self._unclaimed: deque[_Job] | None = None
+        """None while the threads rest."""
         self._helping: list[Future[None]] = []
+        self._rest = self._next_rest = 0
+        self._started = 0.0, 0.0
 
     def start(self, jobs: Iterable[_Job]) -> None:
-        self._unclaimed = deque(jobs)
+        if self._helping:  # they never got to the last batch
+            self._helping.clear()
+            self._judge(overlapped=False)
+        if self._rest:
+            self._rest, self._unclaimed = self._rest - 1, None
+            return
+        self._started, self._unclaimed = (time.process_time(), time.perf_counter()), deque(jobs)
         self._helping = [self._executor.submit(_multiply, self._unclaimed) for _ in range(self._threads)]
 
     def claim(self) -> bool:
         """Take the next product of the batch. False if another thread has: it and all later ones are then ready."""
+        if self._unclaimed is None:
+            return True
         try:
             self._unclaimed.popleft()
         except IndexError:
-            while self._helping:
-                if not (thread := self._helping.pop()).cancel():
-                    thread.result()
+            if self._helping:
+                self._join()
             return False
         return True
+
+    def _join(self) -> None:
+        while self._helping:
+            if not (thread := self._helping.pop()).cancel():
+                thread.result()
+        worked, elapsed = time.process_time() - self._started[0], time.perf_counter() - self._started[1]
+        self._judge(worked >= _LEAST_OVERLAP * elapsed)
+
+    def _judge(self, overlapped: bool) -> None:
+        if overlapped:
+            self._next_rest //= 4
+        else:
+            self._rest, self._next_rest = self._next_rest, min(4 * self._next_rest + 1, _LONGEST_REST)
 
 
 def _multiply(unclaimed: deque[_Job]) -> None:

@@ -69,7 +69,8 @@ class Place:
             return self
         if not self._is_vector:
             low, high = 0, access.dtype.size
-        inside = np.asarray(fits(self._starts()) & (self.indices >= 0)).reshape(shape[0], -1).all(axis=1)
+        fitting = np.asarray(fits(self._starts()) & (self.indices >= 0))
+        inside = np.asarray(fitting.reshape(shape[0], -1).all(axis=1))
         self.inside = None if inside.all() else inside
         return self
 
@@ -140,7 +141,7 @@ class Place:
     def _starts(self) -> Array:
         """The address of each step of the first dim; for an indirect view, of the first two."""
         if self.indices is not None and self._is_vector:
-            return self.address + self.indices * self._step
+            return np.asarray(self.address + self.indices * self._step)
         strides = pattern_of(self.access).strides
         rows = self.address + np.arange(self.access.partitions) * (strides[0] if strides else 0)
         return rows if self.indices is None else rows[:, None] + self.indices * self._step

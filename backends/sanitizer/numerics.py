@@ -11,9 +11,10 @@ import numpy as np
 
 from nki_compiler.backends.memory import Array
 from nki_compiler.backends.sanitizer.report import first_of
+from nki_compiler.backends.sanitizer.rules import accumulates
 from nki_compiler.backends.semantics import CoreState, function_for
 from nki_compiler.backends.semantics.activations import argument_of
-from nki_compiler.backends.semantics.casts import widening
+from nki_compiler.backends.semantics.casts import extremes, widening
 from nki_compiler.backends.semantics.elementwise import path_of
 from nki_compiler.backends.semantics.operands import FLOATS, Path, Views, reader
 from nki_compiler.backends.semantics.operators import PLAIN, fold, stage
@@ -113,7 +114,8 @@ def _domain(form: Form) -> Check:
 def _rounded_input(form: Form, index: int) -> Check:
     def check(views: Views) -> Iterator[Suspect]:
         values = views[index]
-        if values.max() <= _EXACT_LIMIT and values.min() >= -_EXACT_LIMIT:
+        least, most = extremes(values)
+        if least >= -_EXACT_LIMIT and most <= _EXACT_LIMIT:
             return
         rounded = values.astype(np.float32)
         changed = (rounded.astype(values.dtype) != values) | (rounded >= np.iinfo(values.dtype).max)
@@ -134,19 +136,24 @@ def _integer_result(form: Form) -> Check:
     """Runs the instruction aside with a float32 `dst`, to see the values before their cast."""
     dst = form["dst"]
     function = function_for(form.with_accesses([dst.replace(dtype=FLOAT32), *form.accesses[1:]]))
-    limits, widen, exact = np.iinfo(dst.dtype.numpy), widening(dst.dtype), _exact_result(form)
+    low, high = np.iinfo(dst.dtype.numpy).min, np.iinfo(dst.dtype.numpy).max
+    widen, exact = widening(dst.dtype), _exact_result(form)
+    others = [index for index, written in enumerate(form.written) if written and index]
+    state = None if accumulates(form) or form.kind == "tensor_scalar_cumulative" else CoreState()  # never touched
 
     def check(views: Views) -> Iterator[Suspect]:
-        aside = [view.copy() if written else view for view, written in zip(views, form.written)]
-        values = aside[0] = widen(aside[0]).reshape(dst.shape)
-        function(CoreState(), *aside)
-        least, most = float(values.min()), float(values.max())
-        if not limits.min <= least <= most <= limits.max:
+        values = widen(views[0]).reshape(dst.shape)
+        aside = [values, *views[1:]]
+        for index in others:
+            aside[index] = aside[index].copy()
+        function(state or CoreState(), *aside)
+        least, most = extremes(values)
+        if not low <= least <= most <= high:
             whole = np.rint(values).astype(np.float64)
             yield Suspect(
                 "cast-saturated",
                 0,
-                ~((whole >= limits.min) & (whole <= limits.max)),
+                ~((whole >= low) & (whole <= high)),
                 lambda at: (
                     f"{whole[at]:.10g} at {list(at)} does not fit in {dst.dtype}, and becomes {clamp(whole[at])}"
                 ),
@@ -156,15 +163,12 @@ def _integer_result(form: Form) -> Check:
             yield Suspect(
                 "integer-rounded",
                 0,
-                (np.abs(true) > _EXACT_LIMIT)
-                & (np.abs(true - values) >= 1)
-                & (true >= limits.min)
-                & (true <= limits.max),
+                (np.abs(true) > _EXACT_LIMIT) & (np.abs(true - values) >= 1) & (true >= low) & (true <= high),
                 lambda at: f"the result {true[at]:.0f} at {list(at)} is rounded to {values[at]:.0f} in float32",
             )
 
     def clamp(value: float) -> int:
-        return 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
+        return 0 if math.isnan(value) else int(min(max(value, low), high))
 
     return check
 

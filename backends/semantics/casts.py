@@ -25,9 +25,10 @@ def widening(dtype: DType) -> Cast:
     """From `dtype` to a C-contiguous float32 array, which may be the argument itself."""
     if dtype is BFLOAT16:
         return _widen_bfloat16
-    if dtype.kind == "float" and dtype.size == 1:
-        table = np.arange(256, dtype=np.uint8).view(dtype.numpy).astype(np.float32)
-        return lambda array: table.take(array.view(np.uint8))
+    if dtype.kind == "float" and dtype.size <= 2:  # NumPy and ml_dtypes go element by element, and a table is quicker
+        bits = unsigned(dtype)
+        table = np.arange(1 << 8 * dtype.size, dtype=bits).view(dtype.numpy).astype(np.float32)
+        return lambda array: table.take(array.view(bits))
     return lambda array: np.ascontiguousarray(array, np.float32)
 
 
@@ -41,7 +42,7 @@ def narrowing(dtype: DType) -> Cast:
         return round_to_tfloat32
     if dtype.kind == "float":
         return lambda array: array.astype(storage)
-    return lambda array: _saturate(array, storage)
+    return _saturation(storage)
 
 
 def conversion(source: DType, target: DType) -> Cast:
@@ -84,11 +85,25 @@ def _widen_bfloat16(array: Array) -> Array:
     return bits.view(np.float32)
 
 
-def _saturate(array: Array, storage: np.dtype[Any]) -> Array:
-    limits = np.iinfo(storage)
-    rounded = np.rint(array)
-    over = rounded >= np.float32(limits.max)  # float32 may round the limit up, to a value that does not fit
-    rounded[over | np.isnan(rounded)] = 0
-    result: Array = np.maximum(rounded, limits.min, out=rounded).astype(storage)
-    result[over] = limits.max
-    return result
+def extremes(array: Array) -> tuple[float, float]:
+    """The least and the largest value of an array that is not empty. Both are NaN if any value is."""
+    if array.size == 1:
+        return array.item(), array.item()
+    return array.item(array.argmin()), array.item(array.argmax())
+
+
+def _saturation(storage: np.dtype[Any]) -> Cast:
+    least, most = np.iinfo(storage).min, np.iinfo(storage).max
+
+    def saturate(array: Array) -> Array:
+        rounded: Array = np.rint(array)
+        low, high = extremes(rounded) if rounded.size else (0, 0)
+        if least <= low and high <= most:
+            return rounded.astype(storage)
+        over = rounded >= np.float32(most)  # float32 may round the limit up, to a value that does not fit
+        rounded[over | np.isnan(rounded)] = 0
+        result: Array = np.maximum(rounded, least, out=rounded).astype(storage)
+        result[over] = most
+        return result
+
+    return saturate

@@ -119,4 +119,6 @@ def activation_function(name: str) -> Unary:
     if name in _EXACT_IN_FLOAT32:
         return _EXACT_IN_FLOAT32[name]
     function = _IN_FLOAT64[name]
+    if isinstance(function, np.ufunc):  # in place, since a second large array may cost a page fault for every page
+        return lambda x: function(wide := x.astype(np.float64), out=wide).astype(np.float32)
     return lambda x: function(x.astype(np.float64)).astype(np.float32)
