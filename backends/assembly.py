@@ -27,8 +27,8 @@ _TAKEN_BY = {
 """The operands and options of the machine instructions that assist another. That one has all the rest."""
 
 
-def printable(text: str) -> str:
-    """A user's text on one line, without control characters."""
+def one_line(text: str) -> str:
+    """A user's text on one line, with each control character as its escape."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -42,7 +42,7 @@ class Assembler:
     def name_of(self, index: int) -> str:
         tensor = self.tensors[index]
         key = (tensor.name, tensor.site, tensor.buffer.on_chip)
-        return self._names.get(key) or self._names.setdefault(key, printable(tensor.display_name))
+        return self._names.get(key) or self._names.setdefault(key, one_line(tensor.display_name))
 
     def instructions(self, op: trn.Instruction) -> Lines:
         form, (addresses, tensors, registers) = op.form, op.placement
@@ -157,5 +157,5 @@ def _byte_pattern(access: Access, slots: dict[tuple[int, int], str]) -> str:
 def _value(value: Any) -> str:
     if isinstance(value, tuple):
         return f"[{','.join(map(_value, value))}]"
-    text = printable(value if value.isidentifier() else repr(value)) if isinstance(value, str) else repr(value)
+    text = one_line(value if value.isidentifier() else repr(value)) if isinstance(value, str) else repr(value)
     return text.replace("{", "{{").replace("}", "}}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
-from nki_compiler.backends.assembly import Assembler, printable
+from nki_compiler.backends.assembly import Assembler, one_line
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.module import device_of, kernel_name
@@ -32,7 +32,7 @@ Times = Mapping[tuple[int, int], tuple[float, float]]
 def listing(module: ModuleOp, times: Times | None = None) -> str:
     """The memory map and the five streams of each core."""
     cores, device = trn.cores_of(module), device_of(module)
-    lines = [f"; {printable(kernel_name(module))} for {device.name}, {len(cores)} core{'s' * (len(cores) != 1)}"]
+    lines = [f"; {one_line(kernel_name(module))} for {device.name}, {len(cores)} core{'s' * (len(cores) != 1)}"]
     for number, core in enumerate(cores):
         assembler = Assembler(core)
         lines += ["", f".core {number}", "", *_memory_map(assembler, device)]
@@ -44,7 +44,7 @@ def listing(module: ModuleOp, times: Times | None = None) -> str:
 def describe(op: trn.Instruction, core: trn.CoreOp) -> str:
     """One op on one line: its machine instructions with their operands."""
     if type(op) is trn.LabelOp:
-        return f"{printable(op.form.options['target'])}:"
+        return f"{one_line(op.form.options['target'])}:"
     return "; ".join(f"{mnemonic} {operands}".rstrip() for mnemonic, operands in Assembler(core).instructions(op))
 
 
@@ -70,14 +70,14 @@ def _streams(core: trn.CoreOp) -> dict[str, list[trn.Instruction]]:
 def _stream(ops: Sequence[trn.Instruction], assembler: Assembler, core: int, times: Times | None) -> Iterator[str]:
     for op in ops:
         if type(op) is trn.LabelOp:
-            yield f"{printable(op.form.options['target'])}:"
+            yield f"{one_line(op.form.options['target'])}:"
             continue
         order, name = op.get("order"), op.get("name")
         margin = f"{'' if order is None else order:>6}"
         if times is not None:
             time = times.get((core, order))
             margin += f" {time[0]:>10.0f} {time[1]:>10.0f}" if time else " " * 22
-        comment = printable(f"{op.site}" if name is None else f"{op.site} name={name}")
+        comment = one_line(f"{op.site}" if name is None else f"{op.site} name={name}")
         for mnemonic, operands, events in instruction_lines(op, assembler):
             text = f"{mnemonic:<17} {(operands + events).lstrip()}"
             yield f"{margin}  {text:<{_COMMENT_COLUMN}}  ; {comment}"
@@ -112,10 +112,10 @@ def _map_row(group: Sequence[trn.Tensor]) -> tuple[str, ...]:
     if len(addresses) > _ADDRESSES_SHOWN:
         addresses = [*addresses[:2], f"... {addresses[-1]} ({len(addresses)} places)"]
     return (
-        printable(tensor.display_name),
+        one_line(tensor.display_name),
         f"{buffer.dtype.short}[{', '.join(map(str, buffer.shape))}]",
         f"{buffer.bytes} B",
         (f"p{tensor.partition}+" if buffer.on_chip else "") + ", ".join(addresses),
         tensor.role if len(group) == 1 else f"{tensor.role} {len(group)} times",
-        f"; {printable(str(tensor.site))}",
+        f"; {one_line(str(tensor.site))}",
     )

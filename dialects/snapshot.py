@@ -24,7 +24,13 @@ class Snapshot:
 
 def _record(block: Block) -> tuple[Any, ...]:
     ops = [
-        (op, op.properties.copy(), operands_of(op), op.regions and [_record(region.block) for region in op.regions])
+        (
+            op,
+            op.properties.copy(),
+            operands_of(op),
+            op.results[0].type if op.results else None,
+            op.regions and [_record(region.block) for region in op.regions],
+        )
         for op in ops_of(block)
     ]
     return block.args, ops
@@ -34,9 +40,9 @@ def _rebuild(record: tuple[Any, ...], values: dict[SSAValue, SSAValue]) -> Block
     arguments, ops = record
     block = Block(arg_types=[argument.type for argument in arguments])
     values.update(zip(arguments, block.args))
-    for old, properties, operands, regions in ops:
-        result_type = old.results[0].type if old.results else None
+    for old, properties, operands, result_type, regions in ops:
         op = new_op(type(old), properties.copy(), [values[operand] for operand in operands], result_type)
+        op.attributes.update(old.attributes)
         if result_type is not None:
             values[old.results[0]] = op.results[0]
         for region in regions:

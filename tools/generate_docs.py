@@ -19,7 +19,7 @@ from nki_compiler.target.devices import DEVICES, ENGINE_NAMES, PSUM_BYTES, Abili
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by tools/generate_docs.py. Change the code, and run that again. -->"
 STAGES = {"compile": "at compile time", "run": "at run time", "sanitize": "with the sanitizer", "call": "in the call"}
-TOPICS = {"dma": "DMA", "trn": "Lowered IR"}
+TOPICS = {"dma": "DMA", "ir": "IR", "trn": "Lowered IR"}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -22,7 +22,7 @@ from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.snapshot import Snapshot
 from nki_compiler.pipeline import STAGES, Pipeline, Plugin
-from nki_compiler.pipeline.collector import collector_paused
+from nki_compiler.pipeline.garbage import gc_paused
 from nki_compiler.target.devices import Device, device_named
 from nki_compiler.target.limits import Limits
 from nki_compiler.tracer import Traced, trace
@@ -131,7 +131,7 @@ def _pipeline(optimize: bool, limits: Limits | None, passes: Sequence[Plugin]) -
     for stage, _ in passes:
         if stage not in STAGES:
             raise UsageError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
-    with collector_paused(), collecting() as found:
+    with gc_paused(), collecting() as found:
         yield Pipeline(found, bool(optimize), limits or Limits(), tuple(passes))
 
 

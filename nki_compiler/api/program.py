@@ -19,7 +19,7 @@ from nki_compiler.dialects.module import device_of, kernel_name
 from nki_compiler.dialects.snapshot import Snapshot
 from nki_compiler.dialects.text import print_module
 from nki_compiler.pipeline import Pipeline
-from nki_compiler.pipeline.collector import collector_paused
+from nki_compiler.pipeline.garbage import gc_paused
 from nki_compiler.tracer import Traced
 from nki_compiler.tracer.arguments import TensorSpec
 
@@ -143,7 +143,7 @@ class Program:
             raise UsageError(f"unknown backend {backend!r}; the backends are {', '.join(BACKENDS)}")
         if backend != "machine" and (sanitize or seed is not None):
             raise UsageError(f"sanitize and seed are for the machine, not for the {backend} backend")
-        with collector_paused():
+        with gc_paused():
             if backend == "reference":
                 from nki_compiler.backends.reference import run_reference
 
@@ -165,14 +165,14 @@ class Program:
 
         limits = self._pipeline.limits
         loaded = None if inputs is None else lambda: self._machine.loaded_values(inputs().detached(), limits)
-        with collector_paused():
+        with gc_paused():
             return profile(self.module, limits, loaded)
 
     def _nki_module(self, stage: str) -> ModuleOp:
         """A new copy of the module at the stage "verified" or "resolved"."""
         if self._verified is None:
             raise UsageError(f"{self.name} was read as trn IR, and has no nki module")
-        with collector_paused():
+        with gc_paused():
             module = self._verified.restore()
         if stage == "resolved":
             self._rerun(module, "resolved", "resolved")
@@ -182,7 +182,7 @@ class Program:
         return Program(module, self._rerun(module, "optimized", "final"), [], self._verified)
 
     def _rerun(self, module: ModuleOp, first: str, last: str) -> Pipeline:
-        with collector_paused(), collecting() as found:
+        with gc_paused(), collecting() as found:
             pipeline = replace(self._pipeline, found=found, times={})
             if not pipeline.run(module, first, last):
                 raise CompileError(found)

@@ -17,7 +17,7 @@ from nki_compiler.diagnostics import CompileError, DeviceError, Site, collecting
 from nki_compiler.diagnostics.progress import advance
 from nki_compiler.passes.verify.pipeline import VERIFY_PASSES
 from nki_compiler.pipeline import what_if
-from nki_compiler.pipeline.collector import collector_paused
+from nki_compiler.pipeline.garbage import gc_paused
 from nki_compiler.target.devices import ENGINE_NAMES, Ability
 from nki_compiler.target.dtypes import FLOAT32
 
@@ -130,7 +130,7 @@ def advise(profile: Profile, restore: Callable[[], ModuleOp], rebuild: Callable[
         if not compiles_left:
             break
         advance("trying changes", done, len(trials))
-        with collector_paused():
+        with gc_paused():
             module = restore()
             changed = trial.apply(module)
             time = _time_if_legal(module, rebuild) if changed else None

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nki_compiler.target.dtypes import as_dtype, dtype_named
+from nki_compiler.tracer.integers import as_ints
 from nki_compiler.tracer.objects import map_leaves
-from nki_compiler.tracer.patterns import as_ints
 from nki_compiler.tracer.tensor import NkiTensor
 
 

@@ -9,7 +9,8 @@ from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Access, Dynamic
 from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.patterns import as_int, with_dims
+from nki_compiler.tracer.integers import as_int
+from nki_compiler.tracer.patterns import with_dims
 from nki_compiler.tracer.recorder import current
 from nki_compiler.tracer.scalars import NkiScalar, RuntimeValue
 from nki_compiler.tracer.tensor import NkiTensor, Runtime, new_view, tensor_argument

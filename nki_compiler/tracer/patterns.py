@@ -2,44 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any
 
 from nki_compiler.target.forms import Access, Dims, merge_dims
-from nki_compiler.tracer.scalars import RuntimeValue
-
-
-def as_int(value: Any, what: str) -> int:
-    """A Python or NumPy integer as an int."""
-    try:
-        return operator.index(value)
-    except TypeError:
-        if isinstance(value, RuntimeValue):
-            raise
-        raise TypeError(f"{what} must be an int, not {type(value).__name__}") from None
-
-
-def as_ints(values: Any, what: str) -> tuple[int, ...]:
-    """A sequence of integers, or one integer, as a tuple."""
-    try:
-        return tuple(map(operator.index, values))
-    except TypeError:
-        return tuple(as_int(value, f"each entry of {what}") for value in _listed(values))
-
-
-def _listed(values: Any) -> Iterable[Any]:
-    return values if isinstance(values, tuple | list) else (values,)
-
-
-def as_dim(value: Any, rank: int) -> int:
-    """The position of a dim, which may count from the end."""
-    dim = as_int(value, "a dim")
-    if not -rank <= dim < rank:
-        raise IndexError(f"dim {dim} is out of range for {rank} dims")
-    return dim % rank
+from nki_compiler.tracer.integers import as_ints, one_or_many
 
 
 @lru_cache(maxsize=1 << 14)
@@ -78,12 +47,12 @@ def rearrangement(
     """An einops-style pattern as three steps: the shape to split into, the order of its dims, the shape to merge to."""
     if len(source) != len(shape):
         raise ValueError(f"the pattern {source} does not have one entry for each dim of {tuple(shape)}")
-    names = [name for group in source for name in _listed(group)]
-    wanted = [name for group in target for name in _listed(group)]
+    names = [name for group in source for name in one_or_many(group)]
+    wanted = [name for group in target for name in one_or_many(group)]
     if len(set(names)) != len(names) or sorted(names) != sorted(wanted):
         raise ValueError(f"the patterns {source} and {target} must hold the same names, each once")
     split: list[int] = []
     for group, count in zip(source, shape):
-        split += resolved(as_ints([sizes.get(name, -1) for name in _listed(group)], "fixed_sizes"), count)
-    merged = tuple(prod(split[names.index(name)] for name in _listed(group)) for group in target)
+        split += resolved(as_ints([sizes.get(name, -1) for name in one_or_many(group)], "fixed_sizes"), count)
+    merged = tuple(prod(split[names.index(name)] for name in one_or_many(group)) for group in target)
     return tuple(split), tuple(map(names.index, wanted)), merged

@@ -19,8 +19,8 @@ from nki_compiler.target.forms import Access, Dims, Memory, merge_dims
 from nki_compiler.tracer import patterns
 from nki_compiler.tracer.enums import MemoryRegion
 from nki_compiler.tracer.failures import coded
+from nki_compiler.tracer.integers import as_dim, as_int, as_ints
 from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.patterns import as_dim, as_int, as_ints
 from nki_compiler.tracer.recorder import active_recorder
 from nki_compiler.tracer.scalars import NkiScalar, RuntimeValue, VirtualRegister
 from nki_compiler.tracer.storage import Storage

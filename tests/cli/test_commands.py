@@ -22,6 +22,7 @@ def kernel(nkic):
 
 
 def result_of(nkic, words):
+    assert "stdout" in nkic(f"run {words} -o -", 2).stderr
     nkic(f"run {words} -o out.npz")
     with np.load("out.npz") as saved:
         return saved["result"]

@@ -6,8 +6,11 @@ import pytest
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
+from nki_compiler.dialects.building import retype
+from nki_compiler.dialects.nki import buffer_type
 from nki_compiler.dialects.snapshot import Snapshot
 from nki_compiler.dialects.text import parse_module, print_module
+from nki_compiler.target.dtypes import FLOAT32
 
 NKI = """
 builtin.module attributes {nki.kernel = "k", nki.target = "trn2", nki.version = 1 : i32} {
@@ -63,10 +66,12 @@ def test_generic_assembly_round_trips(text):
 
 
 def test_a_snapshot_outlasts_changes():
-    module = parse_module(NKI)
+    module = parse_module(NKI.replace('f32[4, 8] at "k.py":3:5', 'f32[4, 8] at "k.py":3:5 attributes {mark}'))
     before, snapshot = print_module(module), Snapshot(module)
     for op in module.walk():
         op.properties.pop("name", None)
+        if op.name == "nki.alloc":
+            retype(op.results[0], buffer_type("sbuf", FLOAT32, (2, 2)))
     assert print_module(snapshot.restore()) == before != print_module(module)
 
 

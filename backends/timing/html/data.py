@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nki_compiler.backends.assembly import Assembler, printable
+from nki_compiler.backends.assembly import Assembler, one_line
 from nki_compiler.backends.listing import ENGINE_TITLES, describe, instruction_lines
 from nki_compiler.backends.timing.critical import BOUNDS
 from nki_compiler.backends.timing.html.places import NONE, Places
@@ -56,7 +56,7 @@ class _Encoder:
             critical[segment.op] += segment.time_ns
         for stream, ops in enumerate(self.streams.values()):
             for op in ops:
-                name, region = printable(op.get("name") or op.form.kind), printable(op.get("region", ""))
+                name, region = one_line(op.get("name") or op.form.kind), one_line(op.get("region", ""))
                 counts = op.get("order", NONE), runs.get(op, 0), busy.get(op, 0), critical.get(op, 0)
                 yield stream, self.places.number(op.site), self.text(name), self.text(region), *counts
 
@@ -92,7 +92,7 @@ class _Encoder:
         for _, tensor, start, end in lives:
             buffer, place = tensor.buffer, self.places.number(tensor.site)
             if (key := (tensor.name, place, buffer)) not in titles:
-                titles[key] = self.text(printable(f"{tensor.display_name} {buffer.dtype.short}{list(buffer.shape)}"))
+                titles[key] = self.text(one_line(f"{tensor.display_name} {buffer.dtype.short}{list(buffer.shape)}"))
             rows.append((start, end, tensor.address, buffer.bytes, tensor.partition, place, titles[key]))
         return {
             "core": use.core,

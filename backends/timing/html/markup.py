@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from html import escape
 
-from nki_compiler.backends.assembly import printable
+from nki_compiler.backends.assembly import one_line
 
 
 class Markup(str):
@@ -12,7 +12,7 @@ class Markup(str):
 
 
 def escaped(text: str) -> Markup:
-    return text if isinstance(text, Markup) else Markup(escape(printable(text)))
+    return text if isinstance(text, Markup) else Markup(escape(one_line(text)))
 
 
 def joined(*children: str) -> Markup:

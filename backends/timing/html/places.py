@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 from pathlib import PurePath
 
-from nki_compiler.backends.assembly import printable
+from nki_compiler.backends.assembly import one_line
 from nki_compiler.diagnostics import Site
 
 NONE = -1
@@ -36,4 +36,4 @@ class Places:
         """As few folders as tell it from the others: a page gets shared, and need not give away the author's paths."""
         parts, others = PurePath(file).parts, [PurePath(other).parts for other in self._files if other != file]
         unique = (n for n in range(1, len(parts)) if all(other[-n:] != parts[-n:] for other in others))
-        return printable("/".join(parts[-next(unique, len(parts)) :]))
+        return one_line("/".join(parts[-next(unique, len(parts)) :]))

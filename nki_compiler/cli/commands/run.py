@@ -57,6 +57,8 @@ def command(
 
     A tensor that is given only by shape is filled with seeded random data.
     """
+    if str(output) == "-":
+        raise Fault("bad-option", "run cannot save arrays to stdout", help="name a .npz or .npy file, or leave -o out")
     with building(selection.one_case(kernel), time_passes) as built:
         arguments, how = filled(built.arguments, built.program, data_seed)
         if how:

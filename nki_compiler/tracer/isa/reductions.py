@@ -13,9 +13,9 @@ from nki_compiler.dialects.nki import (
 )
 from nki_compiler.tracer import enums
 from nki_compiler.tracer.emit import emit
+from nki_compiler.tracer.integers import as_ints
 from nki_compiler.tracer.operators import Operator
 from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.patterns import as_ints
 from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from nki_compiler.dialects.nki import DevicePrintOp
 from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.patterns import as_ints
+from nki_compiler.tracer.integers import as_ints
 from nki_compiler.tracer.recorder import current
 from nki_compiler.tracer.tensor import NkiTensor
 

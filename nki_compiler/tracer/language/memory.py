@@ -11,8 +11,8 @@ from nki_compiler.dialects.nki import AllocOp
 from nki_compiler.target.devices import BN_STATS_ELEMENTS, PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS
 from nki_compiler.tracer.enums import MemoryRegion
 from nki_compiler.tracer.environment import reserves_psum_bank
+from nki_compiler.tracer.integers import as_ints
 from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.patterns import as_ints
 from nki_compiler.tracer.recorder import current, current_device
 from nki_compiler.tracer.tensor import NkiTensor, type_of, whole_view
 

@@ -12,12 +12,12 @@ from nki_compiler.dialects.attributes import ContentsAttr
 from nki_compiler.target.devices import QUADRANT
 from nki_compiler.target.dtypes import DType, as_dtype
 from nki_compiler.tracer.enums import MemoryRegion, engine
+from nki_compiler.tracer.integers import as_dim, as_int, as_ints
 from nki_compiler.tracer.isa.elementwise import memset, tensor_copy
 from nki_compiler.tracer.isa.gathers import nc_stream_shuffle
 from nki_compiler.tracer.isa.transfers import dma_copy, dma_transpose
 from nki_compiler.tracer.language.dtypes import uint8
 from nki_compiler.tracer.language.memory import ndarray, private_hbm, sbuf, shared_hbm
-from nki_compiler.tracer.patterns import as_dim, as_int, as_ints
 from nki_compiler.tracer.recorder import current
 from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
 

@@ -11,8 +11,8 @@ from nki_compiler.target.forms import ON_CHIP
 from nki_compiler.tracer.axes import Axis
 from nki_compiler.tracer.enums import MemoryRegion
 from nki_compiler.tracer.grids import NkiBlockGrid, NkiGrid, NkiTileGrid
+from nki_compiler.tracer.integers import as_ints
 from nki_compiler.tracer.language.memory import ndarray, sbuf
-from nki_compiler.tracer.patterns import as_ints
 from nki_compiler.tracer.tensor import NkiTensor, memory_of
 
 Shape = tuple[int, ...]

@@ -13,7 +13,7 @@ class _Pauses:
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """The collector resumes when the last thread that paused it is done."""
     with _Pauses.lock:
         if not _Pauses.count:
