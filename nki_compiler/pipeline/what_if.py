@@ -18,7 +18,6 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.attributes import NumberAttr
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.dialects.module import device_of
-from nki_compiler.dialects.nki.structure import cores_of
 from nki_compiler.dialects.nki.types import buffer_of
 from nki_compiler.passes.analysis.engines import obstacles
 from nki_compiler.target.dtypes import FLOAT32, TFLOAT32
@@ -29,7 +28,7 @@ _EDGES = frozenset({"label", "after", "follows"})
 
 
 def _ops(module: ModuleOp) -> list[Any]:
-    return [op for core in cores_of(module) for op in all_ops_of(core.block)]
+    return all_ops_of(module.body.block)
 
 
 def _instructions(module: ModuleOp) -> Iterator[Any]:

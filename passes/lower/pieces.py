@@ -13,8 +13,6 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import discard, ops_of, set_ops
 from nki_compiler.target.forms import Access, Form
 
-_INHERITED = ("name", "region", "label", "after", "follows")
-
 
 class Operand(NamedTuple):
     """An access with all that an op holds for it."""
@@ -47,7 +45,7 @@ def piece_of(
     values = [operand.buffer for operand in operands] + [scalar for operand in operands for scalar in operand.scalars]
     offsets = tuple(operand.offset for operand in operands)
     op = kind.new(form, values, offsets, whole.site_attr, i32 if kind.LOADS else None)
-    op.properties.update((name, whole.properties[name]) for name in _INHERITED if name in whole.properties)
+    op.properties.update((name, whole.properties[name]) for name in whole.TRAILERS if name in whole.properties)
     return op
 
 
