@@ -28,6 +28,7 @@ from nki_compiler.passes.lower.schedule import SchedulePass
 from nki_compiler.passes.lower.select_dge import SelectDgePass
 from nki_compiler.passes.lower.select_engines import SelectEnginesPass
 from nki_compiler.passes.lower.split_streams import SplitStreamsPass
+from nki_compiler.passes.lower.stack_short_tiles import StackShortTilesPass
 from nki_compiler.passes.lower.trim_tall_tiles import TrimTallTilesPass
 from nki_compiler.passes.optimize.pipeline import OPTIMIZE_PASSES
 from nki_compiler.passes.verify.pipeline import VERIFY_PASSES
@@ -74,7 +75,7 @@ class Pipeline:
                 optimizations = [optimization() for optimization in OPTIMIZE_PASSES if self.optimize]
                 return [ApplyEdgesPass(), SelectDgePass(), LegalizeDmaPass(), LegalizeComputePass(), *optimizations]
             case "scheduled":
-                return [AllocateMemoryPass(self.optimize), *[SchedulePass()] * self.optimize]
+                return [StackShortTilesPass(), AllocateMemoryPass(self.optimize), *[SchedulePass()] * self.optimize]
             case "converted":
                 return [ConvertNkiToTrnPass(), LoadActivationTablesPass(), AllocateRegistersPass()]
             case "final":

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of, operands_of
+from nki_compiler.dialects.building import all_ops_of
+from nki_compiler.passes.analysis.crowding import crowding_of
 from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak, title_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import DEVICES, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
@@ -29,7 +30,7 @@ class VerifyCapacityPass(NkiPass):
         liveness = Liveness(core.block)
         sbuf = _fitting(liveness.in_memory("sbuf"), device.sbuf_usable_bytes, device)
         if sum(life.size for life in sbuf) > device.sbuf_usable_bytes:
-            _check_instructions(liveness, sbuf, device)
+            _check_instructions(liveness, device)
         _check_live_psum(liveness, _fitting(liveness.in_memory("psum"), PSUM_BYTES, device))
 
     def _check_hbm(self, core: nki.CoreOp, device: Device) -> None:
@@ -59,19 +60,14 @@ def _fitting(tiles: list[Lifetime], capacity: int, device: Device) -> list[Lifet
     return [life for life in tiles if life.size <= capacity and "pinned" not in life.alloc.properties]
 
 
-def _check_instructions(liveness: Liveness, tiles: list[Lifetime], device: Device) -> None:
+def _check_instructions(liveness: Liveness, device: Device) -> None:
     capacity = device.sbuf_usable_bytes
-    if sum(sorted(life.size for life in tiles)[-18:]) <= capacity:  # no instruction has more operands
-        return
-    by_value = {id(life.alloc.results[0]): life for life in tiles}
-    for op in liveness.ops:
-        used = list({by_value[id(value)]: None for value in operands_of(op) if id(value) in by_value})
-        if (needed := sum(life.size for life in used)) > capacity:
-            message = (
-                f"the operands of this instruction need {needed} bytes of each SBUF partition, "
-                f"and {device.name} has {capacity}"
-            )
-            report(diagnose("sbuf-overflow", op.site, message, notes=describe_tiles(used)))
+    for op, used, needed in crowding_of(liveness, capacity).overfull:
+        message = (
+            f"the operands of this instruction need {needed} bytes of each SBUF partition, "
+            f"and {device.name} has {capacity}"
+        )
+        report(diagnose("sbuf-overflow", op.site, message, notes=describe_tiles(used)))
 
 
 def _check_live_psum(liveness: Liveness, tiles: list[Lifetime]) -> None:
