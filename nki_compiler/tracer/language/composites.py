@@ -129,7 +129,7 @@ def rms_norm(
 def transpose(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
     """Turn an SBUF tile (P, F) into a new PSUM tile (F, P)."""
     access = tensor_argument(x, "transpose: x").access
-    widens = Ability.EXACT_TRANSPOSE not in current_device().abilities
+    widens = Ability.WIDENING_TRANSPOSE in current_device().abilities
     result = ndarray((access.free_size, access.partitions), float32 if widens else x.dtype, psum)
     nc_transpose(result, x)
     return _cast_in_psum(result, dtype)
