@@ -29,7 +29,6 @@ from nki_compiler.target.devices import ENGINES, Device
 from nki_compiler.target.forms import ON_CHIP
 from nki_compiler.target.limits import Limits
 
-_BUFFER_OPS = (nki.AllocOp, nki.ArgumentOp)
 _EDGE_STEPS = 4 * len(ENGINES)
 """What a trip costs beside its body: on each engine a label, a step or a load, a barrier and a branch."""
 
@@ -40,7 +39,9 @@ def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> 
     Engines must be selected, accumulation resolved and HBM placed. `inputs` are used in place.
     """
     ops = nki.cores_of(module)
-    tables = [{op.results[0]: _tensor(op) for op in all_ops_of(core.block) if type(op) in _BUFFER_OPS} for core in ops]
+    tables = [
+        {op.results[0]: _tensor(op) for op in all_ops_of(core.block) if type(op) in nki.BUFFER_OPS} for core in ops
+    ]
     memories = fresh_hbm([list(table.values()) for table in tables], inputs)
     device, link, counter = device_of(module), Link(), StepCounter(limits)
     cores = [_Core(number, tables[number], memories[number], device, link, counter) for number in range(len(ops))]
@@ -115,7 +116,7 @@ class _Core:
                     yield Wait(op.site)
             elif op.regions:
                 yield from self._loop(op)
-            elif type(op) in _BUFFER_OPS:
+            elif type(op) in nki.BUFFER_OPS:
                 self._allocate(op.results[0])
             else:
                 self._scalar(op)

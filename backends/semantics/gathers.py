@@ -14,11 +14,10 @@ from nki_compiler.backends.semantics.operands import (
     cast_writer,
     reader,
 )
-from nki_compiler.backends.semantics.search import GROUP, unsnake
+from nki_compiler.backends.semantics.search import unsnake
 from nki_compiler.backends.semantics.state import Array, CoreState, Fault
+from nki_compiler.target.devices import GPSIMD_GROUP, QUADRANT
 from nki_compiler.target.forms import Form
-
-QUADRANT = 32
 
 GATHER_ROLES = {"nc_n_gather": ("data", "indices"), "local_gather": ("src_buffer", "index")}
 """The table and the index tile of each gather."""
@@ -29,7 +28,7 @@ def for_each_result(form: Form, indices: Array) -> Array:
     if form.kind == "nc_n_gather":
         return indices
     length = form.options["num_elem_per_idx"]
-    return unsnake(indices)[:, : form["dst"].free_size // length].repeat(GROUP, axis=0).repeat(length, axis=1)
+    return unsnake(indices)[:, : form["dst"].free_size // length].repeat(GPSIMD_GROUP, axis=0).repeat(length, axis=1)
 
 
 def positions_of(form: Form) -> Reader:

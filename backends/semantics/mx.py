@@ -9,11 +9,12 @@ from nki_compiler.backends.semantics.matmul import deposit, product
 from nki_compiler.backends.semantics.operands import Function, Meaning, Reader, Views, cast_reader, cast_writer, reader
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target import dtypes
+from nki_compiler.target.devices import MX_LANES, QUADRANT
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Form
 
 BLOCK_ROWS = 8
-LANES_PACKED = 4
+LANES_PACKED = MX_LANES
 
 _ELEMENTS = {dtypes.FLOAT8_E4M3FN_X4: (dtypes.FLOAT8_E4M3FN, 8), dtypes.FLOAT8_E5M2_X4: (dtypes.FLOAT8_E5M2, 15)}
 """The type of one packed value, and its largest exponent."""
@@ -23,7 +24,7 @@ _FLOAT4 = np.concatenate([_FLOAT4_MAGNITUDES, -_FLOAT4_MAGNITUDES])
 
 def scale_rows(partitions: int) -> Array:
     """The row of the scale tile for each block of 8 data rows. Scales stay in their data's quadrant."""
-    return np.array([32 * (block // 4) + block % 4 for block in range(partitions // BLOCK_ROWS)])
+    return np.array([QUADRANT * (block // 4) + block % 4 for block in range(partitions // BLOCK_ROWS)])
 
 
 def unpack(rows: Array, dtype: DType) -> Array:

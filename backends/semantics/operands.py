@@ -15,7 +15,7 @@ import numpy as np
 from nki_compiler.backends.semantics.casts import Cast, float32_of, literal, narrowing, unsigned, widening
 from nki_compiler.backends.semantics.state import Array
 from nki_compiler.target.dtypes import INT32, INT64, UINT32, DType
-from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
+from nki_compiler.target.forms import Form
 
 Views = Sequence[Array]
 Function = Callable[..., None]
@@ -54,14 +54,9 @@ BITS = Path(_zero_extension, _truncation, lambda value: literal(value, UINT32).r
 """32 bits without a sign, so that a shift to the right brings in zeros."""
 
 
-def data_accesses(form: Form) -> list[Access]:
-    """The accesses less those of index tiles."""
-    return [access for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)]
-
-
 def is_exact(form: Form) -> bool:
     """Whether arithmetic is on integers: GpSimd's is, when every tile is int32 or uint32."""
-    return form.engine == "gpsimd" and all(access.dtype in (INT32, UINT32) for access in data_accesses(form))
+    return form.engine == "gpsimd" and all(access.dtype in (INT32, UINT32) for access in form.data_accesses)
 
 
 def reader(form: Form, role: str, path: Path = FLOATS) -> Reader:

@@ -12,9 +12,9 @@ import numpy as np
 from nki_compiler.backends.semantics.accumulators import lanes_of
 from nki_compiler.backends.semantics.operands import BITS, Function, Meaning, cast_reader, cast_writer, reader, writer
 from nki_compiler.backends.semantics.state import LANES, Array, CoreState
+from nki_compiler.target.devices import GENERATOR_WORDS
 from nki_compiler.target.forms import Form
 
-_STATE_WORDS = {"gpsimd": 6, "vector": 24}
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -26,7 +26,7 @@ def _mix(values: Array) -> Array:
 
 
 def _seeded(engine: str, seed: int) -> Array:
-    counts = np.arange(1, 1 + LANES * _STATE_WORDS[engine], dtype=np.uint64).reshape(LANES, -1)
+    counts = np.arange(1, 1 + LANES * GENERATOR_WORDS[engine], dtype=np.uint64).reshape(LANES, -1)
     return _mix(_mix(np.array([seed], np.uint64)) + counts * _GOLDEN).astype(np.uint32)
 
 

@@ -17,11 +17,11 @@ from nki_compiler.backends.semantics.operands import (
     writer,
 )
 from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.target.devices import GPSIMD_GROUP
 from nki_compiler.target.dtypes import INT32
 from nki_compiler.target.forms import Form
 
-GROUP = 16
-"""The partitions that one GpSimd core is wired to."""
+GROUP = GPSIMD_GROUP
 
 
 def max8(form: Form) -> Function:

@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from nki_compiler.target.devices import PARTITIONS
+
 Array: TypeAlias = npt.NDArray[Any]
 
-LANES = 128
+LANES = PARTITIONS
 """An engine has one lane for each partition."""
 
 

@@ -10,9 +10,8 @@ from nki_compiler.backends.semantics.casts import conversion, unsigned, widening
 from nki_compiler.backends.semantics.operands import Function, Meaning, writer
 from nki_compiler.backends.semantics.operators import stage
 from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.target.devices import DMA_TRANSPOSE_AXES
 from nki_compiler.target.forms import Form
-
-_AXES_BY_RANK = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 
 
 def _assign(state: CoreState, dst: Array, src: Array) -> None:
@@ -62,7 +61,7 @@ def dma_compute(form: Form) -> Function:
 
 
 def transpose_axes(form: Form) -> tuple[int, ...]:
-    axes: tuple[int, ...] = form.options["axes"] or _AXES_BY_RANK[len(form["src"].shape)]
+    axes: tuple[int, ...] = form.options["axes"] or DMA_TRANSPOSE_AXES[len(form["src"].shape)]
     return axes
 
 

@@ -15,7 +15,6 @@ DIVISION_OPS = frozenset({nki.FloorDivOp, nki.ModOp})
 BINARY_OPS = frozenset({nki.AddOp, nki.SubOp, nki.MulOp}) | DIVISION_OPS
 LOAD_OPS = frozenset({nki.ScalarLoadOp, nki.RegisterLoadOp})
 STORE_OPS = frozenset({nki.ScalarStoreOp, nki.RegisterStoreOp})
-LOOP_OPS = nki.LOOP_OPS
 ARITHMETIC_OPS = BINARY_OPS | {nki.ConstantOp, nki.CompareOp}
 VALUE_OPS = ARITHMETIC_OPS | LOAD_OPS | {nki.RegisterAllocOp, nki.RegisterReadOp}
 """The ops that give a scalar or a register."""

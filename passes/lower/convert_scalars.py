@@ -12,7 +12,7 @@ from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.attributes import SiteAttr
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.dialects.trn import Placement, Register
-from nki_compiler.passes.analysis.scalars import LOOP_OPS, engines_needing, literal_of
+from nki_compiler.passes.analysis.scalars import engines_needing, literal_of
 from nki_compiler.target.alu import wrap
 from nki_compiler.target.descriptors import DMA_KINDS
 from nki_compiler.target.devices import ENGINES
@@ -169,7 +169,7 @@ def _steady_reads(ops: Sequence[Any]) -> set[nki.RegisterReadOp]:
 
     def is_steady(read: nki.RegisterReadOp) -> bool:
         users = [use.operation for use in read.result.uses]
-        if any(user.parent is not read.parent or type(user) in LOOP_OPS for user in users):
+        if any(user.parent is not read.parent or type(user) in nki.LOOP_OPS for user in users):
             return False
         written, last = moves.get(read.register, []), max(position[user] for user in (read, *users))
         return bisect(written, position[read]) == bisect(written, last)
