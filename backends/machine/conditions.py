@@ -10,6 +10,7 @@ from nki_compiler.backends.machine.sequences import LEADER, Sequenced
 from nki_compiler.backends.memory import Space
 from nki_compiler.backends.memory.repetition import Effect, Repetition, contents_of, deciding, effects_of
 from nki_compiler.dialects import trn
+from nki_compiler.target.forms import Form
 
 
 class Deciders(NamedTuple):
@@ -28,12 +29,17 @@ class Deciders(NamedTuple):
         return Repetition(self.branch.site, state)
 
 
+def repeats_while(form: Form) -> bool:
+    """Whether it is the branch that ends a trip of a `while_loop`."""
+    return form.kind == "compare_branch" and form.options["condition"] == "ne"
+
+
 def deciders_of(core: Sequenced, alone: bool) -> list[Deciders]:
     """For each loop that ends on a register, if all that decides it can be compared."""
     found = []
     for end, start in core.targets.items():
         form = core.forms[end]
-        if start < end and form.engine == LEADER and form.options["condition"] == "ne":
+        if start < end and form.engine == LEADER and repeats_while(form):
             body = core.ops[start : end + 1]
             branches = [op for op in body if type(op) is trn.CompareBranchOp and op.form.engine == LEADER]
             conditions = [key for op in branches for key in _register_keys(op, op.placement.registers)]

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from nki_compiler.backends.machine.conditions import Deciders, deciders_of
+from nki_compiler.backends.machine.conditions import Deciders, deciders_of, repeats_while
 from nki_compiler.backends.machine.decoding import DecodedCore, decode_core
 from nki_compiler.backends.machine.literal import run_literally
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.machine.plain import Plan, plan_of
-from nki_compiler.backends.machine.sequences import sequence_of
+from nki_compiler.backends.machine.sequences import Sequenced, sequence_of
 from nki_compiler.backends.memory import Array, Place
 from nki_compiler.backends.memory.faults import fault
 from nki_compiler.diagnostics import UNKNOWN_SITE
@@ -47,6 +47,8 @@ class Machine:
             plan = self._plan_for(observer) if seed is None and self._trusted else None
             if plan is not None and plan.suits(inputs):
                 return plan.run(inputs, limits, observer or Observer())
+            if seed is not None and observer is None and self._has_while_loop and (plain := self._plan_for(None)):
+                plain.rehearse(inputs, limits)
             return run_literally(
                 self._decoded, self._device, inputs, limits, seed, observer, self._deciders, self._memo
             )
@@ -64,11 +66,17 @@ class Machine:
         return [decode_core(core) for core in self._cores]
 
     @cached_property
+    def _sequences(self) -> list[Sequenced | None]:
+        return [sequence_of(core) for core in self._cores] if self._trusted else []
+
+    @cached_property
+    def _has_while_loop(self) -> bool:
+        return any(repeats_while(core.forms[branch]) for core in self._sequences if core for branch in core.targets)
+
+    @cached_property
     def _deciders(self) -> list[list[Deciders]] | None:
-        if not self._trusted:
-            return None
-        cores = map(sequence_of, self._cores)
-        return [deciders_of(core, len(self._cores) == 1) if core else [] for core in cores]
+        alone = len(self._cores) == 1
+        return [deciders_of(core, alone) if core else [] for core in self._sequences] if self._trusted else None
 
     def _plan_for(self, observer: Observer | None) -> Plan | None:
         kind = type(observer)

@@ -24,6 +24,7 @@ from nki_compiler.backends.memory.link import Link
 from nki_compiler.backends.memory.meetings import GIVING_WAY, Wait, run_together
 from nki_compiler.backends.memory.spaces import fresh_hbm
 from nki_compiler.backends.semantics import CoreState, Fault
+from nki_compiler.diagnostics import DeviceError
 from nki_compiler.dialects import trn
 from nki_compiler.target.limits import Limits
 
@@ -48,12 +49,26 @@ class Plan:
             interest = Interest(observer.exempt(cores, self._memo), observer.EVERY_ENGINE)
             self._codes = [ObservedCode(core, number, alone, interest) for number, core in enumerate(cores)]
         self._writes = [tensor.address in written for tensor in cores[0].tensors if tensor.role == "argument"]
+        self._prints = any(form.kind == "device_print" for core in cores for form in set(core.forms))
         self._total = None if any(core.targets for core in cores) else sum(len(core.ops) for core in cores)
 
     def suits(self, inputs: Sequence[Array]) -> bool:
         """A tile may stand for part of an argument only if no write reaches that under another argument's name."""
         pairs = permutations(zip(inputs, self._writes), 2) if any(self._writes) else ()
         return not any(writes and np.may_share_memory(one, other) for (one, writes), (other, _) in pairs)
+
+    def rehearse(self, inputs: Sequence[Array], limits: Limits) -> None:
+        """Raise the fault of a `while_loop` that passes the limit, ahead of a slower run. `inputs` do not change."""
+        if self._prints or not self.suits(inputs):
+            return
+        spares = [array.copy() if writes else array.view() for array, writes in zip(inputs, self._writes)]
+        for spare, writes in zip(spares, self._writes):
+            spare.flags.writeable = writes
+        try:
+            self.run(spares, limits, Observer())
+        except DeviceError as error:
+            if error.diagnostic.code == "step-limit":
+                raise
 
     def run(self, inputs: Sequence[Array], limits: Limits, observer: Observer) -> list[Array]:
         memories = fresh_hbm([code.tensors for code in self._codes], inputs)

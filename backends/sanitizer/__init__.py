@@ -4,7 +4,7 @@
 |--------------|------------------------------------------------------------------------|
 | `addresses`  | an offset that leaves its tensor; repeated indices in a scatter        |
 | `outputs`    | unwritten data in a result, tracked by `tensors`, `flow` and `rules`   |
-| `overlays`   | a read of a tile that another overwrote through `address=`             |
+| `overlays`   | data that is lost, or left over, where `address=` tiles overlap        |
 | `registers`  | a scalar that wrapped; unwritten data in an offset or a loop bound     |
 | `races`      | a core that writes what the other reads, or writes otherwise           |
 | `numerics`   | rounded integers, saturated casts, activations outside their domain    |

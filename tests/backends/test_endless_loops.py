@@ -48,7 +48,7 @@ def count_down(cell, start):
 
 
 def through_hbm(cell, start):
-    """What the condition is loaded from stays at 1, while the count goes down elsewhere."""
+    """The cell stays at 1, while the count goes down in the argument."""
     left = nl.subtract(nl.load(start), 1)
     nisa.dma_copy(start, left)
     nisa.tensor_scalar(cell, left, nl.minimum, 1)
@@ -110,6 +110,7 @@ def test_an_inner_loop_starts_afresh_each_time(way):
     assert compiled(kernel, one(30)).run(one(30), **way) == 0
 
 
-def test_a_loop_that_never_repeats_meets_the_limit():
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_a_loop_that_never_repeats_meets_the_limit(way):
     with pytest.raises(DeviceError, match="has not ended after 60,000"):
-        compiled(looping(count_down), one(-1), limits=LIMITS).run(one(-1))
+        compiled(looping(count_down), one(-1), limits=LIMITS).run(one(-1), **way)

@@ -45,9 +45,7 @@ def matmul(left, right):
             for k in range(0, depth, 128):
                 stationary, moving = nl.load(left[k : k + 128, m : m + 128]), nl.load(right[k : k + 128, n : n + 512])
                 nisa.nc_matmul(dst=total, stationary=stationary, moving=moving)
-            done = nl.ndarray((128, 512), dtype=nl.float32, buffer=nl.sbuf)
-            nisa.tensor_copy(dst=done, src=total)
-            nisa.dma_copy(dst=out[m : m + 128, n : n + 512], src=done)
+            nl.store(out[m : m + 128, n : n + 512], nl.copy(total))
     return out
 
 

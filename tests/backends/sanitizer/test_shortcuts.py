@@ -1,0 +1,50 @@
+"""The proof and the glance may save work, but no finding. Generated kernels lose some writes, to give them findings."""
+
+import random
+import re
+import warnings
+
+from fuzz.compare import load, outcome
+from fuzz.plans import draw_plans
+
+import nki_compiler
+from nki_compiler.backends.sanitizer import Sanitizer
+
+
+def damaged(source, chance):
+    return re.sub(r"(?m)^( +)nisa\..*\)$", lambda line: line[1] + "pass" if chance.random() < 0.2 else line[0], source)
+
+
+def findings(program, arguments):
+    found = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            outcome(program, arguments, sanitize=True)
+        except nki_compiler.DeviceError as error:
+            found.append(error.diagnostic)
+    found += [warning.message.diagnostic for warning in caught]
+    return [(diagnostic.code, diagnostic.line, diagnostic.message) for diagnostic in found]
+
+
+def compare(monkeypatch, count, seed):
+    """The codes that were found."""
+    chance, codes = random.Random(seed), []
+    for plan in draw_plans(count, seed, 8):
+        case = load(source := damaged(plan.source(), chance))
+        arguments, options = case.arguments(), {"target": case.TARGET, "lnc": case.LNC}
+        try:
+            quick, thorough = (nki_compiler.compile(case.kernel, *arguments, **options) for _ in range(2))
+        except nki_compiler.CompileError:
+            continue
+        with monkeypatch.context() as patch:
+            patch.setattr(Sanitizer, "exempt", lambda *_: ())
+            patch.setattr(Sanitizer, "glance", lambda *_: False)
+            expected = findings(thorough, arguments)
+        assert findings(quick, arguments) == findings(quick, arguments) == expected, source
+        codes += [code for code, _, _ in expected]
+    return codes
+
+
+def test_the_shortcuts_lose_no_finding(monkeypatch):
+    assert compare(monkeypatch, 12, seed=1).count("unwritten-output") >= 3
