@@ -36,7 +36,8 @@ class AllocateRegistersPass(TrnPass):
         trn.widen r0_r1 = (r62)
 
     Slots lie in the part of SBUF that tiles cannot use, and each engine has partitions of its own there. An engine
-    that spills sets its last registers aside, to hold what one instruction reads and writes.
+    that spills sets its last registers aside, to hold what one instruction reads and writes. A move whose two sides
+    get the same register is dropped.
     """
 
     name = "allocate-registers"
@@ -48,6 +49,7 @@ class AllocateRegistersPass(TrnPass):
             if op.properties["placement"].data.registers or type(op) is trn.LabelOp:
                 streams[op.form.engine].append(op)
         spiller = _Spiller(core, device)
+        idle: set[trn.Instruction] = set()
         for engine, stream in streams.items():
             lifetimes = register_lifetimes(stream)
             free = _ALL
@@ -64,8 +66,10 @@ class AllocateRegistersPass(TrnPass):
                 held = spiller.spill_around(op, assigned, scratch) if scratch else {}
                 physical = tuple(assigned.get(r) or held.get(r, r) for r in registers)
                 op.placement = op.placement._replace(registers=physical)
-        if spiller.reloads or spiller.stores:
-            set_ops(core.block, spiller.woven_into(ops))
+                if type(op) is trn.MoveOp and len(physical) == 2 and physical[0] == physical[1]:
+                    idle.add(op)
+        if idle or spiller.reloads or spiller.stores:
+            set_ops(core.block, (op for op in spiller.woven_into(ops) if op not in idle))
 
 
 def _mask(register: Register) -> int:

@@ -19,4 +19,8 @@ trn.core tensors {
   trn.compare_branch(v9) {condition = lt, immediate = 4, target = head, engine = sync}
   // CHECK: trn.move r0 = () {immediate = 1, engine = sync}
   trn.move v15 = () {immediate = 1, engine = sync}
+  // Both sides of this move get r0, so it goes.
+  // CHECK-NEXT: trn.alu r0 = (r0)
+  trn.move v16 = (v15) {engine = sync}
+  trn.alu v17 = (v16) {op = add, immediate = 1, engine = sync}
 }
