@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from heapq import heappop, heappush, nsmallest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import ops_of, set_ops
@@ -18,15 +18,20 @@ from nki_compiler.target.forms import Form
 _NEVER = float("inf")
 _TABLE_LOOKAHEAD = 16
 
+_Turn: TypeAlias = tuple[int, int]
+"""When an op is due, and its position."""
+
 
 @dataclass(frozen=True)
 class SchedulePass(NkiPass):
-    """A list scheduler: play the kernel on the cost model, and let each engine take its oldest ready instruction.
+    """A list scheduler: play the kernel on the cost model, and let each engine take what is ready and due first.
 
         load %a; compute %a; store %a; load %b; ...  ->  load %a; load %b; compute %a; ...
 
     A stream runs in order, so an instruction that waits holds up all behind it: here the store would hold up the next
-    load. The pass runs on placed tiles, and so looks as far ahead as the allocator left room. Nothing crosses a loop.
+    load. Instructions are due in program order, but a load only with the first that waits for it: of two matrices that
+    are loaded one after the other, the tiles of the first product come first. The pass runs on placed tiles, and so
+    looks as far ahead as the allocator left room. Nothing crosses a loop.
     """
 
     name = "schedule"
@@ -49,6 +54,7 @@ class _Job(NamedTuple):
     done_ns: float
     transfer_ns: float
     is_dma: bool
+    is_load: bool
     tables: frozenset[str]
 
 
@@ -65,7 +71,8 @@ class _Jobs(dict[Form, _Job | None]):
         if form.engine in ENGINES:
             cost = cost_of(form, self.device)
             engine, is_dma = ENGINES.index(form.engine), form.queue is not None
-            job = _Job(engine, cost.issue_ns, cost.done_ns, cost.transfer_ns, is_dma, tables_for(form))
+            is_load = is_dma and form["dst"].on_chip
+            job = _Job(engine, cost.issue_ns, cost.done_ns, cost.transfer_ns, is_dma, is_load, tables_for(form))
         self[form] = job
         return job
 
@@ -81,9 +88,10 @@ class _Scheduler:
         """Those that wait for an op to complete; as `~position`, those that only need it to have started."""
         self.untimed_needs: dict[int, list[int]] = {}
         self._link(*dependences(ops))
+        self.due = self._due()
         self.ready_at = [0.0] * len(ops)
         self.waiting: list[list[tuple[float, int]]] = [[] for _ in ENGINES]
-        self.ready: list[list[int]] = [[] for _ in ENGINES]
+        self.ready: list[list[_Turn]] = [[] for _ in ENGINES]
         self.free_at = [0.0] * len(ENGINES)
         self.next_start = [_NEVER] * len(ENGINES)
         self.dma_free_at = 0.0
@@ -107,6 +115,15 @@ class _Scheduler:
                     continue
                 followers[need].append(position)
 
+    def _due(self) -> list[int]:
+        """For each op, a position: its own, or for a load or an untimed op, that of the first op that needs it."""
+        due = list(range(len(self.ops)))
+        for position in reversed(range(len(due))):
+            job, followers = self.jobs[position], self.followers[position]
+            if followers and (job is None or job.is_load):
+                due[position] = min(map(due.__getitem__, followers))
+        return due
+
     def run(self) -> list[Any]:
         self._wake([position for position, count in enumerate(self.unmet) if not count])
         next_start = self.next_start
@@ -114,22 +131,23 @@ class _Scheduler:
             engine = next_start.index(now)
             waiting, ready = self.waiting[engine], self.ready[engine]
             while waiting and waiting[0][0] <= now:
-                heappush(ready, heappop(waiting)[1])
+                position = heappop(waiting)[1]
+                heappush(ready, (self.due[position], position))
             self._start(self._choose(ready), now)
         return self.order + [op for op, placed in zip(self.ops, self.placed) if not placed]
 
-    def _choose(self, ready: list[int]) -> int:
-        """The oldest, unless it needs another activation table and one of the next few does not."""
-        if len(ready) > 1 and self._needs_table_load(ready[0]):
-            for position in nsmallest(_TABLE_LOOKAHEAD, ready[: 4 * _TABLE_LOOKAHEAD]):
-                if not self._needs_table_load(position):
-                    older = [heappop(ready)]
-                    while older[-1] != position:
-                        older.append(heappop(ready))
-                    for passed in older[:-1]:
+    def _choose(self, ready: list[_Turn]) -> int:
+        """The first that is due, unless it needs another activation table and one of the next few does not."""
+        if len(ready) > 1 and self._needs_table_load(ready[0][1]):
+            for turn in nsmallest(_TABLE_LOOKAHEAD, ready[: 4 * _TABLE_LOOKAHEAD]):
+                if not self._needs_table_load(turn[1]):
+                    earlier = [heappop(ready)]
+                    while earlier[-1] != turn:
+                        earlier.append(heappop(ready))
+                    for passed in earlier[:-1]:
                         heappush(ready, passed)
-                    return position
-        return heappop(ready)
+                    return turn[1]
+        return heappop(ready)[1]
 
     def _needs_table_load(self, position: int) -> bool:
         job = self.jobs[position]
@@ -138,7 +156,7 @@ class _Scheduler:
     def _start(self, position: int, now: float) -> None:
         job = self.jobs[position]
         assert job is not None
-        engine, issue_ns, done_ns, transfer_ns, is_dma, tables = job
+        engine, issue_ns, done_ns, transfer_ns, is_dma, _, tables = job
         if tables:
             now += 0 if tables & self.tables else self.table_load_ns
             self.tables = tables & self.tables or tables
