@@ -18,6 +18,8 @@ DMA_PAIRS = 2
 """Pairs a side of an instruction that generates its descriptors. A list of indices takes the place of the outer one."""
 DMA_STEPS = range(-(1 << 31), 1 << 31)
 MAX_RUN_BYTES = (1 << 32) - 1
+TRANSPOSE_COLUMNS = 16
+"""The DMA engines transpose together, in blocks of all partitions by this many adjacent elements of `dst`."""
 
 DMA_KINDS = ("dma_copy", "dma_compute", "dma_transpose", "sendrecv", "sendrecv_compute")
 
@@ -84,8 +86,17 @@ def sides_of(form: Form) -> list[Side]:
     return [side_of(access) for access in form.data_accesses]
 
 
+def moves_in_blocks(form: Form) -> bool:
+    """Whether a DMA is a transpose whose rows lie at even steps. One that gathers them addresses each by itself."""
+    return form.kind == "dma_transpose" and not form.has_index_tile
+
+
 def descriptor_count(form: Form) -> int:
-    """Descriptors of a DMA. Each is contiguous on every side, so the side with the most runs decides."""
+    """Descriptors of a DMA: one a block, or else one for each run of the side that has the most."""
+    if moves_in_blocks(form):
+        dst = form["dst"]
+        columns = side_of(dst).run // dst.dtype.size
+        return dst.free_size // columns * -(-columns // TRANSPOSE_COLUMNS)
     return max(side.descriptors for side in sides_of(form))
 
 

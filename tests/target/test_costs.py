@@ -75,6 +75,15 @@ def test_a_dma_engine_serves_eight_partitions(first, partitions, engines, rows):
     assert cost.transfer_ns == pytest.approx(rows * (4096 / 27.2 + 17))
 
 
+@pytest.mark.parametrize("row_step", [128, 4096])
+@pytest.mark.parametrize(("partitions", "rows", "blocks"), [(128, 512, 32), (128, 17, 2), (8, 16, 1)])
+def test_a_transpose_moves_whole_blocks_on_all_dma_engines(row_step, partitions, rows, blocks):
+    src = Access.of("shared_hbm", BFLOAT16, ((row_step, rows), (1, partitions)))
+    dst = tile(rows, BFLOAT16, partitions=partitions)
+    cost = cost_of(form("dma_transpose", {"dge_mode": "none", "engine": "sync"}, dst=dst, src=src), TRN2)
+    assert cost.transfer_ns == pytest.approx(blocks * (128 * 16 * 2 / 27.2 + 17) / 16 / 0.9)
+
+
 def test_each_dge_mode_has_its_own_issue_time():
     issue = {mode: cost_of(load(tile(8), mode), TRN2).issue_ns for mode in ("none", "hwdge", "swdge")}
     assert issue == pytest.approx({"none": 90, "hwdge": 560 + 0.74 * 128, "swdge": 650}, rel=0.06)

@@ -6,18 +6,19 @@ from collections import Counter
 
 from nki_compiler.target.costs.cost import Cost, Transfer
 from nki_compiler.target.costs.parameters import Parameters
-from nki_compiler.target.descriptors import descriptor_count
+from nki_compiler.target.descriptors import TRANSPOSE_COLUMNS, descriptor_count, moves_in_blocks
 from nki_compiler.target.devices import DMA_ENGINES, PARTITIONS
 from nki_compiler.target.forms import Access, Form
 
 _PARTITIONS_AN_ENGINE = PARTITIONS // DMA_ENGINES
+_ALL_ENGINES = range(DMA_ENGINES), 1 / DMA_ENGINES
 
 
 def _spread(sides: tuple[Access, ...]) -> tuple[range, float]:
     """The DMA engines of a transfer, and the share of the busiest. Each serves its own partitions of SBUF."""
     tile = max((access for access in sides if access.on_chip), key=lambda access: access.partitions, default=None)
     if tile is None:
-        return range(DMA_ENGINES), 1 / DMA_ENGINES
+        return _ALL_ENGINES
     step, count = tile.dims[0][0] if tile.dims else 1, min(max(tile.partitions, 1), PARTITIONS)
     rows = Counter((tile.partition + step * row) // _PARTITIONS_AN_ENGINE % DMA_ENGINES for row in range(count))
     return range(min(rows), max(rows) + 1), max(rows.values()) / count
@@ -44,9 +45,13 @@ def transfer(form: Form, table: Parameters, clock: float) -> Cost:
     sides = form.data_accesses
     descriptors = descriptor_count(form)
     size = max(access.size * access.dtype.size for access in sides)
-    engines, busiest = _spread(sides)
+    if moves_in_blocks(form):  # part of a block takes as long as a whole one
+        paid_bytes = descriptors * PARTITIONS * TRANSPOSE_COLUMNS * form["dst"].dtype.size
+        engines, busiest = _ALL_ENGINES
+    else:
+        paid_bytes, (engines, busiest) = size, _spread(sides)
     share = _share_of_copy_rate(form, table)
-    transfer_ns = (size / table.dma_engine_gbps + descriptors * table.descriptor_ns) * busiest / share
+    transfer_ns = (paid_bytes / table.dma_engine_gbps + descriptors * table.descriptor_ns) * busiest / share
 
     in_hbm = [access for access in sides if not access.on_chip]
     if form.options.get("dst_rmw_op") and not form["dst"].on_chip:
