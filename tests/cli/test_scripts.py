@@ -151,6 +151,11 @@ def test_without_torch_neuronx_its_device_is_the_cpu(nkic):
     assert not hasattr(torch, "neuron")
 
 
+def test_a_kernel_under_a_frameworks_decorator_is_not_passed_over(nkic):
+    nkic.write("k.py", "import nki.language as nl\nfrom torch_neuronx import nki_jit\n@nki_jit\ndef old(x): nl.load(x)")
+    assert "error[unchecked-kernel]: `old`" in nkic("check k.py", 2).stderr
+
+
 @pytest.mark.parametrize("module", ["neuronxcc.nki.language", "nki.language"])
 def test_importing_a_retired_name_says_what_to_write(nkic, module):
     nkic.write("k.py", f"from {module} import par_dim")

@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
+from nki_compiler.api.kernel import jit
+
 FRAMEWORKS = frozenset(
     ("torch", "torch_xla", "torch_neuronx", "jax", "jaxlib", "jax_neuronx", "libneuronxla", "neuronx_distributed")
 )
@@ -66,6 +68,8 @@ class Missing:
         return Missing(f"{self._name}.{name}", self._owner)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._name.endswith(".nki_jit"):  # the frameworks' older name for nki.jit
+            return jit(*args, **kwargs)
         if args and (inspect.isfunction(args[0]) or inspect.isclass(args[0])):
             return args[0]
         if self._name.startswith(("torch_xla.", "torch_neuronx.", "torch.neuron.")):
