@@ -116,13 +116,14 @@ class _Scheduler:
                 followers[need].append(position)
 
     def _due(self) -> list[int]:
-        """For each op, a position: its own, or for a load or an untimed op, that of the first op that needs it."""
-        due = list(range(len(self.ops)))
-        for position in reversed(range(len(due))):
-            job, followers = self.jobs[position], self.followers[position]
-            if followers and (job is None or job.is_load):
-                due[position] = min(map(due.__getitem__, followers))
-        return due
+        """For each op, a position: its own, or for a load, that of the first compute or store that waits for it."""
+        never = len(self.ops)
+        needed_at = list(range(never))
+        for position in reversed(range(never)):
+            job = self.jobs[position]
+            if job is None or job.is_load:
+                needed_at[position] = min(map(needed_at.__getitem__, self.followers[position]), default=never)
+        return [position if needed == never else needed for position, needed in enumerate(needed_at)]
 
     def run(self) -> list[Any]:
         self._wake([position for position, count in enumerate(self.unmet) if not count])
