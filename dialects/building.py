@@ -21,6 +21,37 @@ operands_of: Callable[[Operation], tuple[SSAValue, ...]] = attrgetter("_operands
 """An op's operands as a tuple."""
 
 
+class ListedBlock(Block):
+    """A block that keeps a list of its ops until it changes.
+
+    Some thirty passes walk a core. Once that has outgrown the processor's cache, each link is a miss to wait for.
+    """
+
+    listed: list[Any] | None = None
+    is_flat = False
+    """Whether none of the listed ops has a region."""
+
+    def add_op(self, operation: Operation) -> None:
+        self.listed = None
+        super().add_op(operation)
+
+    def insert_op_after(self, new_op: Operation, existing_op: Operation) -> None:
+        self.listed = None
+        super().insert_op_after(new_op, existing_op)
+
+    def insert_op_before(self, new_op: Operation, existing_op: Operation) -> None:
+        self.listed = None
+        super().insert_op_before(new_op, existing_op)
+
+    def detach_op(self, op: Operation) -> Operation:
+        self.listed = None
+        return super().detach_op(op)
+
+    def split_before(self, b_first: Operation, *, arg_types: Iterable[Attribute] = ()) -> Block:
+        self.listed = None
+        return super().split_before(b_first, arg_types=arg_types)
+
+
 def new_op(
     cls: type[OpT],
     properties: dict[str, Any],
@@ -50,6 +81,8 @@ def new_op(
 
 def append(block: Block, op: Operation) -> None:
     """Put a detached op at the end of a block."""
+    if type(block) is ListedBlock:
+        block.listed = None
     op.parent = block
     op._prev_op = last = block._last_op
     if last is None:
@@ -61,23 +94,30 @@ def append(block: Block, op: Operation) -> None:
 
 def ops_of(block: Block) -> list[Any]:
     """The ops of a block, in a new list."""
-    ops = []
+    if type(block) is ListedBlock and block.listed is not None:
+        return block.listed.copy()
+    ops, is_flat = [], True
     op = block._first_op
     while op is not None:
         ops.append(op)
+        if op.regions:
+            is_flat = False
         op = op._next_op
+    if type(block) is ListedBlock:
+        block.listed, block.is_flat = ops.copy(), is_flat
     return ops
 
 
 def all_ops_of(block: Block) -> list[Any]:
     """The ops of a block and of the blocks inside it, each op before those that it holds."""
+    own = ops_of(block)
+    if type(block) is ListedBlock and block.is_flat:
+        return own
     ops = []
-    op = block._first_op
-    while op is not None:
+    for op in own:
         ops.append(op)
         for region in op.regions:
             ops += all_ops_of(region.block)
-        op = op._next_op
     return ops
 
 
@@ -96,6 +136,8 @@ def set_ops(block: Block, ops: Iterable[Operation]) -> None:
     if last is not None:
         last._next_op = None
     block._last_op = last
+    if type(block) is ListedBlock:
+        block.listed = None
 
 
 def discard(op: Operation) -> None:

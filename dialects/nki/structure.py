@@ -23,7 +23,7 @@ from xdsl.utils.exceptions import VerifyException
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import ContentsAttr, NumberAttr, NumbersAttr, PlainData, SiteAttr, TextAttr
 from nki_compiler.dialects.base import BodyOp, LocatedOp
-from nki_compiler.dialects.building import new_op
+from nki_compiler.dialects.building import ListedBlock, new_op
 from nki_compiler.dialects.nki.types import Buffer, BufferType, buffer_of, parse_buffer
 
 
@@ -37,7 +37,7 @@ class CoreOp(BodyOp):
     @classmethod
     def new(cls, site: SiteAttr) -> Self:
         op = new_op(cls, {"site": site})
-        op.add_region(Region(Block()))
+        op.add_region(Region(ListedBlock()))
         return op
 
     def print(self, printer: Printer) -> None:
