@@ -12,7 +12,7 @@ from nki_compiler.diagnostics.catalogue import Entry, entries
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.nki.vocabulary import BITS, NUMBERS
 from nki_compiler.dialects.schema import Operand
-from nki_compiler.passes.verify.wording import MEMORY_NAMES, listed
+from nki_compiler.passes.verify.messages import MEMORY_NAMES, listed
 from nki_compiler.target import operators
 from nki_compiler.target.devices import DEVICES, ENGINE_NAMES, PSUM_BYTES, Ability
 

@@ -10,10 +10,10 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.analysis.footprints import Coverage, masks_on_chip
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.reach import is_inside
+from nki_compiler.passes.verify.extents import is_inside
+from nki_compiler.passes.verify.messages import described, name_of
 from nki_compiler.passes.verify.rules import findings_of
 from nki_compiler.passes.verify.walking import instructions_of
-from nki_compiler.passes.verify.wording import described, name_of
 from nki_compiler.target.devices import PSUM_BANK_BYTES, Ability, Device
 from nki_compiler.target.forms import Access
 

@@ -9,10 +9,10 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.reach import Reach, extent_of, has_wrong_step, reach_of
+from nki_compiler.passes.verify.extents import Reach, extent_of, has_wrong_step, reach_of
+from nki_compiler.passes.verify.messages import described, name_of
 from nki_compiler.passes.verify.verify_buffers import address_fault, lacks_dims
 from nki_compiler.passes.verify.walking import instructions_of
-from nki_compiler.passes.verify.wording import described, name_of
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access, Form
 

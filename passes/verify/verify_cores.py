@@ -13,8 +13,8 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.passes.analysis.scalars import literal_of
 from nki_compiler.passes.base import KernelPass
+from nki_compiler.passes.verify.messages import described, listed, name_of, other_target
 from nki_compiler.passes.verify.walking import instructions_of, is_complete
-from nki_compiler.passes.verify.wording import described, listed, name_of, other_target
 from nki_compiler.target.devices import DEVICES, Device
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.passes.base import NkiPass
+from nki_compiler.passes.verify.messages import described, name_of
 from nki_compiler.passes.verify.rules import Finding, findings_of
 from nki_compiler.passes.verify.rules.placement import placement_rule
 from nki_compiler.passes.verify.verify_buffers import lacks_dims
 from nki_compiler.passes.verify.walking import instructions_of
-from nki_compiler.passes.verify.wording import described, name_of
 from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 

@@ -12,8 +12,8 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.passes.analysis.footprints import Coverage
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.reach import is_inside
-from nki_compiler.passes.verify.wording import described, name_of
+from nki_compiler.passes.verify.extents import is_inside
+from nki_compiler.passes.verify.messages import described, name_of
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access, Form
 

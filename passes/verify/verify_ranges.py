@@ -11,9 +11,9 @@ from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.passes.analysis.ranges import Interval, Ranges, Trip
 from nki_compiler.passes.analysis.scalars import has_scalars
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.reach import extent_of, reach_of
+from nki_compiler.passes.verify.extents import extent_of, reach_of
+from nki_compiler.passes.verify.messages import described, name_of
 from nki_compiler.passes.verify.walking import instructions_of
-from nki_compiler.passes.verify.wording import described, name_of
 from nki_compiler.target.alu import wrap
 from nki_compiler.target.devices import PARTITION_PITCH, Device
 from nki_compiler.target.forms import Access

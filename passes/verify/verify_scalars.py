@@ -13,8 +13,8 @@ from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import all_ops_of, operands_of
 from nki_compiler.passes.analysis.scalars import BINARY_OPS, DIVISION_OPS, literal_of
 from nki_compiler.passes.base import NkiPass
+from nki_compiler.passes.verify.messages import MEMORY_NAMES, described, name_of
 from nki_compiler.passes.verify.rules.sequencer import SCALAR_DTYPES
-from nki_compiler.passes.verify.wording import MEMORY_NAMES, described, name_of
 from nki_compiler.target.alu import wrap
 from nki_compiler.target.devices import Device
 

@@ -10,7 +10,7 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.wording import described, name_of
+from nki_compiler.passes.verify.messages import described, name_of
 from nki_compiler.target.devices import Device
 
 

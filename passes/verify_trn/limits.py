@@ -14,8 +14,8 @@ from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.dialects.trn import CoreOp, DmaInstruction, Instruction, StreamOp, Tensor
 from nki_compiler.dialects.trn.data import DATA_INSTRUCTIONS
 from nki_compiler.passes.verify.rules import findings_of
-from nki_compiler.passes.verify_trn.cells import Region
-from nki_compiler.passes.verify_trn.findings import finding, named
+from nki_compiler.passes.verify_trn.regions import Region
+from nki_compiler.passes.verify_trn.reporting import finding, named
 from nki_compiler.target.alu import WIDE_OPERATORS
 from nki_compiler.target.descriptors import fits
 from nki_compiler.target.devices import PARTITIONS, PSUM_BYTES, REGISTERS, Device

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose
 from nki_compiler.dialects.trn import Instruction, Tensor
-from nki_compiler.passes.verify_trn.cells import Region, clusters, grid
-from nki_compiler.passes.verify_trn.flow import Flow
+from nki_compiler.passes.verify_trn.control_flow import Flow
+from nki_compiler.passes.verify_trn.regions import Region, clusters, grid
 from nki_compiler.target.forms import Form
 
 

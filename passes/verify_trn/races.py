@@ -9,9 +9,9 @@ import numpy as np
 
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.dialects.trn import Tensor
-from nki_compiler.passes.verify_trn.cells import Region, clusters, grid
-from nki_compiler.passes.verify_trn.findings import finding, named
-from nki_compiler.passes.verify_trn.ordering import Epoch, Step
+from nki_compiler.passes.verify_trn.happens_before import Epoch, Step
+from nki_compiler.passes.verify_trn.regions import Region, clusters, grid
+from nki_compiler.passes.verify_trn.reporting import finding, named
 
 
 class Touch(NamedTuple):

@@ -12,13 +12,13 @@ from nki_compiler.diagnostics import Diagnostic, collecting, diagnose, report
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import CoreOp, Instruction, cores_of
 from nki_compiler.passes.base import KernelPass
-from nki_compiler.passes.verify_trn.findings import Unprovable, finding, named
-from nki_compiler.passes.verify_trn.flow import Flow, first_difference
+from nki_compiler.passes.verify_trn.control_flow import Flow, first_difference
+from nki_compiler.passes.verify_trn.happens_before import Epoch, check_register_waits, check_transfers, needed_waits
 from nki_compiler.passes.verify_trn.limits import check_limits
-from nki_compiler.passes.verify_trn.ordering import Epoch, check_register_waits, check_transfers, needed_waits
 from nki_compiler.passes.verify_trn.overlaps import check_overlaps
 from nki_compiler.passes.verify_trn.races import check_races
-from nki_compiler.passes.verify_trn.state import check_registers, check_tables
+from nki_compiler.passes.verify_trn.reporting import Unprovable, finding, named
+from nki_compiler.passes.verify_trn.sequencer_state import check_registers, check_tables
 from nki_compiler.target.devices import ENGINES, Device
 
 

@@ -1,5 +1,6 @@
 """All that can be judged of an instruction from its form alone, and so is judged once for each form."""
 
+from nki_compiler.passes.verify.messages import other_target
 from nki_compiler.passes.verify.rules import (
     activations,
     addressing,
@@ -15,7 +16,6 @@ from nki_compiler.passes.verify.rules import (
     transfers,
 )
 from nki_compiler.passes.verify.rules.call import Call, Finding, Rule
-from nki_compiler.passes.verify.wording import other_target
 from nki_compiler.target.devices import Device, first_of_generation
 from nki_compiler.target.forms import Form
 

@@ -1,7 +1,7 @@
 """Rules for what is known only at run time: offsets, index tiles, and steps or counts from registers."""
 
+from nki_compiler.passes.verify.messages import MEMORY_NAMES
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Tile
-from nki_compiler.passes.verify.wording import MEMORY_NAMES
 from nki_compiler.target.devices import PARTITIONS, QUADRANT, Ability
 
 _WIDEST_SPAN = 1 << 60

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from nki_compiler.dialects.nki import INSTRUCTIONS, ComputeInstruction
-from nki_compiler.passes.verify.wording import listed, other_target
+from nki_compiler.passes.verify.messages import listed, other_target
 from nki_compiler.target.devices import Ability, Device, first_with
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
 

@@ -2,10 +2,10 @@
 
 from nki_compiler.dialects.nki.vocabulary import NUMBERS
 from nki_compiler.passes.analysis.engines import engine_for
+from nki_compiler.passes.verify.messages import listed, other_target
 from nki_compiler.passes.verify.rules.addressing import is_contiguous
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, Tile
 from nki_compiler.passes.verify.rules.operands import OTHER_RESULT
-from nki_compiler.passes.verify.wording import listed, other_target
 from nki_compiler.target import dtypes as types
 from nki_compiler.target.devices import DEVICES, MX_LANES, PARTITIONS, QUADRANT, Ability
 

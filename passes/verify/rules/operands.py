@@ -2,8 +2,8 @@
 
 from nki_compiler.dialects.nki.vocabulary import NUMBERS
 from nki_compiler.passes.analysis.engines import NO_PSUM, engine_for, obstacles
+from nki_compiler.passes.verify.messages import MEMORY_NAMES, listed
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Tile
-from nki_compiler.passes.verify.wording import MEMORY_NAMES, listed
 from nki_compiler.target.devices import ENGINE_NAMES, PARTITIONS, QUADRANT, Ability
 from nki_compiler.target.dtypes import FLOAT8_E4M3FN
 from nki_compiler.target.forms import HBM

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from nki_compiler.passes.verify.messages import listed
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings
-from nki_compiler.passes.verify.wording import listed
 from nki_compiler.target.devices import Ability
 from nki_compiler.target.operators import BITWISE, COMPOSITE, MAGNITUDE, NO_INSTRUCTION, SCALAR_ACTIVATIONS, UNARY
 

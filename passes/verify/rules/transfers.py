@@ -1,9 +1,9 @@
 """Rules of DMA, and of what passes between the two cores."""
 
 from nki_compiler.dialects.nki.vocabulary import NUMBERS
+from nki_compiler.passes.verify.messages import MEMORY_NAMES, listed
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, Tile
 from nki_compiler.passes.verify.rules.operators import operator
-from nki_compiler.passes.verify.wording import MEMORY_NAMES, listed
 from nki_compiler.target.devices import DMA_TRANSPOSE_AXES, PARTITIONS, Ability
 from nki_compiler.target.dtypes import UINT32
 

@@ -7,8 +7,8 @@ from operator import and_, or_
 
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.dialects.trn import Instruction, Register
-from nki_compiler.passes.verify_trn.findings import finding
-from nki_compiler.passes.verify_trn.flow import Flow
+from nki_compiler.passes.verify_trn.control_flow import Flow
+from nki_compiler.passes.verify_trn.reporting import finding
 from nki_compiler.target.activation_tables import tables_for
 from nki_compiler.target.devices import REGISTERS
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from nki_compiler.dialects.trn import Instruction
-from nki_compiler.passes.verify_trn.findings import Unprovable, finding
+from nki_compiler.passes.verify_trn.reporting import Unprovable, finding
 from nki_compiler.target.devices import ENGINES
 
 State = TypeVar("State")

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.dialects.trn import DmaInstruction, Instruction, SequencerInstruction
-from nki_compiler.passes.verify_trn.findings import Unprovable, finding, named
+from nki_compiler.passes.verify_trn.reporting import Unprovable, finding, named
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
 
