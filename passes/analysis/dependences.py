@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
-from nki_compiler.passes.analysis.conflicts import Conflicts, Storage
+from nki_compiler.passes.analysis.aliasing import Conflicts, Storage
 from nki_compiler.target.forms import Form
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.attributes import NumberAttr
 from nki_compiler.dialects.building import ops_of, set_ops
-from nki_compiler.passes.analysis.conflicts import Conflicts, Storage
+from nki_compiler.passes.analysis.aliasing import Conflicts, Storage
 from nki_compiler.passes.base import TrnPass
 from nki_compiler.target.devices import ENGINES, Device
 from nki_compiler.target.forms import Form

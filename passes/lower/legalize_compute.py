@@ -12,8 +12,8 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, new_op
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.lower.cuts import Cut, Patterns, coordinates, fewest_cuts
-from nki_compiler.passes.lower.pieces import Operand, operands_with_accesses, piece_of, replace_illegal
+from nki_compiler.passes.lower.access_splitting import Cut, Patterns, coordinates, fewest_cuts
+from nki_compiler.passes.lower.split_instructions import Operand, operands_with_accesses, piece_of, replace_illegal
 from nki_compiler.target.descriptors import COMPUTE_STEPS, fits, free_dims_fit, operand_fits
 from nki_compiler.target.devices import Device
 from nki_compiler.target.dtypes import UINT8, UINT16, UINT32

@@ -13,7 +13,7 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import discard
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.lower.cuts import (
+from nki_compiler.passes.lower.access_splitting import (
     MAX_PIECES,
     Cut,
     Patterns,
@@ -22,8 +22,8 @@ from nki_compiler.passes.lower.cuts import (
     fewest_cuts,
     unrolled_cuts,
 )
-from nki_compiler.passes.lower.pieces import Operand, operands_with_accesses, piece_of, replace_illegal
 from nki_compiler.passes.lower.select_dge import is_ordered_scatter
+from nki_compiler.passes.lower.split_instructions import Operand, operands_with_accesses, piece_of, replace_illegal
 from nki_compiler.target.descriptors import DMA_PAIRS, fits, side_of, sides_of
 from nki_compiler.target.devices import PARTITION_PITCH, Device
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Dims, Dynamic, Form, merge_dims

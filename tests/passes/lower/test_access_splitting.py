@@ -6,7 +6,7 @@ from math import prod
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nki_compiler.passes.lower.cuts import consecutive_cuts, coordinates, fewest_cuts
+from nki_compiler.passes.lower.access_splitting import consecutive_cuts, coordinates, fewest_cuts
 from nki_compiler.target.forms import merge_dims
 
 
