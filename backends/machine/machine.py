@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from nki_compiler.backends.machine.conditions import Deciders, deciders_of, repeats_while
-from nki_compiler.backends.machine.decoding import DecodedCore, decode_core
-from nki_compiler.backends.machine.literal import run_literally
+from nki_compiler.backends.faults import fault
+from nki_compiler.backends.machine.concurrent.decoding import DecodedCore, decode_core
+from nki_compiler.backends.machine.concurrent.simulator import run_literally
+from nki_compiler.backends.machine.fast_path.plan import Plan, plan_of
+from nki_compiler.backends.machine.loop_conditions import Deciders, deciders_of, repeats_while
+from nki_compiler.backends.machine.merged_core import MergedCore, sequence_of
 from nki_compiler.backends.machine.observer import Observer
-from nki_compiler.backends.machine.plain import Plan, plan_of
-from nki_compiler.backends.machine.sequences import Sequenced, sequence_of
 from nki_compiler.backends.memory import Array, Place
-from nki_compiler.backends.memory.faults import fault
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.module import device_of
@@ -66,7 +66,7 @@ class Machine:
         return [decode_core(core) for core in self._cores]
 
     @cached_property
-    def _sequences(self) -> list[Sequenced | None]:
+    def _sequences(self) -> list[MergedCore | None]:
         return [sequence_of(core) for core in self._cores] if self._trusted else []
 
     @cached_property

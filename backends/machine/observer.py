@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
-from nki_compiler.backends.machine.sequences import Sequenced
-from nki_compiler.backends.memory import Array, Execution, Place, Space
-from nki_compiler.backends.memory.link import Exchange
+from nki_compiler.backends.machine.merged_core import MergedCore
+from nki_compiler.backends.memory import Array, Place, Space
+from nki_compiler.backends.runtime.execution import Execution
+from nki_compiler.backends.runtime.link import Exchange
 from nki_compiler.dialects.trn import Instruction
 
 
@@ -26,7 +27,7 @@ class Observer:
     EVERY_ENGINE: ClassVar[bool] = True
     """Whether it must hear of registers and branches that only repeat those of the Sync engine."""
 
-    def exempt(self, cores: Sequence[Sequenced], memo: dict[object, Any]) -> Collection[Instruction]:
+    def exempt(self, cores: Sequence[MergedCore], memo: dict[object, Any]) -> Collection[Instruction]:
         """The instructions with static operands that it need not hear of, if each core runs in this order.
 
         It is asked once for each class of observer, and never for a literal run.

@@ -1,7 +1,6 @@
-"""What both backends share: memories, run-time addressing, the link between cores, and the faults of a run."""
+"""Simulated memory: the address spaces of a core, and the addresses that an operand touches in them."""
 
-from nki_compiler.backends.memory.execution import Execution, locate, static_places
 from nki_compiler.backends.memory.places import Place
-from nki_compiler.backends.memory.spaces import Array, Chip, Hbm, Space, fresh_memories
+from nki_compiler.backends.memory.spaces import Array, Hbm, OnChipSpace, Space, fresh_memories
 
-__all__ = ["Array", "Chip", "Execution", "Hbm", "Place", "Space", "fresh_memories", "locate", "static_places"]
+__all__ = ["Array", "Hbm", "OnChipSpace", "Place", "Space", "fresh_memories"]

@@ -37,7 +37,7 @@ class Place:
         place = Place(self.access, wrap(self.address + offset, 64), self.tensor, index)
         return place.judged()
 
-    def indexed(self, tile: Array, group: int) -> Place:
+    def with_indices(self, tile: Array, group: int) -> Place:
         """The place that an index tile gives. An indirect view shares its indices among `group` partitions."""
         values = tile.reshape(len(tile), -1).astype(np.int64)
         if self._is_vector:
@@ -125,7 +125,7 @@ class Place:
             turns[order[position + 1]] = turns[order[position]] + 1
         return turns
 
-    def spread(self, rows: Array) -> Array:
+    def broadcast_rows(self, rows: Array) -> Array:
         """One value for each step of the first dim, repeated to the shape of the access."""
         shape = self.access.shape
         return np.broadcast_to(rows.reshape(shape[:1] + (1,) * (len(shape) - 1)), shape)
@@ -164,7 +164,7 @@ class Place:
         return None if table is None else (table, indices - first)
 
 
-def whole_of(tensor: Tensor) -> Place:
+def whole_tensor(tensor: Tensor) -> Place:
     """Every byte of a tensor."""
     buffer = tensor.buffer
     dims = ((1, buffer.partitions if buffer.on_chip else 1), (1, buffer.bytes))

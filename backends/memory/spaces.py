@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nki_compiler.backends.memory.faults import fault
+from nki_compiler.backends.faults import fault
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, PSUM_BYTES, Device
 from nki_compiler.target.forms import Access
@@ -56,7 +56,7 @@ def zero_bytes(count: int) -> Array:
 
 
 @dataclass(slots=True, eq=False)
-class Chip:
+class OnChipSpace:
     """A rectangle of SBUF or PSUM: a whole memory or one tile. Outside it, reads give zeros and writes are lost."""
 
     data: Array
@@ -70,11 +70,11 @@ class Chip:
     """Where that byte lies in `data`."""
 
     @staticmethod
-    def whole(memory: str, device: Device) -> Chip:
+    def whole(memory: str, device: Device) -> OnChipSpace:
         width = PSUM_BYTES if memory == "psum" else device.sbuf_bytes
         pitch = width + CACHE_LINE  # or all partitions of a tile would compete for one set of the host's cache
         pages = mmap.mmap(-1, PARTITIONS * pitch, access=mmap.ACCESS_COPY)  # NumPy would ask for huge pages
-        return Chip(np.frombuffer(pages, np.uint8), PARTITIONS, width, pitch)
+        return OnChipSpace(np.frombuffer(pages, np.uint8), PARTITIONS, width, pitch)
 
     def view(self, access: Access, address: int) -> Array | None:
         """The elements of an access in place, or None if some lie outside."""
@@ -162,7 +162,7 @@ class Hbm:
                     yield between & (pages == page), page * _PAGE, self._pages[page]
 
 
-Space: TypeAlias = Chip | Hbm
+Space: TypeAlias = OnChipSpace | Hbm
 
 
 def fresh_hbm(tables: Sequence[Sequence[Tensor]], inputs: Sequence[Array] | None) -> list[Hbm]:
@@ -215,6 +215,11 @@ def fresh_memories(
 ) -> list[dict[str, Space]]:
     """For each core, its whole memories by name. Both kinds of HBM are one space."""
     return [
-        {"sbuf": Chip.whole("sbuf", device), "psum": Chip.whole("psum", device), "private_hbm": hbm, "shared_hbm": hbm}
+        {
+            "sbuf": OnChipSpace.whole("sbuf", device),
+            "psum": OnChipSpace.whole("psum", device),
+            "private_hbm": hbm,
+            "shared_hbm": hbm,
+        }
         for hbm in fresh_hbm(tables, inputs)
     ]

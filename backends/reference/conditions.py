@@ -7,7 +7,7 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from nki_compiler.backends.memory.repetition import Effect, deciding, effects_of
+from nki_compiler.backends.runtime.endless_loops import Effect, backward_slice, effects_of
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of
 from nki_compiler.dialects.trn import Tensor
@@ -17,7 +17,7 @@ def deciders_of(loop: nki.WhileOp, tensors: Mapping[SSAValue, Tensor], alone: bo
     """The scalars, registers and buffers that decide it and last from trip to trip. None if that is not all."""
     body = all_ops_of(loop.block)
     conditions = [value for op in (loop, *body) if op.regions for value in operands_of(op)]
-    keys = deciding(conditions, (effect for op in body for effect in _effects(op, tensors, alone)))
+    keys = backward_slice(conditions, (effect for op in body for effect in _effects(op, tensors, alone)))
     if keys is None:
         return None
     new = {op.results[0] for op in body if type(op) is nki.AllocOp}

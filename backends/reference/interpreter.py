@@ -11,13 +11,14 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from nki_compiler.backends.memory import Array, Chip, Execution, Hbm, Place, Space, locate, static_places
-from nki_compiler.backends.memory.faults import StepCounter, division_by_zero
-from nki_compiler.backends.memory.link import LINK_KINDS, Exchange, Link
-from nki_compiler.backends.memory.meetings import GIVING_WAY, Wait, run_together, takes_turns
-from nki_compiler.backends.memory.repetition import Repetition, contents_of
+from nki_compiler.backends.faults import StepCounter, division_by_zero
+from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Place, Space
 from nki_compiler.backends.memory.spaces import fresh_hbm
 from nki_compiler.backends.reference.conditions import deciders_of
+from nki_compiler.backends.runtime.endless_loops import CycleDetector, contents_of
+from nki_compiler.backends.runtime.execution import Execution, locate, static_places
+from nki_compiler.backends.runtime.link import LINK_KINDS, Exchange, Link
+from nki_compiler.backends.runtime.multicore import YIELD, Wait, run_cores, yields_before
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki
@@ -47,7 +48,7 @@ def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> 
     cores = [_Core(number, tables[number], memories[number], device, link, counter) for number in range(len(ops))]
     try:
         with np.errstate(all="ignore"):
-            run_together([core.run(op, len(ops) == 1) for core, op in zip(cores, ops)])
+            run_cores([core.run(op, len(ops) == 1) for core, op in zip(cores, ops)])
     except _TileReturned as returned:
         return list(returned.args)
     return cores[0].results
@@ -73,7 +74,7 @@ class _Core:
     ) -> None:
         self.number, self.tensors, self.hbm, self.link, self.counter = number, tensors, hbm, link, counter
         pinned = {tensor.buffer.memory for tensor in tensors.values() if tensor.role == "pinned"} & set(ON_CHIP)
-        self.pinned = {memory: Chip.whole(memory, device) for memory in pinned}
+        self.pinned = {memory: OnChipSpace.whole(memory, device) for memory in pinned}
         self.state = CoreState()
         self.spaces: dict[SSAValue, Space] = {}
         self.scalars: dict[SSAValue, int] = {}
@@ -110,8 +111,8 @@ class _Core:
             if "form" in op.properties:
                 if self.exchanges and self._needs_exchange(op):
                     yield from self._receive_all()
-                if takes_turns(op.form):
-                    yield GIVING_WAY
+                if yields_before(op.form):
+                    yield YIELD
                 if self._instruction(op):
                     yield Wait(op.site)
             elif op.regions:
@@ -143,11 +144,11 @@ class _Core:
             if watch:
                 watch.end_trip()
 
-    def _watch(self, loop: nki.WhileOp) -> Repetition | None:
+    def _watch(self, loop: nki.WhileOp) -> CycleDetector | None:
         if loop not in self.deciders:
             self.deciders[loop] = deciders_of(loop, self.tensors, self.alone)
         values = self.deciders[loop]
-        return None if values is None else Repetition(loop.site, lambda: list(map(self._value_of, values)))
+        return None if values is None else CycleDetector(loop.site, lambda: list(map(self._value_of, values)))
 
     def _value_of(self, value: SSAValue) -> object:
         return contents_of(self.tensors[value], self.spaces[value]) if value in self.spaces else self.scalars.get(value)
@@ -159,11 +160,11 @@ class _Core:
             self.spaces[value] = self.hbm
         elif tensor.role == "pinned":
             self.spaces[value] = self.pinned[buffer.memory]
-        elif isinstance(earlier, Chip):
+        elif isinstance(earlier, OnChipSpace):
             earlier.data.fill(0)
         else:
             data = np.zeros(buffer.partitions * buffer.bytes, np.uint8)
-            self.spaces[value] = Chip(data, buffer.partitions, buffer.bytes, buffer.bytes)
+            self.spaces[value] = OnChipSpace(data, buffer.partitions, buffer.bytes, buffer.bytes)
 
     def _scalar(self, op: Any) -> None:
         kind, operands = type(op), operands_of(op)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nki_compiler.backends.memory import Array, Execution, Place
+from nki_compiler.backends.memory import Array, Place
+from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.sanitizer.flow import element_tags
 from nki_compiler.backends.sanitizer.report import Moment, Reporter, describe, element_at, first_of
 from nki_compiler.backends.sanitizer.shadow import Extent
@@ -36,7 +37,7 @@ def check_index_tiles(execution: Execution, operands: Sequence[Tracked], reporte
 
 def _indices_in_use(execution: Execution, index: int, positions: Array) -> Array:
     group = 32 if execution.form.engine == "tensor" else 16
-    used = execution.places[index - 1].indexed(positions, group).indices
+    used = execution.places[index - 1].with_indices(positions, group).indices
     assert used is not None
     return used
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nki_compiler.backends.memory import Array, Execution
+from nki_compiler.backends.memory import Array
+from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.sanitizer import rules
 from nki_compiler.backends.sanitizer.report import CLEAN, Moment, Origin, Reporter
 from nki_compiler.backends.sanitizer.shadow import repeated

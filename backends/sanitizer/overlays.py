@@ -17,7 +17,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from nki_compiler.backends.memory import Array, Place
-from nki_compiler.backends.memory.places import whole_of
+from nki_compiler.backends.memory.places import whole_tensor
 from nki_compiler.backends.sanitizer.report import (
     CLEAN,
     FRESH,
@@ -111,12 +111,12 @@ class Overlaid(Tracked):
         self._record(place, words, mask)
         was_partial = self._own.space is not None and self.tensor.buffer.on_chip
         self._own.fill(place, 1, mask)
-        if was_partial and self._own.space is None and self.is_clean(whole_of(self.tensor)):
+        if was_partial and self._own.space is None and self.is_clean(whole_tensor(self.tensor)):
             self._cell.owner = self
 
     def define(self) -> None:
         if not self.tensor.buffer.on_chip:  # the checks of races and of outputs read the plane's tags themselves
-            self._record(whole_of(self.tensor), None, None)
+            self._record(whole_tensor(self.tensor), None, None)
         elif self._cell.owner is not self:
             for cell, is_covered in self._cell.neighbours:
                 if cell.owner is not None and not is_covered:
@@ -150,7 +150,7 @@ class Overlaid(Tracked):
             digits.fill(place, digit, mask)
 
     def _vacate(self) -> None:
-        self._record(whole_of(self.tensor), None, None)
+        self._record(whole_tensor(self.tensor), None, None)
         self._cell.owner = None
 
     def _is_undisputed(self, place: Place) -> bool:

@@ -10,17 +10,17 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import compress
 
-from nki_compiler.backends.machine.sequences import Sequenced
-from nki_compiler.backends.memory.link import LINK_KINDS
+from nki_compiler.backends.machine.merged_core import MergedCore
+from nki_compiler.backends.runtime.link import LINK_KINDS
 from nki_compiler.backends.sanitizer.plans import plan_of
 from nki_compiler.backends.sanitizer.tensors import DEFINED_ROLES, outline_of
 from nki_compiler.dialects.trn import Instruction
 from nki_compiler.target.forms import Form
 
 
-def sure_tensors(core: Sequenced, doubtful: Collection[int]) -> set[int]:
+def sure_tensors(core: MergedCore, doubtful: Collection[int]) -> set[int]:
     """Their positions in the core's table. `doubtful` are those that another tensor or core may change."""
-    tensors, stretches, loops = core.tensors, core.stretches, core.loops
+    tensors, stretches, loops = core.tensors, core.block_numbers, core.loop_sites
     unsure = set(doubtful)
     valid_in: dict[int, int | None] = {n: None for n, tensor in enumerate(tensors) if tensor.role in DEFINED_ROLES}
     """For each tensor met so far, the stretch of code in which it has surely been written; None for all."""
@@ -61,7 +61,7 @@ def _fills(form: Form, output: int) -> bool:
     return form.is_static or (form.accesses[output].is_static and form.options.get("oob_mode") != "skip")
 
 
-def exempt_ops(core: Sequenced, sure: set[int]) -> Sequence[Instruction]:
+def exempt_ops(core: MergedCore, sure: set[int]) -> Sequence[Instruction]:
     quiet = {form for form in set(core.forms) if form.accesses and _passes_on(form) and not plan_of(form).checks}
     chosen = (form in quiet and sure.issuperset(numbers) for form, (_, numbers, _) in zip(core.forms, core.placements))
     return list(compress(core.ops, chosen))

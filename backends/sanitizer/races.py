@@ -55,7 +55,7 @@ class Races:
     def read(self, tags: Shadow, place: Place, moment: Moment) -> tuple[Array, int] | None:
         """The bytes of a read that are defined only because the other core happened to be first, and their tag."""
         contest = self._touched[tags] = self.contests[tags]
-        read = Store(place, None if place.inside is None else place.spread(place.inside), moment)
+        read = Store(place, None if place.inside is None else place.broadcast_rows(place.inside), moment)
         contest.sides[moment.core].reads.append(read)
         contest.sides[moment.core].read_hull.include(*span_of(place))
         if (theirs := contest.written_by_other(read)) is None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from nki_compiler.backends.memory import Execution
+from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.sanitizer.report import CLEAN, Moment, Origin, Reporter
 from nki_compiler.dialects import trn
 from nki_compiler.target.alu import wrap

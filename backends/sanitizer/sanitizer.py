@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.machine.observer import Observer
-from nki_compiler.backends.machine.sequences import Sequenced
-from nki_compiler.backends.memory import Array, Execution, Place, Space
-from nki_compiler.backends.memory.link import Exchange
+from nki_compiler.backends.memory import Array, Place, Space
+from nki_compiler.backends.runtime.execution import Execution
+from nki_compiler.backends.runtime.link import Exchange
 from nki_compiler.backends.sanitizer import addresses, outputs
 from nki_compiler.backends.sanitizer.contests import Store
 from nki_compiler.backends.sanitizer.flow import Flow, Write, element_tags, words_of
@@ -38,7 +39,7 @@ class Sanitizer(Observer):
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
 
-    def exempt(self, cores: Sequence[Sequenced], memo: dict[object, Any]) -> Collection[trn.Instruction]:
+    def exempt(self, cores: Sequence[MergedCore], memo: dict[object, Any]) -> Collection[trn.Instruction]:
         survey = memo[Survey] = Survey(cores)
         return survey.prove(cores)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nki_compiler.backends.memory import Array, Chip, Hbm, Place, Space
+from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Place, Space
 from nki_compiler.backends.semantics.casts import unsigned
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
@@ -117,7 +117,7 @@ class Shadow:
         self._due = extent.rows * extent.width
         self._data = np.zeros(self._due, np.uint8)
         origin = extent.partition * PARTITION_PITCH + extent.address
-        chip = Chip(self._data, extent.rows, extent.width, extent.width, origin)
+        chip = OnChipSpace(self._data, extent.rows, extent.width, extent.width, origin)
         self.space = chip if extent.on_chip else Hbm({origin: self._data}, {})
         return self.space
 

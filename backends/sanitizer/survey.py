@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
-from nki_compiler.backends.machine.sequences import Sequenced
+from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.memory import Place
 from nki_compiler.backends.memory.spaces import overlapping
 from nki_compiler.backends.sanitizer.overlays import Overlaid, Plane
@@ -40,7 +40,7 @@ class Listed(NamedTuple):
 class Survey:
     """Made once for a module."""
 
-    def __init__(self, cores: Sequence[Listed | Sequenced]) -> None:
+    def __init__(self, cores: Sequence[Listed | MergedCore]) -> None:
         self._cores, self.tables = cores, [core.tensors for core in cores]
         self._twins = _twins(self.tables)
         self._uses = [
@@ -66,7 +66,7 @@ class Survey:
         if self._groups or len(cores) > 1:
             self._study()
 
-    def prove(self, cores: Sequence[Sequenced]) -> set[trn.Instruction]:
+    def prove(self, cores: Sequence[MergedCore]) -> set[trn.Instruction]:
         """Count on the order of the schedule. Gives the instructions that need no watching then."""
         doubtful = self.contested.union(*self._groups)
         doubtful |= {key for twins in self._twins.items() for key in twins if twins[1] in doubtful}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from xdsl.dialects.builtin import ModuleOp
 
-from nki_compiler.backends.timing.control import NeedsData
+from nki_compiler.backends.timing.control_flow import NeedsData
 from nki_compiler.backends.timing.results import Advice, Profile
 from nki_compiler.backends.timing.simulation import LoadedValues, simulate
 from nki_compiler.dialects.trn import cores_of

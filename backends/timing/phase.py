@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nki_compiler.backends.timing.control import Step
+from nki_compiler.backends.timing.control_flow import Step
 from nki_compiler.backends.timing.dma import PEER_TRANSFERS, DmaEngines, Hbm, Queue
 from nki_compiler.backends.timing.events import Actor, Agenda, Semaphores
 from nki_compiler.backends.timing.records import Phase, Record, Signal

@@ -11,8 +11,8 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from nki_compiler.backends.timing.formatting import LEAST_SHARE, duration, percent, place, shares, size
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.wording import LEAST_SHARE, duration, percent, place, shares, size
 from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8

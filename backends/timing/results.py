@@ -11,8 +11,8 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.timing import critical, timeline, usage
+from nki_compiler.backends.timing.formatting import duration
 from nki_compiler.backends.timing.records import Phase, Run
-from nki_compiler.backends.timing.wording import duration
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects.module import device_of, kernel_name
 from nki_compiler.dialects.trn import Instruction, cores_of

@@ -7,10 +7,10 @@ from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 
-from nki_compiler.backends.timing.control import Leg, Route
+from nki_compiler.backends.timing.control_flow import Leg, Route
+from nki_compiler.backends.timing.loop_skipping import Repeat, Stage, Walk
 from nki_compiler.backends.timing.phase import deadlock, simulate_phase
 from nki_compiler.backends.timing.records import Phase, Run
-from nki_compiler.backends.timing.trips import Repeat, Stage, Walk
 from nki_compiler.diagnostics import DeviceError, diagnose
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import Instruction, cores_of

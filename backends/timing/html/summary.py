@@ -6,11 +6,11 @@ import linecache
 from collections.abc import Iterable, Iterator
 
 from nki_compiler.backends.timing.critical import BOUNDS
+from nki_compiler.backends.timing.formatting import LEAST_SHARE, duration, percent, place, shares, size
 from nki_compiler.backends.timing.html.markup import Markup, joined, tag
 from nki_compiler.backends.timing.html.places import Places
 from nki_compiler.backends.timing.html.roofline import roofline_chart
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.wording import LEAST_SHARE, duration, percent, place, shares, size
 from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8

@@ -11,7 +11,7 @@ from ml_dtypes import bfloat16
 
 import nki_compiler
 from nki_compiler.backends.machine import Machine
-from nki_compiler.backends.machine.plain import plan_of
+from nki_compiler.backends.machine.fast_path.plan import plan_of
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.text import parse_module
 from nki_compiler.target.limits import Limits
@@ -51,7 +51,7 @@ def matmul(left, right):
 
 @pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.float16])
 def test_a_matmul_that_reads_its_arguments_in_place_on_threads(dtype, monkeypatch):
-    monkeypatch.setattr("nki_compiler.backends.machine.plain.thread_count", lambda: 3)
+    monkeypatch.setattr("nki_compiler.backends.machine.fast_path.plan.thread_count", lambda: 3)
     left, right = normal(512, 256, dtype=dtype), normal(512, 1024, dtype=dtype, seed=1)
     exact = left.astype(np.float64).T @ right.astype(np.float64)
     np.testing.assert_allclose(same_bits(matmul, left, right), exact, atol=1e-3)

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
-from nki_compiler.backends.machine.conditions import Deciders
-from nki_compiler.backends.machine.deadlock import explain_deadlock
-from nki_compiler.backends.machine.decoding import DecodedCore, Step
-from nki_compiler.backends.machine.engine import Actor, Core, Engine, Run
+from nki_compiler.backends.faults import StepCounter, fault
+from nki_compiler.backends.machine.concurrent.deadlock import explain_deadlock
+from nki_compiler.backends.machine.concurrent.decoding import DecodedCore, Step
+from nki_compiler.backends.machine.concurrent.engine import Actor, Core, Engine, Run
+from nki_compiler.backends.machine.concurrent.transfers import Transfer, draw_lanes
+from nki_compiler.backends.machine.loop_conditions import Deciders
 from nki_compiler.backends.machine.observer import Observer
-from nki_compiler.backends.machine.transfers import Transfer, draw_lanes
 from nki_compiler.backends.memory import Array, fresh_memories
-from nki_compiler.backends.memory.faults import StepCounter, fault
-from nki_compiler.backends.memory.repetition import Repetition
+from nki_compiler.backends.runtime.endless_loops import CycleDetector
 from nki_compiler.target.devices import Device
 from nki_compiler.target.limits import Limits
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
@@ -65,7 +65,7 @@ def run_literally(
     return results.load()
 
 
-def _watch(loop: Deciders, core: Core) -> Repetition:
+def _watch(loop: Deciders, core: Core) -> CycleDetector:
     return loop.watch(core.registers, lambda number: core.memories[loop.tensors[number].buffer.memory])
 
 

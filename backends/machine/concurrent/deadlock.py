@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from nki_compiler.backends.machine.decoding import Step
-from nki_compiler.backends.machine.engine import Engine, Run
-from nki_compiler.backends.memory.faults import fault, unequal_trips
+from nki_compiler.backends.faults import fault, unequal_trips
+from nki_compiler.backends.machine.concurrent.decoding import Step
+from nki_compiler.backends.machine.concurrent.engine import Engine, Run
 from nki_compiler.diagnostics import DeviceError
 
 _NOTES = 4

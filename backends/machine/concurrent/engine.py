@@ -9,14 +9,15 @@ from functools import partial
 from random import Random
 from typing import TypeAlias
 
-from nki_compiler.backends.machine.decoding import Step
+from nki_compiler.backends.faults import StepCounter
+from nki_compiler.backends.machine.concurrent.decoding import Step
+from nki_compiler.backends.machine.concurrent.transfers import Transfer
 from nki_compiler.backends.machine.observer import Observer, announce
-from nki_compiler.backends.machine.registers import Registers, new_registers
-from nki_compiler.backends.machine.transfers import Transfer
-from nki_compiler.backends.memory import Execution, Space, locate
-from nki_compiler.backends.memory.faults import StepCounter
-from nki_compiler.backends.memory.link import LINK_KINDS, Exchange, Link
-from nki_compiler.backends.memory.repetition import Repetition
+from nki_compiler.backends.memory import Space
+from nki_compiler.backends.runtime.endless_loops import CycleDetector
+from nki_compiler.backends.runtime.execution import Execution, locate
+from nki_compiler.backends.runtime.link import LINK_KINDS, Exchange, Link
+from nki_compiler.backends.runtime.registers import Registers, new_registers
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
 
@@ -43,7 +44,7 @@ class Core:
     core_barriers: list[Step] = field(default_factory=list)
     """Those that it has arrived at."""
     returned: tuple[Step, Execution] | None = None
-    watches: dict[int, Repetition] = field(default_factory=dict)
+    watches: dict[int, CycleDetector] = field(default_factory=dict)
     """By the number of their loop."""
 
 

@@ -17,7 +17,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nki_compiler.backends.machine.sequences import Sequenced
+from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.memory import Array
 from nki_compiler.backends.semantics import CoreState, function_for
 from nki_compiler.backends.semantics.casts import Cast
@@ -46,7 +46,7 @@ def product_shape(form: Form) -> tuple[int, int]:
     return matrix_shape(form, "stationary")[1], matrix_shape(form, "moving")[1]
 
 
-def batches_of(core: Sequenced, skipped: Collection[int]) -> dict[int, list[int]]:
+def batches_of(core: MergedCore, skipped: Collection[int]) -> dict[int, list[int]]:
     """The positions of the matmuls of each batch, by the first of them."""
     work = {form: size for form in set(core.forms) if (size := _multiplications(form)) >= _LEAST_PRODUCT}
     return {
@@ -62,7 +62,7 @@ def _multiplications(form: Form) -> int:
     return form["stationary"].size * product_shape(form)[1]
 
 
-def _ready_together(core: Sequenced, skipped: Collection[int], large: Collection[Form]) -> Iterator[list[int]]:
+def _ready_together(core: MergedCore, skipped: Collection[int], large: Collection[Form]) -> Iterator[list[int]]:
     """Runs of large matmuls, with no branch between them, whose inputs are all written before the first."""
     storages = [
         _PINNED if tensor.role == "pinned" and tensor.buffer.memory == "sbuf" else number
@@ -74,7 +74,9 @@ def _ready_together(core: Sequenced, skipped: Collection[int], large: Collection
         if form in large:
             ready = max(written_at.get(storages[number], -1) for number in numbers[1:])
             if batch and (
-                len(batch) == _LONGEST_BATCH or ready > batch[0] or core.stretches[position] != core.stretches[batch[0]]
+                len(batch) == _LONGEST_BATCH
+                or ready > batch[0]
+                or core.block_numbers[position] != core.block_numbers[batch[0]]
             ):
                 yield batch
                 batch = []

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from nki_compiler.backends import semantics
-from nki_compiler.backends.memory.faults import fault
+from nki_compiler.backends.faults import fault
 from nki_compiler.backends.memory.places import Place
 from nki_compiler.backends.memory.spaces import Array, Space
 from nki_compiler.backends.semantics.transfers import transpose_axes
@@ -95,7 +95,7 @@ class Execution:
             yield self.mask
             return
         for turn in range(int(turns.max()) + 1):
-            mask = self.places[0].spread(turns == turn)
+            mask = self.places[0].broadcast_rows(turns == turn)
             yield mask if self.mask is None else mask & self.mask
 
 
@@ -132,7 +132,7 @@ def locate(
             place = place.moved(offset)
         elif access.dynamic is not None:
             tile = _views(site, [places[index + 1]], [spaces[index + 1]])[0]
-            place = place.indexed(tile, 32 if form.engine == "tensor" else 16)
+            place = place.with_indices(tile, 32 if form.engine == "tensor" else 16)
         places[index] = place
     execution = Execution(form, site, places, spaces)
     if all(place.inside is None and place.indices is None for place in places):
@@ -186,7 +186,7 @@ def _leave_tensor(execution: Execution, index: int, inside: Array) -> None:
     form, place = execution.form, execution.places[index]
     dynamic = place.access.dynamic
     if form.options.get("oob_mode") == "skip":
-        mask = place.spread(inside)
+        mask = place.broadcast_rows(inside)
         if form.kind == "dma_transpose" and index:
             mask = mask.transpose(transpose_axes(form))
         mask = mask.reshape(form.accesses[0].shape)

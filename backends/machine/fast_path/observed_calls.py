@@ -8,13 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nki_compiler.backends.machine.calls import OBSERVER, REGISTERS, STATE, STORAGE, Call, Code, Locator, only_moves
-from nki_compiler.backends.machine.homes import Storage
+from nki_compiler.backends.machine.fast_path.calls import (
+    OBSERVER,
+    REGISTERS,
+    STATE,
+    STORAGE,
+    Call,
+    Code,
+    Locator,
+    only_moves,
+)
+from nki_compiler.backends.machine.fast_path.host_buffers import Storage
+from nki_compiler.backends.machine.fast_path.views import Layout, layout_of
+from nki_compiler.backends.machine.merged_core import LEADER, MergedCore
 from nki_compiler.backends.machine.observer import Observer, announce
-from nki_compiler.backends.machine.registers import Registers, evaluator_of, readers_of, writer_of
-from nki_compiler.backends.machine.sequences import LEADER, Sequenced
-from nki_compiler.backends.machine.views import Layout, layout_of
-from nki_compiler.backends.memory import Array, Execution, Place, locate
+from nki_compiler.backends.memory import Array, Place
+from nki_compiler.backends.runtime.execution import Execution, locate
+from nki_compiler.backends.runtime.registers import Registers, evaluator_of, readers_of, writer_of
 from nki_compiler.backends.semantics import CoreState, load_scalar, store_scalar
 from nki_compiler.dialects import trn
 from nki_compiler.target.forms import Form
@@ -31,7 +41,7 @@ class Interest(NamedTuple):
 
 
 class ObservedCode(Code):
-    def __init__(self, core: Sequenced, number: int, alone: bool, interest: Interest) -> None:
+    def __init__(self, core: MergedCore, number: int, alone: bool, interest: Interest) -> None:
         self._number, (self._exempt, self._every_engine) = number, interest
         everything = {tensor.address for tensor in core.tensors}
         super().__init__(core._replace(idle=frozenset()) if self._every_engine else core, everything, alone, False)

@@ -14,14 +14,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nki_compiler.backends.machine.conditions import deciders_of
-from nki_compiler.backends.machine.homes import Home, Homes, Storage
-from nki_compiler.backends.machine.products import batches_of, member, product_shape, starting
-from nki_compiler.backends.machine.registers import Reader, Registers, evaluator_of, readers_of, writer_of
-from nki_compiler.backends.machine.sequences import CONTROL_KINDS, LEADER, MEETING_KINDS, Sequenced
-from nki_compiler.backends.machine.views import Layout, Recipe, Views, layout_of, moves_whole_rows
-from nki_compiler.backends.memory import Array, Execution, Place, locate, static_places
-from nki_compiler.backends.memory.meetings import takes_turns
+from nki_compiler.backends.machine.fast_path.host_buffers import Home, Homes, Storage
+from nki_compiler.backends.machine.fast_path.matmul_threads import batches_of, member, product_shape, starting
+from nki_compiler.backends.machine.fast_path.views import Layout, Recipe, Views, layout_of, moves_whole_rows
+from nki_compiler.backends.machine.loop_conditions import deciders_of
+from nki_compiler.backends.machine.merged_core import CONTROL_KINDS, LEADER, MEETING_KINDS, MergedCore
+from nki_compiler.backends.memory import Array, Place
+from nki_compiler.backends.runtime.execution import Execution, locate, static_places
+from nki_compiler.backends.runtime.multicore import yields_before
+from nki_compiler.backends.runtime.registers import Reader, Registers, evaluator_of, readers_of, writer_of
 from nki_compiler.backends.semantics import CoreState, function_for, load_scalar, store_scalar
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
@@ -65,9 +66,9 @@ class Block:
 class Code:
     """The blocks of one core, and the views that their calls need."""
 
-    def __init__(self, core: Sequenced, written: Collection[int], alone: bool, threaded: bool) -> None:
+    def __init__(self, core: MergedCore, written: Collection[int], alone: bool, threaded: bool) -> None:
         self.tensors = core.tensors
-        self.homes = Homes(core.tensors, core.forms, core.placements, core.stretches, written)
+        self.homes = Homes(core.tensors, core.forms, core.placements, core.block_numbers, written)
         self.views = Views(core.tensors, self.homes, FIRST_VIEW)
         self.blocks = [Block(0, None)]
         self.deciders = deciders_of(core, alone)
@@ -81,7 +82,7 @@ class Code:
     def _decode(self) -> None:
         core, forwarded = self._core, self.homes.forwarded
         usual = {form: _meaning(form) for form in set(core.forms) if form.is_static and _touches_tiles(form)}
-        turns = set() if self._alone else set(filter(takes_turns, set(core.forms)))
+        turns = set() if self._alone else set(filter(yields_before, set(core.forms)))
         calls = self.blocks[-1].calls
         for position, (op, form, placement) in enumerate(zip(core.ops, core.forms, core.placements)):
             if position in forwarded:
@@ -127,7 +128,7 @@ class Code:
 
     def _end_block(self, position: int) -> None:
         """End the open block with the instruction at `position`."""
-        block, loops = self.blocks[-1], self._core.loops
+        block, loops = self.blocks[-1], self._core.loop_sites
         block.steps = position + 1 - block.start
         block.loop = loops[position] if block.steps and loops[block.start] else None
         self.blocks.append(Block(position + 1, None))

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nki_compiler.backends.machine.registers import Reader, Writer, evaluator_of, readers_of, writer_of
-from nki_compiler.backends.memory import Place, static_places
-from nki_compiler.backends.memory.faults import fault
-from nki_compiler.backends.memory.link import LINK_KINDS
+from nki_compiler.backends.faults import fault
+from nki_compiler.backends.memory import Place
+from nki_compiler.backends.runtime.execution import static_places
+from nki_compiler.backends.runtime.link import LINK_KINDS
+from nki_compiler.backends.runtime.registers import Reader, Writer, evaluator_of, readers_of, writer_of
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
 from nki_compiler.target.forms import Form

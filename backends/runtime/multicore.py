@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nki_compiler.backends.memory.faults import fault, unequal_trips
-from nki_compiler.backends.memory.link import Exchange
+from nki_compiler.backends.faults import fault, unequal_trips
+from nki_compiler.backends.runtime.link import Exchange
 from nki_compiler.diagnostics import UNKNOWN_SITE, DeviceError, Site
 from nki_compiler.target.forms import Form
 
@@ -30,15 +30,15 @@ class Wait(NamedTuple):
         return self.gives_way or (self.exchange is not None and self.exchange.is_matched)
 
 
-GIVING_WAY = Wait(UNKNOWN_SITE, gives_way=True)
+YIELD = Wait(UNKNOWN_SITE, gives_way=True)
 
 
-def takes_turns(form: Form) -> bool:
+def yields_before(form: Form) -> bool:
     """Whether a core gives way before an instruction."""
     return bool(form.written) and form.written[0] and form.accesses[0].memory == "shared_hbm"
 
 
-def run_together(cores: Sequence[Iterator[Wait]]) -> None:
+def run_cores(cores: Sequence[Iterator[Wait]]) -> None:
     """Run every core to its end. Raises DeviceError where the device would hang."""
     waits = [next(core, None) for core in cores]
     while any(waits):

@@ -11,18 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from nki_compiler.backends.machine.calls import Code
-from nki_compiler.backends.machine.homes import Storage
-from nki_compiler.backends.machine.observed import Interest, ObservedCode
+from nki_compiler.backends.faults import StepCounter, fault
+from nki_compiler.backends.machine.fast_path.calls import Code
+from nki_compiler.backends.machine.fast_path.host_buffers import Storage
+from nki_compiler.backends.machine.fast_path.matmul_threads import Crew, thread_count
+from nki_compiler.backends.machine.fast_path.observed_calls import Interest, ObservedCode
+from nki_compiler.backends.machine.merged_core import MergedCore, meet_alike, sequence_of
 from nki_compiler.backends.machine.observer import Observer
-from nki_compiler.backends.machine.products import Crew, thread_count
-from nki_compiler.backends.machine.registers import new_registers
-from nki_compiler.backends.machine.sequences import Sequenced, meet_alike, sequence_of
-from nki_compiler.backends.memory import Array, Execution, Hbm
-from nki_compiler.backends.memory.faults import StepCounter, fault
-from nki_compiler.backends.memory.link import Link
-from nki_compiler.backends.memory.meetings import GIVING_WAY, Wait, run_together
+from nki_compiler.backends.memory import Array, Hbm
 from nki_compiler.backends.memory.spaces import fresh_hbm
+from nki_compiler.backends.runtime.execution import Execution
+from nki_compiler.backends.runtime.link import Link
+from nki_compiler.backends.runtime.multicore import YIELD, Wait, run_cores
+from nki_compiler.backends.runtime.registers import new_registers
 from nki_compiler.backends.semantics import CoreState, Fault
 from nki_compiler.diagnostics import DeviceError
 from nki_compiler.dialects import trn
@@ -38,7 +39,7 @@ def plan_of(ops: Sequence[trn.CoreOp], observer: Observer | None = None) -> Plan
 class Plan:
     """The calls of every core. A plan is for runs with an observer, or for runs without."""
 
-    def __init__(self, cores: Sequence[Sequenced], observer: Observer | None) -> None:
+    def __init__(self, cores: Sequence[MergedCore], observer: Observer | None) -> None:
         written = {address for core in cores for address in _written_tensors(core)}
         self._threads, alone = thread_count(), len(cores) == 1
         self._memo: dict[object, Any] = {}
@@ -75,14 +76,14 @@ class Plan:
         observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories], self._memo)
         with ThreadPoolExecutor(self._threads) as executor:  # it starts no thread until it is given work
             run = _Run(StepCounter(limits, self._total), partial(Crew, executor, self._threads - 1), observer)
-            run_together([run.core(number, code, memories[number]) for number, code in enumerate(self._codes)])
+            run_cores([run.core(number, code, memories[number]) for number, code in enumerate(self._codes)])
         if run.returned is None:
             return []
         observer.finish(*run.returned)
         return run.returned[1].load()
 
 
-def _written_tensors(core: Sequenced) -> set[int]:
+def _written_tensors(core: MergedCore) -> set[int]:
     """The addresses of the tensors in HBM that a core writes."""
     outputs = {
         form: [index for index, access in enumerate(form.accesses) if form.written[index] and not access.on_chip]
@@ -120,7 +121,7 @@ class _Run:
             block = blocks[position]
             position += 1
             if block.gives_way:
-                yield GIVING_WAY
+                yield YIELD
             count(block.steps, block.loop)
             for function, pick, op in block.calls:
                 try:

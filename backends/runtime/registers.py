@@ -6,7 +6,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import TypeAlias
 
-from nki_compiler.backends.memory.faults import division_by_zero, fault
+from nki_compiler.backends.faults import division_by_zero, fault
 from nki_compiler.dialects import trn
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
 from nki_compiler.target.devices import ENGINES, REGISTERS

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from nki_compiler.backends.timing.control import Block, Leg, Route
+from nki_compiler.backends.timing.control_flow import Block, Leg, Route
 from nki_compiler.target.alu import wrap
 
 _EQUAL_TRIPS_BEFORE_SKIPPING = 4

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from nki_compiler.backends.memory.execution import Execution
-from nki_compiler.backends.memory.faults import fault
+from nki_compiler.backends.faults import fault
 from nki_compiler.backends.memory.spaces import Array
+from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.semantics import CoreState
 
 LINK_KINDS = ("sendrecv", "sendrecv_compute")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nki_compiler.backends.machine.homes import ARENA, Homes, has_dense_rows
+from nki_compiler.backends.machine.fast_path.host_buffers import ARENA, Homes, has_dense_rows
 from nki_compiler.backends.memory import Array
 from nki_compiler.backends.memory.spaces import pattern_of
 from nki_compiler.dialects.trn import Tensor

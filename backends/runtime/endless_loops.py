@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nki_compiler.backends.memory.faults import fault
-from nki_compiler.backends.memory.link import LINK_KINDS
-from nki_compiler.backends.memory.places import whole_of
+from nki_compiler.backends.faults import fault
+from nki_compiler.backends.memory.places import whole_tensor
 from nki_compiler.backends.memory.spaces import Space
+from nki_compiler.backends.runtime.link import LINK_KINDS
 from nki_compiler.backends.semantics import randomness
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects.trn import Tensor
@@ -58,7 +58,7 @@ def effects_of(
     return effects
 
 
-def deciding(conditions: Iterable[Hashable], effects: Iterable[Effect]) -> Collection[Hashable] | None:
+def backward_slice(conditions: Iterable[Hashable], effects: Iterable[Effect]) -> Collection[Hashable] | None:
     """All that has a say in the conditions of a loop and of those inside it. None if not all of it can be compared."""
     sources: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
     for writes, reads in effects:
@@ -72,10 +72,10 @@ def deciding(conditions: Iterable[Hashable], effects: Iterable[Effect]) -> Colle
 
 
 def contents_of(tensor: Tensor, space: Space) -> bytes:
-    return np.asarray(whole_of(tensor).load(space)).tobytes()
+    return np.asarray(whole_tensor(tensor).load(space)).tobytes()
 
 
-class Repetition:
+class CycleDetector:
     """Watches one loop in one run. `state` gives the values of all that decides it."""
 
     def __init__(self, site: Site, state: Callable[[], Any]) -> None:

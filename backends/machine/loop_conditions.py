@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from nki_compiler.backends.machine.registers import Registers, positions_of
-from nki_compiler.backends.machine.sequences import LEADER, Sequenced
+from nki_compiler.backends.machine.merged_core import LEADER, MergedCore
 from nki_compiler.backends.memory import Space
-from nki_compiler.backends.memory.repetition import Effect, Repetition, contents_of, deciding, effects_of
+from nki_compiler.backends.runtime.endless_loops import CycleDetector, Effect, backward_slice, contents_of, effects_of
+from nki_compiler.backends.runtime.registers import Registers, positions_of
 from nki_compiler.dialects import trn
 from nki_compiler.target.forms import Form
 
@@ -21,12 +21,12 @@ class Deciders(NamedTuple):
     tensors: dict[int, trn.Tensor]
     """Those that last from one trip to the next, by their position in the table."""
 
-    def watch(self, registers: Registers, space_of: Callable[[int], Space]) -> Repetition:
+    def watch(self, registers: Registers, space_of: Callable[[int], Space]) -> CycleDetector:
         def state() -> object:
             contents = [contents_of(tensor, space_of(number)) for number, tensor in self.tensors.items()]
             return [registers[position] for position in self.registers], contents
 
-        return Repetition(self.branch.site, state)
+        return CycleDetector(self.branch.site, state)
 
 
 def repeats_while(form: Form) -> bool:
@@ -34,7 +34,7 @@ def repeats_while(form: Form) -> bool:
     return form.kind == "compare_branch" and form.options["condition"] == "ne"
 
 
-def deciders_of(core: Sequenced, alone: bool) -> list[Deciders]:
+def deciders_of(core: MergedCore, alone: bool) -> list[Deciders]:
     """For each loop that ends on a register, if all that decides it can be compared."""
     found = []
     for end, start in core.targets.items():
@@ -43,7 +43,7 @@ def deciders_of(core: Sequenced, alone: bool) -> list[Deciders]:
             body = core.ops[start : end + 1]
             branches = [op for op in body if type(op) is trn.CompareBranchOp and op.form.engine == LEADER]
             conditions = [key for op in branches for key in _register_keys(op, op.placement.registers)]
-            keys = deciding(conditions, (effect for op in body for effect in _effects(op, core.tensors, alone)))
+            keys = backward_slice(conditions, (effect for op in body for effect in _effects(op, core.tensors, alone)))
             if keys is not None:
                 loop = [op.form.options["number"] for op in body if type(op) is trn.BarrierOp][-1] // 2
                 tensors = {key: core.tensors[key] for key in keys if isinstance(key, int)}

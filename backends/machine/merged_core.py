@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nki_compiler.backends.machine.decoding import branch_targets, innermost_loops
-from nki_compiler.backends.machine.registers import may_fault
-from nki_compiler.backends.memory.link import LINK_KINDS
+from nki_compiler.backends.machine.concurrent.decoding import branch_targets, innermost_loops
+from nki_compiler.backends.runtime.link import LINK_KINDS
+from nki_compiler.backends.runtime.registers import may_fault
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.building import ops_of
@@ -19,22 +19,22 @@ CONTROL_KINDS = frozenset(("label", "compare_branch", "barrier"))
 MEETING_KINDS = frozenset(("core_barrier", *LINK_KINDS))
 
 
-class Sequenced(NamedTuple):
+class MergedCore(NamedTuple):
     """The instructions of one core, and lists that run parallel to them."""
 
     tensors: Sequence[trn.Tensor]
     ops: Sequence[trn.Instruction]
     forms: Sequence[Form]
     placements: Sequence[trn.Placement]
-    stretches: Sequence[int]
+    block_numbers: Sequence[int]
     """It grows at each label and branch."""
-    loops: Sequence[Site | None]
+    loop_sites: Sequence[Site | None]
     targets: dict[int, int]
     idle: frozenset[str]
     """The engines whose registers serve only to keep step with the leader."""
 
 
-def sequence_of(core: trn.CoreOp) -> Sequenced | None:
+def sequence_of(core: trn.CoreOp) -> MergedCore | None:
     """None unless every op has an `order`, and the engines go through each label, branch and barrier together."""
     if not core.has_streams:
         return None
@@ -46,7 +46,7 @@ def sequence_of(core: trn.CoreOp) -> Sequenced | None:
     forms: list[Form] = [op.properties["form"].data for op in ops]
     placements: list[trn.Placement] = [op.properties["placement"].data for op in ops]
     if not any(form.kind in CONTROL_KINDS or form.scalar_count or form.kind == "tensor_load" for form in set(forms)):
-        return Sequenced(core.tensors, ops, forms, placements, [0] * len(ops), [None] * len(ops), {}, frozenset())
+        return MergedCore(core.tensors, ops, forms, placements, [0] * len(ops), [None] * len(ops), {}, frozenset())
     if not _keeps_step(forms):
         return None
     stretches, stretch, busy = [], 0, {LEADER}
@@ -57,7 +57,7 @@ def sequence_of(core: trn.CoreOp) -> Sequenced | None:
             busy.add(form.engine)
     targets = branch_targets(ops)
     loops = innermost_loops(ops, targets)
-    return Sequenced(core.tensors, ops, forms, placements, stretches, loops, targets, frozenset(ENGINES) - busy)
+    return MergedCore(core.tensors, ops, forms, placements, stretches, loops, targets, frozenset(ENGINES) - busy)
 
 
 def _keeps_step(forms: Sequence[Form]) -> bool:
@@ -71,7 +71,7 @@ def _keeps_step(forms: Sequence[Form]) -> bool:
     return True
 
 
-def meet_alike(cores: Sequence[Sequenced]) -> bool:
+def meet_alike(cores: Sequence[MergedCore]) -> bool:
     """Whether all cores meet in the same order. Then each can wait at a meeting without holding up a later one."""
 
     def meetings(number: int) -> list[object]:

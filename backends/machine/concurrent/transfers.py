@@ -8,7 +8,8 @@ from random import Random
 
 import numpy as np
 
-from nki_compiler.backends.memory import Array, Execution
+from nki_compiler.backends.memory import Array
+from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.target.devices import DMA_ENGINES
 

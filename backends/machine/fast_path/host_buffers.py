@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from nki_compiler.backends.memory import Array, Chip, Hbm, Space
+from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Space
 from nki_compiler.backends.memory.spaces import CACHE_LINE, zero_bytes
 from nki_compiler.dialects.trn import Placement, Tensor
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
@@ -44,9 +44,9 @@ class Home(NamedTuple):
     partition: int = 0
     address: int = 0
 
-    def space(self, data: Array) -> Chip:
+    def space(self, data: Array) -> OnChipSpace:
         origin = self.partition * PARTITION_PITCH + self.address
-        return Chip(data, self.partitions, self.width, self.pitch, origin, self.start)
+        return OnChipSpace(data, self.partitions, self.width, self.pitch, origin, self.start)
 
 
 class Homes:
