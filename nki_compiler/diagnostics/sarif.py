@@ -18,6 +18,8 @@ from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
 from nki_compiler.diagnostics.text import short_path
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_CURRENT_FOLDER = Site(".", 0)
+"""The location of a diagnostic that has no file. GitHub rejects an upload in which a result has no location."""
 
 
 def render_sarif(diagnostics: Sequence[Diagnostic]) -> str:
@@ -49,7 +51,7 @@ def _result(diagnostic: Diagnostic, rule_index: int) -> dict[str, Any]:
         "level": diagnostic.severity,
         # SARIF reads `[text](target)` in a message as a link, and users' text must stay text.
         "message": {"text": re.sub(r"\[([^\[\]]*)\]\(", r"\\[\1\\](", full_message(diagnostic))},
-        "locations": [] if diagnostic.file == UNKNOWN_SITE.file else [_location(diagnostic.site)],
+        "locations": [_location(_CURRENT_FOLDER if diagnostic.file == UNKNOWN_SITE.file else diagnostic.site)],
         "relatedLocations": [{"id": n, "message": {"text": "called from here"}, **_location(at)} for n, at in calls],
     }
 

@@ -2,9 +2,9 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
-import jsonschema
 import pytest
 import yaml
 
@@ -125,12 +125,34 @@ def test_files_as_people_save_them(nkic, save):
     assert lines[3][lines[4].index("^") : lines[4].rindex("^") + 1].startswith("nisa.scalar_load(")
 
 
+def assert_github_accepts(log):
+    """Check the SARIF properties that GitHub's code scanning requires, and the references between them."""
+    assert log["version"] == "2.1.0" and log["$schema"].endswith("sarif-schema-2.1.0.json")
+    (run,) = log["runs"]
+    rules = run["tool"]["driver"]["rules"]
+    assert run["tool"]["driver"]["name"] == "nkic"
+    assert len({rule["id"] for rule in rules}) == len(rules)
+    for rule in rules:
+        assert 0 < len(rule["shortDescription"]["text"]) <= 1024 and 0 < len(rule["fullDescription"]["text"]) <= 1024
+        assert rule["help"]["text"] and rule["defaultConfiguration"]["level"] in ("warning", "error")
+    for result in run["results"]:
+        assert rules[result["ruleIndex"]]["id"] == result["ruleId"]
+        assert result["message"]["text"] and result["level"] in ("warning", "error")
+        assert result["locations"]
+        for location in result["locations"] + result["relatedLocations"]:
+            physical = location["physicalLocation"]
+            assert re.fullmatch(r"[\w%.~-][\w%./~-]*", physical["artifactLocation"]["uri"], re.ASCII)  # a relative URI
+            region = physical.get("region", {"startLine": 1})
+            assert "startLine" in region and region.keys() <= {"startLine", "startColumn", "endLine", "endColumn"}
+            assert all(type(number) is int and number >= 1 for number in region.values())
+
+
 def test_sarif_and_annotations(nkic):
     nkic.write("a, b/k.py", nkic.bump, "\ndef call(x):\n    return bump(x)\n")
     nkic.write("raises.py", nkic.imports, "raise ValueError('[a](b) 100%\\n::error::x')")
     words = "check 'a, b/k.py:call' raises.py none.py -a x=i32[1,1] --format"
     log = json.loads(nkic(f"{words} sarif", 2).stdout)
-    jsonschema.validate(log, json.loads((HERE / "data/sarif-schema-2.1.0.json").read_text(encoding="utf-8")))
+    assert_github_accepts(log)
     kernel, raised, absent = log["runs"][0]["results"]
     place = kernel["locations"][0]["physicalLocation"]
     assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("a%2C%20b/k.py", 8)
