@@ -1,4 +1,4 @@
-"""Passes of others in the pipeline."""
+"""Plugin passes in the pipeline, and `assert_preserved`."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import pytest
 from merge_dmas import MergeDmasPass, negate_in_strips
 from support import codes, compiled, numbers
 
-from nki_compiler import CompileError, assert_preserved
+from nki_compiler import CompileError, UsageError, assert_preserved
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import all_ops_of, ops_of
 from nki_compiler.passes.analysis.dependences import dependences, straight_runs
@@ -36,6 +36,10 @@ def each(kind, change):
     return Calls(apply)
 
 
+def multiply_by(factor):
+    return each("nki.tensor_scalar", lambda op: setattr(op, "form", op.form.with_options(operand0=factor)))
+
+
 def test_every_stage_is_reached_in_order():
     seen = []
     passes = [
@@ -46,7 +50,7 @@ def test_every_stage_is_reached_in_order():
 
 
 def test_the_example_pass_merges_and_gains():
-    merged = assert_preserved(MergeDmasPass(), negate_in_strips, X)
+    merged = assert_preserved(MergeDmasPass(), negate_in_strips, X, require_change=True)
     np.testing.assert_array_equal(merged.run(X), -X)
     assert merged.ir("trn").count("trn.dma_copy") == 2
     assert merged.profile().time_ns < compiled(negate_in_strips, X).profile().time_ns - 3 * 500
@@ -54,9 +58,32 @@ def test_the_example_pass_merges_and_gains():
 
 @pytest.mark.parametrize("stage", ["verified", "optimized"])
 def test_a_pass_that_changes_results_is_caught(stage):
-    wrong = each("nki.tensor_scalar", lambda op: setattr(op, "form", op.form.with_options(operand0=1.0)))
     with pytest.raises(AssertionError, match=r"result 0 differs after calls: 8192 of 8192 elements, first at \[0, 0\]"):
-        assert_preserved(wrong, negate_in_strips, X, stage=stage)
+        assert_preserved(multiply_by(1.0), negate_in_strips, X, stage=stage)
+
+
+def test_a_tolerance_allows_small_errors_in_floats():
+    x = np.full((128, 64), 100, np.float32)  # -100.1 in place of -100 is off by 0.1, or by 1e-3 of it
+    for tolerance in ({"rtol": 2e-3}, {"atol": 0.2}, {"rtol": 6e-4, "atol": 0.06}):
+        assert_preserved(multiply_by(-1.001), negate_in_strips, x, **tolerance)
+    for tolerance in ({}, {"rtol": 6e-4}, {"atol": 0.06}):
+        with pytest.raises(AssertionError, match="8192 of 8192 elements"):
+            assert_preserved(multiply_by(-1.001), negate_in_strips, x, **tolerance)
+    with pytest.raises(UsageError, match="0 or more"):
+        assert_preserved(multiply_by(-1.001), negate_in_strips, x, rtol=-1)
+
+
+def test_a_tolerance_does_not_apply_to_integers():
+    with pytest.raises(AssertionError, match="-101, not -100"):
+        assert_preserved(multiply_by(-1.01), negate_in_strips, np.full((128, 64), 100, np.int32), rtol=0.5)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_pass_that_changes_nothing_fails_if_a_change_is_required(stage):
+    nothing = Calls(lambda module: None)
+    assert_preserved(nothing, negate_in_strips, X, stage=stage, seeds=())
+    with pytest.raises(AssertionError, match=f"calls changed nothing at the stage {stage}"):
+        assert_preserved(nothing, negate_in_strips, X, stage=stage, require_change=True)
 
 
 def test_a_pass_that_drops_a_wait_is_caught():
