@@ -1,10 +1,13 @@
 """An open compiler, checker and simulator for NKI kernels. docs/python-api.md describes this interface.
 
-Names load on first use, so that importing one part of the package does not cost the import of all.
+The public names are imported lazily, so importing one subpackage does not import all the others.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from nki_compiler.layout import UNLINKED_FOLDERS
 
 if TYPE_CHECKING:
     from nki_compiler.api.compiling import check, check_ir, compile, compile_ir
@@ -15,6 +18,9 @@ if TYPE_CHECKING:
     from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, KernelWarning
     from nki_compiler.target.limits import Limits
     from nki_compiler.tracer.arguments import TensorSpec
+
+if UNLINKED_FOLDERS:  # a checkout without symbolic links: look for subpackages in its top folder too
+    __path__.append(os.path.dirname(UNLINKED_FOLDERS[0]))
 
 _EXPORTS = {
     "api.compiling": ("check", "check_ir", "compile", "compile_ir"),

@@ -1,4 +1,4 @@
-"""Installed outside the checkout, from a wheel built from a folder or a git URL, nkic runs an example."""
+"""nkic runs an example after each kind of install: from a wheel, or editable from a checkout without symbolic links."""
 
 import os
 import shutil
@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SOURCES = ["nki_compiler", "dialects", "passes", "backends", "nki_compiler.pth", "pyproject.toml", "README.md"]
+PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
 def call(*words, cwd):
@@ -36,25 +37,44 @@ def repository(tmp_path_factory):
     return folder
 
 
+def install(wheel_folder):
+    """Install the folder's wheel into a new environment there. Returns its Python and its site-packages."""
+    (wheel,) = wheel_folder.glob("*.whl")
+    venv.create(wheel_folder / "env")
+    python = wheel_folder / "env/bin/python"
+    call(*PIP, "--python", python, "install", "--no-deps", wheel, cwd=wheel_folder)
+    # The dependencies are borrowed, to need no download. A folder named in a .pth file has its own .pth files ignored.
+    (packages,) = (wheel_folder / "env/lib").glob("*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return python, packages
+
+
+def assert_runs_from(source_folder, python, cwd):
+    where = call(python, "-c", "import nki, nki_compiler.passes as p; print(nki.__file__, p.__file__)", cwd=cwd)
+    assert all(Path(file).is_relative_to(source_folder) for file in where.split())
+    shutil.copy(ROOT / "examples/softmax.py", cwd)
+    nkic = python.with_name("nkic")
+    assert "TENSOR_REDUCE" in call(nkic, "compile", "softmax.py", cwd=cwd)
+    call(nkic, "run", "softmax.py", "--expect", "softmax.py:reference", cwd=cwd)
+    assert "int64" in call(nkic, "explain", "scalar-width-mix", cwd=cwd)
+    assert "select-engines" in call(nkic, "opt", "--list-passes", cwd=cwd)
+
+
 @pytest.mark.parametrize("route", ["folder", "git"])
 def test_install_and_run(route, repository, tmp_path):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
     origin = repository if route == "folder" else f"git+{repository.as_uri()}"
-    call(*pip, "wheel", "--no-deps", "--no-build-isolation", origin, cwd=tmp_path)
-    (source,) = tmp_path.glob("*.whl")
-    tops = {name.split("/")[0] for name in zipfile.ZipFile(source).namelist()}
+    call(*PIP, "wheel", "--no-deps", "--no-build-isolation", origin, cwd=tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    tops = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
     assert {top for top in tops if "dist-info" not in top} == {"nki_compiler", "nki_compiler.pth"}
-    venv.create(tmp_path / "env")
-    python = tmp_path / "env/bin/python"
-    call(*pip, "--python", python, "install", "--no-deps", source, cwd=tmp_path)
-    # The dependencies are borrowed, to need no download. A folder named in a .pth file has its own .pth files ignored.
-    (packages,) = (tmp_path / "env/lib").glob("*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    shutil.copy(ROOT / "examples/softmax.py", tmp_path)
+    python, packages = install(tmp_path)
+    assert_runs_from(packages, python, tmp_path)
 
-    where = call(python, "-c", "import nki, nki_compiler.passes as p; print(nki.__file__, p.__file__)", cwd=tmp_path)
-    assert all(Path(file).is_relative_to(packages) for file in where.split())
-    nkic = python.with_name("nkic")
-    assert "TENSOR_REDUCE" in call(nkic, "compile", "softmax.py", cwd=tmp_path)
-    call(nkic, "run", "softmax.py", "--expect", "softmax.py:reference", cwd=tmp_path)
-    assert "int64" in call(nkic, "explain", "scalar-width-mix", cwd=tmp_path)
+
+def test_editable_install_of_a_checkout_without_symbolic_links(repository, tmp_path):
+    checkout = tmp_path / "checkout"
+    call("git", "clone", "--quiet", "--config", "core.symlinks=false", repository, checkout, cwd=tmp_path)
+    assert (checkout / "nki_compiler/passes").read_text() == "../passes"
+    call(sys.executable, "-c", f"import hatchling.build as b; b.build_editable({str(tmp_path)!r})", cwd=checkout)
+    python, _ = install(tmp_path)
+    assert_runs_from(checkout, python, tmp_path)
