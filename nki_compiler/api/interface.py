@@ -14,7 +14,7 @@ from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.dialects.module import kernel_name
 from nki_compiler.target.dtypes import DType
 from nki_compiler.tracer import Traced
-from nki_compiler.tracer.arguments import Call, TensorArgument, TensorSpec, bind, unmask
+from nki_compiler.tracer.arguments import Call, TensorArgument, TensorSpec, bind, fill_placeholders
 
 
 class Interface:
@@ -55,7 +55,7 @@ class Interface:
     def rebuild(self, arrays: Sequence[Any]) -> Any:
         """The kernel's result. From IR it is None, one array, or a tuple of several."""
         if self._result is not None:
-            return unmask(self._result[0], arrays)
+            return fill_placeholders(self._result[0], arrays)
         return tuple(arrays) if len(arrays) > 1 else next(iter(arrays), None)
 
     def match(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> list[TensorArgument]:

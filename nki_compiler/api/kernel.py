@@ -10,8 +10,7 @@ from contextvars import ContextVar
 from typing import Any, TypeAlias, overload
 
 from nki_compiler.diagnostics import NkiValidationError
-from nki_compiler.tracer import is_tracing
-from nki_compiler.tracer.ordering import Edge
+from nki_compiler.tracer import Edge, is_tracing
 
 Handler: TypeAlias = Callable[["Kernel", Sequence[Any], Mapping[str, Any]], Any]
 

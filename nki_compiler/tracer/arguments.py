@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nki_compiler.target.dtypes import as_dtype, dtype_named
-from nki_compiler.tracer.integers import as_ints
-from nki_compiler.tracer.objects import map_leaves
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values.containers import map_leaves
+from nki_compiler.tracer.values.integers import as_ints
 
 
 @dataclass(frozen=True, init=False)
@@ -47,7 +47,7 @@ class TensorArgument(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Masked:
+class TensorPlaceholder:
     """What stands for a tensor among the constants."""
 
     position: int
@@ -61,18 +61,18 @@ class Call:
     tensors: list[TensorArgument]
     """In the order of the `nki.argument` ops."""
     constants: dict[str, Any]
-    """The value of every parameter, with a `Masked` for each tensor."""
+    """The value of every parameter, with a `TensorPlaceholder` for each tensor."""
 
     def with_tensors(self, tensors: Sequence[object]) -> inspect.BoundArguments:
         """The arguments, with these in the place of the tensors."""
         bound = self.signature.bind_partial()
         for name, value in self.constants.items():
-            bound.arguments[name] = unmask(value, tensors)
+            bound.arguments[name] = fill_placeholders(value, tensors)
         return bound
 
 
-def unmask(value: Any, tensors: Sequence[object]) -> Any:
-    return map_leaves(value, lambda leaf: type(leaf) is Masked, lambda _, mask: tensors[mask.position])
+def fill_placeholders(value: Any, tensors: Sequence[object]) -> Any:
+    return map_leaves(value, lambda leaf: type(leaf) is TensorPlaceholder, lambda _, mask: tensors[mask.position])
 
 
 def bind(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Call:
@@ -85,9 +85,9 @@ def bind(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
     bound.apply_defaults()
     tensors: list[TensorArgument] = []
 
-    def mask(name: str, value: Any) -> Masked:
+    def mask(name: str, value: Any) -> TensorPlaceholder:
         tensors.append(TensorArgument(name, value, _spec_of(name, value)))
-        return Masked(len(tensors) - 1)
+        return TensorPlaceholder(len(tensors) - 1)
 
     constants = {name: map_leaves(value, is_tensor, mask, name) for name, value in bound.arguments.items()}
     return Call(signature, tensors, constants)

@@ -7,8 +7,8 @@ from enum import Enum
 from typing import Any
 
 from nki_compiler.diagnostics import CompileError, diagnose
-from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.recorder import current
+from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.values.objects import NKIObject
 
 
 class rg_partition_op(Enum):

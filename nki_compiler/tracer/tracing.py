@@ -17,17 +17,17 @@ from nki_compiler.dialects.nki import ArgumentOp, CoreOp, ReturnOp, buffer_type
 from nki_compiler.target.devices import Device
 from nki_compiler.target.dtypes import dtype_named
 from nki_compiler.target.limits import Limits
-from nki_compiler.tracer.arguments import Call, Masked, TensorArgument, bind, name_of, unmask
-from nki_compiler.tracer.emit import Tensors, record
-from nki_compiler.tracer.environment import check_environment
-from nki_compiler.tracer.failures import Failure, failure_of
-from nki_compiler.tracer.grids import NkiGrid
-from nki_compiler.tracer.objects import map_leaves
-from nki_compiler.tracer.ordering import Edge, apply_schedule
-from nki_compiler.tracer.recorder import Peek, Recorder
-from nki_compiler.tracer.scalars import RuntimeValue
-from nki_compiler.tracer.sites import definition_site, site_of
-from nki_compiler.tracer.tensor import NkiTensor, whole_view
+from nki_compiler.tracer.arguments import Call, TensorArgument, TensorPlaceholder, bind, fill_placeholders, name_of
+from nki_compiler.tracer.context.environment import check_environment
+from nki_compiler.tracer.context.recorder import Peek, Recorder
+from nki_compiler.tracer.context.sites import definition_site, site_of
+from nki_compiler.tracer.emission.emit import Tensors, record
+from nki_compiler.tracer.emission.ordering import Edge, apply_schedule
+from nki_compiler.tracer.errors.failures import Failure, failure_of
+from nki_compiler.tracer.tensors.grids import NkiGrid
+from nki_compiler.tracer.tensors.tensor import NkiTensor, whole_view
+from nki_compiler.tracer.values.containers import map_leaves
+from nki_compiler.tracer.values.scalars import RuntimeValue
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Traced:
     call: Call
     failure: Failure | None
     result: Any
-    """What core 0 returned, with a `Masked` for each tensor."""
+    """What core 0 returned, with a `TensorPlaceholder` for each tensor."""
 
     def rebuild(self, arrays: Sequence[object]) -> Any:
         """What the kernel returns, from the arrays of its `nki.return`."""
-        return unmask(self.result, arrays)
+        return fill_placeholders(self.result, arrays)
 
 
 def trace(
@@ -105,10 +105,10 @@ def _record_return(result: Any, recorder: Recorder) -> Any:
     ending = site_of([(frame.f_code, frame.f_lasti)]) if frame is not None and result is not None else None
     site = SiteAttr.of(ending) if ending else recorder.definition
 
-    def mask(path: str, value: NkiTensor | NkiGrid | RuntimeValue) -> Masked | None:
+    def mask(path: str, value: NkiTensor | NkiGrid | RuntimeValue) -> TensorPlaceholder | None:
         if isinstance(value, NkiTensor):
             tensors.append(value)
-            return Masked(len(tensors) - 1)
+            return TensorPlaceholder(len(tensors) - 1)
         help = "return the tensor that it views" if isinstance(value, NkiGrid) else None
         message = f"a kernel cannot return the {type(value).__name__} in `{path}`"
         report(diagnose("unreturnable-value", site.data, message, help=help))

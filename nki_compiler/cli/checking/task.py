@@ -22,9 +22,8 @@ from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.nki import ReturnOp, cores_of
 from nki_compiler.target.devices import device_named
 from nki_compiler.target.limits import Limits
-from nki_compiler.tracer import trace
+from nki_compiler.tracer import definition_site, trace
 from nki_compiler.tracer.arguments import name_of
-from nki_compiler.tracer.sites import definition_site
 
 Place = tuple[str, int]
 """A kernel's file and first line."""

@@ -15,8 +15,8 @@ from nki_compiler.cli.faults import Fault, nearest, summary
 from nki_compiler.cli.loading.subjects import Arguments
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.diagnostics.text import short_path
+from nki_compiler.tracer import definition_site
 from nki_compiler.tracer.arguments import bind, name_of
-from nki_compiler.tracer.sites import definition_site
 
 _Parameter = inspect.Parameter
 _GATHERING = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)

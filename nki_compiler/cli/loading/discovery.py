@@ -30,8 +30,8 @@ from nki_compiler.cli.loading.stand_ins import Missing
 from nki_compiler.cli.loading.subjects import Arguments, IrSubject, KernelSubject, Passes, Subject
 from nki_compiler.diagnostics import CompileError, DeviceError
 from nki_compiler.diagnostics.text import short_path
+from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import bind, name_of
-from nki_compiler.tracer.objects import map_leaves
 
 Launch = Callable[[KernelSubject], Any]
 """Deals with a call that the file makes, and gives its result."""

@@ -11,8 +11,7 @@ from nki_compiler.cli.faults import Fault, summary
 from nki_compiler.cli.loading.sources import syntax_fault
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site
 from nki_compiler.diagnostics.text import short_path
-from nki_compiler.tracer.hints import failed_lookup
-from nki_compiler.tracer.sites import site_of, stack_of
+from nki_compiler.tracer import failed_lookup, site_of, stack_of
 
 _PACKAGE = os.path.dirname(nki_compiler.__file__)
 

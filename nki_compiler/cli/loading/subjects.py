@@ -19,8 +19,8 @@ from nki_compiler.cli.files import read_text
 from nki_compiler.diagnostics import CompileError, Site
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.target.limits import Limits
+from nki_compiler.tracer import definition_site
 from nki_compiler.tracer.arguments import TensorSpec, bind, name_of
-from nki_compiler.tracer.sites import definition_site
 
 Passes = Sequence[tuple[str, ModulePass]]
 

@@ -11,8 +11,8 @@ from nki_compiler.api.program import Program
 from nki_compiler.cli.loading.subjects import Arguments
 from nki_compiler.cli.running.results import named_tensors
 from nki_compiler.target.dtypes import BOOL, dtype_named
+from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import TensorSpec
-from nki_compiler.tracer.objects import map_leaves
 
 if TYPE_CHECKING:
     from nki_compiler.backends.timing import Profile

@@ -9,8 +9,8 @@ import numpy as np
 from nki_compiler.api.arrays import Array, as_array
 from nki_compiler.api.program import Program
 from nki_compiler.cli.loading.subjects import Arguments
+from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import is_tensor
-from nki_compiler.tracer.objects import map_leaves
 
 
 def arrays_in(value: object, name: str = "result") -> dict[str, Array]:

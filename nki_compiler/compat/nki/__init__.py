@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from nki_compiler.api.kernel import Kernel, jit, simulate
-from nki_compiler.tracer.names import missing_name as _missing_name
+from nki_compiler.tracer.errors.missing_names import missing_name as _missing_name
 
 from . import collectives, compiler, dtype, isa, language, typing
 

@@ -21,7 +21,7 @@ from nki_compiler.tracer.collectives import (
     reduce_scatter,
     rg_partition_op,
 )
-from nki_compiler.tracer.names import missing_name as _missing_name
+from nki_compiler.tracer.errors.missing_names import missing_name as _missing_name
 
 __all__ = [
     "ReplicaGroup",

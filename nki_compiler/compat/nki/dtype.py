@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from nki_compiler.tracer.errors.missing_names import missing_name as _missing_name
 from nki_compiler.tracer.language.dtypes import (
     DType,
     bfloat16,
@@ -25,7 +26,6 @@ from nki_compiler.tracer.language.dtypes import (
     uint32,
     uint64,
 )
-from nki_compiler.tracer.names import missing_name as _missing_name
 
 __all__ = [
     "DType",

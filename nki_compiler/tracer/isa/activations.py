@@ -1,11 +1,11 @@
 """Functions that an engine approximates, with an optional reduction of each row."""
 
 from nki_compiler.dialects.nki import Activate2Op, ActivationOp, ActivationReduceOp, ExponentialOp
-from nki_compiler.tracer import enums
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.operators import Operator
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values import enums
+from nki_compiler.tracer.values.opcodes import Operator
 
 
 def activation(

@@ -11,12 +11,11 @@ from nki_compiler.dialects.nki import (
     TensorScalarOp,
     TensorTensorOp,
 )
-from nki_compiler.tracer import enums
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.language import ops
-from nki_compiler.tracer.operators import Operator
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values import enums, opcodes
+from nki_compiler.tracer.values.opcodes import Operator
 
 
 def tensor_copy(
@@ -91,7 +90,7 @@ def scalar_tensor_tensor(
     reverse0: bool = False,
     reverse1: bool = False,
     reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.reset_reduce,
-    reduce_op: Operator = ops.add,
+    reduce_op: Operator = opcodes.ADD,
     reduce_res: NkiTensor | None = None,
     name: str | None = None,
     *,

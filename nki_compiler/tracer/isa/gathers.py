@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from nki_compiler.dialects.nki import LocalGatherOp, NcNGatherOp, NcStreamShuffleOp
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
 
 
 def nc_n_gather(dst: NkiTensor, data: NkiTensor, indices: NkiTensor, name: str | None = None) -> NkiInstruction:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from nki_compiler.dialects.nki import NcMatmulMxOp, NcMatmulOp, NcTransposeOp, QuantizeMxOp
-from nki_compiler.tracer import enums
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.options import by_value
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.options import by_value
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values import enums
 
 
 def nc_matmul(

@@ -1,7 +1,7 @@
 """What a kernel can ask about its target."""
 
-from nki_compiler.tracer.enums import nc_version
-from nki_compiler.tracer.recorder import current_device
+from nki_compiler.tracer.context.recorder import current_device
+from nki_compiler.tracer.values.enums import nc_version
 
 
 def get_nc_version() -> nc_version:

@@ -1,10 +1,10 @@
 """Random numbers, and the state of each engine's generator."""
 
 from nki_compiler.dialects.nki import DropoutOp, Rand2Op, RandGetStateOp, RandSetStateOp, RngOp, SetRngSeedOp
-from nki_compiler.tracer import enums
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values import enums
 
 
 def rng(dst: NkiTensor, engine: enums.engine = enums.engine.vector, name: str | None = None) -> NkiInstruction:

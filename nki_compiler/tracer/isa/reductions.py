@@ -11,12 +11,13 @@ from nki_compiler.dialects.nki import (
     TensorScalarReduceOp,
     TensorTensorScanOp,
 )
-from nki_compiler.tracer import enums
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.integers import as_ints
-from nki_compiler.tracer.operators import Operator
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values import enums
+from nki_compiler.tracer.values.integers import as_ints
+from nki_compiler.tracer.values.opcodes import Operator
+from nki_compiler.tracer.views.view import tensor_argument
 
 
 def tensor_reduce(

@@ -8,9 +8,9 @@ from nki_compiler.dialects.nki import (
     SequenceBoundsOp,
     TopkOp,
 )
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
 
 
 def max8(dst: NkiTensor, src: NkiTensor, name: str | None = None) -> NkiInstruction:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from nki_compiler.dialects.nki import AffineSelectOp, RangeSelectOp, SelectReduceOp, TensorCopyPredicatedOp
 from nki_compiler.dialects.nki.selection import FP32_MIN
-from nki_compiler.tracer import enums
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.language import ops
-from nki_compiler.tracer.operators import Operator
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values import enums, opcodes
+from nki_compiler.tracer.values.opcodes import Operator
 
 
 def affine_select(
@@ -18,7 +17,7 @@ def affine_select(
     channel_multiplier: int,
     on_true_tile: NkiTensor,
     on_false_value: float,
-    cmp_op: Operator = ops.equal,
+    cmp_op: Operator = opcodes.EQUAL,
     offset: int = 0,
     name: str | None = None,
 ) -> NkiInstruction:
@@ -45,7 +44,7 @@ def range_select(
     bound1: NkiTensor,
     reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.reset_reduce,
     reduce_res: NkiTensor | None = None,
-    reduce_op: Operator = ops.maximum,
+    reduce_op: Operator = opcodes.MAXIMUM,
     range_start: int = 0,
     on_false_value: float = FP32_MIN,
     name: str | None = None,
@@ -75,7 +74,7 @@ def select_reduce(
     on_false: NkiTensor | float,
     reduce_res: NkiTensor | None = None,
     reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.idle,
-    reduce_op: Operator = ops.maximum,
+    reduce_op: Operator = opcodes.MAXIMUM,
     reverse_pred: bool = False,
     name: str | None = None,
 ) -> NkiInstruction:

@@ -7,11 +7,12 @@ from xdsl.ir import SSAValue
 
 from nki_compiler.dialects.nki import RegisterLoadOp, RegisterStoreOp, ScalarLoadOp, ScalarStoreOp
 from nki_compiler.target.alu import wrap
-from nki_compiler.tracer.emit import record
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.recorder import current
-from nki_compiler.tracer.scalars import NkiScalar, VirtualRegister, assign, new_register, value_now
-from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.emission.emit import record
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, assign, new_register, value_now
+from nki_compiler.tracer.views.view import tensor_argument
 
 
 def scalar_load(src: NkiTensor) -> NkiScalar:

@@ -10,12 +10,13 @@ from nki_compiler.dialects.nki import (
     SendrecvComputeOp,
     SendrecvOp,
 )
-from nki_compiler.tracer import enums
-from nki_compiler.tracer.emit import Tensors, emit
-from nki_compiler.tracer.operators import Operator
-from nki_compiler.tracer.options import by_value
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+from nki_compiler.tracer.emission.emit import Tensors, emit
+from nki_compiler.tracer.emission.options import by_value
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values import enums
+from nki_compiler.tracer.values.opcodes import Operator
+from nki_compiler.tracer.views.view import tensor_argument
 
 
 def dma_copy(

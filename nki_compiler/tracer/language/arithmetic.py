@@ -7,17 +7,18 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nki_compiler.target import operators
-from nki_compiler.tracer.enums import engine
 from nki_compiler.tracer.isa import elementwise
 from nki_compiler.tracer.isa.activations import activation
 from nki_compiler.tracer.isa.elementwise import tensor_scalar, tensor_tensor
 from nki_compiler.tracer.isa.selection import tensor_copy_predicated
-from nki_compiler.tracer.language import ops
 from nki_compiler.tracer.language.dtypes import float32, uint8
 from nki_compiler.tracer.language.memory import ndarray, psum, sbuf
 from nki_compiler.tracer.language.movement import converted, copied
-from nki_compiler.tracer.operators import Op
-from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values import opcodes
+from nki_compiler.tracer.values.enums import engine
+from nki_compiler.tracer.values.opcodes import Opcode
+from nki_compiler.tracer.views.view import tensor_argument
 
 _BINARY = operators.BINARY | operators.NO_INSTRUCTION | (operators.BITWISE - {"invert"})
 _CONDITIONS = operators.COMPARISONS | operators.LOGICAL | {"logical_not"}
@@ -29,7 +30,7 @@ _TAU_HIGH, _TAU_LOW = 6.28125, math.tau - 6.28125
 """The first has so few bits that its product with a count of turns is exact."""
 
 
-def apply(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
+def apply_operator(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     if op.name in _OPERAND_ONLY or op.name not in operators.OPERATORS:
         raise TypeError(f"{op!r} cannot be called: it only names the operator of an instruction")
     result = _binary(op, x, y, dtype) if op.name in _BINARY else _unary(op, x, y, dtype)
@@ -37,7 +38,7 @@ def apply(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     return result
 
 
-def _unary(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
+def _unary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     if y is not None and (dtype is not None or isinstance(y, NkiTensor | int | float)):
         raise TypeError(f"{op!r} takes one tile and an optional dtype")
     x, dtype = tensor_argument(x, f"{op!r}: x"), dtype or y
@@ -51,12 +52,12 @@ def _unary(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     return result
 
 
-def _binary(op: Op, x: Any, y: Any, dtype: str | None) -> NkiTensor:
+def _binary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     if y is None or not (isinstance(x, NkiTensor) or isinstance(y, NkiTensor)):
         raise TypeError(f"{op!r} takes two operands, of which at least one is a tile")
     swapped = not isinstance(x, NkiTensor) or (isinstance(y, NkiTensor) and x.access.size < y.access.size)
     data, other = (y, x) if swapped else (x, y)
-    result = ndarray(data.shape, dtype or data.dtype, psum if data.buffer is psum and op != ops.power else sbuf)
+    result = ndarray(data.shape, dtype or data.dtype, psum if data.buffer is psum and op != opcodes.POWER else sbuf)
     if isinstance(other, NkiTensor) and (other.access.free_size > 1 or data.access.free_size == 1):
         tensor_tensor(result, x, y, op)
     else:
@@ -78,15 +79,15 @@ def _in_sbuf(x: NkiTensor) -> NkiTensor:
 def _nearest_whole(x: NkiTensor) -> NkiTensor:
     """`x` rounded to a whole float32. Adding 2^23 to a smaller magnitude drops its fraction, and larger have none."""
     shift, result = scratch(x), scratch(x)
-    tensor_scalar(shift, x, ops.abs, None, op1=ops.less, operand1=_WHOLE, engine=engine.vector)
-    activation(result, ops.sign, x)
-    elementwise.scalar_tensor_tensor(shift, shift, ops.multiply, _WHOLE, ops.multiply, result)
-    tensor_tensor(result, x, shift, ops.add)
-    tensor_tensor(result, result, shift, ops.subtract)
+    tensor_scalar(shift, x, opcodes.ABS, None, op1=opcodes.LESS, operand1=_WHOLE, engine=engine.vector)
+    activation(result, opcodes.SIGN, x)
+    elementwise.scalar_tensor_tensor(shift, shift, opcodes.MULTIPLY, _WHOLE, opcodes.MULTIPLY, result)
+    tensor_tensor(result, x, shift, opcodes.ADD)
+    tensor_tensor(result, result, shift, opcodes.SUBTRACT)
     return result
 
 
-def _round_towards(dst: NkiTensor, x: NkiTensor, overshot: Op, correction: Op) -> None:
+def _round_towards(dst: NkiTensor, x: NkiTensor, overshot: Opcode, correction: Opcode) -> None:
     nearest, step = _nearest_whole(x), scratch(x)
     tensor_tensor(step, nearest, x, overshot)
     tensor_tensor(dst, nearest, step, correction)
@@ -94,24 +95,28 @@ def _round_towards(dst: NkiTensor, x: NkiTensor, overshot: Op, correction: Op) -
 
 def _trunc(dst: NkiTensor, x: NkiTensor) -> None:
     magnitude, sign = scratch(x), scratch(x)
-    activation(magnitude, ops.abs, x)
-    activation(sign, ops.sign, x)
-    _round_towards(magnitude, magnitude, ops.greater, ops.subtract)
-    tensor_tensor(dst, magnitude, sign, ops.multiply)
+    activation(magnitude, opcodes.ABS, x)
+    activation(sign, opcodes.SIGN, x)
+    _round_towards(magnitude, magnitude, opcodes.GREATER, opcodes.SUBTRACT)
+    tensor_tensor(dst, magnitude, sign, opcodes.MULTIPLY)
 
 
 def _sine(dst: NkiTensor, x: NkiTensor, phase: float = 0.0) -> None:
     """`sin(x + phase)`. The engine's sine holds only from -pi to pi, so whole turns are taken off first."""
     turns, angle = scratch(x), scratch(x)
-    tensor_scalar(turns, x, ops.multiply, 1 / math.tau, op1=ops.add, operand1=phase / math.tau, engine=engine.vector)
-    tensor_scalar(turns, turns, ops.add, 1.5 * _WHOLE, op1=ops.subtract, operand1=1.5 * _WHOLE, engine=engine.vector)
-    elementwise.scalar_tensor_tensor(angle, turns, ops.multiply, -_TAU_HIGH, ops.add, x)
-    elementwise.scalar_tensor_tensor(angle, turns, ops.multiply, -_TAU_LOW, ops.add, angle)
+    tensor_scalar(
+        turns, x, opcodes.MULTIPLY, 1 / math.tau, op1=opcodes.ADD, operand1=phase / math.tau, engine=engine.vector
+    )
+    tensor_scalar(
+        turns, turns, opcodes.ADD, 1.5 * _WHOLE, op1=opcodes.SUBTRACT, operand1=1.5 * _WHOLE, engine=engine.vector
+    )
+    elementwise.scalar_tensor_tensor(angle, turns, opcodes.MULTIPLY, -_TAU_HIGH, opcodes.ADD, x)
+    elementwise.scalar_tensor_tensor(angle, turns, opcodes.MULTIPLY, -_TAU_LOW, opcodes.ADD, angle)
     if phase:
-        tensor_scalar(angle, angle, ops.add, phase, engine=engine.vector)
+        tensor_scalar(angle, angle, opcodes.ADD, phase, engine=engine.vector)
     edge = 3.1415925  # the last float32 below pi
-    tensor_scalar(angle, angle, ops.minimum, edge, op1=ops.maximum, operand1=-edge, engine=engine.vector)
-    activation(dst, ops.sin, angle)
+    tensor_scalar(angle, angle, opcodes.MINIMUM, edge, op1=opcodes.MAXIMUM, operand1=-edge, engine=engine.vector)
+    activation(dst, opcodes.SIN, angle)
 
 
 def _tan(dst: NkiTensor, x: NkiTensor) -> None:
@@ -119,18 +124,18 @@ def _tan(dst: NkiTensor, x: NkiTensor) -> None:
     _sine(sine, x)
     _sine(cosine, x, math.pi / 2)
     elementwise.reciprocal(cosine, cosine)
-    tensor_tensor(dst, sine, cosine, ops.multiply)
+    tensor_tensor(dst, sine, cosine, opcodes.MULTIPLY)
 
 
 _UNARY: Mapping[str, Callable[[NkiTensor, NkiTensor], object]] = {
-    "negative": lambda dst, x: tensor_scalar(dst, x, ops.multiply, -1.0),
+    "negative": lambda dst, x: tensor_scalar(dst, x, opcodes.MULTIPLY, -1.0),
     "reciprocal": elementwise.reciprocal,
-    "rsqrt": lambda dst, x: tensor_scalar(dst, _in_sbuf(x), ops.rsqrt, None, engine=engine.gpsimd),
-    "log1p": lambda dst, x: activation(dst, ops.log1p, _in_sbuf(x), engine=engine.gpsimd),
-    "invert": lambda dst, x: tensor_scalar(dst, x, ops.invert, None),
-    "logical_not": lambda dst, x: tensor_scalar(dst, x, ops.logical_xor, 1),
-    "floor": lambda dst, x: _round_towards(dst, x, ops.greater, ops.subtract),
-    "ceil": lambda dst, x: _round_towards(dst, x, ops.less, ops.add),
+    "rsqrt": lambda dst, x: tensor_scalar(dst, _in_sbuf(x), opcodes.RSQRT, None, engine=engine.gpsimd),
+    "log1p": lambda dst, x: activation(dst, opcodes.LOG1P, _in_sbuf(x), engine=engine.gpsimd),
+    "invert": lambda dst, x: tensor_scalar(dst, x, opcodes.INVERT, None),
+    "logical_not": lambda dst, x: tensor_scalar(dst, x, opcodes.LOGICAL_XOR, 1),
+    "floor": lambda dst, x: _round_towards(dst, x, opcodes.GREATER, opcodes.SUBTRACT),
+    "ceil": lambda dst, x: _round_towards(dst, x, opcodes.LESS, opcodes.ADD),
     "trunc": _trunc,
     "sin": _sine,
     "cos": lambda dst, x: _sine(dst, x, math.pi / 2),
@@ -145,7 +150,7 @@ def where(condition: NkiTensor, x: NkiTensor | float, y: NkiTensor | float, dtyp
     result = scratch(condition, dtype or next((side.dtype for side in (x, y) if isinstance(side, NkiTensor)), float32))
     if predicate.access.dtype.kind != "uint" or predicate.dtype == "bool" or predicate.buffer is psum:
         predicate = scratch(condition, uint8)
-        tensor_scalar(predicate, condition, ops.not_equal, 0)
+        tensor_scalar(predicate, condition, opcodes.NOT_EQUAL, 0)
     result[...] = y
     if isinstance(x, NkiTensor):
         x = converted(x, result.dtype)

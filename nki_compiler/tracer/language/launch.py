@@ -1,15 +1,9 @@
 """What a kernel knows of its launch, and what it tells the scheduler, the profiler and the user."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-from nki_compiler.dialects.nki import DevicePrintOp
-from nki_compiler.tracer.emit import emit
-from nki_compiler.tracer.integers import as_ints
-from nki_compiler.tracer.recorder import current
-from nki_compiler.tracer.tensor import NkiTensor
-
-_RESERVED_IN_LABELS = ",@#|"
+from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.values.integers import as_ints
 
 
 def program_id(axis: int = 0) -> int:
@@ -32,39 +26,3 @@ def program_ndim() -> int:
 def _require_first_axis(axes: object) -> None:
     if any(as_ints(axes, "axis")):
         raise ValueError(f"the launch grid has only axis 0, not {axes}")
-
-
-@contextmanager
-def no_reorder() -> Iterator[None]:
-    """Keep the instructions of a `with` block in the order in which they are written."""
-    recorder = current()
-    outside = recorder.in_order
-    recorder.in_order = [] if outside is None else outside
-    try:
-        yield
-    finally:
-        recorder.in_order = outside
-
-
-def device_print(print_prefix: str, tensor: NkiTensor) -> None:
-    """Print a tensor in SBUF or HBM each time that the running kernel gets here."""
-    emit(DevicePrintOp, None, tensor=tensor, print_prefix=print_prefix)
-
-
-def profiler_region_open(label: str, color: str = "") -> None:
-    """Start a named stretch of the profile. Regions nest, and `profiler_region_close` ends the innermost."""
-    recorder = current()
-    if not isinstance(label, str):
-        raise TypeError(f"profiler_region_open: label must be a string, not {type(label).__name__}")
-    if not label or any(character in label for character in _RESERVED_IN_LABELS):
-        raise ValueError(f"a region's label cannot be empty or hold any of {_RESERVED_IN_LABELS!r}, but is {label!r}")
-    recorder.regions.append((label, recorder.site().data))
-
-
-def profiler_region_close() -> None:
-    """End the innermost profiler region."""
-    recorder = current()
-    if recorder.regions:
-        recorder.regions.pop()
-    else:
-        recorder.report("profiler-region", "no profiler region is open")

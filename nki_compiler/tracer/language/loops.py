@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 from nki_compiler.diagnostics import CompileError, NkiValidationError, diagnose
 from nki_compiler.dialects.nki import ForOp, WhileOp
-from nki_compiler.tracer.indexing import DynamicSlice
-from nki_compiler.tracer.integers import as_int
-from nki_compiler.tracer.recorder import Recorder, current
-from nki_compiler.tracer.scalars import NkiScalar, VirtualRegister, assign, new_register, value_now
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.context.recorder import Recorder, current
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values.integers import as_int
+from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, assign, new_register, value_now
+from nki_compiler.tracer.views.indexing import DynamicSlice
 
 Bound = int | NkiScalar | VirtualRegister
 

@@ -9,12 +9,12 @@ from nki_compiler.dialects.attributes import NumbersAttr, TextAttr
 from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import AllocOp
 from nki_compiler.target.devices import BN_STATS_ELEMENTS, PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS
-from nki_compiler.tracer.enums import MemoryRegion
-from nki_compiler.tracer.environment import reserves_psum_bank
-from nki_compiler.tracer.integers import as_ints
-from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.recorder import current, current_device
-from nki_compiler.tracer.tensor import NkiTensor, type_of, whole_view
+from nki_compiler.tracer.context.environment import reserves_psum_bank
+from nki_compiler.tracer.context.recorder import current, current_device
+from nki_compiler.tracer.tensors.tensor import NkiTensor, type_of, whole_view
+from nki_compiler.tracer.values.enums import MemoryRegion
+from nki_compiler.tracer.values.integers import as_ints
+from nki_compiler.tracer.values.objects import NKIObject
 
 sbuf = MemoryRegion.sbuf
 """The memory on chip in which engines compute."""

@@ -1,6 +1,19 @@
 """The operators. A binary one is called as `(x, y, dtype=None)`, and a unary one as `(x, dtype=None)`."""
 
-from nki_compiler.tracer.operators import Op
+from typing import Any
+
+from nki_compiler.tracer.language.arithmetic import apply_operator
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values.opcodes import Opcode
+
+
+class Op(Opcode):
+    """An operator, such as `nl.add`. Instructions take it as `op`, and calling it computes a new tile."""
+
+    def __call__(self, x: NkiTensor | float, y: Any = None, dtype: str | None = None) -> NkiTensor:
+        """Return a new tile with the operator applied to `x`, or to `x` and `y`, as `dtype` if that is given."""
+        return apply_operator(self, x, y, dtype)
+
 
 add = Op("add")
 """`x + y`"""

@@ -8,12 +8,12 @@ from typing import TypeVar, cast
 from nki_compiler.diagnostics import NkiValidationError
 from nki_compiler.target.devices import DMA_TRANSPOSE_AXES, PARTITIONS
 from nki_compiler.target.forms import ON_CHIP
-from nki_compiler.tracer.axes import Axis
-from nki_compiler.tracer.enums import MemoryRegion
-from nki_compiler.tracer.grids import NkiBlockGrid, NkiGrid, NkiTileGrid
-from nki_compiler.tracer.integers import as_ints
 from nki_compiler.tracer.language.memory import ndarray, sbuf
-from nki_compiler.tracer.tensor import NkiTensor, memory_of
+from nki_compiler.tracer.tensors.axes import Axis
+from nki_compiler.tracer.tensors.grids import NkiBlockGrid, NkiGrid, NkiTileGrid
+from nki_compiler.tracer.tensors.tensor import NkiTensor, memory_of
+from nki_compiler.tracer.values.enums import MemoryRegion
+from nki_compiler.tracer.values.integers import as_ints
 
 Shape = tuple[int, ...]
 SourceT = TypeVar("SourceT", bound=NkiTensor | NkiGrid)

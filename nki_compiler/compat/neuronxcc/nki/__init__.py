@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from nki_compiler.tracer.names import retired_package as _retired_package
+from nki_compiler.tracer.errors.missing_names import retired_package as _retired_package
 
 
 def __getattr__(name: str) -> NoReturn:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from nki_compiler.tracer.annotations import mutable_tensor, tensor
-from nki_compiler.tracer.names import missing_name as _missing_name
+from nki_compiler.tracer.errors.missing_names import missing_name as _missing_name
 
 __all__ = ["mutable_tensor", "tensor"]
 

@@ -3,16 +3,8 @@
 from typing import TYPE_CHECKING
 
 from nki_compiler.diagnostics import NkiValidationError
-from nki_compiler.tracer.enums import (
-    dependency,
-    dge_mode,
-    dma_engine,
-    engine,
-    matmul_perf_mode,
-    nc_version,
-    oob_mode,
-    reduce_cmd,
-)
+from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.errors.missing_names import missing_name as _missing_name
 from nki_compiler.tracer.isa.activations import activate2, activation, activation_reduce, exponential
 from nki_compiler.tracer.isa.elementwise import (
     iota,
@@ -61,9 +53,17 @@ from nki_compiler.tracer.isa.transfers import (
     sendrecv,
     sendrecv_compute,
 )
-from nki_compiler.tracer.names import missing_name as _missing_name
-from nki_compiler.tracer.ordering import NkiInstruction
-from nki_compiler.tracer.scalars import NkiScalar, VirtualRegister
+from nki_compiler.tracer.values.enums import (
+    dependency,
+    dge_mode,
+    dma_engine,
+    engine,
+    matmul_perf_mode,
+    nc_version,
+    oob_mode,
+    reduce_cmd,
+)
+from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister
 
 from . import constants as constants
 

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from nki_compiler.tracer.enums import (
+from nki_compiler.tracer.errors.missing_names import missing_name as _missing_name
+from nki_compiler.tracer.values.enums import (
     dependency,
     dge_mode,
     dma_engine,
@@ -12,7 +13,6 @@ from nki_compiler.tracer.enums import (
     oob_mode,
     reduce_cmd,
 )
-from nki_compiler.tracer.names import missing_name as _missing_name
 
 __all__ = ["dependency", "dge_mode", "dma_engine", "engine", "matmul_perf_mode", "nc_version", "oob_mode", "reduce_cmd"]
 

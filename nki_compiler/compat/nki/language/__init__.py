@@ -2,25 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from nki_compiler.tracer.enums import MemoryRegion
-from nki_compiler.tracer.grids import NkiBlockGrid, NkiGrid, NkiTileGrid
+from nki_compiler.tracer.errors.missing_names import missing_name as _missing_name
 from nki_compiler.tracer.language.arithmetic import where
-from nki_compiler.tracer.language.composites import (
-    all,
-    dropout,
-    gather_flattened,
-    matmul,
-    max,
-    mean,
-    min,
-    prod,
-    rand,
-    random_seed,
-    rms_norm,
-    softmax,
-    sum,
-    transpose,
-    var,
+from nki_compiler.tracer.language.creation import full, ones, shared_constant, shared_identity_matrix, zeros, zeros_like
+from nki_compiler.tracer.language.directives import (
+    device_print,
+    no_reorder,
+    profiler_region_close,
+    profiler_region_open,
 )
 from nki_compiler.tracer.language.dtypes import (
     DType,
@@ -45,15 +34,7 @@ from nki_compiler.tracer.language.dtypes import (
     uint32,
     uint64,
 )
-from nki_compiler.tracer.language.launch import (
-    device_print,
-    no_reorder,
-    num_programs,
-    profiler_region_close,
-    profiler_region_open,
-    program_id,
-    program_ndim,
-)
+from nki_compiler.tracer.language.launch import num_programs, program_id, program_ndim
 from nki_compiler.tracer.language.loops import (
     affine_range,
     ds,
@@ -63,6 +44,7 @@ from nki_compiler.tracer.language.loops import (
     static_range,
     while_loop,
 )
+from nki_compiler.tracer.language.matmul import matmul, transpose
 from nki_compiler.tracer.language.memory import (
     hbm,
     is_hbm,
@@ -79,17 +61,13 @@ from nki_compiler.tracer.language.memory import (
 from nki_compiler.tracer.language.movement import (
     broadcast_to,
     expand_dims,
-    full,
+    gather_flattened,
     load,
     load_transpose2d,
-    ones,
-    shared_constant,
-    shared_identity_matrix,
     store,
-    zeros,
-    zeros_like,
 )
 from nki_compiler.tracer.language.ops import (
+    Op,
     abs,
     abs_max,
     abs_min,
@@ -153,11 +131,13 @@ from nki_compiler.tracer.language.ops import (
     tanh,
     trunc,
 )
+from nki_compiler.tracer.language.randomness import dropout, rand, random_seed
+from nki_compiler.tracer.language.reductions import all, max, mean, min, prod, rms_norm, softmax, sum, var
 from nki_compiler.tracer.language.tiling import alloc_blocks, alloc_tiles, blocks, empty_like, tiles
-from nki_compiler.tracer.names import missing_name as _missing_name
-from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.operators import Op
-from nki_compiler.tracer.tensor import NkiTensor
+from nki_compiler.tracer.tensors.grids import NkiBlockGrid, NkiGrid, NkiTileGrid
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values.enums import MemoryRegion
+from nki_compiler.tracer.values.objects import NKIObject
 
 __all__ = [
     "DType",

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TypeVar
 
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, diagnose
-from nki_compiler.tracer.hints import failed_lookup, help_for, missing_member
-from nki_compiler.tracer.sites import site_of, stack_of
-
-ErrorT = TypeVar("ErrorT", bound=Exception)
+from nki_compiler.tracer.context.sites import site_of, stack_of
+from nki_compiler.tracer.errors.hints import failed_lookup, help_for, missing_member
 
 _OLD_CALLS = {
     "unexpected keyword argument 'mask'": "slice the operands to the elements that are wanted, with min() at an edge",
@@ -25,14 +22,6 @@ class Failure:
 
     exception: BaseException
     diagnostic: Diagnostic
-
-
-def coded(error: ErrorT, code: str, help: str | None = None) -> ErrorT:
-    """Give a plain Python exception the code and the help that its diagnostic is to have."""
-    vars(error).update(nkic_code=code, nkic_help=help)
-    if help:
-        error.add_note(f"help: {help}")
-    return error
 
 
 def failure_of(error: BaseException, definition: Site) -> Failure:

@@ -22,7 +22,7 @@ from nki_compiler.dialects.nki import Instruction
 from nki_compiler.target.devices import Device, device_named
 from nki_compiler.target.forms import Form
 from nki_compiler.target.limits import Limits
-from nki_compiler.tracer.sites import Position, SpanTables, site_of
+from nki_compiler.tracer.context.sites import Position, SpanTables, site_of
 
 Peek = Callable[[ModuleOp], np.ndarray[Any, Any]]
 

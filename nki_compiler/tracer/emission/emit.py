@@ -12,16 +12,16 @@ from nki_compiler.dialects.attributes import NumbersAttr, form_attribute
 from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import Instruction, RegisterLoadOp
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
-from nki_compiler.tracer.enums import Choice
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.operators import Op
-from nki_compiler.tracer.options import option_value, plain
-from nki_compiler.tracer.ordering import NkiInstruction, annotate
-from nki_compiler.tracer.recorder import Recorder, current
-from nki_compiler.tracer.scalars import value_now
-from nki_compiler.tracer.tensor import NkiTensor, new_view, tensor_argument
+from nki_compiler.tracer.context.recorder import Recorder, current
+from nki_compiler.tracer.emission.options import option_value, plain
+from nki_compiler.tracer.emission.ordering import NkiInstruction, annotate
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.values.enums import Choice
+from nki_compiler.tracer.values.opcodes import Opcode
+from nki_compiler.tracer.values.scalars import value_now
+from nki_compiler.tracer.views.view import View, new_view
 
-_OWN_KEYS = frozenset({type(None), bool, Op, *Choice.__subclasses__()})
+_OWN_KEYS = frozenset({type(None), bool, *Choice.__subclasses__()})
 """Types whose values equal no value of another type. A number is not among them: 1 == 1.0, and 0.0 == -0.0."""
 
 
@@ -43,19 +43,20 @@ def record(
 ) -> Instruction:
     recorder = current()
     key: list[object] = [cls]
-    tensors: list[NkiTensor] = []
+    tensors: list[View] = []
     for value in arguments.values():
-        kind = type(value)
-        if kind is NkiTensor and value.runtime is None and (storage := value.storage).owner is recorder:
+        if (kind := type(value)) in _OWN_KEYS:
+            key.append(value)
+        elif isinstance(value, View) and value.runtime is None and (storage := value.storage).owner is recorder:
             if storage.folded is not None:
                 (value,) = _operands(value, recorder)
             key.append(value.access)
             tensors.append(value)
-        elif kind in _OWN_KEYS:
-            key.append(value)
         elif kind is float or kind is int:
             key.append(repr(value))
-        elif isinstance(value, NkiTensor | Tensors):
+        elif isinstance(value, Opcode):
+            key.append(value)
+        elif isinstance(value, View | Tensors):
             operands = [operand for tensor in _each(value) for operand in _operands(tensor, recorder)]
             key.append(tuple(operand.access for operand in operands))
             tensors += operands
@@ -80,17 +81,18 @@ def record(
     return op
 
 
-def _each(value: NkiTensor | Tensors) -> Sequence[NkiTensor]:
+def _each(value: View | Tensors) -> Sequence[View]:
     return value if isinstance(value, Tensors) else (value,)
 
 
-def _operands(tensor: NkiTensor, recorder: Recorder) -> list[NkiTensor]:
+def _operands(tensor: View, recorder: Recorder) -> list[View]:
     """A tensor in its physical place, followed by its index tile if it has one."""
     if tensor.storage.owner is not recorder:
-        raise coded(ValueError(f"{tensor.describe()} was not made by this run of the kernel"), "stale-value")
-    operands = [new_view(*tensor.storage.placed(tensor.access, tensor.start), tensor.runtime)]
+        raise with_diagnostic(ValueError(f"{tensor.describe()} was not made by this run of the kernel"), "stale-value")
+    operands = [new_view(View, *tensor.storage.placed(tensor.access, tensor.start), tensor.runtime)]
     if tensor.runtime is not None and tensor.access.has_index_tile:
-        operands += _operands(tensor_argument(tensor.runtime.source, "an index tile"), recorder)
+        assert isinstance(tensor.runtime.source, View)
+        operands += _operands(tensor.runtime.source, recorder)
     return operands
 
 
@@ -99,11 +101,11 @@ def _new_form(cls: type[Instruction], arguments: dict[str, Any], recorder: Recor
     accesses: list[tuple[str, Access]] = []
     options = {}
     for role, value in arguments.items():
-        if role in signature.operands and isinstance(value, NkiTensor | Tensors):
+        if role in signature.operands and isinstance(value, View | Tensors):
             for tensor in _each(value):
                 if not tensor.access.size:
                     message = f"{cls.kind()}: {role} is {tensor.describe()}, which holds no element"
-                    raise coded(IndexError(message), "index-out-of-range")
+                    raise with_diagnostic(IndexError(message), "index-out-of-range")
                 first, *indices = _operands(tensor, recorder)
                 accesses += [(role, first.access), *((role + INDEX_SUFFIX, index.access) for index in indices[:1])]
         elif value is not None:
@@ -111,16 +113,16 @@ def _new_form(cls: type[Instruction], arguments: dict[str, Any], recorder: Recor
     return cls.make_form(accesses, **options)
 
 
-def _scalars(tensor: NkiTensor) -> list[SSAValue]:
+def _scalars(tensor: View) -> list[SSAValue]:
     """Read the scalars of a view. A register or a tile gives what it holds now, not when the view was made."""
     if tensor.runtime is None or not tensor.access.scalar_count:
         return []
     index = tensor.runtime.source
-    if isinstance(index, NkiTensor):
+    if isinstance(index, View):
         return [load_word(index)]
     return [value_now(source, "an offset") for source in tensor.runtime.slots or (index,)]
 
 
-def load_word(tile: NkiTensor) -> SSAValue:
+def load_word(tile: View) -> SSAValue:
     """Read a tensor's one element as an i32."""
     return record(RegisterLoadOp, None, {"src": tile}, i32).results[0]

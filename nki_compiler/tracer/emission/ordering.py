@@ -8,11 +8,11 @@ from difflib import get_close_matches
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects.attributes import NumberAttr, NumbersAttr, TextAttr
 from nki_compiler.dialects.nki import Instruction
-from nki_compiler.tracer.enums import dependency
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.options import member_name
-from nki_compiler.tracer.recorder import Recorder, current
+from nki_compiler.tracer.context.recorder import Recorder, current
+from nki_compiler.tracer.emission.options import member_name
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.values.enums import dependency
+from nki_compiler.tracer.values.objects import NKIObject
 
 Edge = tuple[str, str | Sequence[str]]
 """The name of an instruction, and that of one or several that must come before it."""
@@ -34,7 +34,7 @@ class NkiInstruction(NKIObject):
             if not isinstance(producer, NkiInstruction):
                 raise TypeError(f"depends_on takes what an instruction returns, not {type(producer).__name__}")
             if any(op.get_toplevel_object() is not recorder.module for op in (self._op, producer._op)):
-                raise coded(ValueError("the instruction belongs to another run of a kernel"), "stale-value")
+                raise with_diagnostic(ValueError("the instruction belongs to another run of a kernel"), "stale-value")
             _add_edge(self._op, producer._op, "after" if waits else "follows", recorder)
         return self
 

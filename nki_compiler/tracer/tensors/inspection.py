@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -16,14 +16,13 @@ from nki_compiler.dialects.nki import (
     cores_of,
 )
 from nki_compiler.dialects.snapshot import Snapshot
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.recorder import Recorder, active_recorder
+from nki_compiler.tracer.context.recorder import Recorder, active_recorder
+from nki_compiler.tracer.emission.emit import record
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.views.view import View
 
-if TYPE_CHECKING:
-    from nki_compiler.tracer.tensor import NkiTensor
 
-
-def _obstacle(tensor: NkiTensor, recorder: Recorder | None) -> str | None:
+def _obstacle(tensor: View, recorder: Recorder | None) -> str | None:
     """Why the tensor has no one value at this point of the trace."""
     if recorder is None or recorder.peek is None or tensor.storage.owner is not recorder:
         return "they are known only under nki.simulate, while the kernel is traced"
@@ -34,18 +33,18 @@ def _obstacle(tensor: NkiTensor, recorder: Recorder | None) -> str | None:
     return None
 
 
-def values_of(tensor: NkiTensor) -> np.ndarray[Any, Any]:
+def values_of(tensor: View) -> np.ndarray[Any, Any]:
     """Run the trace so far. Raises TypeError where that cannot give the values."""
     recorder = active_recorder()
     if obstacle := _obstacle(tensor, recorder):
         message = f"Python cannot read the values of {tensor.describe()}: {obstacle}"
         help = "to see values as the kernel runs, use nl.device_print"
-        raise coded(TypeError(message), "runtime-value-in-python", help)
+        raise with_diagnostic(TypeError(message), "runtime-value-in-python", help)
     assert recorder is not None and recorder.peek is not None
     return recorder.peek(_module_returning(tensor, recorder))
 
 
-def truth_of(tensor: NkiTensor) -> bool:
+def truth_of(tensor: View) -> bool:
     """Kernels write `if bias:` to ask whether an argument was given, and `assert nl.equal(a, b)` to test values.
 
     So only a condition has the truth of its values, and every other tensor is true.
@@ -63,7 +62,7 @@ def truth_of(tensor: NkiTensor) -> bool:
     return truth
 
 
-def shown(tensor: NkiTensor) -> str:
+def shown(tensor: View) -> str:
     """The tensor's description, and its values where they can be had."""
     name = f", name={tensor.name!r}" if tensor.name else ""
     head = f"NkiTensor(shape={tensor.shape}, dtype={tensor.dtype}, buffer={tensor.buffer}{name})"
@@ -73,10 +72,8 @@ def shown(tensor: NkiTensor) -> str:
         return head
 
 
-def _module_returning(tensor: NkiTensor, recorder: Recorder) -> ModuleOp:
+def _module_returning(tensor: View, recorder: Recorder) -> ModuleOp:
     """A copy of this core's trace that ends by returning the tensor. The trace itself is left as it was."""
-    from nki_compiler.tracer.emit import record
-
     block, last, count, in_order = recorder.block, recorder.block.last_op, recorder.count, recorder.in_order
     recorder.in_order = None
     try:

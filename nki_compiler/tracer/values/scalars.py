@@ -23,9 +23,9 @@ from nki_compiler.dialects.nki import (
     SubOp,
     width_of,
 )
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.recorder import Recorder, current
+from nki_compiler.tracer.context.recorder import Recorder, current
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.values.objects import NKIObject
 
 
 class RuntimeValue(NKIObject):
@@ -39,12 +39,14 @@ class RuntimeValue(NKIObject):
 
     def value_in(self, recorder: Recorder) -> SSAValue:
         if recorder is not self._owner:
-            raise coded(ValueError(f"this {type(self).__name__} was made by another run of a kernel"), "stale-value")
+            raise with_diagnostic(
+                ValueError(f"this {type(self).__name__} was made by another run of a kernel"), "stale-value"
+            )
         return self._value
 
     def _refuse(self, use: str, help: str | None = None) -> NoReturn:
         message = f"{type(self).__name__} has no value until the kernel runs, so it cannot be used as {use}"
-        raise coded(TypeError(message), "runtime-value-in-python", help)
+        raise with_diagnostic(TypeError(message), "runtime-value-in-python", help)
 
     def __bool__(self) -> bool:
         self._refuse("a Python condition")

@@ -5,26 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from nki_compiler.target.devices import Ability
-from nki_compiler.tracer.enums import MemoryRegion
-from nki_compiler.tracer.isa import randomness
 from nki_compiler.tracer.isa.activations import activation
 from nki_compiler.tracer.isa.elementwise import reciprocal, tensor_scalar, tensor_tensor
-from nki_compiler.tracer.isa.gathers import nc_n_gather
-from nki_compiler.tracer.isa.matmul import nc_matmul, nc_transpose
 from nki_compiler.tracer.isa.reductions import axes_of, tensor_partition_reduce, tensor_reduce
 from nki_compiler.tracer.language import ops
 from nki_compiler.tracer.language.arithmetic import scratch
-from nki_compiler.tracer.language.dtypes import float32, uint32
-from nki_compiler.tracer.language.memory import ndarray, psum, sbuf
-from nki_compiler.tracer.language.movement import broadcast_to, converted, copied
-from nki_compiler.tracer.operators import Op
-from nki_compiler.tracer.recorder import current_device
-from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+from nki_compiler.tracer.language.dtypes import float32
+from nki_compiler.tracer.language.memory import ndarray, psum
+from nki_compiler.tracer.language.movement import broadcast_to, copied
+from nki_compiler.tracer.language.ops import Op
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.views.view import tensor_argument
 
 Axes = int | Sequence[int]
-
-_MANTISSA_BITS = {"float16": 10, "tfloat32": 10, "bfloat16": 7, "float8_e4m3": 3, "float8_e4m3fn": 3, "float8_e5m2": 2}
 
 
 def _reduce(op: Op, x: NkiTensor, axis: Axes, dtype: str | None, keepdims: bool) -> NkiTensor:
@@ -124,61 +117,3 @@ def rms_norm(
     _combine(work, x, ops.multiply, scale)
     weights = w if tensor_argument(w, "rms_norm: w").access.size == x.access.size else broadcast_to(w, x.shape)
     return ops.multiply(work, weights, dtype or x.dtype)
-
-
-def transpose(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
-    """Turn an SBUF tile (P, F) into a new PSUM tile (F, P)."""
-    access = tensor_argument(x, "transpose: x").access
-    widens = Ability.WIDENING_TRANSPOSE in current_device().abilities
-    result = ndarray((access.free_size, access.partitions), float32 if widens else x.dtype, psum)
-    nc_transpose(result, x)
-    return _cast_in_psum(result, dtype)
-
-
-def _cast_in_psum(x: NkiTensor, dtype: str | None) -> NkiTensor:
-    if dtype is None or dtype == x.dtype:
-        return x
-    result = ndarray(x.shape, dtype, psum)
-    result[...] = x
-    return result
-
-
-def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
-    """`x @ y` in a new float32 PSUM tile. `transpose_x=True` takes `x` as (K, M), which saves a transpose."""
-    x, y = tensor_argument(x, "matmul: x"), tensor_argument(y, "matmul: y")
-    stationary = x if transpose_x else copied(transpose(x), x.dtype)
-    result = ndarray((stationary.access.free_size, y.access.free_size), float32, psum)
-    nc_matmul(result, stationary, y)
-    return result
-
-
-def gather_flattened(data: NkiTensor, indices: NkiTensor, axis: int = 0, dtype: str | None = None) -> NkiTensor:
-    """`result[p, j] = data[p].flat[indices[p, j]]`"""
-    if axis != 0:
-        raise ValueError(f"gather_flattened works within each partition, so axis must be 0, not {axis}")
-    data, indices = tensor_argument(data, "data"), tensor_argument(indices, "indices")
-    result = scratch(indices, data.dtype)
-    nc_n_gather(result, data, indices)
-    return converted(result, dtype)
-
-
-def dropout(x: NkiTensor, rate: NkiTensor | float, dtype: str | None = None) -> NkiTensor:
-    """A new tile in which each element of `x` is zero with the probability `rate`. The others are not scaled."""
-    result = scratch(tensor_argument(x, "dropout: x"), x.dtype)
-    randomness.dropout(result, x, rate)
-    return converted(result, dtype)
-
-
-def rand(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
-    """A new tile of uniform random values in [0, 1)."""
-    result, bits = ndarray(shape, dtype, buffer, name), ndarray(shape, uint32)
-    kept = _MANTISSA_BITS.get(result.dtype, 23) + 1  # more would let rounding reach 1
-    randomness.rng(bits)
-    tensor_scalar(bits, bits, ops.right_shift, 32 - kept)
-    tensor_scalar(result, bits, ops.multiply, 2.0**-kept)
-    return result
-
-
-def random_seed(seed: NkiTensor) -> None:
-    """Seed the generator of `rand` and `dropout` from a 1x1 tile."""
-    randomness.set_rng_seed(seed)

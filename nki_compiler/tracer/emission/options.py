@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from nki_compiler.dialects.schema import Signature
-from nki_compiler.tracer import enums
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.operators import operator_name
-from nki_compiler.tracer.recorder import current
-from nki_compiler.tracer.scalars import RuntimeValue
-from nki_compiler.tracer.tensor import NkiTensor, tensor_argument
+from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.values import enums
+from nki_compiler.tracer.values.opcodes import operator_name
+from nki_compiler.tracer.values.scalars import RuntimeValue
+from nki_compiler.tracer.views.view import View, tensor_argument
 
 _ENUMS: Mapping[str, type[Enum]] = {
     "engine": enums.engine,
@@ -45,8 +45,8 @@ def option_value(kind: str, signature: Signature, name: str, value: Any) -> Any:
     if isinstance(value, RuntimeValue):
         message = f"{kind}: {name} must be known while tracing, but {type(value).__name__} has no value until it runs"
         help = "store it to a 1x1 tile, and pass a tile" if name in signature.operands else None
-        raise coded(TypeError(message), "runtime-value-in-python", help)
-    if isinstance(value, NkiTensor):
+        raise with_diagnostic(TypeError(message), "runtime-value-in-python", help)
+    if isinstance(value, View):
         raise TypeError(f"{kind}: {name} must be {signature.all_options[name].expected}, not a tile")
     if (enum := _ENUMS.get(name)) is not None:
         return member_name(value, enum, f"{kind}: {name}")

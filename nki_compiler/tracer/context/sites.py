@@ -86,7 +86,7 @@ def _is_users(code: CodeType) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_users_file(file: str) -> bool:
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     if file.startswith(("<frozen ", f"{package}{os.sep}", f"{package.resolve()}{os.sep}")):
         return False
     if "site-packages" in file or "dist-packages" in file:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
+from nki_compiler.dialects.nki import INSTRUCTIONS
 from nki_compiler.target import operators
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.hints import PREFIXES
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.errors.hints import PREFIXES
 
 _RETIRED: Mapping[str, str] = {
     "arange": "index with slices, as in tile[0:128, 0:512], or fill a tile with nisa.iota",
@@ -32,14 +33,14 @@ def missing_name(module: str, name: str, known: Iterable[str]) -> AttributeError
     """The error for `module.name`, with the nearest real name. It is an AttributeError, so that `hasattr` works."""
     if name in _RETIRED:
         error = AttributeError(f"{module}.{name} belongs to a retired version of NKI", name=name)
-        return coded(error, "retired-api", _RETIRED[name])
+        return with_diagnostic(error, "retired-api", _RETIRED[name])
     error = AttributeError(f"{module} has no attribute {name!r}", name=name)
-    return coded(error, "unknown-name", None if name.startswith("_") else _suggestion(module, name, sorted(known)))
+    return with_diagnostic(
+        error, "unknown-name", None if name.startswith("_") else _suggestion(module, name, sorted(known))
+    )
 
 
 def _suggestion(module: str, name: str, known: list[str]) -> str | None:
-    from nki_compiler.dialects.nki import INSTRUCTIONS
-
     if module == "nki.isa":
         if name in operators.NO_INSTRUCTION:
             return "no engine can divide: use nisa.reciprocal, then multiply with nisa.tensor_tensor"
@@ -63,4 +64,6 @@ def retired_package(module: str, name: str) -> AttributeError:
     """The error for any name of `neuronxcc.nki` but its annotations."""
     imports = "import nki, nki.isa as nisa and nki.language as nl"
     help = f"{imports}; {_RETIRED[name]}" if name in _RETIRED else f"{imports}, and pass each instruction its dst="
-    return coded(AttributeError(f"{module}.{name} belongs to a retired version of NKI", name=name), "retired-api", help)
+    return with_diagnostic(
+        AttributeError(f"{module}.{name} belongs to a retired version of NKI", name=name), "retired-api", help
+    )

@@ -5,13 +5,14 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Self
 
-from nki_compiler.tracer.axes import Axis
-from nki_compiler.tracer.enums import MemoryRegion
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.patterns import with_dims
-from nki_compiler.tracer.scalars import RuntimeValue
-from nki_compiler.tracer.tensor import NkiTensor, new_view
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.tensors.axes import Axis
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values.enums import MemoryRegion
+from nki_compiler.tracer.values.objects import NKIObject
+from nki_compiler.tracer.values.scalars import RuntimeValue
+from nki_compiler.tracer.views.patterns import with_dims
+from nki_compiler.tracer.views.view import new_view
 
 MAX_RANK_ON_CHIP = 5
 
@@ -72,7 +73,7 @@ class NkiGrid(NKIObject):
         tensor = self._as_tensor()
         if isinstance(tensor, str):
             message = f"no one access pattern describes these {self.element_shape} elements: {tensor}"
-            raise coded(ValueError(message), "grid-not-representable")
+            raise with_diagnostic(ValueError(message), "grid-not-representable")
         return tensor
 
     def _as_tensor(self) -> NkiTensor | str:
@@ -108,7 +109,7 @@ class NkiGrid(NKIObject):
         moves = [axis.starts[0] * step for axis, (step, _) in zip(self.axes, access.dims)]
         partition = access.partition + (moves.pop(0) if access.on_chip else 0)
         start = source.start + sum(moves) * access.dtype.size
-        return new_view(*storage.placed(with_dims(access, dims, partition), start))
+        return new_view(NkiTensor, *storage.placed(with_dims(access, dims, partition), start))
 
     def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> Self:
         """Select by coordinates. An int uses its coordinate up, and a slice keeps it."""
@@ -118,7 +119,7 @@ class NkiGrid(NKIObject):
         if len(keys) > len(dims) or not dims:
             advice = "; nl.tiles(block) gives the tiles inside a block" if isinstance(self, NkiBlockGrid) else ""
             message = f"too many coordinates for a grid of shape {self.shape}: {len(keys)}{advice}"
-            raise coded(IndexError(message), "index-out-of-range")
+            raise with_diagnostic(IndexError(message), "index-out-of-range")
         for dim, item in zip(dims, keys):
             axes[dim] = axes[dim].selected(_cells(item, axes[dim].cells))._replace(is_open=isinstance(item, slice))
         return type(self)(self.source, tuple(axes), self.batch_rank)
@@ -164,5 +165,7 @@ def _cells(item: int | slice, count: int) -> range:
     if not _is_int(item):
         raise TypeError(f"a grid is indexed by ints and static slices, not {type(item).__name__}")
     if not -count <= item < count:
-        raise coded(IndexError(f"the coordinate {item} is outside a grid's dim of {count}"), "index-out-of-range")
+        raise with_diagnostic(
+            IndexError(f"the coordinate {item} is outside a grid's dim of {count}"), "index-out-of-range"
+        )
     return range(item % count, item % count + 1)

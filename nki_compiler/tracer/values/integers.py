@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from nki_compiler.tracer.scalars import RuntimeValue
+from nki_compiler.tracer.values.scalars import RuntimeValue
 
 
 def as_int(value: Any, what: str) -> int:

@@ -8,12 +8,12 @@ from typing import Any
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Access, Dynamic
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.integers import as_int
-from nki_compiler.tracer.patterns import with_dims
-from nki_compiler.tracer.recorder import current
-from nki_compiler.tracer.scalars import NkiScalar, RuntimeValue
-from nki_compiler.tracer.tensor import NkiTensor, Runtime, new_view, tensor_argument
+from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.values.integers import as_int
+from nki_compiler.tracer.values.scalars import NkiScalar, RuntimeValue
+from nki_compiler.tracer.views.patterns import with_dims
+from nki_compiler.tracer.views.view import Runtime, View, ViewT, new_view, tensor_argument
 
 _ALL = slice(None)
 
@@ -26,18 +26,18 @@ class DynamicSlice:
     size: int
 
 
-def outside(tensor: NkiTensor, dim: int, index: object) -> IndexError:
+def outside(tensor: View, dim: int, index: object) -> IndexError:
     message = f"index {index} is outside dim {dim} of {tensor.describe()}"
-    return coded(IndexError(message), "index-out-of-range")
+    return with_diagnostic(IndexError(message), "index-out-of-range")
 
 
-def require_static_pattern(tensor: NkiTensor) -> None:
+def require_static_pattern(tensor: View) -> None:
     access = tensor.access
     if access.slots or (access.dynamic and access.dynamic.kind == "indirect"):
         raise ValueError(f"cannot take a view of {tensor.describe()}, whose pattern is known only at run time")
 
 
-def subscript(tensor: NkiTensor, key: Any) -> NkiTensor:
+def subscript(tensor: ViewT, key: Any) -> ViewT:
     """`tensor[key]`"""
     access, runtime = tensor.access, tensor.runtime
     dims, on_chip = access.dims, access.on_chip
@@ -67,7 +67,7 @@ def subscript(tensor: NkiTensor, key: Any) -> NkiTensor:
             kept.append((step, 0))
         else:
             first = item.start if kind is DynamicSlice else item
-            if isinstance(first, NkiTensor | RuntimeValue):
+            if isinstance(first, View | RuntimeValue):
                 moving, first = _only_runtime_index(tensor, moving, first, dim, kind is DynamicSlice, len(kept)), 0
             else:
                 first = _position(tensor, dim, first, from_end=kind is not DynamicSlice)
@@ -86,14 +86,14 @@ def subscript(tensor: NkiTensor, key: Any) -> NkiTensor:
     if runtime is not None and runtime.dim is not None:
         runtime = runtime._replace(dim=runtime_dim)
     start = tensor.start + elements * access.dtype.size
-    view = new_view(tensor.storage, with_dims(access, tuple(kept), partition), start, runtime)
+    view = new_view(type(tensor), tensor.storage, with_dims(access, tuple(kept), partition), start, runtime)
     if moving is not None:
         index, along, window = moving
         view = moved(view, tensor, along, index, None, window)
     return view
 
 
-def _checked_key(tensor: NkiTensor, key: tuple[Any, ...]) -> tuple[Any, ...]:
+def _checked_key(tensor: View, key: tuple[Any, ...]) -> tuple[Any, ...]:
     """The key with one entry for each dim."""
     require_static_pattern(tensor)
     gaps = [position for position, item in enumerate(key) if item is Ellipsis]
@@ -102,7 +102,7 @@ def _checked_key(tensor: NkiTensor, key: tuple[Any, ...]) -> tuple[Any, ...]:
         raise IndexError("an index can hold only one `...`")
     if missing < 0:
         message = f"too many indices for {tensor.describe()}: {len(key) - len(gaps)}"
-        raise coded(IndexError(message), "index-out-of-range")
+        raise with_diagnostic(IndexError(message), "index-out-of-range")
     gap = gaps[0] if gaps else len(key)
     key = key[:gap] + (_ALL,) * missing + key[gap + 1 :]
     if tensor.runtime is not None and (dim := tensor.runtime.dim) is not None:
@@ -112,17 +112,19 @@ def _checked_key(tensor: NkiTensor, key: tuple[Any, ...]) -> tuple[Any, ...]:
     return key
 
 
-def _taken(tensor: NkiTensor, dim: int, item: slice) -> range:
+def _taken(tensor: View, dim: int, item: slice) -> range:
     taken = range(*item.indices(tensor.access.shape[dim]))
     if taken.step < 1:
         raise ValueError(f"the step of a slice must be positive, not {taken.step}")
     if not taken:
         bounds = ":".join("" if bound is None else str(bound) for bound in (item.start, item.stop))
-        raise coded(IndexError(f"{bounds} selects nothing of dim {dim} of {tensor.describe()}"), "index-out-of-range")
+        raise with_diagnostic(
+            IndexError(f"{bounds} selects nothing of dim {dim} of {tensor.describe()}"), "index-out-of-range"
+        )
     return taken
 
 
-def _position(tensor: NkiTensor, dim: int, index: object, from_end: bool) -> int:
+def _position(tensor: View, dim: int, index: object, from_end: bool) -> int:
     if not hasattr(index, "__index__"):
         raise TypeError(f"a tensor is indexed by ints, slices, nl.ds and run-time values, not {type(index).__name__}")
     position, count = as_int(index, "an index"), tensor.access.shape[dim]
@@ -132,19 +134,17 @@ def _position(tensor: NkiTensor, dim: int, index: object, from_end: bool) -> int
 
 
 def _only_runtime_index(
-    tensor: NkiTensor, earlier: object, index: NkiTensor | RuntimeValue, dim: int, is_window: bool, new_dim: int
-) -> tuple[NkiTensor | RuntimeValue, int, int | None]:
+    tensor: View, earlier: object, index: View | RuntimeValue, dim: int, is_window: bool, new_dim: int
+) -> tuple[View | RuntimeValue, int, int | None]:
     if earlier is not None:
         raise ValueError(f"a view of {tensor.describe()} can have only one run-time index")
     if dim == 0 and tensor.access.on_chip:
         message = f"cannot index dim 0 of {tensor.describe()}, which walks the partitions, at run time"
-        raise coded(ValueError(message), "partition-dim-view")
+        raise with_diagnostic(ValueError(message), "partition-dim-view")
     return index, dim, new_dim if is_window else None
 
 
-def moved(
-    view: NkiTensor, source: NkiTensor, dim: int, scalar: Any, vector: Any, window: int | None = None
-) -> NkiTensor:
+def moved(view: ViewT, source: View, dim: int, scalar: Any, vector: Any, window: int | None = None) -> ViewT:
     """`view`, moved at run time by a scalar or a vector of steps along `dim` of `source`."""
     if view.access.slots or source.access.slots:
         raise ValueError("a pattern with a register in it takes no scalar_offset, vector_offset or indirect_dim")
@@ -154,16 +154,16 @@ def moved(
     step = access.dims[dim][0] * (PARTITION_PITCH if access.on_chip and dim == 0 else access.dtype.size)
     if vector is not None:
         kind, runtime = "vector", Runtime(tensor_argument(vector, "vector_offset"), 0)
-    elif isinstance(scalar, NkiTensor | RuntimeValue):
+    elif isinstance(scalar, View | RuntimeValue):
         kind, runtime = "scalar" if isinstance(scalar, NkiScalar) else "checked", Runtime(scalar, window)
     else:
         advice = "; pass a constant as offset=" if hasattr(scalar, "__index__") else ""
         expected = "an NkiScalar, a VirtualRegister or a 1x1 tile"
         raise TypeError(f"scalar_offset must be {expected}, not {type(scalar).__name__}{advice}")
-    return new_view(view.storage, view.access.replace(dynamic=Dynamic(kind, step)), view.start, runtime)
+    return new_view(type(view), view.storage, view.access.replace(dynamic=Dynamic(kind, step)), view.start, runtime)
 
 
-def patterned(tensor: NkiTensor, pattern: Any, offset: int | None, dtype: DType) -> NkiTensor:
+def patterned(tensor: ViewT, pattern: Any, offset: int | None, dtype: DType) -> ViewT:
     """`tensor.ap`, less its run-time offset."""
     access, storage = tensor.access, tensor.storage
     dims, registers = _pairs(pattern)
@@ -192,12 +192,12 @@ def patterned(tensor: NkiTensor, pattern: Any, offset: int | None, dtype: DType)
     elif tensor.runtime is not None and access.dynamic is not None:
         runtime = Runtime(tensor.runtime.source, 0 if access.dynamic.has_index_tile else None)
     new = Access.of(access.memory, dtype, tuple(dims), partition, access.dynamic, tuple(registers), skew)
-    view = new_view(storage, new, start, runtime)
+    view = new_view(type(tensor), storage, new, start, runtime)
     view.is_patterned = True
     return view
 
 
-def _counts_in_view(tensor: NkiTensor, first_step: int) -> bool:
+def _counts_in_view(tensor: View, first_step: int) -> bool:
     """Whether a first step, in bytes, is illegal for the storage but right for a view that is dense in each partition.
 
     Older releases composed one pattern with another, and public kernels that run on devices rely on it.
@@ -229,7 +229,7 @@ def _pairs(pattern: Any) -> tuple[list[tuple[int, int]], dict[tuple[int, int], R
     return dims, registers
 
 
-def reinterpreted(tensor: NkiTensor, dtype: DType) -> NkiTensor:
+def reinterpreted(tensor: ViewT, dtype: DType) -> ViewT:
     """`tensor.view`"""
     access = tensor.access
     old, new = access.dtype.size, dtype.size
@@ -244,10 +244,10 @@ def reinterpreted(tensor: NkiTensor, dtype: DType) -> NkiTensor:
         if count * old % new or tensor.start % new or any(step * old % new for step, n in outer if n > 1):
             raise ValueError(f"{refusal}: its start, its strides and its last dim must be multiples of {new} bytes")
         dims = (*dims[: access.on_chip], *((step * old // new, n) for step, n in outer), (1, count * old // new))
-    return new_view(tensor.storage, access.replace(dtype=dtype, dims=dims), tensor.start)
+    return new_view(type(tensor), tensor.storage, access.replace(dtype=dtype, dims=dims), tensor.start)
 
 
-def gathered(tensor: NkiTensor, index: NkiTensor, num_elem: int | None) -> NkiTensor:
+def gathered(tensor: ViewT, index: View, num_elem: int | None) -> ViewT:
     """`tensor.indirect`"""
     access = tensor.access
     if tensor.runtime is not None or not access.on_chip or not access.dims:
@@ -256,4 +256,4 @@ def gathered(tensor: NkiTensor, index: NkiTensor, num_elem: int | None) -> NkiTe
     if count < 1:
         raise ValueError(f"num_elem must be positive, not {count}")
     new = access.replace(dims=(access.dims[0], (0, count)), dynamic=Dynamic("indirect", access.dtype.size))
-    return new_view(tensor.storage, new, tensor.start, Runtime(index, 0))
+    return new_view(type(tensor), tensor.storage, new, tensor.start, Runtime(index, 0))

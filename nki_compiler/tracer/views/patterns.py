@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from nki_compiler.target.forms import Access, Dims, merge_dims
-from nki_compiler.tracer.integers import as_ints, one_or_many
+from nki_compiler.tracer.values.integers import as_ints, one_or_many
 
 
 @lru_cache(maxsize=1 << 14)

@@ -8,7 +8,7 @@ from nki_compiler.dialects.building import retype
 from nki_compiler.dialects.nki import BufferOp, buffer_of, buffer_type
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import Access
-from nki_compiler.tracer.recorder import Recorder
+from nki_compiler.tracer.context.recorder import Recorder
 
 
 class Storage:

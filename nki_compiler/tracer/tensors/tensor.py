@@ -5,57 +5,38 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from nki_compiler.diagnostics.naming import variable_for
 from nki_compiler.dialects.attributes import NO_SITE, TextAttr
 from nki_compiler.dialects.building import new_op
-from nki_compiler.dialects.nki import AllocOp, BufferType, buffer_type
+from nki_compiler.dialects.nki import AllocOp, BufferType, DmaCopyOp, MemsetOp, TensorCopyOp, buffer_type
 from nki_compiler.target.dtypes import as_dtype
-from nki_compiler.target.forms import Access, Dims, Memory, merge_dims
-from nki_compiler.tracer import patterns
-from nki_compiler.tracer.enums import MemoryRegion
-from nki_compiler.tracer.failures import coded
-from nki_compiler.tracer.integers import as_dim, as_int, as_ints
-from nki_compiler.tracer.objects import NKIObject
-from nki_compiler.tracer.recorder import active_recorder
-from nki_compiler.tracer.scalars import NkiScalar, RuntimeValue, VirtualRegister
-from nki_compiler.tracer.storage import Storage
+from nki_compiler.target.forms import Dims, Memory
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.errors.annotating import with_diagnostic
+from nki_compiler.tracer.tensors import inspection
+from nki_compiler.tracer.values.enums import MemoryRegion
+from nki_compiler.tracer.values.integers import as_dim, as_int, as_ints
+from nki_compiler.tracer.values.scalars import NkiScalar, RuntimeValue, VirtualRegister
+from nki_compiler.tracer.views import indexing, patterns
+from nki_compiler.tracer.views.storage import Storage
+from nki_compiler.tracer.views.view import View, new_view, tensor_argument
 
 RuntimeIndex: TypeAlias = "NkiTensor | NkiScalar | VirtualRegister"
 
-_REGIONS: Mapping[str, MemoryRegion] = {region.value: region for region in MemoryRegion}
 _MEMORIES: Mapping[MemoryRegion, Any] = {region: region.value for region in MemoryRegion}
 
 
-class Runtime(NamedTuple):
-    """The sources of what a view's access leaves to run time."""
-
-    source: NkiTensor | RuntimeValue | None = None
-    """What holds the index."""
-    dim: int | None = None
-    """The dim of the view along which the index moves it, and which cannot be sliced."""
-    slots: tuple[RuntimeValue, ...] = ()
-
-
-class NkiTensor(NKIObject):
+class NkiTensor(View):
     """A tensor in SBUF, PSUM or HBM, or a view of one. `nl.ndarray` makes a new one.
 
     On chip, dim 0 walks the partitions: no view can move, split, merge, broadcast or remove it.
     """
 
-    __slots__ = ("access", "is_patterned", "runtime", "start", "storage")
-
-    storage: Storage
-    access: Access
-    start: int
-    """The first byte, within the buffer in HBM and within a partition on chip."""
-    runtime: Runtime | None
-    is_patterned: bool
-    """It is what `.ap` returned."""
+    __slots__ = ()
 
     def __init__(
         self,
@@ -79,67 +60,9 @@ class NkiTensor(NKIObject):
         self.access = kind.data.whole.replace(partition=storage.partition)
 
     @property
-    def shape(self) -> tuple[Any, ...]:
-        """The count of each dim. One that `.ap` took from a register is that register."""
-        return self.access.shape if not self.access.slots else tuple(count for _, count in self.get_pattern())
-
-    @property
-    def strides(self) -> tuple[Any, ...]:
-        """The step of each dim, in elements of the flattened storage."""
-        return tuple(step for step, _ in self.get_pattern())
-
-    @property
-    def offset(self) -> int:
-        """The first element, within the flattened storage."""
-        rows = self.access.partition - self.storage.partition
-        return (rows * self.storage.row_bytes + self.start) // self.access.dtype.size
-
-    @property
-    def dtype(self) -> str:
-        return self.access.dtype.name
-
-    @property
-    def buffer(self) -> MemoryRegion:
-        return _REGIONS[self.access.memory]
-
-    @property
-    def name(self) -> str:
-        """The `name=` of its allocation, or that of the kernel's parameter."""
-        name: str = self.storage.op.get("name", "")
-        return name
-
-    @property
-    def ndim(self) -> int:
-        return len(self.access.dims)
-
-    @property
-    def size(self) -> int | None:
-        """The number of elements, or None if a register gives a count."""
-        return None if any(side for _, side in self.access.slots) else self.access.size
-
-    @property
     def data(self) -> NkiTensor:
         """The tensor itself, so that it can stand where a grid does."""
         return self
-
-    def get_pattern(self) -> list[list[Any]]:
-        """The `[stride, count]` pairs that `.ap` would need to make this view."""
-        access = self.access
-        pattern: list[list[Any]] = [list(pair) for pair in access.dims]
-        if access.on_chip and pattern:
-            pattern[0][0] = pattern[0][0] * self.storage.row_bytes // access.dtype.size + access.skew
-        for (dim, side), register in zip(access.slots, self.runtime.slots if self.runtime else ()):
-            pattern[dim][side] = register
-        return pattern
-
-    def is_contiguous(self) -> bool:
-        """Whether it is dense and row-major; on chip, within each partition."""
-        dims = merge_dims(self.access.dims[self.access.on_chip :])
-        return not self.access.slots and len(dims) <= 1 and all(step == 1 for step, _ in dims)
-
-    def is_indirect(self) -> bool:
-        """Whether its address depends on a run-time index."""
-        return self.access.dynamic is not None
 
     def __getitem__(self, key: Any) -> NkiTensor:
         """A view by ints, slices, `...`, `nl.ds` and run-time indices. As in NumPy, a slice stops at the end."""
@@ -147,9 +70,11 @@ class NkiTensor(NKIObject):
 
     def __setitem__(self, key: Any, value: NkiTensor | float) -> None:
         """Emit a `memset` for a constant, a `tensor_copy` on chip, and else a `dma_copy`."""
-        from nki_compiler.tracer.language.movement import write
-
-        write(self[key], value)
+        dst = self[key]
+        if not isinstance(value, NkiTensor):
+            emit(MemsetOp, None, dst=dst, value=value)
+        else:
+            emit(TensorCopyOp if dst.access.on_chip and value.access.on_chip else DmaCopyOp, None, dst=dst, src=value)
 
     def slice(self, dim: int, start: int, end: int, step: int = 1) -> NkiTensor:
         """Keep `range(start, end, step)` of one dim, which must lie inside it."""
@@ -277,7 +202,7 @@ class NkiTensor(NKIObject):
         if self._first_dim_is_fixed():
             walks = "the partitions" if self.access.on_chip else "its index tile"
             message = f"cannot {verb} dim 0 of {self.describe()}, which walks {walks}"
-            raise coded(ValueError(message), "partition-dim-view")
+            raise with_diagnostic(ValueError(message), "partition-dim-view")
 
     def _with_dims(self, dims: Dims, changes_first: bool, verb: str) -> NkiTensor:
         access, runtime = self.access, self.runtime
@@ -286,38 +211,34 @@ class NkiTensor(NKIObject):
         if runtime is not None:
             indexing.require_static_pattern(self)
             runtime = runtime._replace(dim=0 if access.has_index_tile else None)
-        return new_view(self.storage, patterns.with_dims(access, dims, access.partition), self.start, runtime)
-
-    def describe(self) -> str:
-        """Its name and shape, for a message."""
-        op, recorder = self.storage.op, active_recorder()
-        variable, _ = variable_for(op.site, recorder.site().data if recorder else None)
-        return f"`{op.get('name') or variable or op.display_name}` {self.shape}"
+        return new_view(
+            NkiTensor, self.storage, patterns.with_dims(access, dims, access.partition), self.start, runtime
+        )
 
     def __iter__(self) -> Iterator[NkiTensor]:
         return (self[row] for row in range(self.access.partitions))
 
     def __repr__(self) -> str:
-        return peeking.shown(self)
+        return inspection.shown(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         """Under `nki.simulate`, its values at this point of the kernel."""
-        return np.asarray(peeking.values_of(self), dtype)
+        return np.asarray(inspection.values_of(self), dtype)
 
     def __bool__(self) -> bool:
         """For the result of a comparison under `nki.simulate`, whether no element is zero. Else True."""
-        return peeking.truth_of(self)
+        return inspection.truth_of(self)
 
     def __deepcopy__(self, memo: object) -> NkiTensor:
         return self
 
     def _no_arithmetic(self, *other: object) -> NoReturn:
         help = "use nl.add, nl.multiply and so on, or nisa.tensor_tensor and nisa.tensor_scalar"
-        raise coded(TypeError("Python's operators do not work on an NkiTensor"), "retired-api", help)
+        raise with_diagnostic(TypeError("Python's operators do not work on an NkiTensor"), "retired-api", help)
 
     def _no_division(self, other: object) -> NoReturn:
         help = "no engine can divide: take nl.reciprocal of the divisor, then nl.multiply"
-        raise coded(TypeError("Python's operators do not work on an NkiTensor"), "retired-api", help)
+        raise with_diagnostic(TypeError("Python's operators do not work on an NkiTensor"), "retired-api", help)
 
     __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _no_division
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = _no_arithmetic
@@ -325,18 +246,11 @@ class NkiTensor(NKIObject):
     __array_ufunc__ = None
 
 
-def new_view(storage: Storage, access: Access, start: int, runtime: Runtime | None = None) -> NkiTensor:
-    tensor = object.__new__(NkiTensor)
-    tensor.storage, tensor.access, tensor.start, tensor.runtime = storage, access, start, runtime
-    tensor.is_patterned = False
-    return tensor
-
-
 def whole_view(value: SSAValue, kind: BufferType, owner: Any, partition: int = 0) -> NkiTensor:
     """The tensor that a new buffer holds."""
     buffer = kind.data
     access = patterns.with_dims(buffer.whole, buffer.whole.dims, partition) if partition else buffer.whole
-    return new_view(Storage(value, owner, buffer.bytes, partition), access, 0)
+    return new_view(NkiTensor, Storage(value, owner, buffer.bytes, partition), access, 0)
 
 
 def memory_of(buffer: object) -> Memory:
@@ -352,19 +266,3 @@ def type_of(shape: object, dtype: object, buffer: object) -> BufferType:
     if extents and min(extents) < 1:
         raise ValueError(f"each entry of a shape must be positive, not {extents}")
     return buffer_type(memory_of(buffer), as_dtype(dtype), extents)
-
-
-def tensor_argument(value: object, what: str) -> NkiTensor:
-    """`value`, which must be a tensor."""
-    if isinstance(value, NkiTensor):
-        return value
-    advice = ""
-    if isinstance(value, np.ndarray):
-        advice = "; pass the array to the kernel as an argument, or embed it with nl.shared_constant"
-    elif hasattr(value, "is_data_representable"):
-        advice = "; pass its .data"
-    raise TypeError(f"{what} must be an NkiTensor, not {type(value).__name__}{advice}")
-
-
-# These build on the class above, and its methods hand their work to them.
-from nki_compiler.tracer import indexing, peeking  # noqa: E402

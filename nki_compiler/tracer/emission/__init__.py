@@ -1,0 +1,1 @@
+"""Builds the op for one instruction call, from its tensor operands, options and ordering edges."""

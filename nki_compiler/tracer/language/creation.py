@@ -1,0 +1,71 @@
+"""Functions that create tensors with given contents."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nki_compiler.dialects.attributes import ContentsAttr
+from nki_compiler.target.dtypes import DType, as_dtype
+from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.isa.elementwise import memset
+from nki_compiler.tracer.isa.transfers import dma_copy
+from nki_compiler.tracer.language.dtypes import uint8
+from nki_compiler.tracer.language.memory import ndarray, private_hbm, sbuf, shared_hbm
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values.enums import MemoryRegion
+from nki_compiler.tracer.values.integers import as_int
+from nki_compiler.tracer.views.view import tensor_argument
+
+
+def full(shape: Sequence[int], fill_value: float, dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
+    """A new tile that holds `fill_value`."""
+    tile = ndarray(shape, dtype, buffer, name)
+    memset(tile, fill_value)
+    return tile
+
+
+def zeros(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
+    """A new tile of zeros."""
+    return full(shape, 0, dtype, buffer, name)
+
+
+def ones(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
+    """A new tile of ones."""
+    return full(shape, 1, dtype, buffer, name)
+
+
+def zeros_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
+    """A new tile of zeros with the shape of `x`, and by default its dtype, in SBUF."""
+    return zeros(tensor_argument(x, "zeros_like: x").shape, dtype or x.dtype, buffer or sbuf, name)
+
+
+def shared_constant(constant: np.ndarray[Any, Any] | str | os.PathLike[str]) -> NkiTensor:
+    """A tensor in shared HBM that holds an array, or the contents of a `.npy` file, as part of the program."""
+    is_path = isinstance(constant, str | os.PathLike)
+    array = np.load(constant, allow_pickle=False) if is_path else np.asarray(constant)  # type: ignore[arg-type]
+    return _constant(array, as_dtype(array.dtype), shared_hbm)
+
+
+def _constant(array: np.ndarray[Any, Any], dtype: DType, buffer: MemoryRegion) -> NkiTensor:
+    tensor = ndarray(array.shape, dtype.name, buffer)
+    tensor.storage.op.properties["contents"] = ContentsAttr.of(array.astype(dtype.numpy).tobytes())
+    return tensor
+
+
+def shared_identity_matrix(n: int, dtype: str = uint8, dst: NkiTensor | None = None) -> NkiTensor:
+    """The n x n identity matrix in SBUF: in `dst`, or else in a new tile."""
+    n = as_int(n, "shared_identity_matrix: n")
+    tile = ndarray((n, n), dtype) if dst is None else tensor_argument(dst, "shared_identity_matrix: dst")
+    recorder = current()
+    identity = recorder.identities.get((n, tile.dtype))
+    if identity is None:
+        # Private, because shared tensors are matched by their order, and the other core may not ask for this one.
+        identity = _constant(np.eye(n, dtype=np.float32), tile.access.dtype, private_hbm)
+        if not recorder.loop_depth:
+            recorder.identities[n, tile.dtype] = identity
+    dma_copy(tile, identity)
+    return tile

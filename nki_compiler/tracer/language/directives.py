@@ -1,0 +1,47 @@
+"""Directives for the scheduler and the profiler, and printing from the device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nki_compiler.dialects.nki import DevicePrintOp
+from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+
+_RESERVED_IN_LABELS = ",@#|"
+
+
+@contextmanager
+def no_reorder() -> Iterator[None]:
+    """Keep the instructions of a `with` block in the order in which they are written."""
+    recorder = current()
+    outside = recorder.in_order
+    recorder.in_order = [] if outside is None else outside
+    try:
+        yield
+    finally:
+        recorder.in_order = outside
+
+
+def device_print(print_prefix: str, tensor: NkiTensor) -> None:
+    """Print a tensor in SBUF or HBM each time that the running kernel gets here."""
+    emit(DevicePrintOp, None, tensor=tensor, print_prefix=print_prefix)
+
+
+def profiler_region_open(label: str, color: str = "") -> None:
+    """Start a named stretch of the profile. Regions nest, and `profiler_region_close` ends the innermost."""
+    recorder = current()
+    if not isinstance(label, str):
+        raise TypeError(f"profiler_region_open: label must be a string, not {type(label).__name__}")
+    if not label or any(character in label for character in _RESERVED_IN_LABELS):
+        raise ValueError(f"a region's label cannot be empty or hold any of {_RESERVED_IN_LABELS!r}, but is {label!r}")
+    recorder.regions.append((label, recorder.site().data))
+
+
+def profiler_region_close() -> None:
+    """End the innermost profiler region."""
+    recorder = current()
+    if recorder.regions:
+        recorder.regions.pop()
+    else:
+        recorder.report("profiler-region", "no profiler region is open")

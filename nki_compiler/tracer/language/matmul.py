@@ -1,0 +1,38 @@
+"""Matrix multiplication and transposition on the Tensor engine."""
+
+from __future__ import annotations
+
+from nki_compiler.target.devices import Ability
+from nki_compiler.tracer.context.recorder import current_device
+from nki_compiler.tracer.isa.matmul import nc_matmul, nc_transpose
+from nki_compiler.tracer.language.dtypes import float32
+from nki_compiler.tracer.language.memory import ndarray, psum
+from nki_compiler.tracer.language.movement import copied
+from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.views.view import tensor_argument
+
+
+def transpose(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    """Turn an SBUF tile (P, F) into a new PSUM tile (F, P)."""
+    access = tensor_argument(x, "transpose: x").access
+    widens = Ability.WIDENING_TRANSPOSE in current_device().abilities
+    result = ndarray((access.free_size, access.partitions), float32 if widens else x.dtype, psum)
+    nc_transpose(result, x)
+    return _cast_in_psum(result, dtype)
+
+
+def _cast_in_psum(x: NkiTensor, dtype: str | None) -> NkiTensor:
+    if dtype is None or dtype == x.dtype:
+        return x
+    result = ndarray(x.shape, dtype, psum)
+    result[...] = x
+    return result
+
+
+def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
+    """`x @ y` in a new float32 PSUM tile. `transpose_x=True` takes `x` as (K, M), which saves a transpose."""
+    x, y = tensor_argument(x, "matmul: x"), tensor_argument(y, "matmul: y")
+    stationary = x if transpose_x else copied(transpose(x), x.dtype)
+    result = ndarray((stationary.access.free_size, y.access.free_size), float32, psum)
+    nc_matmul(result, stationary, y)
+    return result

@@ -1,0 +1,1 @@
+"""The tensor and grid classes that kernels use."""

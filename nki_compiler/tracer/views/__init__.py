@@ -1,0 +1,1 @@
+"""Address arithmetic for tensor views. Nothing in this package emits an op."""
