@@ -112,7 +112,7 @@ def _gather_lines(form: Form, fields: list[tuple[str, str]]) -> Lines:
 
 def _transfer_fields(form: Form) -> Iterator[str]:
     if not any(access.slots for access in form.accesses):
-        yield f"descriptors={descriptor_count(form)}"
+        yield f"descriptors={descriptor_count(form, form.kind == 'dma_transpose')}"
     yield f"queue={form.queue}"
     if "dge_mode" in form.options:
         yield f"dge={form.options['dge_mode']}"

@@ -1,1 +1,1 @@
-"""The hardware as data: dtypes, devices, operators, the forms of instructions and their costs."""
+"""The description of the hardware: dtypes, devices, operators, instruction forms and costs."""

@@ -1,6 +1,6 @@
-"""The sets of functions that the Scalar engine can hold, one set at a time.
+"""The Scalar engine's activation tables. Each holds a set of functions, and one table is loaded at a time.
 
-It is known that every set holds the simple functions, and that silu shares a set with neither exp nor rsqrt.
+Every table is known to hold the simple functions, and silu is known to share a table with neither exp nor rsqrt.
 The rest of the grouping is assumed.
 """
 
@@ -29,7 +29,7 @@ _MAIN_FUNCTIONS = {
 }
 
 TABLES: Mapping[str, frozenset[str]] = {name: SIMPLE_FUNCTIONS | set(main) for name, main in _MAIN_FUNCTIONS.items()}
-"""The functions of each set. Where several sets serve, the first is loaded."""
+"""The functions in each table. If several tables hold a function, the compiler loads the first."""
 
 _SERVING = {
     function: frozenset(name for name, functions in TABLES.items() if function in functions)

@@ -1,4 +1,4 @@
-"""What a sequencer's register ALU computes. Constant folding and every backend share it."""
+"""The operators of a sequencer's register ALU, shared by constant folding and every backend."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -13,10 +13,10 @@ ALU_OPERATORS: Mapping[str, Callable[[int, int], int]] = {
     "max": max,
     "shift_right": lambda value, bits: value >> (bits & 31),
 }
-"""On signed values, before wrapping. `divide` and `mod` raise ZeroDivisionError."""
+"""Operators on signed values. Results are not wrapped, and `divide` and `mod` may raise ZeroDivisionError."""
 
 WIDE_OPERATORS = ("add", "subtract", "multiply")
-"""Those that also work on a pair of registers."""
+"""The operators that also work on a 64-bit register pair."""
 
 CONDITIONS: Mapping[str, Callable[[int, int], bool]] = {
     "lt": operator.lt,

@@ -1,7 +1,8 @@
-"""Address patterns as the instructions hold them, and the limits of their fields.
+"""The encoding of address patterns in instructions, and the limits of the encoding's fields.
 
-A DMA holds, for each side, a run of contiguous bytes and the (step, count) pairs that repeat it. Each run takes one
-descriptor. A compute instruction holds the pairs of each operand's free dims, in elements.
+A DMA encodes each side (its source or destination) as a run of contiguous bytes and the (step, count) pairs that
+repeat the run. Each run takes one descriptor. A compute instruction encodes the (step, count) pairs of each operand's
+free dims, in elements.
 """
 
 from __future__ import annotations
@@ -15,27 +16,28 @@ from nki_compiler.target.forms import Access, Dims, Form
 MAX_COUNT = 0xFFFF
 COMPUTE_STEPS = range(-(1 << 15), 1 << 15)
 DMA_PAIRS = 2
-"""Pairs a side of an instruction that generates its descriptors. A list of indices takes the place of the outer one."""
+"""The (step, count) pairs per side of a DMA that generates its descriptors. An index tile replaces the outer pair."""
 DMA_STEPS = range(-(1 << 31), 1 << 31)
 MAX_RUN_BYTES = (1 << 32) - 1
 TRANSPOSE_COLUMNS = 16
-"""The DMA engines transpose together, in blocks of all partitions by this many adjacent elements of `dst`."""
+"""The width of a DMA transpose's blocks, in adjacent elements of `dst`. A block spans all partitions."""
 
 DMA_KINDS = ("dma_copy", "dma_compute", "dma_transpose", "sendrecv", "sendrecv_compute")
 
 
 class Side(NamedTuple):
-    """One side of a DMA, in bytes."""
+    """The address pattern of a DMA's source or destination, in bytes."""
 
     run: int
+    """The length of each contiguous run."""
     pairs: Dims
-    """Outermost first. On chip the first walks partitions; with an index tile, the indices."""
+    """The (step, count) pairs, outermost first. The first pair steps over partitions on chip, or over an index tile."""
     origins: tuple[int, ...]
-    """For each pair, the outermost dim of the access that it stands for."""
+    """For each pair, the outermost dim of the access that was merged into it."""
 
     @property
     def descriptors(self) -> int:
-        """A count that is known only at run time is taken as 1."""
+        """The number of descriptors. A count that is known only at run time is taken as 1."""
         return prod(count for _, count in self.pairs)
 
     @property
@@ -49,24 +51,24 @@ class Side(NamedTuple):
 
 
 def side_of(access: Access) -> Side:
-    """The shortest statement of an access in bytes."""
+    """The shortest byte pattern that is equivalent to an access."""
     size = access.dtype.size
     indexed = access.has_index_tile
-    run_time = {dim for dim, _ in access.slots} | ({0} if indexed else set())
-    apart = run_time | ({0} if access.on_chip else set())
+    dynamic_dims = {dim for dim, _ in access.slots} | ({0} if indexed else set())
+    unmergeable = dynamic_dims | ({0} if access.on_chip else set())
     pairs: list[tuple[int, int, int]] = []
     for dim, (step, count) in enumerate(access.dims):
-        if count == 1 and dim not in run_time:
+        if count == 1 and dim not in dynamic_dims:
             continue
         step *= PARTITION_PITCH if access.on_chip and dim == 0 else size
         if indexed and dim == 0:
             step = 0
-        if pairs and pairs[-1][0] == step * count and not apart & {dim, pairs[-1][2]}:
+        if pairs and pairs[-1][0] == step * count and not unmergeable & {dim, pairs[-1][2]}:
             pairs[-1] = (step, pairs[-1][1] * count, pairs[-1][2])
         else:
             pairs.append((step, count, dim))
     run = size
-    if pairs and pairs[-1][0] == size and pairs[-1][2] not in apart:
+    if pairs and pairs[-1][0] == size and pairs[-1][2] not in unmergeable:
         run *= pairs.pop()[1]
     if len(pairs) == 1 and not indexed and (inner := _factor(pairs[0][1])):
         step, count, dim = pairs[0]
@@ -75,25 +77,25 @@ def side_of(access: Access) -> Side:
 
 
 def _factor(count: int) -> int | None:
-    """A divisor by which a count that is too large for one pair fits two."""
+    """A divisor that splits a count too large for one pair into two pairs. None if it fits or cannot be split."""
     if not MAX_COUNT < count <= MAX_COUNT**2:
         return None
     return next((n for n in range(isqrt(count), (count - 1) // MAX_COUNT, -1) if count % n == 0), None)
 
 
 def sides_of(form: Form) -> list[Side]:
-    """The sides of a DMA: all its operands but the index tiles."""
+    """The byte patterns of a DMA's operands, index tiles excluded."""
     return [side_of(access) for access in form.data_accesses]
 
 
-def moves_in_blocks(form: Form) -> bool:
-    """Whether a DMA is a transpose whose rows lie at even steps. One that gathers them addresses each by itself."""
-    return form.kind == "dma_transpose" and not form.has_index_tile
+def moves_in_blocks(form: Form, is_transpose: bool) -> bool:
+    """Whether a DMA moves its data in blocks. A transpose does, unless it gathers its rows through an index tile."""
+    return is_transpose and not form.has_index_tile
 
 
-def descriptor_count(form: Form) -> int:
-    """Descriptors of a DMA: one a block, or else one for each run of the side that has the most."""
-    if moves_in_blocks(form):
+def descriptor_count(form: Form, is_transpose: bool = False) -> int:
+    """The number of descriptors of a DMA: one per block, or else one per run of the side that has the most runs."""
+    if moves_in_blocks(form, is_transpose):
         dst = form["dst"]
         columns = side_of(dst).run // dst.dtype.size
         return dst.free_size // columns * -(-columns // TRANSPOSE_COLUMNS)
@@ -106,7 +108,7 @@ def fits_one_instruction(form: Form) -> bool:
 
 
 def free_dims_fit(dims: Dims) -> bool:
-    """Whether merged free dims fit the fields of a compute instruction. 64K elements are walked as 256 times 256."""
+    """Whether merged free dims fit the fields of a compute instruction. A count of 64K is encoded as 256 x 256."""
     return all(
         step in COMPUTE_STEPS and (count <= MAX_COUNT or (count == 1 << 16 and step * 256 in COMPUTE_STEPS))
         for step, count in dims
@@ -114,7 +116,10 @@ def free_dims_fit(dims: Dims) -> bool:
 
 
 def operand_fits(access: Access) -> bool:
-    """Whether a compute instruction can hold an operand. An `indirect` view has its index tile for a pattern."""
+    """Whether a compute instruction can encode an operand.
+
+    An `indirect` view always fits: its index tile is its pattern.
+    """
     return access.has_index_tile or not access.on_chip or free_dims_fit(access.free_dims)
 
 

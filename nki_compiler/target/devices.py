@@ -1,4 +1,4 @@
-"""The three devices: sizes, limits and abilities. Passes read these fields and never test a device's name."""
+"""The sizes, limits and features of the three devices. Passes read these fields and never test a device's name."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ ENGINE_NAMES = {
 
 PARTITIONS = 128
 PARTITION_PITCH = 0x40000
-"""The distance in addresses from one partition to the next."""
+"""The address stride from one partition to the next."""
 QUADRANT = 32
 PSUM_BANKS = 8
 PSUM_BANK_BYTES = 2048
@@ -28,22 +28,22 @@ PSUM_BYTES = PSUM_BANKS * PSUM_BANK_BYTES
 REGISTERS = 64
 DMA_ENGINES = 16
 GPSIMD_GROUP = 16
-"""The partitions that one GpSimd processor is wired to."""
+"""The number of partitions that one GpSimd processor is wired to."""
 GATHER_GROUP = 512
-"""Indices a partition that one GATHER takes."""
+"""The number of indices per partition that one GATHER instruction takes."""
 BN_STATS_ELEMENTS = 512
 MX_LANES = 4
-"""Values in one element of a packed dtype."""
+"""The number of values in one element of a packed dtype."""
 GENERATOR_WORDS = {"gpsimd": 6, "vector": 24}
-"""The size of the state of each lane's random generator, by engine."""
+"""The number of words in the state of each lane's random generator, by engine."""
 DMA_TRANSPOSE_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
-"""The one permutation that a DMA makes of each number of dims."""
+"""The only permutation that a DMA transpose supports, by number of dims."""
 
 KIB, GIB = 1 << 10, 1 << 30
 
 
 class Ability(Enum):
-    """What only some devices can do. The value completes the sentence "trn1 does not support ..."."""
+    """A feature that only some devices have. The value completes the sentence "trn1 does not support ..."."""
 
     HARDWARE_DGE = "hardware DGE (`dge_mode.hwdge`)"
     GATHER_TRANSPOSE = "`dma_transpose` with a `vector_offset`"
@@ -87,25 +87,25 @@ _SINCE_GENERATION_3 = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class Device:
-    """One generation of NeuronCore. Sizes on chip are bytes a partition."""
+    """One generation of NeuronCore. On-chip sizes are in bytes per partition."""
 
     name: str
     aliases: tuple[str, ...]
     generation: int
     """The `nc_version`: 2, 3 or 4."""
     max_cores: int
-    """Cores that one kernel can be launched on."""
+    """The number of cores that one kernel can be launched on."""
     clock_ghz: Mapping[str, float]
     sbuf_bytes: int
     sbuf_usable_bytes: int
     """Tiles lie below this address. The compiler spills registers above it."""
     hbm_bytes: int
-    """The stack that a kernel's cores share."""
+    """The size of the HBM stack that a kernel's cores share."""
     matmul_result_bytes: int
-    """The most PSUM that one matmul writes."""
+    """The largest PSUM result that one matmul can write."""
     abilities: frozenset[Ability]
     loop_tiles_must_be_filled: bool
-    """Reading the unwritten part of a tile that a device loop allocates is known to fail here."""
+    """Whether reading the unwritten part of a tile allocated in a device loop is known to fail on this device."""
 
     def __repr__(self) -> str:
         return self.name
@@ -154,7 +154,7 @@ DEVICES = (TRN1, TRN2, TRN3)
 
 
 def device_named(name: str | None = None) -> Device:
-    """The device of a name or alias. With no name: that of `NEURON_PLATFORM_TARGET_OVERRIDE`, else trn2."""
+    """The device with a name or alias. The default is `NEURON_PLATFORM_TARGET_OVERRIDE` if it is set, or else trn2."""
     origin = ""
     if name is None:
         name = os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE") or TRN2.name
@@ -166,7 +166,7 @@ def device_named(name: str | None = None) -> Device:
 
 
 def first_of_generation(generation: int) -> Device:
-    """The oldest device that has what this generation brought."""
+    """The oldest device of this generation or a later one."""
     return next(device for device in DEVICES if device.generation >= generation)
 
 

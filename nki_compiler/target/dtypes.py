@@ -14,11 +14,11 @@ class DType:
     """One element type. There is one instance of each, so compare with `is`."""
 
     name: str
-    """As kernels spell it: `nl.float32 == "float32"`."""
+    """The name in kernels: `nl.float32 == "float32"`."""
     short: str
-    """As IR, listings and the command line spell it."""
+    """The name in IR, in listings and on the command line."""
     size: int
-    """Bytes an element."""
+    """The size of one element in bytes."""
     kind: Literal["int", "uint", "float", "packed"]
     storage: str
     """The NumPy or ml_dtypes type that holds its bits."""
@@ -69,7 +69,7 @@ _BY_NAME = {spelling: dtype for dtype in DTYPES for spelling in (dtype.name, dty
 
 
 def dtype_named(name: str) -> DType:
-    """The dtype of a long or a short name."""
+    """The dtype with this long or short name."""
     try:
         return _BY_NAME[name]
     except KeyError:

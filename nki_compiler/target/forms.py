@@ -1,4 +1,4 @@
-"""The form of an instruction: all that is known of it, less the tensors and offsets that it is applied to.
+"""Instruction forms. A form is an instruction with its options and access patterns, without its tensors and offsets.
 
 A kernel unrolls to 10^5 instructions of a few hundred forms. Forms and accesses are interned and hashed by identity,
 so a pass can check, cost or decode each form once and keep the answer in a dict.
@@ -24,7 +24,7 @@ Dims: TypeAlias = tuple[tuple[int, int], ...]
 """(step, count) pairs, outermost first."""
 
 INDEX_SUFFIX = ".index"
-"""The index tile of the operand `src` is the operand that follows it, with the role `src.index`."""
+"""The suffix of an index tile's role. The index tile of `src` is the next operand, and has the role `src.index`."""
 
 DYNAMIC_KINDS = ("scalar", "checked", "vector", "indirect")
 
@@ -65,22 +65,22 @@ def merge_dims(dims: Sequence[tuple[int, int]]) -> Dims:
 
 @dataclass(frozen=True, eq=False)
 class Access:
-    """How an operand walks its memory, from a byte offset that the instruction holds. Make one with `Access.of`.
+    """The access pattern of an operand, relative to a byte offset that the instruction holds. Use `Access.of`.
 
-    Steps count elements of `dtype`, except that on chip the first pair walks partitions, from `partition`, and its
-    step counts partitions.
+    Steps count elements of `dtype`. On chip, the first pair is the exception: it starts at `partition`, and its step
+    counts partitions.
     """
 
     memory: Memory
     dtype: DType
     dims: Dims
     partition: int = 0
-    """The first physical partition: it includes that of a tile's `address=`."""
+    """The first physical partition, including the partition of a tile's `address=`."""
     dynamic: Dynamic | None = None
     slots: tuple[tuple[int, int], ...] = ()
-    """The entries of `dims` that a scalar gives at run time, as (dim, 0 for step or 1 for count). They hold 1."""
+    """The entries of `dims` that run-time scalars supply, as (dim, 0 for step or 1 for count). They hold 1."""
     skew: int = 0
-    """Elements by which the first step misses a whole number of partitions. No engine can do that."""
+    """The remainder, in elements, of a first step that is not a whole number of partitions. The hardware needs 0."""
 
     @staticmethod
     def of(
@@ -109,7 +109,7 @@ class Access:
 
     @cached_property
     def size(self) -> int:
-        """Elements in all."""
+        """The total number of elements."""
         return prod(self.shape)
 
     @cached_property
@@ -119,7 +119,7 @@ class Access:
 
     @cached_property
     def free_size(self) -> int:
-        """Elements for each step of the first dim: F."""
+        """The number of elements for each step of the first dim: F."""
         return prod(self.shape[1:])
 
     @cached_property
@@ -129,10 +129,10 @@ class Access:
 
     @cached_property
     def span(self) -> tuple[int, int]:
-        """The bytes touched lie in `offset + span[0] : offset + span[1]`; on chip, of each partition."""
-        reaches = [step * (count - 1) for step, count in (self.dims[1:] if self.on_chip else self.dims)]
+        """The range of bytes that is accessed (on chip, in each partition), relative to the operand's offset."""
+        extents = [step * (count - 1) for step, count in (self.dims[1:] if self.on_chip else self.dims)]
         size = self.dtype.size
-        return size * sum(r for r in reaches if r < 0), size * (1 + sum(r for r in reaches if r > 0))
+        return size * sum(r for r in extents if r < 0), size * (1 + sum(r for r in extents if r > 0))
 
     @cached_property
     def is_static(self) -> bool:
@@ -145,11 +145,11 @@ class Access:
 
     @cached_property
     def scalar_count(self) -> int:
-        """Run-time scalars that it takes: first the offset's, if it has one, then one for each slot."""
+        """The number of run-time scalars that it takes: one for a scalar offset, then one for each slot."""
         return (self.dynamic is not None and not self.has_index_tile) + len(self.slots)
 
     def with_slots(self, values: Sequence[int]) -> Access:
-        """The access once the values of its slots are known."""
+        """The access with its run-time steps and counts filled in."""
         dims = [list(pair) for pair in self.dims]
         for (dim, side), value in zip(self.slots, values, strict=True):
             dims[dim][side] = value
@@ -160,9 +160,9 @@ class Access:
 class Form:
     """An instruction, its operands' accesses and its options. `Instruction.make_form` checks and makes one.
 
-    A tensor operand has a role: the name of its parameter in `nki.isa`. Every other parameter is an option, which
-    holds plain data; an enum member or an operator stands there by its name. A parameter that takes a tile or a
-    constant is a role in the one case, with None as its option, and an option in the other.
+    A tensor operand has a role, which is the name of its parameter in `nki.isa`. Every other parameter is an option
+    and holds plain data, with enum members and operators stored by name. A parameter that takes a tile or a constant
+    is an operand when it is given a tile (its option is then None), and an option when it is given a constant.
     """
 
     kind: str
@@ -170,10 +170,10 @@ class Form:
     roles: tuple[str, ...]
     accesses: tuple[Access, ...]
     written: tuple[bool, ...]
-    """For each operand, whether the instruction writes it. It may read it too."""
+    """Whether the instruction writes each operand. A written operand may also be read."""
     options: Mapping[str, Any]
     memo: dict[object, Any] = field(default_factory=dict, repr=False)
-    """For values derived from the form alone, under a key of their owner's."""
+    """A cache for values that depend only on the form. Each user chooses a key of its own."""
 
     @staticmethod
     def of(
@@ -204,7 +204,7 @@ class Form:
 
     @cached_property
     def data_accesses(self) -> tuple[Access, ...]:
-        """The accesses less those of index tiles."""
+        """The accesses of all operands except index tiles."""
         return tuple(access for role, access in self.operands() if not role.endswith(INDEX_SUFFIX))
 
     @cached_property
@@ -213,13 +213,13 @@ class Form:
 
     @cached_property
     def engine(self) -> str:
-        """The sequencer that runs it or, for a DMA, issues it. "unknown" until engines are selected."""
+        """The engine that runs the instruction or, for a DMA, issues it. It is "unknown" until engines are selected."""
         engine: str = self.options.get("engine", "unknown")
         return engine
 
     @cached_property
     def queue(self) -> str | None:
-        """The queue of a DMA whose engine is selected; None for all else."""
+        """The queue of a DMA whose engine is selected, or None for any other form."""
         if "send_to_rank" in self.options:
             return "link"
         queues = {"swdge": "software", "hwdge": f"hardware_{self.engine}", "none": "static"}
@@ -231,7 +231,7 @@ class Form:
 
     @cached_property
     def scalar_count(self) -> int:
-        """Run-time scalars that its accesses take, in the order of the accesses."""
+        """The number of run-time scalars that its accesses take. They are passed in the order of the accesses."""
         return sum(access.scalar_count for access in self.accesses)
 
 

@@ -1,4 +1,4 @@
-"""Limits of nkic itself, which turn a runaway kernel into a quick refusal."""
+"""The resource limits of nkic itself, which stop a runaway kernel early with an error."""
 
 from dataclasses import dataclass
 
@@ -8,10 +8,10 @@ class Limits:
     """Each field has a flag of the same name on the command line."""
 
     max_instructions: int = 1_000_000
-    """Operations traced, all cores together."""
+    """The number of operations that may be traced, summed over all cores."""
     max_loop_depth: int = 32
-    """Device loops inside one another."""
+    """The deepest nesting of device loops."""
     max_steps: int = 20_000_000
-    """Instructions run inside device loops, by a backend or the timing model."""
+    """The number of instructions that a backend or the timing model may execute inside device loops."""
     max_hbm_bytes: int | None = None
-    """Bytes of all HBM tensors together. None stands for the device's HBM."""
+    """The total size of all HBM tensors. None means the size of the device's HBM."""

@@ -1,4 +1,4 @@
-"""The operators that instructions take, by name and class."""
+"""The names of the operators that instructions take, grouped by class."""
 
 BITWISE = frozenset({"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"})
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
@@ -26,4 +26,4 @@ COMPOSITE = frozenset({"negative", "cos", "tan", "ceil", "floor", "trunc", "logi
 OPERATORS = (
     BITWISE | ARITHMETIC | NO_INSTRUCTION | SCALAR_ACTIVATIONS | GPSIMD_ACTIVATIONS | COMPOSITE | {"bypass", "average"}
 )
-"""Every name that an operator option can hold. Whether an instruction can run it is for the verifier to say."""
+"""Every name that an operator option can hold. The verifier decides whether a given instruction supports it."""

@@ -1,13 +1,13 @@
-"""Which of a core's semaphores serves what, and the DMA queues that own them."""
+"""The assignment of a core's semaphores to its engines and DMA queues."""
 
 from nki_compiler.target.devices import DMA_ENGINES
 
 SEMAPHORES = 256
 BARRIER_SEMAPHORE = 2
-"""Where the five engines meet at the edge of a loop. It and the two below it belong to the runtime."""
+"""The semaphore on which the five engines synchronize at a loop barrier. Semaphores 0 to 2 belong to the runtime."""
 
 ENGINE_SEMAPHORE = {"gpsimd": 3, "scalar": 4, "tensor": 5, "vector": 6, "sync": 7}
-"""The counter that an engine's instructions increment when they complete."""
+"""The semaphore that each engine's instructions increment when they complete."""
 
 QUEUES = ("software", "hardware_sync", "hardware_scalar", "static", "link")
 """DMA queues: one for each source of descriptors, and one for transfers between the two cores.
@@ -18,7 +18,7 @@ So a complete transfer proves that all earlier ones of its queue are complete.
 
 SEMAPHORES_A_QUEUE = 16
 QUEUE_SEMAPHORE = {queue: SEMAPHORES_A_QUEUE * (1 + index) for index, queue in enumerate(QUEUES)}
-"""The first semaphore of each queue. Transfer k signals the one that lies k mod 16 above it."""
+"""The first semaphore of each queue. Transfer k of the queue signals that semaphore plus k mod 16."""
 
 TRANSFER_INCREMENT = DMA_ENGINES
-"""What a complete transfer has added to its semaphore: 1 from each DMA engine."""
+"""The amount that a complete transfer has added to its semaphore: 1 from each DMA engine."""

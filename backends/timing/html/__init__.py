@@ -1,7 +1,7 @@
-"""A profile as one web page that needs no network.
+"""A profile as one self-contained web page.
 
-The summary is written here, as markup. The timeline, the source and the listing are drawn by the scripts in static/,
-from compressed data. Text from the user reaches the page only escaped or through that data, never as markup.
+The summary is rendered here as HTML. The scripts in static/ draw the timeline, the source and the listing from
+compressed data. The user's text reaches the page only escaped or through that data, never as markup.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from importlib.resources import files
 from string import Template
 
 from nki_compiler.backends.timing.html.data import page_data
+from nki_compiler.backends.timing.html.locations import Locations
 from nki_compiler.backends.timing.html.markup import escaped
-from nki_compiler.backends.timing.html.places import Places
 from nki_compiler.backends.timing.html.summary import summary
 from nki_compiler.backends.timing.results import Profile
 
@@ -29,10 +29,10 @@ def _static(name: str) -> str:
 
 
 def html_page(profile: Profile) -> str:
-    """The page, with the text of each source file that the kernel's instructions come from."""
-    places = Places()
-    sidebar = summary(profile, places)
-    data = json.dumps(page_data(profile, places), separators=(",", ":")).encode()
+    """The HTML of a profile. It embeds every source file that the kernel's instructions come from."""
+    locations = Locations()
+    sidebar = summary(profile, locations)
+    data = json.dumps(page_data(profile, locations), separators=(",", ":")).encode()
     script = "\n".join(['"use strict";', *(_static(f"{name}.js") for name in _SCRIPTS)])
     return Template(_static("page.html")).substitute(
         title=escaped(f"{profile.name} on {profile.device.name}"),

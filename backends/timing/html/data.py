@@ -1,7 +1,7 @@
-"""What the page's scripts draw. static/model.js reads it.
+"""Encodes a profile for the page's scripts. static/model.js decodes it.
 
-Anything that grows with the kernel is a table: a list of integers for each column, each the difference from the one
-before, which compresses well. Text stands in a table as its position in `texts`.
+Anything that grows with the kernel is stored as a table of delta-encoded integer columns, which compresses well. A
+string is stored in a table as its index in `texts`.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 from nki_compiler.backends.assembly import Assembler, one_line
 from nki_compiler.backends.listing import ENGINE_TITLES, describe, instruction_lines
 from nki_compiler.backends.timing.critical import BOUNDS
-from nki_compiler.backends.timing.html.places import NONE, Places
+from nki_compiler.backends.timing.html.locations import NONE, Locations
 from nki_compiler.backends.timing.results import Profile
 from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, MemoryUse, in_memory, live_bytes
 from nki_compiler.dialects import trn
@@ -24,20 +24,20 @@ from nki_compiler.target.devices import ENGINE_NAMES
 Table: TypeAlias = dict[str, list[int]]
 
 _TICKS_PER_NS = 10
-"""The unit of the columns whose names end in Ns."""
+"""The resolution of the columns whose names end in Ns."""
 
 
 def _table(columns: str, rows: Iterable[Sequence[float]]) -> Table:
     names = columns.split()
     values = np.array(list(rows), np.float64).reshape(-1, len(names))
     values *= [_TICKS_PER_NS if name.endswith("Ns") else 1 for name in names]
-    differences = np.diff(values.round().astype(np.int64), axis=0, prepend=0)
-    return {name: differences[:, column].tolist() for column, name in enumerate(names)}
+    deltas = np.diff(values.round().astype(np.int64), axis=0, prepend=0)
+    return {name: deltas[:, column].tolist() for column, name in enumerate(names)}
 
 
 class _Encoder:
-    def __init__(self, profile: Profile, places: Places) -> None:
-        self.profile, self.places, self.cores = profile, places, trn.cores_of(profile.module)
+    def __init__(self, profile: Profile, locations: Locations) -> None:
+        self.profile, self.locations, self.cores = profile, locations, trn.cores_of(profile.module)
         self.assemblers = [Assembler(core) for core in self.cores]
         self.streams = {(n, e): ops for n, core in enumerate(self.cores) for e, ops in core.streams().items() if ops}
         self.ops = {op: n for n, op in enumerate(op for ops in self.streams.values() for op in ops)}
@@ -58,7 +58,7 @@ class _Encoder:
             for op in ops:
                 name, region = one_line(op.get("name") or op.form.kind), one_line(op.get("region", ""))
                 counts = op.get("order", NONE), runs.get(op, 0), busy.get(op, 0), critical.get(op, 0)
-                yield stream, self.places.number(op.site), self.text(name), self.text(region), *counts
+                yield stream, self.locations.number(op.site), self.text(name), self.text(region), *counts
 
     def listing_rows(self) -> Iterator[Sequence[float]]:
         text = self.text
@@ -71,7 +71,7 @@ class _Encoder:
                     yield self.ops[op], text(mnemonic), text(operands), text(semaphores)
 
     def events(self) -> dict[str, Any]:
-        """Lane by lane, and by time within each."""
+        """The engines and their events. Events are sorted by lane, and then by time."""
         rows: list[Sequence[float]] = []
         engines = []
         for use in self.profile.engines:
@@ -86,26 +86,26 @@ class _Encoder:
         return {"engines": engines, "events": _table("op startNs endNs doneNs critical waitedFor releasedBy", rows)}
 
     def memory(self, use: MemoryUse) -> dict[str, Any]:
-        lives = in_memory(self.profile.timeline.lifetimes, use.core, use.memory, use.capacity_bytes)
+        lifetimes = in_memory(self.profile.timeline.lifetimes, use.core, use.memory, use.capacity_bytes)
         titles: dict[object, int] = {}
         rows = []
-        for _, tensor, start, end in lives:
-            buffer, place = tensor.buffer, self.places.number(tensor.site)
-            if (key := (tensor.name, place, buffer)) not in titles:
+        for _, tensor, start, end in lifetimes:
+            buffer, location = tensor.buffer, self.locations.number(tensor.site)
+            if (key := (tensor.name, location, buffer)) not in titles:
                 titles[key] = self.text(one_line(f"{tensor.display_name} {buffer.dtype.short}{list(buffer.shape)}"))
-            rows.append((start, end, tensor.address, buffer.bytes, tensor.partition, place, titles[key]))
+            rows.append((start, end, tensor.address, buffer.bytes, tensor.partition, location, titles[key]))
         return {
             "core": use.core,
             "name": use.memory.upper(),
             "capacity": use.capacity_bytes,
             "peak": use.peak_bytes,
-            "tiles": _table("startNs endNs address bytes partition place title", rows),
-            "live": _table("startNs bytes", live_bytes(lives, use.core, use.memory)),
+            "tiles": _table("startNs endNs address bytes partition location title", rows),
+            "live": _table("startNs bytes", live_bytes(lifetimes, use.core, use.memory)),
         }
 
 
-def page_data(profile: Profile, places: Places) -> dict[str, Any]:
-    encoder, timeline = _Encoder(profile, places), profile.timeline
+def page_data(profile: Profile, locations: Locations) -> dict[str, Any]:
+    encoder, timeline = _Encoder(profile, locations), profile.timeline
     path = ((encoder.op(s.op), *span, BOUNDS.index(s.bound), encoder.text(s.what)) for s, *span in timeline.path)
     intervals = ((*span, kind == "repeats", encoder.text(INTERVAL_NAMES[kind])) for kind, *span in timeline.intervals)
     return {
@@ -114,14 +114,14 @@ def page_data(profile: Profile, places: Places) -> dict[str, Any]:
         "cores": profile.lnc,
         "bounds": BOUNDS,
         "streams": [f"Core {core}, " * (profile.lnc > 1) + ENGINE_TITLES[engine] for core, engine in encoder.streams],
-        "ops": _table("stream place name region order runs busyNs criticalNs", encoder.op_rows()),
+        "ops": _table("stream location name region order runs busyNs criticalNs", encoder.op_rows()),
         "listing": _table("op mnemonic operands semaphores", encoder.listing_rows()),
         **encoder.events(),
         "path": _table("op startNs endNs bound what", path),
         "intervals": _table("startNs endNs skipped name", intervals),
         "memories": [encoder.memory(use) for use in profile.memory if use.peak_bytes],
         # These three come last, because the others add to them.
-        "places": _table("file line caller", places.rows),
-        "files": places.files(),
+        "locations": _table("file line caller", locations.rows),
+        "files": locations.files(),
         "texts": list(encoder.texts),
     }

@@ -8,7 +8,7 @@ from nki_compiler.backends.assembly import one_line
 
 
 class Markup(str):
-    """Text that is HTML already."""
+    """A string that is already HTML and must not be escaped again."""
 
 
 def escaped(text: str) -> Markup:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from nki_compiler.backends.timing.critical import BOUNDS
 from nki_compiler.backends.timing.formatting import LEAST_SHARE, duration, percent, place, shares, size
+from nki_compiler.backends.timing.html.locations import Locations
 from nki_compiler.backends.timing.html.markup import Markup, joined, tag
-from nki_compiler.backends.timing.html.places import Places
 from nki_compiler.backends.timing.html.roofline import roofline_chart
 from nki_compiler.backends.timing.results import Profile
 from nki_compiler.target.devices import ENGINE_NAMES
@@ -17,7 +17,7 @@ _LINES_SHOWN = 8
 
 
 def _section(title: str, parts: Iterable[str]) -> Markup:
-    """Nothing, if it would be empty."""
+    """A titled section, or nothing if it has no content."""
     body = joined(*parts)
     return tag("section", tag("h2", title), body, id=title.lower().replace(" ", "-")) if body else body
 
@@ -51,10 +51,10 @@ def _bounds(profile: Profile) -> Iterator[Markup]:
     yield tag("p.muted", tag("b", "What helps: "), profile.remedy)
 
 
-def _advice(profile: Profile, places: Places) -> Iterator[Markup]:
+def _advice(profile: Profile, locations: Locations) -> Iterator[Markup]:
     for item in profile.advice:
         lines = {str(site): site for site in item.sites}
-        links = [tag("button.link", name, data_place=places.number(site)) for name, site in lines.items()]
+        links = [tag("button.link", name, data_location=locations.number(site)) for name, site in lines.items()]
         more = f"and {len(links) - _LINES_SHOWN} more" if len(links) > _LINES_SHOWN else ""
         sentence = tag("p", f"{item.finding}; {item.change} ", tag("b", item.outcome(profile.time_ns)), ".")
         yield tag("div.advice", sentence, *links[:_LINES_SHOWN], more)
@@ -70,12 +70,12 @@ def _roofline(profile: Profile) -> Iterator[Markup]:
     yield _meter("Kernel", 1, "muted", duration(time), f"{percent(roof.share)} of the roofline")
 
 
-def _lines(profile: Profile, places: Places) -> Iterator[Markup]:
+def _lines(profile: Profile, locations: Locations) -> Iterator[Markup]:
     for line in profile.lines[:_LINES_SHOWN]:
         if (share := line.time_ns / profile.time_ns) >= LEAST_SHARE:
             source = tag("code", linecache.getline(line.site.file, line.site.line).strip())
             where = tag("small", f"{line.what}, {place(line.site)}")
-            yield tag("button.line", tag("b", f"{share:.0%}"), source, where, data_place=places.number(line.site))
+            yield tag("button.line", tag("b", f"{share:.0%}"), source, where, data_location=locations.number(line.site))
 
 
 def _engines(profile: Profile) -> Iterator[Markup]:
@@ -100,13 +100,13 @@ def _regions(profile: Profile) -> Iterator[Markup]:
         yield _meter("critical", share, "accent", percent(share), f"{region.instructions:,} instructions")
 
 
-def summary(profile: Profile, places: Places) -> Markup:
+def summary(profile: Profile, locations: Locations) -> Markup:
     return joined(
         _headline(profile),
         _section(f"Bound by {profile.bound}", _bounds(profile)),
-        _section("Advice", _advice(profile, places)),
+        _section("Advice", _advice(profile, locations)),
         _section("Roofline", _roofline(profile)),
-        _section("Critical lines", _lines(profile, places)),
+        _section("Critical lines", _lines(profile, locations)),
         _section("Engines", _engines(profile)),
         _section("Peak memory", _memory(profile)),
         _section("Regions", _regions(profile)),

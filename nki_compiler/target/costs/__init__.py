@@ -1,4 +1,4 @@
-"""What instructions cost on each device. The scheduler and the timing simulation share these figures."""
+"""The cost model of each instruction on each device, shared by the scheduler and the timing simulation."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ __all__ = ["PARAMETERS", "ROWS", "Cost", "Parameters", "Transfer", "cost_of"]
 
 
 def cost_of(form: Form, device: Device) -> Cost:
-    """The cost of a form of either dialect whose engine is selected. A count that a scalar gives is taken as 1."""
+    """The cost of a form of either dialect whose engine is selected. A run-time count is taken as 1."""
     cost: Cost | None = form.memo.get((Cost, device))
     if cost is None:
         row, table = ROWS.get((form.kind, form.engine)), PARAMETERS[device]

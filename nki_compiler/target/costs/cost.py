@@ -1,4 +1,4 @@
-"""What one instruction costs."""
+"""The records that describe the cost of one instruction."""
 
 from __future__ import annotations
 
@@ -6,37 +6,37 @@ from typing import NamedTuple
 
 
 class Transfer(NamedTuple):
-    """What a DMA asks of the DMA engines and of HBM once it is issued."""
+    """The load that an issued DMA puts on the DMA engines and on HBM."""
 
     dispatch_ns: float
-    """From the end of the issue until data can move."""
+    """The time from the end of the issue until data can move."""
     tail_ns: float
-    """From the last byte leaving its DMA engine to the update of the semaphore."""
+    """The time from the last byte leaving its DMA engine until the semaphore is updated."""
     engines: range
-    """The DMA engines that carry it."""
+    """The DMA engines that carry the data."""
     descriptors: int = 0
     bytes: int = 0
     hbm_bytes: int = 0
-    """Read and written."""
+    """The bytes read from HBM plus the bytes written to it."""
     hbm_ns: float = 0.0
-    """How long it would hold the whole HBM stack."""
+    """The time that the transfer would take with the whole bandwidth of the HBM stack."""
 
 
 class Cost(NamedTuple):
-    """Times count from the instruction's start, with nothing else in its way."""
+    """The cost of one instruction without contention. Times count from the instruction's start."""
 
     issue_ns: float
-    """Until its engine can start the next instruction."""
+    """The time until its engine can start the next instruction."""
     done_ns: float
-    """Until its result can be read, and its update fires."""
+    """The time until its result can be read and its semaphore is updated."""
     transfer_ns: float = 0.0
-    """For a DMA, the work of its busiest DMA engine."""
+    """For a DMA, the busy time of its busiest DMA engine."""
     transfer: Transfer | None = None
     port: str | None = None
-    """What it cannot share while it runs: "bus" (Vector and GpSimd), "psum" (Vector and Scalar) or an array tile."""
+    """The shared resource that it occupies: "bus" (Vector and GpSimd), "psum" (Vector and Scalar) or an array tile."""
     port_ns: float = 0.0
     flops: int = 0
     peak_ns: float = 0.0
-    """The time of its arithmetic at the engine's peak."""
+    """The time that its arithmetic would take at the engine's peak rate."""
     measured: bool = True
     """False if no public timing of this instruction on this device backs it."""

@@ -10,24 +10,25 @@ from nki_compiler.target.descriptors import TRANSPOSE_COLUMNS, descriptor_count,
 from nki_compiler.target.devices import DMA_ENGINES, PARTITIONS
 from nki_compiler.target.forms import Access, Form
 
-_PARTITIONS_AN_ENGINE = PARTITIONS // DMA_ENGINES
+_PARTITIONS_PER_ENGINE = PARTITIONS // DMA_ENGINES
 _ALL_ENGINES = range(DMA_ENGINES), 1 / DMA_ENGINES
 
 
-def _spread(sides: tuple[Access, ...]) -> tuple[range, float]:
-    """The DMA engines of a transfer, and the share of the busiest. Each serves its own partitions of SBUF."""
+def _engine_load(sides: tuple[Access, ...]) -> tuple[range, float]:
+    """The DMA engines of a transfer, and the busiest one's share. Each engine serves its own partitions of SBUF."""
     tile = max((access for access in sides if access.on_chip), key=lambda access: access.partitions, default=None)
     if tile is None:
         return _ALL_ENGINES
     step, count = tile.dims[0][0] if tile.dims else 1, min(max(tile.partitions, 1), PARTITIONS)
-    rows = Counter((tile.partition + step * row) // _PARTITIONS_AN_ENGINE % DMA_ENGINES for row in range(count))
+    rows = Counter((tile.partition + step * row) // _PARTITIONS_PER_ENGINE % DMA_ENGINES for row in range(count))
     return range(min(rows), max(rows) + 1), max(rows.values()) / count
 
 
-def _share_of_copy_rate(form: Form, table: Parameters) -> float:
-    if form.kind == "dma_transpose":
+def _share_of_copy_rate(form: Form, table: Parameters, is_transpose: bool, reduces: bool) -> float:
+    """The throughput of a transfer, as a fraction of a plain copy's."""
+    if is_transpose:
         return table.sbuf_transpose_share if form["src"].on_chip else table.hbm_transpose_share
-    if form.options.get("dst_rmw_op") or form.kind == "sendrecv_compute":
+    if reduces or form.options.get("dst_rmw_op"):
         return table.sbuf_add_share if form["dst"].on_chip else table.hbm_add_share
     return 1 / max(1, form.roles.count("srcs"))
 
@@ -41,17 +42,18 @@ def _issue_ns(form: Form, descriptors: int, table: Parameters) -> float:
     return table.software_issue_ns + table.descriptor_issue_ns * further + form.has_index_tile * table.index_read_ns
 
 
-def transfer(form: Form, table: Parameters, clock: float) -> Cost:
+def transfer(form: Form, table: Parameters, clock: float, *, is_transpose: bool = False, reduces: bool = False) -> Cost:
+    """The cost of a DMA. With `reduces`, it always combines the incoming data, as a copy does with `dst_rmw_op`."""
     sides = form.data_accesses
-    descriptors = descriptor_count(form)
+    descriptors = descriptor_count(form, is_transpose)
     size = max(access.size * access.dtype.size for access in sides)
-    if moves_in_blocks(form):  # part of a block takes as long as a whole one
-        paid_bytes = descriptors * PARTITIONS * TRANSPOSE_COLUMNS * form["dst"].dtype.size
+    if moves_in_blocks(form, is_transpose):  # A partial block takes as long as a whole one.
+        padded_bytes = descriptors * PARTITIONS * TRANSPOSE_COLUMNS * form["dst"].dtype.size
         engines, busiest = _ALL_ENGINES
     else:
-        paid_bytes, (engines, busiest) = size, _spread(sides)
-    share = _share_of_copy_rate(form, table)
-    transfer_ns = (paid_bytes / table.dma_engine_gbps + descriptors * table.descriptor_ns) * busiest / share
+        padded_bytes, (engines, busiest) = size, _engine_load(sides)
+    share = _share_of_copy_rate(form, table, is_transpose, reduces)
+    transfer_ns = (padded_bytes / table.dma_engine_gbps + descriptors * table.descriptor_ns) * busiest / share
 
     in_hbm = [access for access in sides if not access.on_chip]
     if form.options.get("dst_rmw_op") and not form["dst"].on_chip:

@@ -1,7 +1,7 @@
-"""Costs on the engines that work lane by lane: Vector, Scalar and GpSimd.
+"""Costs on the SIMD engines, which have one lane per partition: Vector, Scalar and GpSimd.
 
-Each takes a start-up time and then a time for every element of a partition. Its result is visible a little later, and
-the next instruction overlaps that.
+An instruction takes a start-up time and then a fixed time per element of a partition. Its result becomes visible after
+a write-back latency, which the next instruction overlaps.
 """
 
 from __future__ import annotations
@@ -18,12 +18,16 @@ _PER_PARTITION = frozenset({"operand0", "operand1", "bias", "scale", "imm0", "im
 
 
 class Work(NamedTuple):
-    """The part of a cost that differs from one instruction to the next."""
+    """The part of a cost that is specific to the instruction, as opposed to its engine."""
 
     cycles: float
     second_port: bool = False
-    """Vector reads or writes SBUF over the bus that it shares with GpSimd."""
+    """Whether Vector accesses SBUF over the bus that it shares with GpSimd."""
     measured: bool = True
+    is_arithmetic: bool = True
+    """Whether each element counts as an operation in the roofline."""
+    write_cycles: float | None = None
+    """The write-back latency, if it differs from the Vector engine's usual one."""
 
 
 Rule: TypeAlias = Callable[[Form, Parameters], Work]
@@ -33,8 +37,8 @@ def _elements(form: Form) -> int:
     return max(access.free_size for access in form.data_accesses)
 
 
-def _tiles(form: Form) -> list[Access]:
-    """The operands that are walked element by element."""
+def _streamed_operands(form: Form) -> list[Access]:
+    """The full-size operands, which the engine reads or writes element by element."""
     elements = _elements(form)
     return [access for access in form.data_accesses if access.free_size == elements]
 
@@ -43,49 +47,60 @@ def _stride(access: Access) -> int:
     return abs(access.free_dims[-1][0]) if access.free_dims else 1
 
 
-def _fetched(form: Form) -> int:
-    """Operands with one value a partition, which are read before the first element."""
+def _per_partition_operands(form: Form) -> int:
+    """The number of operands with one value per partition, which are fetched before the first element."""
     return sum(role in _PER_PARTITION and access.free_size == 1 for role, access in form.operands())
 
 
-def _all_16bit(tiles: list[Access]) -> bool:
-    return all(access.dtype.size == 2 for access in tiles)
+def _all_16bit(operands: list[Access]) -> bool:
+    return all(access.dtype.size == 2 for access in operands)
 
 
-def _in_sbuf(tiles: list[Access]) -> bool:
-    return all(access.memory == "sbuf" for access in tiles)
+def _in_sbuf(operands: list[Access]) -> bool:
+    return all(access.memory == "sbuf" for access in operands)
 
 
-def each(rate: float = 1, extra: float = 0) -> Rule:
-    """`rate` cycles an element, and `extra` cycles once."""
+def per_element(rate: float = 1, extra: float = 0) -> Rule:
+    """A rule that takes `rate` cycles per element, plus `extra` cycles once."""
     return lambda form, table: Work(rate * _elements(form) + extra)
 
 
+def data_movement(rule: Rule) -> Rule:
+    """The same rule, for an instruction that does no arithmetic."""
+    return lambda form, table: rule(form, table)._replace(is_arithmetic=False)
+
+
 def one_input(form: Form, table: Parameters) -> Work:
-    """Vector's fast modes, for copies, casts and tensor_scalar."""
-    tiles, elements = _tiles(form), _elements(form)
-    dense = all(_stride(access) == 1 for access in tiles)
-    if _all_16bit(tiles):
-        fastest = dense and _in_sbuf(tiles)
+    """The Vector engine's fast modes, which apply to copies, casts and `tensor_scalar`."""
+    operands, elements = _streamed_operands(form), _elements(form)
+    dense = all(_stride(access) == 1 for access in operands)
+    if _all_16bit(operands):
+        fastest = dense and _in_sbuf(operands)
         rate = table.vector_16bit_rate if fastest else table.vector_two_port_rate
-        return Work(rate * elements, _in_sbuf(tiles), measured=fastest)
-    if not _in_sbuf(tiles):
+        return Work(rate * elements, _in_sbuf(operands), measured=fastest)
+    if not _in_sbuf(operands):
         return Work(elements)
-    widening = tiles[0].dtype.size > tiles[-1].dtype.size
+    widening = operands[0].dtype.size > operands[-1].dtype.size
     return Work((table.vector_widening_rate if widening else table.vector_two_port_rate) * elements, True)
 
 
-def two_inputs(form: Form, table: Parameters) -> Work:
-    tiles, elements = _tiles(form), _elements(form)
-    if sum(access.memory == "sbuf" for access in tiles[1:]) < 2:
+def two_inputs(form: Form, table: Parameters, *, has_16bit_mode: bool = False) -> Work:
+    operands, elements = _streamed_operands(form), _elements(form)
+    if sum(access.memory == "sbuf" for access in operands[1:]) < 2:
         return Work(elements)
-    packed = _all_16bit(tiles) and _in_sbuf(tiles) and all(_stride(access) == 1 for access in tiles)
-    fast = packed and form.kind == "tensor_tensor"
+    packed = _all_16bit(operands) and _in_sbuf(operands) and all(_stride(access) == 1 for access in operands)
+    fast = packed and has_16bit_mode
     return Work((table.vector_16bit_pair_rate if fast else table.vector_pair_rate) * elements, True)
 
 
 def fill(form: Form, table: Parameters) -> Work:
-    return Work(table.memset_rate * _elements(form))
+    """A fill bypasses the arithmetic pipeline, so it has no write-back latency."""
+    return Work(table.memset_rate * _elements(form), is_arithmetic=False, write_cycles=0)
+
+
+def stream_transpose(form: Form, table: Parameters) -> Work:
+    write_cycles = table.vector_write_cycles + table.stream_transpose_cycles
+    return Work(_elements(form), is_arithmetic=False, write_cycles=write_cycles)
 
 
 def reciprocal(form: Form, table: Parameters) -> Work:
@@ -93,12 +108,17 @@ def reciprocal(form: Form, table: Parameters) -> Work:
 
 
 def scalar_copy(form: Form, table: Parameters) -> Work:
-    rate = table.scalar_16bit_rate if _all_16bit(_tiles(form)) else 1
-    return Work(rate * _elements(form) + (0 if form.kind == "tensor_copy" else table.activation_cycles))
+    rate = table.scalar_16bit_rate if _all_16bit(_streamed_operands(form)) else 1
+    return Work(rate * _elements(form), is_arithmetic=False)
+
+
+def scalar_arithmetic(form: Form, table: Parameters) -> Work:
+    """Arithmetic on the Scalar engine is a copy through the activation pipeline."""
+    return Work(scalar_copy(form, table).cycles + table.activation_cycles)
 
 
 def activation(form: Form, table: Parameters) -> Work:
-    implied_bias = form.options["op"] != "copy" and form.kind != "activate2" and "bias" not in form.roles
+    implied_bias = form.options["op"] != "copy" and "bias" in form.options and "bias" not in form.roles
     return Work(_elements(form) + table.activation_cycles + implied_bias * table.scalar_operand_cycles)
 
 
@@ -119,7 +139,7 @@ def partition_reduce(form: Form, table: Parameters) -> Work:
 
 
 def gather(form: Form, table: Parameters) -> Work:
-    """Two instructions, a buffer load and the gather itself, for each group of indices."""
+    """Each group of indices takes two instructions: a buffer load and the gather itself."""
     count = form["indices"].free_size
     instructions = 2 * -(-count // GATHER_GROUP)
     return Work((instructions - 1) * table.gpsimd_startup_cycles + table.gpsimd_function_rate * count)
@@ -135,10 +155,10 @@ def topk(form: Form, table: Parameters) -> Work:
     return Work(4 * form.options["n"] + form["val_dst"].free_size)
 
 
-def _worked(rule: Rule, form: Form, table: Parameters) -> Work:
-    """What a rule gives, slowed by wide strides and run-time offsets."""
+def _work_with_penalties(rule: Rule, form: Form, table: Parameters) -> Work:
+    """The result of a rule, with the penalties for wide strides and run-time offsets."""
     work = rule(form, table)
-    if any(_stride(access) * access.dtype.size > table.slow_stride_bytes for access in _tiles(form)):
+    if any(_stride(access) * access.dtype.size > table.slow_stride_bytes for access in _streamed_operands(form)):
         work = work._replace(cycles=2 * work.cycles, measured=False)
     if not form.is_static:
         work = work._replace(cycles=max(work.cycles, table.dynamic_offset_cycles), measured=False)
@@ -146,38 +166,36 @@ def _worked(rule: Rule, form: Form, table: Parameters) -> Work:
 
 
 def _cost(form: Form, work: Work, issue: float, write: float, clock: float, port: str | None) -> Cost:
-    moves_only = form.kind in ("tensor_copy", "memset", "nc_transpose", "nc_stream_shuffle")
     partitions = max(access.partitions for access in form.accesses)
     return Cost(
         issue / clock,
         (issue + write) / clock,
         port=port,
         port_ns=work.cycles / clock,
-        flops=0 if moves_only else partitions * _elements(form),
+        flops=partitions * _elements(form) if work.is_arithmetic else 0,
         peak_ns=work.cycles / clock * partitions / PARTITIONS,
         measured=work.measured,
     )
 
 
 def on_vector(rule: Rule, form: Form, table: Parameters, clock: float) -> Cost:
-    work = _worked(rule, form, table)
-    issue = table.vector_startup_cycles + work.cycles + _fetched(form) * table.vector_operand_cycles
+    work = _work_with_penalties(rule, form, table)
+    issue = table.vector_startup_cycles + work.cycles + _per_partition_operands(form) * table.vector_operand_cycles
     issue += ("reduce_res" in form.roles) * table.vector_accumulator_cycles
-    write = 0 if form.kind == "memset" else table.vector_write_cycles  # a fill passes through no pipeline
-    write += (form.kind == "nc_transpose") * table.stream_transpose_cycles
+    write = table.vector_write_cycles if work.write_cycles is None else work.write_cycles
     shares_bus = work.second_port or table.vector_always_shares_bus
     port = "psum" if not _in_sbuf(list(form.accesses)) else "bus" if shares_bus else None
     return _cost(form, work, issue, write, clock, port)
 
 
 def on_scalar(rule: Rule, form: Form, table: Parameters, clock: float) -> Cost:
-    work = _worked(rule, form, table)
-    startup = table.scalar_startup_cycles if _in_sbuf(_tiles(form)) else table.scalar_psum_startup_cycles
-    issue = startup + work.cycles + _fetched(form) * table.scalar_operand_cycles
+    work = _work_with_penalties(rule, form, table)
+    startup = table.scalar_startup_cycles if _in_sbuf(_streamed_operands(form)) else table.scalar_psum_startup_cycles
+    issue = startup + work.cycles + _per_partition_operands(form) * table.scalar_operand_cycles
     issue += ("reduce_res" in form.roles) * table.scalar_accumulator_cycles
     return _cost(form, work, issue, table.scalar_write_cycles, clock, None if _in_sbuf(list(form.accesses)) else "psum")
 
 
 def on_gpsimd(rule: Rule, form: Form, table: Parameters, clock: float) -> Cost:
-    work = _worked(rule, form, table)
+    work = _work_with_penalties(rule, form, table)
     return _cost(form, work, table.gpsimd_startup_cycles + work.cycles, table.gpsimd_write_cycles, clock, "bus")

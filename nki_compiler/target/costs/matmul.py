@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from nki_compiler.target.costs.cost import Cost
 from nki_compiler.target.costs.parameters import Parameters
-from nki_compiler.target.devices import PARTITIONS
+from nki_compiler.target.devices import MX_LANES, PARTITIONS
 from nki_compiler.target.dtypes import FLOAT32
 from nki_compiler.target.forms import Access, Form
 
-_PACKED_VALUES = 4
 
+def matmul(form: Form, table: Parameters, clock: float, *, packed: bool = False) -> Cost:
+    """The cost of a matmul. `packed` says that its operands are in a microscaling format.
 
-def product(form: Form, table: Parameters, clock: float) -> Cost:
-    """The stationary tile loads behind the product before, so the slower of loading and streaming sets the pace."""
+    Loading the stationary tile overlaps the previous matmul, so the slower of loading and streaming sets the issue
+    time.
+    """
     stationary, moving, dst = form["stationary"], form["moving"], form["dst"]
     if form.options.get("is_transpose"):
-        return _transposed(stationary, table, clock)
+        return _transpose_cost(stationary, table, clock)
     wide = FLOAT32 in (stationary.dtype, moving.dtype)
     rate = table.fp32_column_cycles if wide else 1
     streaming = rate * dst.free_size
@@ -26,23 +28,22 @@ def product(form: Form, table: Parameters, clock: float) -> Cost:
     issue = max(loading, streaming + table.matmul_gap_cycles)
     done = (table.fp32_matmul_latency_cycles if wide else table.matmul_latency_cycles) + 2 * streaming
 
-    packed = form.kind == "nc_matmul_mx"
-    flops = 2 * dst.partitions * moving.size * (_PACKED_VALUES if packed else 1)
-    speedup = _PACKED_VALUES if packed else table.fp8_speedup if moving.dtype.size == 1 else 1 / rate
+    flops = 2 * dst.partitions * moving.size * (MX_LANES if packed else 1)
+    speedup = MX_LANES if packed else table.fp8_speedup if moving.dtype.size == 1 else 1 / rate
     peak = flops / (2 * PARTITIONS * PARTITIONS * speedup)
     plain = form.options.get("perf_mode") == "none"
     cost = Cost(issue / clock, done / clock, flops=flops, peak_ns=peak / clock, measured=plain)
     return _in_array_tile(cost, form, table.full_weights_cycles / clock)
 
 
-def _in_array_tile(cost: Cost, form: Form, least_ns: float) -> Cost:
-    """A product in one tile of the array holds only that tile, so those in the others run beside it."""
+def _in_array_tile(cost: Cost, form: Form, min_issue_ns: float) -> Cost:
+    """A matmul in one tile of the systolic array occupies only that tile, so matmuls in other tiles overlap it."""
     size = form.options["tile_size"]
     tiles = PARTITIONS * PARTITIONS // max(1, size[0] * size[1]) if len(size) == 2 else 1
     if tiles <= 1:
         return cost
     return cost._replace(
-        issue_ns=max(least_ns, cost.issue_ns / tiles),
+        issue_ns=max(min_issue_ns, cost.issue_ns / tiles),
         port=f"array {form.options['tile_position']}",
         port_ns=cost.issue_ns,
         measured=False,
@@ -50,10 +51,10 @@ def _in_array_tile(cost: Cost, form: Form, least_ns: float) -> Cost:
 
 
 def transpose(form: Form, table: Parameters, clock: float) -> Cost:
-    return _transposed(form["data"], table, clock)
+    return _transpose_cost(form["data"], table, clock)
 
 
-def _transposed(data: Access, table: Parameters, clock: float) -> Cost:
+def _transpose_cost(data: Access, table: Parameters, clock: float) -> Cost:
     wide = data.dtype.size == 4
     rows = max(data.partitions, min(PARTITIONS // 2, data.free_size))
     issue = rows * (table.fp32_transpose_row_cycles if wide else 1) + table.matmul_gap_cycles

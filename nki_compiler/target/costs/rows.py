@@ -1,4 +1,4 @@
-"""One cost row for each instruction and engine, marked by whether a public timing on trn2 backs it."""
+"""The cost table: one row for each instruction and engine, marked by whether a public timing on trn2 backs it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nki_compiler.target.costs import dma, lanes, matmul
 from nki_compiler.target.costs.cost import Cost
-from nki_compiler.target.costs.lanes import each
+from nki_compiler.target.costs.lanes import data_movement, per_element
 from nki_compiler.target.costs.parameters import Parameters
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.forms import Form
@@ -18,61 +18,61 @@ MEASURED, ASSUMED = True, False
 
 class Row(NamedTuple):
     cost: Callable[[Form, Parameters, float], Cost]
-    """From the form, the device's table and the engine's clock in GHz."""
+    """Computes the cost from the form, the device's parameters and the engine's clock in GHz."""
     measured: bool
 
 
 _TENSOR = {
-    "nc_matmul": Row(matmul.product, MEASURED),
-    "nc_matmul_mx": Row(matmul.product, ASSUMED),
+    "nc_matmul": Row(matmul.matmul, MEASURED),
+    "nc_matmul_mx": Row(partial(matmul.matmul, packed=True), ASSUMED),
     "nc_transpose": Row(matmul.transpose, MEASURED),
 }
 
 _VECTOR: Mapping[str, tuple[lanes.Rule, bool]] = {
-    "tensor_copy": (lanes.one_input, MEASURED),
+    "tensor_copy": (data_movement(lanes.one_input), MEASURED),
     "tensor_scalar": (lanes.one_input, MEASURED),
-    "tensor_tensor": (lanes.two_inputs, MEASURED),
+    "tensor_tensor": (partial(lanes.two_inputs, has_16bit_mode=True), MEASURED),
     "tensor_copy_predicated": (lanes.two_inputs, MEASURED),
     "memset": (lanes.fill, MEASURED),
     "reciprocal": (lanes.reciprocal, MEASURED),
-    "tensor_reduce": (each(), MEASURED),
-    "tensor_tensor_scan": (each(2), MEASURED),
-    "nc_stream_shuffle": (each(), MEASURED),
-    "nc_transpose": (each(), MEASURED),
+    "tensor_reduce": (per_element(), MEASURED),
+    "tensor_tensor_scan": (per_element(2), MEASURED),
+    "nc_stream_shuffle": (data_movement(per_element()), MEASURED),
+    "nc_transpose": (lanes.stream_transpose, MEASURED),
     "scalar_tensor_tensor": (lanes.two_inputs, ASSUMED),
     "select_reduce": (lanes.two_inputs, ASSUMED),
-    "tensor_scalar_reduce": (each(), ASSUMED),
-    "tensor_scalar_cumulative": (each(), ASSUMED),
-    "range_select": (each(), ASSUMED),
-    "bn_stats": (each(), ASSUMED),
-    "bn_aggr": (each(13 / 3), ASSUMED),
-    "max8": (each(), ASSUMED),
-    "nc_find_index8": (each(extra=64), ASSUMED),
-    "nc_match_replace8": (each(extra=64), ASSUMED),
-    "exponential": (each(1 / 4), ASSUMED),
-    "quantize_mx": (each(1 / 4), ASSUMED),
-    "dropout": (each(), ASSUMED),
-    "rng": (each(), ASSUMED),
-    "rand2": (each(), ASSUMED),
-    "set_rng_seed": (each(), ASSUMED),
-    "rand_set_state": (each(), ASSUMED),
-    "rand_get_state": (each(), ASSUMED),
+    "tensor_scalar_reduce": (per_element(), ASSUMED),
+    "tensor_scalar_cumulative": (per_element(), ASSUMED),
+    "range_select": (per_element(), ASSUMED),
+    "bn_stats": (per_element(), ASSUMED),
+    "bn_aggr": (per_element(13 / 3), ASSUMED),
+    "max8": (per_element(), ASSUMED),
+    "nc_find_index8": (per_element(extra=64), ASSUMED),
+    "nc_match_replace8": (per_element(extra=64), ASSUMED),
+    "exponential": (per_element(1 / 4), ASSUMED),
+    "quantize_mx": (per_element(1 / 4), ASSUMED),
+    "dropout": (per_element(), ASSUMED),
+    "rng": (per_element(), ASSUMED),
+    "rand2": (per_element(), ASSUMED),
+    "set_rng_seed": (per_element(), ASSUMED),
+    "rand_set_state": (per_element(), ASSUMED),
+    "rand_get_state": (per_element(), ASSUMED),
 }
 
 _SCALAR: Mapping[str, tuple[lanes.Rule, bool]] = {
     "tensor_copy": (lanes.scalar_copy, MEASURED),
-    "tensor_scalar": (lanes.scalar_copy, MEASURED),
+    "tensor_scalar": (lanes.scalar_arithmetic, MEASURED),
     "activation": (lanes.activation, MEASURED),
     "activation_reduce": (lanes.activation, MEASURED),
     "activate2": (lanes.activation, ASSUMED),
 }
 
 _GPSIMD: Mapping[str, tuple[lanes.Rule, bool]] = {
-    "affine_select": (each(), MEASURED),
+    "affine_select": (per_element(), MEASURED),
     "tensor_scalar": (lanes.gpsimd_arithmetic, MEASURED),
-    "iota": (each(), ASSUMED),
-    "tensor_copy": (each(), ASSUMED),
-    "memset": (each(), ASSUMED),
+    "iota": (per_element(), ASSUMED),
+    "tensor_copy": (data_movement(per_element()), ASSUMED),
+    "memset": (data_movement(per_element()), ASSUMED),
     "tensor_tensor": (lanes.gpsimd_two_inputs, ASSUMED),
     "activation": (lanes.gpsimd_function, ASSUMED),
     "activate2": (lanes.gpsimd_function, ASSUMED),
@@ -82,14 +82,14 @@ _GPSIMD: Mapping[str, tuple[lanes.Rule, bool]] = {
     "topk": (lanes.topk, ASSUMED),
     "nonzero_with_count": (lanes.gpsimd_function, ASSUMED),
     "sequence_bounds": (lanes.gpsimd_function, ASSUMED),
-    "rng": (each(2), ASSUMED),
-    "rand_set_state": (each(), ASSUMED),
-    "rand_get_state": (each(), ASSUMED),
+    "rng": (per_element(2), ASSUMED),
+    "rand_set_state": (per_element(), ASSUMED),
+    "rand_get_state": (per_element(), ASSUMED),
 }
 
 
 def _blocking(time: Callable[[Parameters], float], measured: bool) -> Row:
-    """An instruction that holds its sequencer until it is done."""
+    """The row of an instruction that blocks its sequencer until it is done."""
     return Row(lambda form, table, clock: Cost(time(table), time(table)), measured)
 
 
@@ -105,8 +105,8 @@ _ANY_ENGINE = {
     "dma_copy": Row(dma.transfer, MEASURED),
     "sendrecv": Row(dma.transfer, MEASURED),
     "dma_compute": Row(dma.transfer, ASSUMED),
-    "dma_transpose": Row(dma.transfer, ASSUMED),
-    "sendrecv_compute": Row(dma.transfer, ASSUMED),
+    "dma_transpose": Row(partial(dma.transfer, is_transpose=True), ASSUMED),
+    "sendrecv_compute": Row(partial(dma.transfer, reduces=True), ASSUMED),
     "core_barrier": _blocking(lambda table: table.core_barrier_ns, ASSUMED),
     "move": _blocking(lambda table: table.move_ns, MEASURED),
     "alu": _blocking(lambda table: table.alu_ns, ASSUMED),
@@ -117,7 +117,7 @@ _ANY_ENGINE = {
     **dict.fromkeys(("tensor_load", "scalar_load", "register_load"), Row(_scalar_move, MEASURED)),
     **dict.fromkeys(("tensor_store", "scalar_store", "register_store"), Row(_scalar_move, ASSUMED)),
     **dict.fromkeys(("label", "return", "device_print"), _FREE),
-    "barrier": _FREE,  # its time depends on the other streams, so the simulation adds it
+    "barrier": _FREE,  # Its time depends on the other streams, so the simulation adds it.
 }
 
 ROWS: Mapping[tuple[str, str], Row] = {
@@ -127,4 +127,4 @@ ROWS: Mapping[tuple[str, str], Row] = {
     **{(kind, "gpsimd"): Row(partial(lanes.on_gpsimd, rule), mark) for kind, (rule, mark) in _GPSIMD.items()},
     **{(kind, engine): row for kind, row in _ANY_ENGINE.items() for engine in (*ENGINES, "unknown", "dma")},
 }
-"""By (kind, engine). What costs the same on every sequencer has a row before its engine is selected, too."""
+"""The rows by (kind, engine). An instruction that costs the same on every engine also has a row for "unknown"."""

@@ -1,7 +1,7 @@
-// The time axis. Things are drawn at positions: times, but with the loop trips that are left out folded to narrow bands.
+// The time axis. It maps a time to a position, and folds the loop trips that are not shown into narrow bands.
 
-const FOLDED_SHARE = 0.15; // of the drawn time, for all folds together
-const LEAST_SPAN_NS = 10;
+const FOLDED_SHARE = 0.15; // The total width of all folds, as a fraction of the drawn time.
+const MIN_SPAN_NS = 10;
 const TICK_SPACING = 110;
 
 class Axis {
@@ -12,7 +12,7 @@ class Axis {
     this.fold(true);
   }
 
-  /** Lay the axis out as straight pieces between `times` and `positions`, and give everything its position. */
+  /** Build the piecewise linear map from `times` to `positions`, and compute the position of every item. */
   fold(folded) {
     const { events, path, intervals, memories, timeNs } = this.model;
     const skipped = [...intervals.skipped.keys()].filter((i) => intervals.skipped[i]);
@@ -53,14 +53,14 @@ class Axis {
   }
 
   show(from, to) {
-    this.span = clamp(to - from, LEAST_SPAN_NS, this.end);
+    this.span = clamp(to - from, MIN_SPAN_NS, this.end);
     this.from = clamp(from, 0, this.end - this.span);
     this.to = this.from + this.span;
   }
 
   /** Widen the view by a factor, and keep the position under `x` where it is. */
   zoom(factor, x = this.left + this.width / 2) {
-    const span = clamp(this.span * factor, LEAST_SPAN_NS, this.end);
+    const span = clamp(this.span * factor, MIN_SPAN_NS, this.end);
     const from = this.positionAt(x) - (span * (x - this.left)) / this.width;
     this.show(from, from + span);
   }
@@ -78,7 +78,7 @@ class Axis {
     return this.from + ((x - this.left) * this.span) / this.width;
   }
 
-  /** Round times in view, and the end of each fold, as {x, label}. */
+  /** The tick marks in view, as {x, label}: round times, and the end of each fold. */
   ticks() {
     const rough = (this.span * TICK_SPACING) / this.width;
     const power = 10 ** Math.floor(Math.log10(rough));

@@ -1,13 +1,13 @@
-// The mouse, the keyboard and the toolbar of the timeline.
+// The timeline's mouse, keyboard and toolbar handlers.
 
 const ZOOM_STEP = 1.5;
-const PAN_STEP = 0.15; // of the view
-const LEAST_DRAG = 4;
+const PAN_STEP = 0.15; // A fraction of the view's width.
+const MIN_DRAG = 4;
 
-function chooseStretch({ model, selection }, stretch, origin) {
+function chooseSegment({ model, selection }, segment, origin) {
   const { op, startNs } = model.path;
-  selection.chooseOp(op[stretch], model.eventOf(op[stretch], startNs[stretch] + 1), origin);
-  selection.stretch = stretch;
+  selection.chooseOp(op[segment], model.eventOf(op[segment], startNs[segment] + 1), origin);
+  selection.segment = segment;
 }
 
 function stepAlongEngine({ model, selection, axis }, direction) {
@@ -23,10 +23,10 @@ function stepAlongPath(timeline, direction) {
   const { model, selection, axis } = timeline;
   const { path, events } = model;
   const position = selection.event === NONE ? axis.from : events.from[selection.event];
-  let stretch =
-    selection.stretch !== NONE ? selection.stretch : bisect(0, path.length - 1, (i) => path.to[i] > position);
-  while (path.op[stretch] === selection.op) stretch += direction;
-  if (stretch >= 0 && stretch < path.length) chooseStretch(timeline, stretch);
+  let segment =
+    selection.segment !== NONE ? selection.segment : bisect(0, path.length - 1, (i) => path.to[i] > position);
+  while (path.op[segment] === selection.op) segment += direction;
+  if (segment >= 0 && segment < path.length) chooseSegment(timeline, segment);
 }
 
 function connectPointer(timeline, details) {
@@ -44,7 +44,7 @@ function connectPointer(timeline, details) {
       canvas.style.cursor = hit && !("live" in hit || "interval" in hit) ? "pointer" : "grab";
       return details.hover(hit, pointer);
     }
-    if (!(drag.moved ||= Math.abs(x - drag.x) >= LEAST_DRAG)) return;
+    if (!(drag.moved ||= Math.abs(x - drag.x) >= MIN_DRAG)) return;
     if (drag.measures) {
       timeline.measuring = [Math.min(x, drag.x), Math.max(x, drag.x)].map((at) =>
         clamp(axis.positionAt(at), axis.from, axis.to),
@@ -62,7 +62,7 @@ function connectPointer(timeline, details) {
     if (!drag || drag.moved) return;
     const hit = timeline.pick(pointer.offsetX, pointer.offsetY) ?? {};
     if ("event" in hit) selection.chooseOp(model.events.op[hit.event], hit.event, timeline);
-    else if ("stretch" in hit) chooseStretch(timeline, hit.stretch, timeline);
+    else if ("segment" in hit) chooseSegment(timeline, hit.segment, timeline);
     else if ("tile" in hit) selection.chooseTile(hit.memory, hit.tile, timeline);
     else if ("track" in hit) timeline.enlarge(hit.track);
     else selection.clear();

@@ -1,4 +1,4 @@
-// Words about a thing: under the timeline for what is selected, and in a tooltip for what is pointed at.
+// The details pane, which describes the selection, and the tooltip, which describes the item under the pointer.
 
 const HINT =
   "Click an instruction, a tile or a line of source to see it in every pane. Scroll to zoom, and drag to pan.";
@@ -11,7 +11,7 @@ class Details {
     this.show();
   }
 
-  // Each `about` method gives a title, some facts and perhaps a place.
+  // Each `about` method returns a title, a list of facts and an optional source location.
 
   aboutOp(op, event) {
     const { ops, events, texts, streams, cores } = this.model;
@@ -28,14 +28,14 @@ class Details {
     if (runs !== 1) facts.push(`${counted(runs)} runs`);
     if (ops.criticalNs[op]) facts.push(`${duration(ops.criticalNs[op])} on the critical path`);
     if (ops.region[op]) facts.push(`in ${texts[ops.region[op]]}`);
-    return { title, facts, place: ops.place[op] };
+    return { title, facts, location: ops.location[op] };
   }
 
   aboutTile({ tiles, name }, tile) {
     const address = `${name} p${tiles.partition[tile]}+0x${tiles.address[tile].toString(16)}`;
     const life = `live for ${duration(tiles.endNs[tile] - tiles.startNs[tile])} from ${moment(tiles.startNs[tile])}`;
     const facts = [`${size(tiles.bytes[tile])} a partition at ${address}`, life];
-    return { title: this.model.texts[tiles.title[tile]], facts, place: tiles.place[tile] };
+    return { title: this.model.texts[tiles.title[tile]], facts, location: tiles.location[tile] };
   }
 
   aboutLine(file, line) {
@@ -60,9 +60,9 @@ class Details {
       return { title: `${size(hit.live)} live`, facts: [`of ${size(hit.memory.capacity)} a partition`] };
     if ("interval" in hit)
       return { title: texts[intervals.name[hit.interval]], facts: [length(intervals, hit.interval)] };
-    const op = path.op[hit.stretch];
-    const fact = `${length(path, hit.stretch)} of ${bounds[path.bound[hit.stretch]]}, at ${texts[ops.name[op]]}`;
-    return { title: texts[path.what[hit.stretch]], facts: [fact], place: ops.place[op] };
+    const op = path.op[hit.segment];
+    const fact = `${length(path, hit.segment)} of ${bounds[path.bound[hit.segment]]}, at ${texts[ops.name[op]]}`;
+    return { title: texts[path.what[hit.segment]], facts: [fact], location: ops.location[op] };
   }
 
   aboutSelection() {
@@ -74,10 +74,10 @@ class Details {
   show() {
     const { model, box } = this;
     if (!this.selection.kind) return box.replaceChildren(element("div.muted", HINT), element("div.muted", LEGEND));
-    const { title, facts, place = NONE } = this.aboutSelection();
-    const links = model.calls(place).flatMap((call, depth) => {
-      const link = element("button.link", model.placeName(call));
-      link.dataset.place = call;
+    const { title, facts, location = NONE } = this.aboutSelection();
+    const links = model.calls(location).flatMap((call, depth) => {
+      const link = element("button.link", model.locationName(call));
+      link.dataset.location = call;
       return [element("span.muted", depth ? "from" : "at"), link];
     });
     box.replaceChildren(element("div", element("b", title), facts.join(" \u00b7 ")), element("div", ...links));
@@ -87,11 +87,11 @@ class Details {
     const { model, tooltip } = this;
     tooltip.hidden = !hit;
     if (!hit) return;
-    const { title, facts, place = NONE } = this.aboutHit(hit);
+    const { title, facts, location = NONE } = this.aboutHit(hit);
     const source =
-      place === NONE
+      location === NONE
         ? []
-        : [element("small", model.placeName(place)), element("code", model.sourceAt(place).slice(0, 200))];
+        : [element("small", model.locationName(location)), element("code", model.sourceAt(location).slice(0, 200))];
     tooltip.replaceChildren(element("b", title), ...facts.map((fact) => element("span", fact)), ...source);
     tooltip.style.left = `${clamp(pointer.clientX + 14, 0, innerWidth - tooltip.offsetWidth - 8)}px`;
     tooltip.style.top = `${clamp(pointer.clientY + 18, 0, innerHeight - tooltip.offsetHeight - 8)}px`;

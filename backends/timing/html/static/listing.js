@@ -1,4 +1,4 @@
-// The instructions of all streams, one after the other.
+// The listing pane, which shows the instructions of all streams in one list.
 
 class ListingPane {
   constructor(model, selection) {
@@ -16,7 +16,7 @@ class ListingPane {
       this.rows.scrollTo(this.firstWith((op) => model.ops.stream[op] >= this.menu.selectedIndex));
     this.rows.onDraw = (first) => {
       const { current } = this.rows;
-      const index = current >= first && current < first + this.rows.inSight() ? current : first;
+      const index = current >= first && current < first + this.rows.visibleRows() ? current : first;
       if (index < this.shown.length) this.menu.selectedIndex = model.ops.stream[this.opAt(index)];
     };
     this.search.oninput = this.onlyLine.onchange = () => {
@@ -43,16 +43,16 @@ class ListingPane {
     const { file, line } = this.selection;
     const wanted = this.search.value.trim().toLowerCase();
     const matches = wanted && texts.map((text) => text.toLowerCase().includes(wanted));
-    const places = this.onlyLine.checked && file !== NONE && this.selection.placesThrough(file, line);
+    const locations = this.onlyLine.checked && file !== NONE && this.selection.locationsThrough(file, line);
     const columns = [listing.mnemonic, listing.operands, listing.semaphores];
     this.shown = [];
     for (let row = 0; row < listing.length; row++) {
       const op = listing.op[row];
-      if (places && !places[ops.place[op]]) continue;
+      if (locations && !locations[ops.location[op]]) continue;
       if (!matches || matches[ops.name[op]] || columns.some((column) => matches[column[row]])) this.shown.push(row);
     }
     find("#listing .count").textContent =
-      `${counted(this.shown.length)}${matches || places ? ` of ${counted(listing.length)}` : ""} lines`;
+      `${counted(this.shown.length)}${matches || locations ? ` of ${counted(listing.length)}` : ""} lines`;
     this.rows.reset(this.shown.length);
   }
 
@@ -60,7 +60,7 @@ class ListingPane {
     const { op, marked } = this.selection;
     const { listing, ops } = this.model;
     const index = marked
-      ? this.shown.findIndex((row) => marked[ops.place[listing.op[row]]])
+      ? this.shown.findIndex((row) => marked[ops.location[listing.op[row]]])
       : this.firstWith((at) => at >= op);
     this.rows.current = marked || this.opAt(index) === op ? index : NONE;
     if (origin !== this && this.rows.current !== NONE) this.rows.reveal(index);
@@ -84,11 +84,11 @@ class ListingPane {
         "span.comment",
         !listing.mnemonic[row]
           ? ""
-          : `  ; ${model.placeName(ops.place[op])}${runs === 1 ? "" : `, ${counted(runs)} runs`}`,
+          : `  ; ${model.locationName(ops.location[op])}${runs === 1 ? "" : `, ${counted(runs)} runs`}`,
       ),
     );
     made.classList.toggle("critical", ops.criticalNs[op] > 0);
-    made.classList.toggle("marked", Boolean(selection.marked?.[ops.place[op]]));
+    made.classList.toggle("marked", Boolean(selection.marked?.[ops.location[op]]));
     made.classList.toggle("chosen", op === selection.op);
     return made;
   }

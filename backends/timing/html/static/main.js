@@ -11,8 +11,10 @@ async function start() {
   connectPointer(timeline, details);
   connectCommands(timeline, details);
   document.addEventListener("click", ({ target }) => {
-    const link = target.closest("[data-place]");
-    if (link) selection.chooseLine(model.places.file[link.dataset.place], model.places.line[link.dataset.place]);
+    const link = target.closest("[data-location]");
+    if (!link) return;
+    const { location } = link.dataset;
+    selection.chooseLine(model.locations.file[location], model.locations.line[location]);
   });
   window.profile = { model, selection, timeline, source, listing };
   document.body.dataset.state = "ready";

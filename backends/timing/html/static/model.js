@@ -1,4 +1,4 @@
-// The profile, as data.py encodes it, and what is selected in it.
+// The profile, decoded from the tables of data.py, and the current selection.
 
 const NONE = -1;
 
@@ -20,12 +20,12 @@ function decodeTable(columns, ticksPerNs) {
   return table;
 }
 
-/** An op is an instruction of the listing, an event one run of it, and a place a line with the calls that led to it. */
+/** An op is an instruction, an event is one execution of an op, and a location is a source line with its callers. */
 class Model {
   constructor(data) {
     Object.assign(this, data);
     const decode = (columns) => decodeTable(columns, data.ticksPerNs);
-    for (const name of ["ops", "listing", "events", "path", "intervals", "places"]) this[name] = decode(data[name]);
+    for (const name of ["ops", "listing", "events", "path", "intervals", "locations"]) this[name] = decode(data[name]);
     for (const memory of this.memories)
       Object.assign(memory, { tiles: decode(memory.tiles), live: decode(memory.live) });
     for (const file of this.files) file.lines = file.text.replace(/\n$/, "").split("\n");
@@ -38,7 +38,7 @@ class Model {
     }
   }
 
-  /** The last event of an op to start by a time; else its first, if it has one. */
+  /** The op's last event that starts by a given time, or else its first event, if it has any. */
   eventOf(op, time) {
     const starts = this.events.startNs;
     let best = this.firstEvent[op];
@@ -52,36 +52,36 @@ class Model {
     return this.engines.find((engine) => event < engine.laneEdges.at(-1));
   }
 
-  /** A place, and then its callers. */
-  calls(place) {
+  /** The call stack of a location, innermost first. */
+  calls(location) {
     const chain = [];
-    for (; place !== NONE; place = this.places.caller[place]) chain.push(place);
+    for (; location !== NONE; location = this.locations.caller[location]) chain.push(location);
     return chain;
   }
 
-  placeName(place) {
-    return `${this.files[this.places.file[place]].name}:${this.places.line[place]}`;
+  locationName(location) {
+    return `${this.files[this.locations.file[location]].name}:${this.locations.line[location]}`;
   }
 
-  sourceAt(place) {
-    return this.files[this.places.file[place]].lines[this.places.line[place] - 1]?.trim() ?? "";
+  sourceAt(location) {
+    return this.files[this.locations.file[location]].lines[this.locations.line[location] - 1]?.trim() ?? "";
   }
 
   /** For each file, a map from a line to the figures of its instructions and of those in the helpers that it calls. */
   timesByLine() {
-    const { ops, places } = this;
-    const own = Array.from({ length: places.length }, () => ({ criticalNs: 0, busyNs: 0, runs: 0 }));
+    const { ops, locations } = this;
+    const own = Array.from({ length: locations.length }, () => ({ criticalNs: 0, busyNs: 0, runs: 0 }));
     for (let op = 0; op < ops.length; op++) {
-      const sums = own[ops.place[op]];
+      const sums = own[ops.location[op]];
       sums.criticalNs += ops.criticalNs[op];
       sums.busyNs += ops.busyNs[op];
       sums.runs += ops.runs[op];
     }
     const files = this.files.map(() => new Map());
-    own.forEach((figures, place) => {
-      const lines = new Set(); // a recursive helper passes one line twice
-      for (const call of figures.runs ? this.calls(place) : []) {
-        const [file, line] = [files[places.file[call]], places.line[call]];
+    own.forEach((figures, location) => {
+      const lines = new Set(); // A recursive helper has the same line in its call stack twice.
+      for (const call of figures.runs ? this.calls(location) : []) {
+        const [file, line] = [files[locations.file[call]], locations.line[call]];
         if (!file.has(line)) file.set(line, { criticalNs: 0, busyNs: 0, runs: 0 });
         lines.add(file.get(line));
       }
@@ -91,7 +91,7 @@ class Model {
   }
 }
 
-/** One of an op, a tile and a line. `kind` says which, and each of them has a `file` and a `line`. */
+/** The selected op, tile or source line. `kind` says which it is, and all three have a `file` and a `line`. */
 class Choice {
   constructor(model) {
     this.model = model;
@@ -101,8 +101,8 @@ class Choice {
 
   /** `origin` is the pane in which it was chosen, which need not scroll to it. */
   set(fields, origin) {
-    const nothing = { kind: null, op: NONE, event: NONE, tile: NONE, memory: null, place: NONE, file: NONE, line: 0 };
-    Object.assign(this, nothing, { marked: null, stretch: NONE }, fields);
+    const nothing = { kind: null, op: NONE, event: NONE, tile: NONE, memory: null, location: NONE, file: NONE };
+    Object.assign(this, nothing, { line: 0, marked: null, segment: NONE }, fields);
     for (const listener of this.listeners) listener(origin);
   }
 
@@ -110,28 +110,29 @@ class Choice {
     this.set({});
   }
 
-  at(place) {
-    return { place, file: this.model.places.file[place], line: this.model.places.line[place] };
+  at(location) {
+    return { location, file: this.model.locations.file[location], line: this.model.locations.line[location] };
   }
 
   chooseOp(op, event, origin) {
-    this.set({ kind: "op", op, event, ...this.at(this.model.ops.place[op]) }, origin);
+    this.set({ kind: "op", op, event, ...this.at(this.model.ops.location[op]) }, origin);
   }
 
   chooseTile(memory, tile, origin) {
-    this.set({ kind: "tile", memory, tile, ...this.at(memory.tiles.place[tile]) }, origin);
+    this.set({ kind: "tile", memory, tile, ...this.at(memory.tiles.location[tile]) }, origin);
   }
 
   chooseLine(file, line, origin) {
-    this.set({ kind: "line", file, line, marked: this.placesThrough(file, line) }, origin);
+    this.set({ kind: "line", file, line, marked: this.locationsThrough(file, line) }, origin);
   }
 
-  /** For each place, 1 if it is this line or is called from it. A caller comes before the places that it calls. */
-  placesThrough(file, line) {
-    const { places } = this.model;
-    const through = new Uint8Array(places.length);
-    for (let place = 0; place < places.length; place++) {
-      through[place] = (places.file[place] === file && places.line[place] === line) || through[places.caller[place]];
+  /** A mask of the locations that are this line or are called from it. Callers are numbered before their callees. */
+  locationsThrough(file, line) {
+    const { locations } = this.model;
+    const through = new Uint8Array(locations.length);
+    for (let location = 0; location < locations.length; location++) {
+      const isHere = locations.file[location] === file && locations.line[location] === line;
+      through[location] = isHere || through[locations.caller[location]];
     }
     return through;
   }

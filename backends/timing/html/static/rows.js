@@ -1,7 +1,7 @@
-// A list of any length that keeps elements only for the rows in sight.
+// A virtualized list, which creates elements only for the visible rows.
 
 const ROW_HEIGHT = 18;
-const MOST_HEIGHT = 8e6; // browsers cap an element's height, so a longer list scrolls faster
+const MAX_HEIGHT = 8e6; // Browsers cap an element's height, so a longer list scrolls faster.
 
 class Rows {
   /** `render(index)` makes a row, and `choose(index)` is called when the user picks one. */
@@ -21,31 +21,31 @@ class Rows {
       press.preventDefault();
       const index = clamp(this.current === NONE ? this.first() : this.current + step, 0, this.count - 1);
       choose(index);
-      this.reveal(index, step > 0 ? this.inSight() - 1 : 0);
+      this.reveal(index, step > 0 ? this.visibleRows() - 1 : 0);
     });
   }
 
   reset(count) {
     this.count = count;
-    this.spacer.style.height = `${Math.min(MOST_HEIGHT, count * ROW_HEIGHT)}px`;
+    this.spacer.style.height = `${Math.min(MAX_HEIGHT, count * ROW_HEIGHT)}px`;
     this.box.scrollTop = 0;
     this.draw();
   }
 
-  inSight() {
+  visibleRows() {
     return Math.max(1, Math.floor(this.box.clientHeight / ROW_HEIGHT));
   }
 
-  /** Pixels of scrolling for each row. */
+  /** The scroll distance per row, in pixels. */
   pitch() {
     const { box, count } = this;
     return (
-      Math.max(1, Math.min(MOST_HEIGHT, count * ROW_HEIGHT) - box.clientHeight) / Math.max(1, count - this.inSight())
+      Math.max(1, Math.min(MAX_HEIGHT, count * ROW_HEIGHT) - box.clientHeight) / Math.max(1, count - this.visibleRows())
     );
   }
 
   first() {
-    return clamp(Math.round(this.box.scrollTop / this.pitch()), 0, Math.max(0, this.count - this.inSight()));
+    return clamp(Math.round(this.box.scrollTop / this.pitch()), 0, Math.max(0, this.count - this.visibleRows()));
   }
 
   scrollTo(index) {
@@ -53,15 +53,15 @@ class Rows {
     this.draw();
   }
 
-  /** Scroll so that `above` rows stand over this one, unless it is in sight already. */
-  reveal(index, above = this.inSight() >> 1) {
-    if (index < this.first() || index >= this.first() + this.inSight()) this.scrollTo(index - above);
+  /** Scroll a row into view with `above` rows above it, unless it is already visible. */
+  reveal(index, above = this.visibleRows() >> 1) {
+    if (index < this.first() || index >= this.first() + this.visibleRows()) this.scrollTo(index - above);
   }
 
   draw() {
     const first = (this.drawnFrom = this.first());
     const rows = [];
-    for (let index = first; index < Math.min(this.count, first + this.inSight()); index++) {
+    for (let index = first; index < Math.min(this.count, first + this.visibleRows()); index++) {
       rows.push(this.render(index));
       rows.at(-1).dataset.index = index;
     }

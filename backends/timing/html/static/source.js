@@ -13,7 +13,7 @@ const TOKENS = new RegExp(
   "g",
 );
 
-/** For each line of Python, its pieces as [class, text]. */
+/** Split each line of Python into [class, text] tokens for syntax highlighting. */
 function highlight(text) {
   const lines = [[]];
   const add = (kind, piece) =>
@@ -46,16 +46,16 @@ class SourcePane {
   }
 
   openHottest() {
-    const { ops, places } = this.model;
-    const byPlace = new Float64Array(places.length);
-    ops.place.forEach((place, op) => (byPlace[place] += ops.criticalNs[op]));
-    const place = byPlace.reduce((best, time, other) => (time > byPlace[best] ? other : best), 0);
-    if (!places.length) return;
-    this.open(places.file[place]);
-    this.rows.reveal(this.numbers.indexOf(places.line[place]));
+    const { ops, locations } = this.model;
+    const byLocation = new Float64Array(locations.length);
+    ops.location.forEach((location, op) => (byLocation[location] += ops.criticalNs[op]));
+    const location = byLocation.reduce((best, time, other) => (time > byLocation[best] ? other : best), 0);
+    if (!locations.length) return;
+    this.open(locations.file[location]);
+    this.rows.reveal(this.numbers.indexOf(locations.line[location]));
   }
 
-  /** Of a file that could not be read, the lines that have instructions are shown, without their text. */
+  /** If the file could not be read, show only the numbers of the lines that have instructions. */
   open(file) {
     if (file === this.file) return;
     const { text, lines } = this.model.files[file];
@@ -89,9 +89,9 @@ class SourcePane {
       element("span.number", line),
       code,
     );
-    const isHere = (place) => model.places.file[place] === file && model.places.line[place] === line;
+    const isHere = (location) => model.locations.file[location] === file && model.locations.line[location] === line;
     row.classList.toggle("chosen", selection.file === file && selection.line === line);
-    row.classList.toggle("marked", model.calls(selection.place).some(isHere));
+    row.classList.toggle("marked", model.calls(selection.location).some(isHere));
     return row;
   }
 }

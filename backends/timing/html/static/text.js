@@ -1,4 +1,4 @@
-// Elements, and how figures are written. Strings enter the page only as text nodes, never as markup.
+// Helpers that create elements and format numbers. Strings enter the page only as text nodes, never as markup.
 
 const find = (selector) => document.querySelector(selector);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
@@ -35,13 +35,13 @@ const size = (bytes) => inUnit(SIZE_UNITS, bytes);
 const counted = (count) => count.toLocaleString("en-US");
 const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`);
 
-/** A point in time, with the digits that tell it from one `step` ns later. */
+/** Format a time with enough digits to distinguish it from a time `step` ns later. */
 function moment(ns, step = 1) {
   const [scale, unit] = unitFor(TIME_UNITS, Math.max(ns, step));
   return `${(ns / scale).toFixed(Math.max(0, Math.ceil(Math.log10(scale / step) - 1e-9)))} ${unit}`;
 }
 
-/** The first index in [low, high) that passes a test which all later ones pass too, or else `high`. */
+/** Binary search: the first index in [low, high) that passes a monotonic test, or else `high`. */
 function bisect(low, high, passes) {
   while (low < high) {
     const middle = (low + high) >>> 1;

@@ -4,7 +4,7 @@ const GUTTER = 132;
 const RULER = 26;
 const CORE_HEADING = 17;
 const TRACK_GAP = 2;
-const MOST_TRACK_HEIGHT = 34;
+const MAX_TRACK_HEIGHT = 34;
 const ENLARGEMENT = 5;
 const COLOUR_NAMES = "panel rule stripe ink muted accent critical on-colour bound-0 bound-1 bound-2 bound-3".split(" ");
 const LABEL_FONT = '10px ui-monospace, Menlo, Consolas, "DejaVu Sans Mono", monospace';
@@ -33,7 +33,7 @@ class Timeline {
     });
   }
 
-  /** The style sheet's colours as they resolve in the theme of the moment. */
+  /** The style sheet's colours in the current theme. */
   readColours() {
     this.colours = {};
     for (const name of [...COLOUR_NAMES, ...this.model.engines.map((engine) => engine.id)]) {
@@ -50,7 +50,7 @@ class Timeline {
     const heading = model.cores > 1 ? CORE_HEADING : 6;
     const room = this.height - RULER - model.cores * heading - (tracks.length + 2) * TRACK_GAP;
     const weight = (some) => some.reduce((sum, track) => sum + this.weightOf(track), 0);
-    const unit = Math.min(MOST_TRACK_HEIGHT, room / weight(tracks));
+    const unit = Math.min(MAX_TRACK_HEIGHT, room / weight(tracks));
     const maps = tracks.filter((track) => track instanceof MapTrack);
     const spare = (room - unit * weight(tracks)) / weight(maps);
     let top = RULER;
@@ -66,7 +66,7 @@ class Timeline {
     return track.weight * (track === this.enlarged ? ENLARGEMENT : 1);
   }
 
-  /** Give one track more of the height, or take that back. */
+  /** Toggle whether a track is enlarged. */
   enlarge(track) {
     this.enlarged = track === this.enlarged ? null : track;
     this.layOut();
@@ -147,19 +147,19 @@ class Timeline {
     for (let i = 0; i < intervals.length; i++) {
       const left = Math.max(axis.left, axis.x(intervals.from[i]));
       const room = Math.min(axis.left + axis.width, axis.x(intervals.to[i])) - left;
-      if (room < 14 || (i > 0 && !intervals.skipped[i])) continue; // the critical path names the barriers
+      if (room < 14 || (i > 0 && !intervals.skipped[i])) continue; // The critical path labels the barriers.
       const [name, time] = [texts[intervals.name[i]], duration(intervals.endNs[i] - intervals.startNs[i])];
       const text = `${name}: ${time}`;
       const { top, height } = this.tracks[0];
       context.save();
       if ((text.length + 1) * CHARACTER_WIDTH < room) context.translate(left + 4, top + height / 2);
-      else context.transform(0, 1, -1, 0, left + room / 2, top + 4); // on its side
+      else context.transform(0, 1, -1, 0, left + room / 2, top + 4); // Rotated by 90 degrees.
       context.fillText(text, 0, 0);
       context.restore();
     }
   }
 
-  /** [left, top, width, height], cut to a little more than the view. */
+  /** [left, top, width, height], clipped to slightly more than the view. */
   box(table, row, [top, height]) {
     const [left, right] = [table.from[row], table.to[row]].map((at) => clamp(this.axis.x(at), 0, this.width + 10));
     return [left, top, Math.max(1, right - left), Math.max(1, height)];
@@ -201,7 +201,7 @@ class Timeline {
     }
   }
 
-  /** What lies under a point: a track's name, an event, a stretch of the path, a tile, live bytes or an interval. */
+  /** The item under a point: a track's name, an event, a segment of the path, a tile, live bytes or an interval. */
   pick(x, y) {
     const track = this.tracks.find(({ top, height }) => y >= top - 1 && y <= top + height + 1);
     if (x < this.axis.left) return track ? { track } : null;
@@ -210,24 +210,24 @@ class Timeline {
     return track?.pick(this, x, y) ?? (interval === NONE ? null : { interval });
   }
 
-  /** The [from, to] of each thing that is selected. */
+  /** The [from, to] of each selected item. */
   selectedSpans() {
     const { event, memory, tile, marked } = this.selection;
     const { events, ops } = this.model;
     if (memory) return [[memory.tiles.from[tile], memory.tiles.to[tile]]];
-    const chosen = marked ? [...events.op.keys()].filter((i) => marked[ops.place[events.op[i]]]) : [event];
+    const chosen = marked ? [...events.op.keys()].filter((i) => marked[ops.location[events.op[i]]]) : [event];
     return chosen.filter((i) => i !== NONE).map((i) => [events.from[i], events.to[i]]);
   }
 
-  /** Move as little as brings the selection into sight. */
+  /** Move the view by the smallest amount that makes the selection visible. */
   reveal() {
     const { axis } = this;
     const spans = this.selectedSpans();
     if (!spans.length) return;
     const [from, to] = spans.reduce((first, span) => (span[0] < first[0] ? span : first));
-    const tooSmall = this.selection.kind === "op" && axis.x(to) - axis.x(from) < LEAST_BOX;
+    const tooSmall = this.selection.kind === "op" && axis.x(to) - axis.x(from) < MIN_BOX;
     if (!tooSmall && spans.some(([start, end]) => end > axis.from && start < axis.to)) return;
-    const span = tooSmall ? Math.max(LEAST_SPAN_NS, 40 * (to - from)) : axis.span;
+    const span = tooSmall ? Math.max(MIN_SPAN_NS, 40 * (to - from)) : axis.span;
     axis.show(from - 0.4 * span, from + 0.6 * span);
   }
 

@@ -1,11 +1,11 @@
-// The rows of the timeline. Each has a `weight` for its height, draws itself, and says what lies under a point.
-// None makes more canvas calls than it has pixels, however much is in view.
+// The tracks of the timeline. Each has a `weight` for its height, draws itself, and does its own hit testing.
+// The number of canvas calls that a track makes is bounded by its pixels, however many items are in view.
 
 const DIMMED = 0.18;
-const LEAST_BOX = 3; // pixels; what is narrower is drawn as the shade of its column
-const LEAST_LABELLED = 26;
+const MIN_BOX = 3; // In pixels. A narrower item only shades its pixel column.
+const MIN_LABELLED = 26;
 const SHADES = 8;
-const REACH = 3; // pixels, for the pointer
+const HIT_RADIUS = 3; // In pixels.
 const CHARACTER_WIDTH = 6.1;
 
 function drawLabel({ context, colours }, text, x, width, middle) {
@@ -29,13 +29,13 @@ function drawSpans(scene, table, first, past, top, height, look) {
     if (kind === NONE) continue;
     const left = Math.max(0, (from[i] - axis.from) * scale);
     const right = Math.min(axis.width, (to[i] - axis.from) * scale);
-    if (right - left < LEAST_BOX) {
+    if (right - left < MIN_BOX) {
       for (let x = left | 0; x <= right; x++) cover[kind][x] += Math.min(right, x + 1) - Math.max(left, x) + 1e-6;
       continue;
     }
     [context.fillStyle, context.globalAlpha] = look.styles[kind];
     context.fillRect(axis.left + left, top, right - left - (look.label ? 0.6 : 0), height);
-    if (look.label && right - left >= LEAST_LABELLED && height >= 10) {
+    if (look.label && right - left >= MIN_LABELLED && height >= 10) {
       drawLabel(scene, look.label(i), axis.left + left, right - left, top + height / 2);
     }
   }
@@ -53,11 +53,11 @@ function drawSpans(scene, table, first, past, top, height, look) {
   context.globalAlpha = 1;
 }
 
-/** The row of [first, past) that is nearest to `x`, if it is within reach. */
+/** The row of [first, past) that is nearest to `x`, if it is within HIT_RADIUS. */
 function spanAt(axis, table, first, past, x) {
   const after = bisect(first, past, (i) => axis.x(table.to[i]) >= x);
   const distance = (i) => Math.max(axis.x(table.from[i]) - x, x - axis.x(table.to[i]), 0);
-  const near = [after, after - 1].filter((i) => i >= first && i < past && distance(i) <= REACH);
+  const near = [after, after - 1].filter((i) => i >= first && i < past && distance(i) <= HIT_RADIUS);
   return near.sort((a, b) => distance(a) - distance(b))[0] ?? NONE;
 }
 
@@ -74,8 +74,8 @@ class PathTrack {
   }
 
   pick({ axis, model }, x) {
-    const stretch = spanAt(axis, model.path, 0, model.path.length, x);
-    return stretch === NONE ? null : { stretch };
+    const segment = spanAt(axis, model.path, 0, model.path.length, x);
+    return segment === NONE ? null : { segment };
   }
 }
 
@@ -97,7 +97,8 @@ class EngineTrack {
     const { events, ops, texts } = scene.model;
     const { marked } = scene.selection;
     const colour = scene.colours[this.engine.id];
-    const dimmed = (i) => (scene.onlyCritical && !events.critical[i]) || (marked && !marked[ops.place[events.op[i]]]);
+    (scene => const dimmed = (i) =>
+      (scene => (scene.onlyCritical && !events.critical[i]) || (marked && !marked[ops.location[events.op[i]]]);
     const look = {
       styles: [
         [colour, DIMMED],
@@ -159,7 +160,7 @@ class MapTrack {
   /** Tiles overlap in time and may be many, so they are painted into an image, pixel by pixel. */
   draw(scene) {
     const { context, axis, ratio, model } = scene;
-    const { from, to, bytes, place, title, length } = this.memory.tiles;
+    const { from, to, bytes, location, title, length } = this.memory.tiles;
     const { marked } = scene.selection;
     const [width, height] = [Math.ceil(axis.width * ratio), Math.ceil(this.height * ratio)];
     const image = new ImageData(width, height);
@@ -173,13 +174,13 @@ class MapTrack {
       const low = Math.min(height - 1, Math.floor(this.offsets[tile] * up));
       const tall = clamp(Math.floor((this.offsets[tile] + bytes[tile]) * up) - low, 1, height - low);
       const rgb = this.colours[tile];
-      const opacity = marked && !marked[place[tile]] ? 255 * DIMMED : 255;
+      const opacity = marked && !marked[location[tile]] ? 255 * DIMMED : 255;
       const colour = (opacity << 24) | ((rgb & 0xff) << 16) | (rgb & 0xff00) | (rgb >> 16);
       for (let row = low + (tall > 3); row < low + tall; row++) {
         const start = (height - 1 - row) * width + left;
         for (let at = start + wide - (wide > 3) - 1; at >= start; at--) pixels[at] = colour;
       }
-      if (opacity === 255 && wide >= LEAST_LABELLED * ratio && tall >= 10 * ratio) labelled.push([tile, left, wide]);
+      if (opacity === 255 && wide >= MIN_LABELLED * ratio && tall >= 10 * ratio) labelled.push([tile, left, wide]);
     }
     Object.assign(this.canvas, { width, height }).getContext("2d").putImageData(image, 0, 0);
     context.drawImage(this.canvas, axis.left, this.top, width / ratio, height / ratio);
@@ -191,9 +192,9 @@ class MapTrack {
 
   pick({ axis }, x, y) {
     const { from, to, length } = this.memory.tiles;
-    let [best, least] = [NONE, REACH];
-    for (let tile = 0; tile < length && axis.x(from[tile]) <= x + REACH; tile++) {
-      if (axis.x(to[tile]) < x - REACH) continue;
+    let [best, least] = [NONE, HIT_RADIUS];
+    for (let tile = 0; tile < length && axis.x(from[tile]) <= x + HIT_RADIUS; tile++) {
+      if (axis.x(to[tile]) < x - HIT_RADIUS) continue;
       const [top, height] = this.rowsOf(tile);
       const distance = Math.max(axis.x(from[tile]) - x, x - axis.x(to[tile]), top - y, y - top - height, 0);
       if (distance <= least) [best, least] = [tile, distance];
@@ -202,7 +203,7 @@ class MapTrack {
   }
 }
 
-/** The bytes that are live: in each column, the most at any time in it. */
+/** The track of live bytes. Each pixel column shows the maximum over its time span. */
 class LiveTrack {
   weight = 0.8;
   minor = true;

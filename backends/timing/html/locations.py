@@ -1,4 +1,4 @@
-"""The files and lines of source that a page refers to, by number."""
+"""Numbers the source files and locations that a page refers to."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from nki_compiler.backends.assembly import one_line
 from nki_compiler.diagnostics import Site
 
 NONE = -1
-"""In place of a number."""
+"""The index that stands for a missing entry."""
 
 
-class Places:
-    """Sites that differ only in their columns are one place."""
+class Locations:
+    """The table of source locations. Sites that differ only in their columns share one entry."""
 
     def __init__(self) -> None:
         self.rows: dict[tuple[int, int, int], int] = {}
-        """The number of each (file, line, place of the call)."""
+        """The index of each (file, line, caller's location)."""
         self._files: dict[str, int] = {}
         self._numbers: dict[Site | None, int] = {None: NONE}
 
@@ -33,7 +33,7 @@ class Places:
         return [{"name": self._short_name(file), "text": "".join(linecache.getlines(file))} for file in self._files]
 
     def _short_name(self, file: str) -> str:
-        """As few folders as tell it from the others: a page gets shared, and need not give away the author's paths."""
+        """The shortest path suffix that identifies a file. Pages get shared, so they should not reveal full paths."""
         parts, others = PurePath(file).parts, [PurePath(other).parts for other in self._files if other != file]
         unique = (n for n in range(1, len(parts)) if all(other[-n:] != parts[-n:] for other in others))
         return one_line("/".join(parts[-next(unique, len(parts)) :]))
