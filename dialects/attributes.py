@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
 from xdsl.ir import Data
@@ -96,9 +96,19 @@ class ContentsAttr(PlainData[bytes]):
 
 @irdl_attr_definition
 class SiteAttr(PlainData[Site]):
-    """Where the user wrote an op. Unlike an MLIR location it has an end, and every tool prints it."""
+    """The source location of an op. It is a property, so that every tool prints it, and it has an end position.
+
+    As in MLIR, a location is no part of an op's identity: all site attributes compare equal, so that `cse` and
+    `is_structurally_equivalent` see two ops from different lines as the same. Compare `op.site` to tell them apart.
+    """
 
     name = "nki.site"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SiteAttr)
+
+    def __hash__(self) -> int:
+        return hash(SiteAttr)
 
     @classmethod
     def parse_body(cls, parser: AttrParser) -> Site:
@@ -113,6 +123,15 @@ class SiteAttr(PlainData[Site]):
 
 
 NO_SITE = SiteAttr.of(UNKNOWN_SITE)
+
+Location: TypeAlias = Site | SiteAttr | None
+"""What the constructor of an op takes as its `site`."""
+
+
+def site_attribute(site: Location) -> SiteAttr:
+    if site is None:
+        return NO_SITE
+    return site if isinstance(site, SiteAttr) else SiteAttr.of(site)
 
 
 @irdl_attr_definition

@@ -2,39 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import Any, ClassVar, Self
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial, wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
 
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, region_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from nki_compiler.diagnostics import Site
+from nki_compiler.diagnostics import UNKNOWN_SITE, Site
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import (
+    NO_SITE,
     FormAttr,
+    Location,
     NumberAttr,
     NumbersAttr,
     PlainData,
     SiteAttr,
     TextAttr,
     form_attribute,
+    site_attribute,
 )
 from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.schema import Signature
+from nki_compiler.dialects.traits import DEFINITIONS
 from nki_compiler.target.forms import Access, Form
+
+_KINDS: defaultdict[type, set[str]] = defaultdict(set)
+"""For each op class, its own kind and those of its subclasses."""
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+
+
+def constructor(init: Constructor) -> Constructor:
+    """Marks an op's `__init__`. The op still accepts xDSL's generic call, `Op(operands=..., properties=...)`."""
+
+    @wraps(init)
+    def dispatch(self: IRDLOperation, *args: Any, **keywords: Any) -> None:
+        (IRDLOperation.__init__ if "properties" in keywords else init)(self, *args, **keywords)
+
+    return cast(Constructor, dispatch)
 
 
 class LocatedOp(IRDLOperation):
-    """An op with the place where the user wrote it."""
+    """An op with a source location, its `site`."""
 
-    TRAILERS: ClassVar[Mapping[str, type[PlainData[Any]]]] = {}
+    OPTIONAL_ATTRIBUTES: ClassVar[Mapping[str, type[PlainData[Any]]]] = {}
     """Optional properties, each printed at the op's end as its name and its value."""
 
-    site_attr = prop_def(SiteAttr, prop_name="site")
+    site_attr = prop_def(SiteAttr, prop_name="site", default_value=NO_SITE)
+
+    def initialize(
+        self,
+        site: Location,
+        properties: Mapping[str, Attribute] | None = None,
+        operands: Sequence[SSAValue] = (),
+        result_type: Attribute | None = None,
+        regions: Sequence[Region] = (),
+    ) -> None:
+        """The part that all constructors share."""
+        attribute = site_attribute(site)
+        Operation.__init__(
+            self,
+            operands=operands,
+            result_types=() if result_type is None else (result_type,),
+            properties={**(properties or {}), "site": attribute},
+            regions=regions,
+        )
+        self.location = attribute.location
 
     @property
     def site(self) -> Site:
@@ -50,16 +89,17 @@ class LocatedOp(IRDLOperation):
         if not condition:
             raise VerifyException(message)
 
-    def print_trailers(self, printer: Printer) -> None:
-        for name in (*self.TRAILERS, "site"):
+    def print_suffix(self, printer: Printer) -> None:
+        """Print the end of the op: its optional attributes, its site if that is known, and any attribute dictionary."""
+        for name in (*self.OPTIONAL_ATTRIBUTES, "site"):
             attribute = self.properties.get(name)
-            if isinstance(attribute, PlainData):
+            if isinstance(attribute, PlainData) and attribute.data != UNKNOWN_SITE:
                 printer.print_string(" at " if name == "site" else f" {name} ")
                 attribute.print_body(printer)
         printer.print_op_attributes(self.attributes, print_keyword=True)
 
     @classmethod
-    def parse_trailers(
+    def parse_suffix(
         cls,
         parser: Parser,
         start: int,
@@ -67,9 +107,9 @@ class LocatedOp(IRDLOperation):
         operands: Sequence[SSAValue] = (),
         result_type: Attribute | None = None,
     ) -> Self:
-        """Parse the end of an op and make it. Without `at`, its site is its own line, at `start` in the IR text."""
+        """Parse the end of an op and create the op. Without `at`, its site is position `start` of the IR text."""
         properties = dict(properties or {})
-        for name, attribute in cls.TRAILERS.items():
+        for name, attribute in cls.OPTIONAL_ATTRIBUTES.items():
             if parser.parse_optional_keyword(name):
                 properties[name] = attribute.of(attribute.parse_body(parser))
         site = syntax.parse_site(parser) if parser.parse_optional_keyword("at") else _site_in_text(parser, start)
@@ -94,13 +134,13 @@ class BodyOp(LocatedOp):
     def block(self) -> Block:
         return self.regions[0].block
 
-    def print_trailers_and_body(self, printer: Printer) -> None:
-        self.print_trailers(printer)
+    def print_suffix_and_body(self, printer: Printer) -> None:
+        self.print_suffix(printer)
         printer.print_string(" ")
         printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
 
     @classmethod
-    def parse_trailers_and_body(
+    def parse_suffix_and_body(
         cls,
         parser: Parser,
         start: int,
@@ -108,7 +148,7 @@ class BodyOp(LocatedOp):
         operands: Sequence[SSAValue] = (),
         arguments: Sequence[Parser.Argument] = (),
     ) -> Self:
-        op = cls.parse_trailers(parser, start, properties, operands)
+        op = cls.parse_suffix(parser, start, properties, operands)
         region = parser.parse_region(arguments or None)
         if not region.blocks:
             region.add_block(Block())
@@ -119,7 +159,7 @@ class BodyOp(LocatedOp):
 class FormOp(LocatedOp):
     """An instruction of either dialect. Its class has a `Signature` trait, and its form is checked against that."""
 
-    TRAILERS: ClassVar[Mapping[str, type[PlainData[Any]]]] = {
+    OPTIONAL_ATTRIBUTES: ClassVar[Mapping[str, type[PlainData[Any]]]] = {
         "name": TextAttr,
         "region": TextAttr,
         "label": NumberAttr,
@@ -133,11 +173,29 @@ class FormOp(LocatedOp):
     profiler_region = opt_prop_def(TextAttr, prop_name="region")
     """The open profiler regions, outermost first, joined by `|`."""
     label = opt_prop_def(NumberAttr)
-    """What `after` and `follows` of other instructions call this one. The pieces of a split one share it."""
+    """The number by which `after` and `follows` refer to this instruction. The parts of a split one share it."""
     after = opt_prop_def(NumbersAttr)
     """Labels of instructions that must complete before this one starts."""
     follows = opt_prop_def(NumbersAttr)
     """Labels of instructions that the scheduler must keep before this one."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Register an instruction, and define an accessor for each parameter of its signature."""
+        super().__init_subclass__(**keywords)
+        if "name" in vars(cls):
+            DEFINITIONS.setdefault(cls.kind(), cls)
+            for base in cls.__mro__:
+                _KINDS[base].add(cls.kind())
+        for trait in vars(cls).get("traits", ()):
+            if isinstance(trait, Signature):
+                for name in {*trait.operands, *trait.all_options}:
+                    assert not hasattr(cls, name), f"{cls.name}: a parameter cannot be called {name}"
+                    setattr(cls, name, property(partial(FormOp.parameter, name=name)))
+
+    @classmethod
+    def matches(cls, form: Form) -> bool:
+        """Whether a form, of either dialect, is that of this instruction or of a subclass."""
+        return form.kind in _KINDS[cls]
 
     @classmethod
     @cache
@@ -173,6 +231,29 @@ class FormOp(LocatedOp):
     @form.setter
     def form(self, form: Form) -> None:
         self.properties["form"] = form_attribute(form)
+
+    def tensor_operands(self) -> Sequence[tuple[str, Any]]:
+        """Each tensor operand with its role, in the order of the signature."""
+        raise NotImplementedError
+
+    def parameter(self, name: str) -> Any:
+        """The tensor operand or the option of this name."""
+        tensors = tuple(operand for role, operand in self.tensor_operands() if role == name)
+        declared = self.signature().operands.get(name)
+        if declared is not None and declared.repeated:
+            return tensors
+        return tensors[0] if tensors else self.form.options.get(name)
+
+    @property
+    def has_ordering_edges(self) -> bool:
+        """Whether a `depends_on` edge or a `no_reorder` region starts or ends at this instruction."""
+        return not self.properties.keys().isdisjoint(("label", "after", "follows"))
+
+    def inherit_attributes(self, other: FormOp) -> Self:
+        """Give this op the name, profiler regions and ordering edges of an op that it replaces. Returns this op."""
+        properties = other.properties
+        self.properties.update((name, properties[name]) for name in FormOp.OPTIONAL_ATTRIBUTES if name in properties)
+        return self
 
     def verify_(self) -> None:
         form = self.form

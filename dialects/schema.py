@@ -1,4 +1,4 @@
-"""The vocabulary in which an instruction declares its operands and options, as one trait."""
+"""`Signature`, the trait in which an instruction declares its operands, options and engines."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ REQUIRED: Any = object()
 
 @dataclass(frozen=True)
 class Option:
-    """A parameter that is not a tensor. `accepts` says what can be written down, not what the hardware can run."""
+    """A parameter that is not a tensor. `accepts` checks its type; the verifier checks the hardware's rules."""
 
     accepts: Callable[[Any], bool]
     expected: str
@@ -83,7 +83,7 @@ def engine(default: str = "unknown") -> Option:
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor parameter, and what the hardware asks of it whatever the other operands are."""
+    """A tensor parameter, with the hardware constraints that do not depend on the other operands."""
 
     written: bool = False
     memories: tuple[Memory, ...] = ON_CHIP
@@ -94,20 +94,20 @@ class Operand:
     optional: bool = False
     repeated: bool = False
     vector: bool = False
-    """It holds one value a partition."""
+    """Whether it holds one value for each partition."""
     paired: bool = False
-    """Its elements pair up with those of the other paired operands."""
+    """Whether its elements pair up one to one with those of the other paired operands."""
     aligned: bool = True
-    """On a compute engine, it must start on the right quadrant."""
+    """Whether a compute engine needs it to start at a quadrant boundary."""
     indirect: bool = False
-    """It may be a view from `NkiTensor.indirect`."""
+    """Whether it may be a view from `NkiTensor.indirect`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Signature(OpTrait):
-    """All that generic passes know of an instruction.
+    """The declaration of an instruction. Its accessors, constructor, assembly and memory effects derive from it.
 
-    A name that stands in both `operands` and `options` takes a tile or a constant.
+    A name that is in both `operands` and `options` takes a tile or a constant.
     """
 
     operands: Mapping[str, Operand] = field(default_factory=dict)
@@ -117,9 +117,9 @@ class Signature(OpTrait):
     since: int = 2
     """The first generation that has it."""
     crosses_partitions: bool = False
-    """A compute instruction whose operands need not have the same number of partitions."""
+    """Whether the operands of a compute instruction may differ in their number of partitions."""
     register_patterns: bool = False
-    """The steps and counts of its operands may come from registers."""
+    """Whether the steps and counts of its operands may come from registers."""
     state: Callable[[Form], tuple[str, ...]] = lambda form: ()
     """The hidden state that a form reads or writes. Instructions that share some keep their order."""
 
@@ -176,7 +176,7 @@ class Signature(OpTrait):
         }
 
     def check(self, form: Form) -> str | None:
-        """What is malformed about a form that `form` did not make, if anything."""
+        """Check a form that was not built by `form`, such as a parsed one. Returns the fault, or None."""
         try:
             remade = self.form(form.kind, list(form.operands()), form.options)
         except TypeError as error:

@@ -11,14 +11,14 @@ from nki_compiler.dialects.building import append, new_op, operands_of, ops_of
 
 
 class Snapshot:
-    """Taking one costs a tenth of `module.clone()`, and most are never restored."""
+    """A deferred copy of a module. Taking one costs a tenth of `module.clone()`, and most are never restored."""
 
     def __init__(self, module: ModuleOp) -> None:
         self._attributes = dict(module.attributes)
         self._body = _record(module.body.block)
 
     def restore(self) -> ModuleOp:
-        """A new module, as the old one was."""
+        """A new module, equal to the original at the time of the snapshot."""
         return ModuleOp(Region(_rebuild(self._body, {})), dict(self._attributes))
 
 
@@ -39,12 +39,15 @@ def _record(block: Block) -> tuple[Any, ...]:
 def _rebuild(record: tuple[Any, ...], values: dict[SSAValue, SSAValue]) -> Block:
     arguments, ops = record
     block = Block(arg_types=[argument.type for argument in arguments])
-    values.update(zip(arguments, block.args))
+    for old_argument, argument in zip(arguments, block.args):
+        values[old_argument] = argument
+        argument.name_hint = old_argument.name_hint
     for old, properties, operands, result_type, regions in ops:
         op = new_op(type(old), properties.copy(), [values[operand] for operand in operands], result_type)
         op.attributes.update(old.attributes)
         if result_type is not None:
             values[old.results[0]] = op.results[0]
+            op.results[0].name_hint = old.results[0].name_hint
         for region in regions:
             op.add_region(Region(_rebuild(region, values)))
         append(block, op)

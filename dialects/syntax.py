@@ -30,8 +30,8 @@ _OPTIONS = re.compile(r'\{[^{}"/\n]*\}')
 T = TypeVar("T")
 
 
-def _remembered(parser: AttrParser, pattern: re.Pattern[str], key: object, parse: Callable[[], T]) -> T:
-    """What `parse` gives. Unrolled IR repeats itself, so text of this pattern is parsed once and then skipped."""
+def _memoized(parser: AttrParser, pattern: re.Pattern[str], key: object, parse: Callable[[], T]) -> T:
+    """Memoize `parse` by the text that `pattern` matches. Unrolled IR repeats the same text many times."""
     text = parser.lexer.input.content
     if (match := pattern.match(text, parser.pos)) is None:
         return parse()
@@ -154,7 +154,7 @@ def parse_options(parser: AttrParser) -> dict[str, Any]:
         return name, parse_value(parser)
 
     parse = partial(parser.parse_optional_comma_separated_list, parser.Delimiter.BRACES, parse_option)
-    return dict(_remembered(parser, _OPTIONS, None, parse) or ())
+    return dict(_memoized(parser, _OPTIONS, None, parse) or ())
 
 
 def print_site(printer: Printer, site: Site) -> None:
@@ -168,7 +168,7 @@ def print_site(printer: Printer, site: Site) -> None:
 
 
 def parse_site(parser: AttrParser) -> Site:
-    return _remembered(parser, _SITE, None, partial(_parse_site, parser))
+    return _memoized(parser, _SITE, None, partial(_parse_site, parser))
 
 
 def _parse_site(parser: AttrParser) -> Site:
@@ -205,8 +205,8 @@ def print_access(printer: Printer, access: Access, offset: int, print_scalar: Ca
 
 
 def parse_access(parser: AttrParser, memory: Memory, parse_scalar: Callable[[], Any]) -> tuple[Access, int, list[Any]]:
-    """Parse an access. Gives it, its offset, and what `parse_scalar` made of each of its run-time scalars."""
-    return _remembered(parser, _STATIC_ACCESS, memory, partial(_parse_access, parser, memory, parse_scalar))
+    """Parse an access. Returns it, its offset, and the result of `parse_scalar` for each run-time scalar."""
+    return _memoized(parser, _STATIC_ACCESS, memory, partial(_parse_access, parser, memory, parse_scalar))
 
 
 def _parse_access(parser: AttrParser, memory: Memory, parse_scalar: Callable[[], Any]) -> tuple[Access, int, list[Any]]:

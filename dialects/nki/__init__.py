@@ -4,6 +4,7 @@ from xdsl.ir import Dialect, Operation
 
 from nki_compiler.dialects.attributes import ContentsAttr, FormAttr, NumberAttr, NumbersAttr, SiteAttr, TextAttr
 from nki_compiler.dialects.nki.activations import Activate2Op, ActivationOp, ActivationReduceOp, ExponentialOp
+from nki_compiler.dialects.nki.canonicalization import ConstantMaterializer
 from nki_compiler.dialects.nki.elementwise import (
     IotaOp,
     MemsetOp,
@@ -14,8 +15,16 @@ from nki_compiler.dialects.nki.elementwise import (
     TensorTensorOp,
 )
 from nki_compiler.dialects.nki.gathers import LocalGatherOp, NcNGatherOp, NcStreamShuffleOp
-from nki_compiler.dialects.nki.instruction import ComputeInstruction, DmaInstruction, Instruction, SequencerInstruction
+from nki_compiler.dialects.nki.instruction import (
+    ComputeInstruction,
+    DmaInstruction,
+    Instruction,
+    SequencerInstruction,
+    instructions_of,
+    is_instruction,
+)
 from nki_compiler.dialects.nki.matmul import NcMatmulMxOp, NcMatmulOp, NcTransposeOp, QuantizeMxOp
+from nki_compiler.dialects.nki.operands import TensorOperand
 from nki_compiler.dialects.nki.randomness import DropoutOp, Rand2Op, RandGetStateOp, RandSetStateOp, RngOp, SetRngSeedOp
 from nki_compiler.dialects.nki.reductions import (
     BnAggrOp,
@@ -39,6 +48,8 @@ from nki_compiler.dialects.nki.scalars import (
     RegisterReadOp,
     ScalarOp,
     SubOp,
+    can_fault,
+    literal_of,
     width_of,
 )
 from nki_compiler.dialects.nki.search import (
@@ -52,11 +63,13 @@ from nki_compiler.dialects.nki.search import (
 from nki_compiler.dialects.nki.selection import AffineSelectOp, RangeSelectOp, SelectReduceOp, TensorCopyPredicatedOp
 from nki_compiler.dialects.nki.sequencer import (
     DevicePrintOp,
+    LoadInstruction,
     RegisterLoadOp,
     RegisterStoreOp,
     ReturnOp,
     ScalarLoadOp,
     ScalarStoreOp,
+    StoreInstruction,
 )
 from nki_compiler.dialects.nki.structure import (
     BUFFER_OPS,
@@ -117,6 +130,7 @@ __all__ = [
     "ForOp",
     "Instruction",
     "IotaOp",
+    "LoadInstruction",
     "LocalGatherOp",
     "Max8Op",
     "MemsetOp",
@@ -154,9 +168,11 @@ __all__ = [
     "SequenceBoundsOp",
     "SequencerInstruction",
     "SetRngSeedOp",
+    "StoreInstruction",
     "SubOp",
     "TensorCopyOp",
     "TensorCopyPredicatedOp",
+    "TensorOperand",
     "TensorPartitionReduceOp",
     "TensorReduceOp",
     "TensorScalarCumulativeOp",
@@ -168,7 +184,11 @@ __all__ = [
     "WhileOp",
     "buffer_of",
     "buffer_type",
+    "can_fault",
     "cores_of",
+    "instructions_of",
+    "is_instruction",
+    "literal_of",
     "width_of",
 ]
 
@@ -181,5 +201,8 @@ INSTRUCTIONS: dict[str, type[Instruction]] = {op.kind(): op for op in _OPS if is
 INSTRUCTION_OPS = frozenset(INSTRUCTIONS.values())
 
 NKI = Dialect(
-    "nki", _OPS, [BufferType, RegisterType, ContentsAttr, FormAttr, NumberAttr, NumbersAttr, SiteAttr, TextAttr]
+    "nki",
+    _OPS,
+    [BufferType, RegisterType, ContentsAttr, FormAttr, NumberAttr, NumbersAttr, SiteAttr, TextAttr],
+    [ConstantMaterializer()],
 )

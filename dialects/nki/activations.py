@@ -15,6 +15,13 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Operand, Signature, engine, flag, number, operator
+from nki_compiler.dialects.traits import (
+    Elementwise,
+    Float32Arithmetic,
+    Mnemonics,
+    OverwritesDestination,
+    PartitionRelocatable,
+)
 from nki_compiler.target.dtypes import (
     TFLOAT32,
     UINT32,
@@ -48,7 +55,12 @@ class ActivationOp(ComputeInstruction):
             },
             engines=("scalar", "gpsimd"),
             state=accumulator,
-        )
+        ),
+        Mnemonics("ACTIVATE"),
+        Elementwise(),
+        OverwritesDestination(),
+        PartitionRelocatable(),
+        Float32Arithmetic(),
     )
 
 
@@ -69,7 +81,9 @@ class ActivationReduceOp(ComputeInstruction):
             options={"op": operator(), "bias": number(None), "scale": number(1.0), "reduce_op": operator(None)},
             engines=("scalar",),
             state=accumulator,
-        )
+        ),
+        Mnemonics("ACTIVATE"),
+        Float32Arithmetic(),
     )
 
 
@@ -104,7 +118,10 @@ class Activate2Op(ComputeInstruction):
             engines=("scalar", "gpsimd"),
             since=4,
             state=accumulator,
-        )
+        ),
+        Mnemonics("ACTIVATE2"),
+        Elementwise(),
+        Float32Arithmetic(),
     )
 
 
@@ -126,5 +143,8 @@ class ExponentialOp(ComputeInstruction):
             engines=("vector",),
             since=4,
             state=accumulator,
-        )
+        ),
+        Mnemonics("EXPONENTIAL"),
+        Elementwise(),
+        Float32Arithmetic(),
     )

@@ -14,6 +14,13 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Signature, flag, integer, number, operator, rows
+from nki_compiler.dialects.traits import (
+    Elementwise,
+    Float32Arithmetic,
+    Mnemonics,
+    OverwritesDestination,
+    PartitionRelocatable,
+)
 
 
 @irdl_op_definition
@@ -25,7 +32,12 @@ class TensorCopyOp(ComputeInstruction):
         Signature(
             operands={"dst": writes(5, BITS, indirect=True), "src": reads(5, BITS, indirect=True)},
             engines=("vector", "scalar", "gpsimd"),
-        )
+        ),
+        Mnemonics("COPY", special=lambda form: ("CAST",) if form["dst"].dtype is not form["src"].dtype else None),
+        Elementwise(),
+        OverwritesDestination(),
+        PartitionRelocatable(),
+        Float32Arithmetic("converting"),
     )
 
 
@@ -35,7 +47,11 @@ class MemsetOp(ComputeInstruction):
 
     name = "nki.memset"
     traits = traits_def(
-        Signature(operands={"dst": writes(5, BITS)}, options={"value": number()}, engines=("vector", "gpsimd"))
+        Signature(operands={"dst": writes(5, BITS)}, options={"value": number()}, engines=("vector", "gpsimd")),
+        Mnemonics("MEMSET"),
+        Elementwise(),
+        OverwritesDestination(),
+        PartitionRelocatable(),
     )
 
 
@@ -50,7 +66,11 @@ class TensorTensorOp(ComputeInstruction):
             register_patterns=True,
             options={"op": operator()},
             engines=("vector", "gpsimd"),
-        )
+        ),
+        Mnemonics("TENSOR_TENSOR"),
+        Elementwise(),
+        OverwritesDestination(),
+        Float32Arithmetic("on the float path"),
     )
 
 
@@ -77,7 +97,12 @@ class TensorScalarOp(ComputeInstruction):
                 "reverse1": flag(),
             },
             engines=("vector", "scalar", "gpsimd"),
-        )
+        ),
+        Mnemonics("TENSOR_SCALAR", special=lambda form: ("ACTIVATE",) if form.engine == "scalar" else None),
+        Elementwise(),
+        OverwritesDestination(),
+        PartitionRelocatable(),
+        Float32Arithmetic("on the float path"),
     )
 
 
@@ -106,7 +131,11 @@ class ScalarTensorTensorOp(ComputeInstruction):
             },
             engines=("vector",),
             state=accumulator,
-        )
+        ),
+        Mnemonics("SCALAR_TENSOR_TENSOR"),
+        Elementwise(),
+        OverwritesDestination(),
+        Float32Arithmetic(),
     )
 
 
@@ -115,7 +144,13 @@ class ReciprocalOp(ComputeInstruction):
     """`1 / data`"""
 
     name = "nki.reciprocal"
-    traits = traits_def(Signature(operands={"dst": writes(5), "data": reads(5)}, engines=("vector",)))
+    traits = traits_def(
+        Signature(operands={"dst": writes(5), "data": reads(5)}, engines=("vector",)),
+        Mnemonics("RECIPROCAL"),
+        Elementwise(),
+        OverwritesDestination(),
+        Float32Arithmetic(),
+    )
 
 
 @irdl_op_definition
@@ -128,5 +163,7 @@ class IotaOp(ComputeInstruction):
             operands={"dst": writes(5, None, SBUF)},
             options={"pattern": rows(2), "offset": integer(0), "channel_multiplier": integer(0)},
             engines=("gpsimd",),
-        )
+        ),
+        Mnemonics("IOTA"),
+        OverwritesDestination(),
     )

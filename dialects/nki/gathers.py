@@ -10,10 +10,20 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Signature, integer, integers
+from nki_compiler.dialects.traits import Elementwise, Mnemonics
+from nki_compiler.target.devices import GATHER_GROUP
 from nki_compiler.target.dtypes import (
     UINT16,
     UINT32,
 )
+from nki_compiler.target.forms import Form
+
+_GATHER = ("POOL_BUFFER_LOAD", "GATHER")
+
+
+def _gather_in_groups(form: Form) -> tuple[str, ...]:
+    """The engine takes one pair of instructions for each group of indices."""
+    return _GATHER * -(-form["indices"].free_size // GATHER_GROUP)
 
 
 @irdl_op_definition
@@ -29,7 +39,8 @@ class NcNGatherOp(ComputeInstruction):
                 "indices": reads(5, (UINT32,), SBUF),
             },
             engines=("gpsimd",),
-        )
+        ),
+        Mnemonics(*_GATHER, special=_gather_in_groups),
     )
 
 
@@ -47,7 +58,8 @@ class LocalGatherOp(ComputeInstruction):
             },
             options={"num_elem_per_idx": integer(1), "num_valid_indices": integer(None)},
             engines=("gpsimd",),
-        )
+        ),
+        Mnemonics("INDIRECT_COPY"),
     )
 
 
@@ -62,5 +74,7 @@ class NcStreamShuffleOp(ComputeInstruction):
             crosses_partitions=True,
             options={"shuffle_mask": integers()},
             engines=("vector",),
-        )
+        ),
+        Mnemonics("LOAD_MASK_SELECT", "STREAM_SHUFFLE"),
+        Elementwise(),
     )

@@ -1,21 +1,23 @@
-"""The shape that all instructions of the `nki` dialect share."""
+"""The base classes of the instructions of the `nki` dialect."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard
 
-from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import prop_def, var_operand_def, var_result_def
+from xdsl.dialects.builtin import IntegerType, i32, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.irdl import prop_def, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from nki_compiler.dialects import syntax
-from nki_compiler.dialects.attributes import NumbersAttr, SiteAttr, form_attribute
-from nki_compiler.dialects.base import FormOp
-from nki_compiler.dialects.building import new_op, operands_of
+from nki_compiler.dialects.attributes import Location, NumbersAttr, SiteAttr, TextAttr, form_attribute
+from nki_compiler.dialects.base import FormOp, constructor
+from nki_compiler.dialects.building import all_ops_of, new_op, operands_of
+from nki_compiler.dialects.nki.effects import InstructionEffects
+from nki_compiler.dialects.nki.operands import TensorOperand, flatten_operand, unpack_operands
 from nki_compiler.dialects.nki.types import BufferType, buffer_of
 from nki_compiler.target.forms import Access, Form
 
@@ -23,21 +25,59 @@ from nki_compiler.target.forms import Access, Form
 class Instruction(FormOp):
     """An op that touches tensors.
 
-    Its operands are one buffer for each access of its form, then the run-time scalars of those accesses, then the
-    value that it stores, if it stores one. `offsets` holds the first byte of each access within its buffer.
+    Each tensor parameter and each option of its signature is an attribute of the op, and a keyword of its constructor:
+
+        back = DmaCopyOp(dst=copy.src, src=copy.dst, dge_mode="hwdge", site=copy.site)
+
+    A tensor parameter is a `TensorOperand`, a tuple of them if it is repeated, or None if it is optional and absent.
+
+    The op's SSA operands are one buffer for each access of its form, then the run-time scalars of those accesses,
+    then the value that it stores, if it stores one. `offsets` holds the first byte of each access within its buffer.
 
         nki.tensor_scalar(dst = %b f32[p0 + 0 | 1:128, 1:512], data = %a f32[p0 + 0 | 1:128, 1:512])
             {op0 = multiply, operand0 = 2.0}
     """
 
     LOADS: ClassVar[bool] = False
-    """It gives a scalar."""
+    """Whether the op has a scalar result."""
     STORES: ClassVar[bool] = False
-    """It takes a scalar to store."""
+    """Whether the op takes a scalar to store, its `value`."""
 
     arguments = var_operand_def()
     loaded = var_result_def(IntegerType)
     offsets_attr = prop_def(NumbersAttr, prop_name="offsets")
+    traits = traits_def(InstructionEffects())
+
+    @constructor
+    def __init__(self, *, site: Location = None, name: str | None = None, **parameters: Any) -> None:
+        """A tensor is a `TensorOperand`, or a buffer for all of it. Raises TypeError if the call is malformed."""
+        stored = parameters.pop("value", None) if self.STORES else None
+        operands: list[tuple[str, TensorOperand]] = []
+        for role in self.signature().operands:
+            if isinstance(parameters.get(role), TensorOperand | SSAValue | list | tuple):
+                given = parameters.pop(role)
+                for tensor in given if isinstance(given, list | tuple) else (given,):
+                    operand = tensor if isinstance(tensor, TensorOperand) else TensorOperand.whole(tensor)
+                    operands += flatten_operand(role, operand)
+        options = {option: value for option, value in parameters.items() if value is not None}
+        form = self.make_form([(role, operand.access) for role, operand in operands], **options)
+        values = [operand.buffer for _, operand in operands]
+        values += [scalar for _, operand in operands for scalar in operand.scalars]
+        properties: dict[str, Attribute] = {
+            "form": form_attribute(form),
+            "offsets": NumbersAttr.of(tuple(operand.offset for _, operand in operands)),
+        }
+        if name is not None:
+            properties["name"] = TextAttr.of(name)
+        result_type = (i64 if form["src"].dtype.size == 8 else i32) if self.LOADS else None
+        self.initialize(site, properties, values if stored is None else [*values, stored], result_type)
+
+    def with_changes(self, **changes: Any) -> Self:
+        """A new, detached op like this one but for the given parameters. It has the same site, name and edges."""
+        signature = self.signature()
+        names = (*signature.operands, *signature.all_options, *(("value",) if self.STORES else ()))
+        parameters = {name: getattr(self, name) for name in names}
+        return type(self)(site=self.site_attr, **parameters | changes).inherit_attributes(self)
 
     @classmethod
     def new(
@@ -48,6 +88,7 @@ class Instruction(FormOp):
         site: SiteAttr,
         result_type: Attribute | None = None,
     ) -> Self:
+        """The fast constructor, for passes that create many ops: it takes a finished form and checks nothing."""
         properties = {"form": form_attribute(form), "offsets": NumbersAttr.of(offsets), "site": site}
         return new_op(cls, properties, operands, result_type)
 
@@ -62,8 +103,11 @@ class Instruction(FormOp):
 
     @property
     def scalars(self) -> tuple[SSAValue, ...]:
-        """Those of the accesses, then the stored one."""
+        """The run-time scalars of the accesses, then the scalar that the op stores."""
         return operands_of(self)[len(self.form.roles) :]
+
+    def tensor_operands(self) -> list[tuple[str, TensorOperand]]:
+        return unpack_operands(self.form, operands_of(self), self.offsets)
 
     def verify_(self) -> None:
         super().verify_()
@@ -94,7 +138,7 @@ class Instruction(FormOp):
         for result in self.results:
             printer.print_string(" : ")
             printer.print_attribute(result.type)
-        self.print_trailers(printer)
+        self.print_suffix(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -124,20 +168,36 @@ class Instruction(FormOp):
         form = cls.parse_form(parser, start, operands)
         result_type = parser.parse_type() if cls.LOADS and parser.parse_punctuation(":") else None
         properties: dict[str, Attribute] = {"form": form_attribute(form), "offsets": NumbersAttr.of(tuple(offsets))}
-        return cls.parse_trailers(parser, start, properties, [*buffers, *scalars], result_type)
+        return cls.parse_suffix(parser, start, properties, [*buffers, *scalars], result_type)
 
 
 def _print_nth(printer: Printer, values: Sequence[SSAValue], index: int) -> None:
     printer.print_ssa_value(values[index])
 
 
-class ComputeInstruction(Instruction):
+def is_instruction(op: Operation) -> TypeGuard[Instruction]:
+    """A faster `isinstance(op, Instruction)` for the ops of an `nki.core`."""
+    return "offsets" in op.properties
+
+
+def instructions_of(block: Block) -> list[Instruction]:
+    """The instructions of a block and of the loops inside it, in program order."""
+    return [op for op in all_ops_of(block) if "offsets" in op.properties]
+
+
+class _ConcreteInstruction(Instruction):
+    if TYPE_CHECKING:  # The accessors come from the signature, where a type checker cannot see them.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+class ComputeInstruction(_ConcreteInstruction):
     """An instruction that a compute engine runs on tiles."""
 
 
-class DmaInstruction(Instruction):
+class DmaInstruction(_ConcreteInstruction):
     """An instruction that an engine issues, and the DMA engines carry out."""
 
 
-class SequencerInstruction(Instruction):
+class SequencerInstruction(_ConcreteInstruction):
     """An instruction that needs no data path, so that any engine can run it."""

@@ -19,6 +19,7 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Operand, Signature, choice, flag, integers, rows
+from nki_compiler.dialects.traits import Float32Arithmetic, Mnemonics, OverwritesDestination
 from nki_compiler.target.dtypes import (
     BFLOAT16,
     FLOAT8_E4M3FN_X4,
@@ -59,7 +60,9 @@ class NcMatmulOp(ComputeInstruction):
                 "overwrite": rows(4, ()),
             },
             engines=("tensor",),
-        )
+        ),
+        Mnemonics("LDWEIGHTS", "MATMUL"),
+        OverwritesDestination(),
     )
 
 
@@ -86,7 +89,8 @@ class NcMatmulMxOp(ComputeInstruction):
             },
             engines=("tensor",),
             since=4,
-        )
+        ),
+        Mnemonics("LDWEIGHTS_MX", "MATMUL_MX"),
     )
 
 
@@ -100,7 +104,12 @@ class NcTransposeOp(ComputeInstruction):
             operands={"dst": writes(2, BITS, paired=False), "data": reads(5, BITS, paired=False)},
             crosses_partitions=True,
             engines=("tensor", "vector"),
-        )
+        ),
+        Mnemonics(
+            "LDWEIGHTS", "MATMUL", special=lambda form: ("STREAM_TRANSPOSE",) if form.engine == "vector" else None
+        ),
+        OverwritesDestination(),
+        Float32Arithmetic("converting"),
     )
 
 
@@ -119,5 +128,6 @@ class QuantizeMxOp(ComputeInstruction):
             crosses_partitions=True,
             engines=("vector",),
             since=4,
-        )
+        ),
+        Mnemonics("QUANTIZE_MX"),
     )

@@ -13,6 +13,7 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Operand, Signature, engine, number
+from nki_compiler.dialects.traits import Mnemonics
 from nki_compiler.target.dtypes import (
     FLOAT32,
     INT32,
@@ -31,7 +32,8 @@ class RngOp(ComputeInstruction):
             options={"engine": engine("vector")},
             engines=("vector", "gpsimd"),
             state=generator,
-        )
+        ),
+        Mnemonics("RNG"),
     )
 
 
@@ -47,7 +49,8 @@ class Rand2Op(ComputeInstruction):
             engines=("vector",),
             since=4,
             state=generator,
-        )
+        ),
+        Mnemonics("RAND2"),
     )
 
 
@@ -62,7 +65,8 @@ class DropoutOp(ComputeInstruction):
             options={"prob": number()},
             engines=("vector",),
             state=generator,
-        )
+        ),
+        Mnemonics("DROPOUT"),
     )
 
 
@@ -72,7 +76,8 @@ class SetRngSeedOp(ComputeInstruction):
 
     name = "nki.set_rng_seed"
     traits = traits_def(
-        Signature(operands={"src_seeds": reads(5, (UINT32, INT32, FLOAT32))}, engines=("vector",), state=generator)
+        Signature(operands={"src_seeds": reads(5, (UINT32, INT32, FLOAT32))}, engines=("vector",), state=generator),
+        Mnemonics("SET_RNG_SEED"),
     )
 
 
@@ -88,7 +93,8 @@ class RandSetStateOp(ComputeInstruction):
             engines=("gpsimd", "vector"),
             since=3,
             state=generator,
-        )
+        ),
+        Mnemonics("RAND_SET_STATE"),
     )
 
 
@@ -104,5 +110,6 @@ class RandGetStateOp(ComputeInstruction):
             engines=("gpsimd", "vector"),
             since=3,
             state=generator,
-        )
+        ),
+        Mnemonics("RAND_GET_STATE"),
     )

@@ -15,6 +15,7 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Signature, flag, integers, number, operator
+from nki_compiler.dialects.traits import Float32Arithmetic, Mnemonics, OverwritesDestination, PartitionRelocatable
 from nki_compiler.target.dtypes import (
     INT32,
     UINT32,
@@ -33,7 +34,11 @@ class TensorReduceOp(ComputeInstruction):
             operands={"dst": writes(5, indirect=True, paired=False), "data": reads(5, indirect=True)},
             options={"op": operator(), "axis": integers(), "negate": flag(), "keepdims": flag()},
             engines=("vector",),
-        )
+        ),
+        Mnemonics("TENSOR_REDUCE"),
+        OverwritesDestination(),
+        PartitionRelocatable(),
+        Float32Arithmetic("on the float path"),
     )
 
 
@@ -48,7 +53,9 @@ class TensorPartitionReduceOp(ComputeInstruction):
             crosses_partitions=True,
             options={"op": operator()},
             engines=("gpsimd",),
-        )
+        ),
+        Mnemonics("CROSS_LANE_REDUCE"),
+        Float32Arithmetic("on the float path"),
     )
 
 
@@ -77,7 +84,9 @@ class TensorScalarReduceOp(ComputeInstruction):
             },
             engines=("vector",),
             state=accumulator,
-        )
+        ),
+        Mnemonics("TENSOR_SCALAR_CACHE_REDUCE"),
+        Float32Arithmetic(),
     )
 
 
@@ -103,7 +112,9 @@ class TensorScalarCumulativeOp(ComputeInstruction):
             },
             engines=("vector",),
             state=accumulator,
-        )
+        ),
+        Mnemonics("TENSOR_SCALAR_CACHE_CUMULATIVE"),
+        Float32Arithmetic(),
     )
 
 
@@ -117,7 +128,9 @@ class TensorTensorScanOp(ComputeInstruction):
             operands={"dst": writes(3), "data0": reads(3), "data1": reads(3), "initial": VEC},
             options={"initial": number(), "op0": operator(), "op1": operator(), "reverse0": flag(), "reverse1": flag()},
             engines=("vector",),
-        )
+        ),
+        Mnemonics("TENSOR_TENSOR_SCAN"),
+        Float32Arithmetic(),
     )
 
 
@@ -126,7 +139,11 @@ class BnStatsOp(ComputeInstruction):
     """Count, mean and count times variance of the even and of the odd positions."""
 
     name = "nki.bn_stats"
-    traits = traits_def(Signature(operands={"dst": writes(3, paired=False), "data": reads(5)}, engines=("vector",)))
+    traits = traits_def(
+        Signature(operands={"dst": writes(3, paired=False), "data": reads(5)}, engines=("vector",)),
+        Mnemonics("BATCH_NORM_STATS2"),
+        Float32Arithmetic(),
+    )
 
 
 @irdl_op_definition
@@ -134,4 +151,8 @@ class BnAggrOp(ComputeInstruction):
     """Merge the triples of `bn_stats` into a mean and a variance."""
 
     name = "nki.bn_aggr"
-    traits = traits_def(Signature(operands={"dst": writes(3, paired=False), "data": reads(5)}, engines=("vector",)))
+    traits = traits_def(
+        Signature(operands={"dst": writes(3, paired=False), "data": reads(5)}, engines=("vector",)),
+        Mnemonics("BATCH_NORM_AGGREGATE"),
+        Float32Arithmetic(),
+    )

@@ -11,6 +11,7 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Signature, flag, integer, number
+from nki_compiler.dialects.traits import Float32Arithmetic, Mnemonics
 from nki_compiler.target.dtypes import (
     BFLOAT16,
     FLOAT32,
@@ -27,7 +28,11 @@ class Max8Op(ComputeInstruction):
     """The 8 largest values of each row."""
 
     name = "nki.max8"
-    traits = traits_def(Signature(operands={"dst": writes(3, paired=False), "src": reads(5)}, engines=("vector",)))
+    traits = traits_def(
+        Signature(operands={"dst": writes(3, paired=False), "src": reads(5)}, engines=("vector",)),
+        Mnemonics("MAX8"),
+        Float32Arithmetic(),
+    )
 
 
 @irdl_op_definition
@@ -36,7 +41,9 @@ class NcFindIndex8Op(ComputeInstruction):
 
     name = "nki.nc_find_index8"
     traits = traits_def(
-        Signature(operands={"dst": _POSITIONS, "data": reads(5), "vals": reads(3, paired=False)}, engines=("vector",))
+        Signature(operands={"dst": _POSITIONS, "data": reads(5), "vals": reads(3, paired=False)}, engines=("vector",)),
+        Mnemonics("MATCH_VALUE_LOAD", "FIND_INDEX8"),
+        Float32Arithmetic(),
     )
 
 
@@ -55,7 +62,9 @@ class NcMatchReplace8Op(ComputeInstruction):
             },
             options={"imm": number()},
             engines=("vector",),
-        )
+        ),
+        Mnemonics("MATCH_VALUE_LOAD", "MATCH_REPLACE8"),
+        Float32Arithmetic(),
     )
 
 
@@ -74,7 +83,8 @@ class TopkOp(ComputeInstruction):
             options={"n": integer(), "sorted": flag()},
             engines=("gpsimd",),
             since=3,
-        )
+        ),
+        Mnemonics("TOP_K"),
     )
 
 
@@ -89,7 +99,8 @@ class NonzeroWithCountOp(ComputeInstruction):
             options={"index_offset": integer(0), "padding_val": integer(-1)},
             engines=("gpsimd",),
             since=3,
-        )
+        ),
+        Mnemonics("NONZERO_WITH_COUNT"),
     )
 
 
@@ -105,5 +116,6 @@ class SequenceBoundsOp(ComputeInstruction):
                 "segment_ids": reads(3, (FLOAT32, INT32), SBUF),
             },
             engines=("gpsimd",),
-        )
+        ),
+        Mnemonics("GET_SEQUENCE_BOUNDS"),
     )

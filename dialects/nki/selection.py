@@ -18,6 +18,7 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Signature, flag, integer, number, operator, rows
+from nki_compiler.dialects.traits import Elementwise, Float32Arithmetic, Mnemonics
 from nki_compiler.target.dtypes import (
     BOOL,
     INT8,
@@ -48,7 +49,9 @@ class AffineSelectOp(ComputeInstruction):
                 "offset": integer(0),
             },
             engines=("gpsimd",),
-        )
+        ),
+        Mnemonics("MOVE", "TENSOR_SCALAR_AFFINE_SELECT"),
+        Float32Arithmetic("converting"),
     )
 
 
@@ -77,7 +80,9 @@ class RangeSelectOp(ComputeInstruction):
             engines=("vector",),
             since=3,
             state=accumulator,
-        )
+        ),
+        Mnemonics("RANGE_SELECT"),
+        Float32Arithmetic(),
     )
 
 
@@ -103,7 +108,10 @@ class SelectReduceOp(ComputeInstruction):
             },
             engines=("vector",),
             state=accumulator,
-        )
+        ),
+        Mnemonics("SELECT_REDUCE"),
+        Elementwise(),
+        Float32Arithmetic(),
     )
 
 
@@ -121,5 +129,7 @@ class TensorCopyPredicatedOp(ComputeInstruction):
             },
             options={"src": number(), "reverse_pred": flag()},
             engines=("vector",),
-        )
+        ),
+        Mnemonics("COPY_PREDICATED", special=lambda form: None if "src" in form.roles else ("COPY_PREDICATED_SCALAR",)),
+        Elementwise(),
     )

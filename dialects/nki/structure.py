@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i32
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -17,13 +17,22 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import EffectInstance, IsolatedFromAbove, MemoryEffect, NoTerminator, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from nki_compiler.dialects import syntax
-from nki_compiler.dialects.attributes import ContentsAttr, NumberAttr, NumbersAttr, PlainData, SiteAttr, TextAttr
-from nki_compiler.dialects.base import BodyOp, LocatedOp
-from nki_compiler.dialects.building import ListedBlock, new_op
+from nki_compiler.dialects.attributes import (
+    ContentsAttr,
+    Location,
+    NumberAttr,
+    NumbersAttr,
+    PlainData,
+    SiteAttr,
+    TextAttr,
+)
+from nki_compiler.dialects.base import BodyOp, LocatedOp, constructor
+from nki_compiler.dialects.building import ListedBlock
+from nki_compiler.dialects.nki.effects import allocation_of, change_of
 from nki_compiler.dialects.nki.types import Buffer, BufferType, buffer_of, parse_buffer
 
 
@@ -34,34 +43,46 @@ class CoreOp(BodyOp):
     name = "nki.core"
     traits = traits_def(NoTerminator(), IsolatedFromAbove())
 
+    @constructor
+    def __init__(self, ops: Iterable[Operation] = (), *, site: Location = None) -> None:
+        self.initialize(site, regions=[Region(ListedBlock(ops))])
+
     @classmethod
     def new(cls, site: SiteAttr) -> Self:
-        op = new_op(cls, {"site": site})
-        op.add_region(Region(ListedBlock()))
-        return op
+        return cls(site=site)
 
     def print(self, printer: Printer) -> None:
-        self.print_trailers_and_body(printer)
+        self.print_suffix_and_body(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls.parse_trailers_and_body(parser, parser.pos)
+        return cls.parse_suffix_and_body(parser, parser.pos)
 
 
 def cores_of(module: ModuleOp) -> list[CoreOp]:
     return [op for op in module.ops if isinstance(op, CoreOp)]
 
 
-class BufferOp(LocatedOp):
-    """An op that brings a buffer into being."""
+class _BufferEffects(MemoryEffect):
+    """An unused buffer can be erased, except in shared HBM, where callers and cores match buffers by position."""
 
-    TRAILERS: ClassVar[Mapping[str, type[PlainData[Any]]]] = {
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        is_shared = buffer_of(op.results[0]).memory == "shared_hbm"
+        return {allocation_of(op.results[0]), *((change_of("shared buffers"),) if is_shared else ())}
+
+
+class BufferOp(LocatedOp):
+    """An op that defines a buffer."""
+
+    OPTIONAL_ATTRIBUTES: ClassVar[Mapping[str, type[PlainData[Any]]]] = {
         "name": TextAttr,
         "pinned": NumbersAttr,
         "address": NumberAttr,
         "contents": ContentsAttr,
     }
 
+    traits = traits_def(_BufferEffects())
     result = result_def(BufferType)
     user_name = opt_prop_def(TextAttr, prop_name="name")
     pinned = opt_prop_def(NumbersAttr)
@@ -71,13 +92,29 @@ class BufferOp(LocatedOp):
     contents = opt_prop_def(ContentsAttr)
     """The data of a constant in HBM."""
 
+    @constructor
+    def __init__(
+        self,
+        buffer: Buffer | BufferType,
+        *,
+        name: str | None = None,
+        pinned: tuple[int, int] | None = None,
+        contents: bytes | None = None,
+        site: Location = None,
+    ) -> None:
+        given = {"name": name, "pinned": pinned, "contents": contents}
+        properties: dict[str, Attribute] = {
+            key: self.OPTIONAL_ATTRIBUTES[key].of(value) for key, value in given.items() if value is not None
+        }
+        self.initialize(site, properties, (), buffer if isinstance(buffer, BufferType) else BufferType.of(buffer))
+
     @property
     def buffer(self) -> Buffer:
         return buffer_of(self.results[0])
 
     @property
     def display_name(self) -> str:
-        """What to call it before the user: its `name=`, else its variable, else a word for its memory."""
+        """The buffer's name in messages: its `name=`, else its variable, else a word for its memory."""
         return self.get("name") or self.site.assigned_name() or ("tile" if self.buffer.on_chip else "tensor")
 
     def verify_(self) -> None:
@@ -88,12 +125,12 @@ class BufferOp(LocatedOp):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.buffer}")
-        self.print_trailers(printer)
+        self.print_suffix(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
-        return cls.parse_trailers(parser, start, result_type=BufferType.of(parse_buffer(parser)))
+        return cls.parse_suffix(parser, start, result_type=BufferType.of(parse_buffer(parser)))
 
 
 @irdl_op_definition
@@ -115,17 +152,23 @@ class ForOp(BodyOp):
     """A device loop over `range(lower, upper, step)`. The block's argument is the i32 loop variable."""
 
     name = "nki.for"
-    traits = traits_def(NoTerminator())
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
     lower = operand_def(IntegerType)
     upper = operand_def(IntegerType)
     step_attr = prop_def(NumberAttr, prop_name="step")
 
+    @constructor
+    def __init__(
+        self, lower: SSAValue | Operation, upper: SSAValue | Operation, step: int = 1, *, site: Location = None
+    ) -> None:
+        """The body starts empty: add ops to `block`."""
+        bounds = SSAValue.get(lower), SSAValue.get(upper)
+        self.initialize(site, {"step": NumberAttr.of(step)}, bounds, regions=[Region(Block(arg_types=[i32]))])
+
     @classmethod
     def new(cls, lower: SSAValue, upper: SSAValue, step: int, site: SiteAttr) -> Self:
-        op = new_op(cls, {"step": NumberAttr.of(step), "site": site}, (lower, upper))
-        op.add_region(Region(Block(arg_types=[i32])))
-        return op
+        return cls(lower, upper, step, site=site)
 
     @property
     def step(self) -> int:
@@ -144,7 +187,7 @@ class ForOp(BodyOp):
             printer.print_string(text)
             printer.print_ssa_value(value)
         printer.print_string(f" step {self.step}")
-        self.print_trailers_and_body(printer)
+        self.print_suffix_and_body(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -155,35 +198,41 @@ class ForOp(BodyOp):
         upper = syntax.parse_operand(parser)
         parser.parse_keyword("step")
         step = NumberAttr.of(parser.parse_integer(allow_boolean=False))
-        return cls.parse_trailers_and_body(parser, start, {"step": step}, (lower, upper), [variable])
+        return cls.parse_suffix_and_body(parser, start, {"step": step}, (lower, upper), [variable])
 
 
 @irdl_op_definition
 class WhileOp(BodyOp):
-    """A device loop that tests a register before each trip, and goes on while it is not zero."""
+    """A device loop that tests a register before each trip, and goes on while it is not zero.
+
+    It declares no memory effects, so that no pass erases it: it may never end.
+    """
 
     name = "nki.while"
     traits = traits_def(NoTerminator())
 
     condition = operand_def()
 
+    @constructor
+    def __init__(self, condition: SSAValue | Operation, *, site: Location = None) -> None:
+        """The body starts empty: add ops to `block`."""
+        self.initialize(site, None, (SSAValue.get(condition),), regions=[Region(Block())])
+
     @classmethod
     def new(cls, condition: SSAValue, site: SiteAttr) -> Self:
-        op = new_op(cls, {"site": site}, (condition,))
-        op.add_region(Region(Block()))
-        return op
+        return cls(condition, site=site)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_ssa_value(self.condition)
-        self.print_trailers_and_body(printer)
+        self.print_suffix_and_body(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
-        return cls.parse_trailers_and_body(parser, start, operands=(syntax.parse_operand(parser),))
+        return cls.parse_suffix_and_body(parser, start, operands=(syntax.parse_operand(parser),))
 
 
 BUFFER_OPS = frozenset({AllocOp, ArgumentOp})
 LOOP_OPS = frozenset({ForOp, WhileOp})
-"""For `type(op) in ...`: ops are abstract base classes, against which `isinstance` is slow."""
+"""These sets serve `type(op) in ...`, which is faster than `isinstance` on xDSL's abstract base classes."""

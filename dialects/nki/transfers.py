@@ -1,4 +1,4 @@
-"""DMA, and what passes between the two cores."""
+"""DMA transfers, and the exchanges and barriers between the two cores."""
 
 from dataclasses import replace
 
@@ -7,7 +7,27 @@ from xdsl.irdl import irdl_op_definition, traits_def
 from nki_compiler.dialects.nki.instruction import DmaInstruction, SequencerInstruction
 from nki_compiler.dialects.nki.vocabulary import DGE_MODE, DMA_IN, DMA_OUT, OOB_MODE, SBUF_IN, SBUF_OUT, link
 from nki_compiler.dialects.schema import Operand, Signature, choice, engine, flag, integer, integers, numbers, operator
+from nki_compiler.dialects.traits import (
+    Exchange,
+    Float32Arithmetic,
+    Mnemonics,
+    OverwritesDestination,
+    PartitionRelocatable,
+    Rendezvous,
+)
 from nki_compiler.target.devices import ENGINES
+from nki_compiler.target.forms import Form
+
+
+def _dma_mnemonics(direct: str, indexed: str) -> Mnemonics:
+    """A DMA with static descriptors only triggers them, and one with an index tile has an opcode of its own."""
+
+    def special(form: Form) -> tuple[str, ...] | None:
+        if form.queue == "static":
+            return ("PSEUDO_DMATRIGGER",)
+        return (indexed,) if form.has_index_tile else None
+
+    return Mnemonics(direct, special=special)
 
 
 @irdl_op_definition
@@ -26,7 +46,11 @@ class DmaCopyOp(DmaInstruction):
             },
             engines=("gpsimd", "sync", "scalar"),
             register_patterns=True,
-        )
+        ),
+        _dma_mnemonics("DMA_DIRECT2D", indexed="DMA_INDIRECT"),
+        OverwritesDestination(),
+        PartitionRelocatable(),
+        Float32Arithmetic("converting"),
     )
 
 
@@ -46,7 +70,9 @@ class DmaComputeOp(DmaInstruction):
                 "dge_mode": DGE_MODE,
             },
             engines=("gpsimd", "sync", "scalar"),
-        )
+        ),
+        _dma_mnemonics("DMA_DIRECT2D", indexed="DMA_INDIRECT"),
+        Float32Arithmetic(),
     )
 
 
@@ -60,7 +86,9 @@ class DmaTransposeOp(DmaInstruction):
             operands={"dst": SBUF_OUT, "src": DMA_IN},
             options={"axes": integers(None), "priority": integer(None), "dge_mode": DGE_MODE, "oob_mode": OOB_MODE},
             engines=("gpsimd", "sync", "scalar"),
-        )
+        ),
+        _dma_mnemonics("DMA_TRANSPOSE", indexed="DMA_GATHER_TRANSPOSE"),
+        OverwritesDestination(),
     )
 
 
@@ -81,7 +109,9 @@ class SendrecvOp(DmaInstruction):
             engines=("gpsimd",),
             since=3,
             state=link,
-        )
+        ),
+        Mnemonics("DMA_SENDRECV"),
+        Exchange(),
     )
 
 
@@ -97,7 +127,9 @@ class SendrecvComputeOp(DmaInstruction):
             engines=("gpsimd",),
             since=3,
             state=link,
-        )
+        ),
+        Mnemonics("DMA_SENDRECV"),
+        Exchange(),
     )
 
 
@@ -113,9 +145,11 @@ class CoreBarrierOp(SequencerInstruction):
             engines=ENGINES,
             since=3,
             state=link,
-        )
+        ),
+        Mnemonics("WRITE", "EVENT_SEMAPHORE"),
+        Rendezvous(),
     )
 
 
 MEETING_OPS = frozenset({SendrecvOp, SendrecvComputeOp, CoreBarrierOp})
-"""Those at which the two cores meet."""
+"""The ops with the `Rendezvous` trait, for a fast `type(op) in ...` test."""

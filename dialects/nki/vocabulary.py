@@ -12,9 +12,9 @@ SBUF: tuple[Memory, ...] = ("sbuf",)
 PSUM: tuple[Memory, ...] = ("psum",)
 
 BITS = tuple(dtype for dtype in types.DTYPES if dtype.size <= 4)
-"""What a compute engine can move."""
+"""The dtypes that a compute engine can move."""
 NUMBERS = tuple(dtype for dtype in BITS if dtype.kind != "packed")
-"""What converts to and from float32: the dtypes of a compute operand that names no others."""
+"""The dtypes that convert to and from float32. They are the default for a compute operand."""
 FLOATS = tuple(dtype for dtype in NUMBERS if dtype.kind == "float")
 INTEGERS = tuple(dtype for dtype in NUMBERS if dtype.is_integer)
 PACKED = tuple(dtype for dtype in BITS if dtype.kind == "packed")
@@ -67,7 +67,7 @@ def reduce_cmd(default: str) -> Option:
 
 
 def accumulator(form: Form) -> tuple[str, ...]:
-    """The engine's accumulator. An idle instruction leaves Scalar's alone, but spoils Vector's."""
+    """The engine's accumulator. An idle instruction keeps Scalar's, but clobbers Vector's."""
     idle = form.options.get("reduce_cmd") == "idle" and "reduce_res" not in form.roles
     return () if idle and form.engine != "vector" else (f"{form.engine} accumulator",)
 
@@ -77,5 +77,5 @@ def generator(form: Form) -> tuple[str, ...]:
 
 
 def link(form: Form) -> tuple[str, ...]:
-    """Meetings with the other core keep their order, or the two could wait for each other."""
+    """Synchronization points keep their order, or the two cores could deadlock."""
     return ("link",)

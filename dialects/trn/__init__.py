@@ -12,7 +12,7 @@ from nki_compiler.dialects.trn.attributes import (
     WaitAttr,
 )
 from nki_compiler.dialects.trn.data import DATA_INSTRUCTIONS, ComputeInstruction, DmaInstruction
-from nki_compiler.dialects.trn.instruction import Instruction
+from nki_compiler.dialects.trn.instruction import Instruction, PlacedOperand
 from nki_compiler.dialects.trn.sequencer import (
     ActTableLoadOp,
     AluOp,
@@ -42,6 +42,7 @@ __all__ = [
     "Instruction",
     "LabelOp",
     "MoveOp",
+    "PlacedOperand",
     "Placement",
     "PlacementAttr",
     "Register",

@@ -9,7 +9,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from nki_compiler.diagnostics import Site
+from nki_compiler.diagnostics import UNKNOWN_SITE, Site
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import ContentsAttr, PlainData
 from nki_compiler.dialects.nki.types import Buffer, parse_buffer
@@ -39,14 +39,14 @@ def parse_register(parser: AttrParser) -> Register:
 
 
 class Placement(NamedTuple):
-    """What an instruction is applied to."""
+    """The physical addresses, tensors and registers of an instruction."""
 
     addresses: tuple[int, ...] = ()
     """For each access, its first byte: within a partition of SBUF or PSUM, or in HBM."""
     tensors: tuple[int, ...] = ()
     """For each access, the position of its tensor in the core's table. Only checks and reports use it."""
     registers: tuple[Register, ...] = ()
-    """The one that the op writes, if any; those of its accesses; then its other inputs.
+    """The register that the op writes, if any; then those of its accesses; then its other inputs.
 
     The register of a run-time offset holds bytes, which are added to the address: a pair for a DMA or for HBM.
     """
@@ -69,19 +69,26 @@ class PlacementAttr(PlainData[Placement]):
 
 @irdl_attr_definition
 class WaitAttr(PlainData[tuple[int, int]]):
-    """(semaphore, value): the op does not start before the one has reached the other. `S6 >= 7`"""
+    """(semaphore, value): the op starts only once the semaphore has reached the value.
+
+    An op prints it as `S6 >= 7`. The generic form has `<S6, 7>`, because MLIR would take a `>` for the closing bracket.
+    """
 
     name = "trn.wait"
 
     @classmethod
     def parse_body(cls, parser: AttrParser) -> tuple[int, int]:
         semaphore = syntax.parse_numbered(parser, "S")
-        parser.parse_punctuation(">")
-        parser.parse_punctuation("=")
+        if not parser.parse_optional_punctuation(","):
+            parser.parse_punctuation(">")
+            parser.parse_punctuation("=")
         return semaphore, syntax.parse_count(parser)
 
     def print_body(self, printer: Printer) -> None:
         printer.print_string("S{} >= {}".format(*self.data))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string("<S{}, {}>".format(*self.data))
 
 
 @irdl_attr_definition
@@ -138,8 +145,8 @@ class TensorsAttr(PlainData[tuple[Tensor, ...]]):
             address = syntax.parse_count(parser)
             contents = ContentsAttr.parse_body(parser) if parser.parse_optional_keyword("contents") else None
             loop = syntax.parse_count(parser) if parser.parse_optional_keyword("in_loop") else None
-            parser.parse_keyword("at")
-            tensors.append(Tensor(buffer, address, syntax.parse_site(parser), name, role, partition, contents, loop))
+            site = syntax.parse_site(parser) if parser.parse_optional_keyword("at") else UNKNOWN_SITE
+            tensors.append(Tensor(buffer, address, site, name, role, partition, contents, loop))
         return tuple(tensors)
 
     def print_body(self, printer: Printer) -> None:
@@ -151,6 +158,8 @@ class TensorsAttr(PlainData[tuple[Tensor, ...]]):
                 partition = f"p{tensor.partition} + " if tensor.buffer.on_chip else ""
                 contents = "" if tensor.contents is None else f' contents "{tensor.contents.hex()}"'
                 loop = "" if tensor.loop is None else f" in_loop {tensor.loop}"
-                printer.print_string(f" {tensor.buffer} {partition}{tensor.address}{contents}{loop} at ")
-                syntax.print_site(printer, tensor.site)
+                printer.print_string(f" {tensor.buffer} {partition}{tensor.address}{contents}{loop}")
+                if tensor.site != UNKNOWN_SITE:
+                    printer.print_string(" at ")
+                    syntax.print_site(printer, tensor.site)
         printer.print_string("\n}")

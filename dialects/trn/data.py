@@ -7,6 +7,8 @@ The first of the group has the op's wait, and the last its update. `trn.return` 
 from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects import nki
+from nki_compiler.dialects.schema import Signature
+from nki_compiler.dialects.traits import InstructionTrait
 from nki_compiler.dialects.trn.instruction import Instruction
 
 
@@ -24,7 +26,8 @@ class DmaInstruction(Instruction):
 def _lowered(source: type[nki.Instruction]) -> type[Instruction]:
     bases = {nki.ComputeInstruction: ComputeInstruction, nki.DmaInstruction: DmaInstruction}
     base = next((lowered for kind, lowered in bases.items() if issubclass(source, kind)), Instruction)
-    members = {"name": f"trn.{source.kind()}", "traits": traits_def(source.signature()), "__doc__": source.__doc__}
+    traits = [trait for trait in source.traits if isinstance(trait, Signature | InstructionTrait)]
+    members = {"name": f"trn.{source.kind()}", "traits": traits_def(*traits), "__doc__": source.__doc__}
     return irdl_op_definition(type(source.__name__, (base,), members | {"__module__": __name__}))
 
 

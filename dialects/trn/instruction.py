@@ -1,8 +1,9 @@
-"""The shape that all instructions of the `trn` dialect share."""
+"""The base class of the instructions of the `trn` dialect."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,8 +12,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from nki_compiler.dialects import syntax
-from nki_compiler.dialects.attributes import NumberAttr, PlainData, SiteAttr, form_attribute
-from nki_compiler.dialects.base import FormOp
+from nki_compiler.dialects.attributes import Location, NumberAttr, PlainData, SiteAttr, form_attribute
+from nki_compiler.dialects.base import FormOp, constructor
 from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.trn.attributes import (
     Placement,
@@ -23,9 +24,21 @@ from nki_compiler.dialects.trn.attributes import (
     parse_register,
 )
 from nki_compiler.target.devices import ENGINES
-from nki_compiler.target.forms import Access, Form
+from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
 
 _NOWHERE = Placement()
+
+
+@dataclass(frozen=True, slots=True)
+class PlacedOperand:
+    """One tensor parameter of a `trn` instruction."""
+
+    tensor: int
+    """The position of the tensor in the core's table."""
+    access: Access
+    address: int
+    index: PlacedOperand | None = None
+    """The index tile of a gather or a scatter."""
 
 
 class Instruction(FormOp):
@@ -35,14 +48,14 @@ class Instruction(FormOp):
         {engine = vector} order 17 wait S5 >= 1 update S6
     """
 
-    TRAILERS: ClassVar[Mapping[str, type[PlainData[Any]]]] = {
-        **FormOp.TRAILERS,
+    OPTIONAL_ATTRIBUTES: ClassVar[Mapping[str, type[PlainData[Any]]]] = {
+        **FormOp.OPTIONAL_ATTRIBUTES,
         "order": NumberAttr,
         "wait": WaitAttr,
         "update": UpdateAttr,
     }
     DEFINES: ClassVar[bool] = False
-    """It writes the first of its registers."""
+    """Whether the op writes the first of its registers."""
     INPUTS: ClassVar[tuple[int, ...]] = (0,)
     """How many registers it may read beside those of its accesses."""
 
@@ -51,6 +64,35 @@ class Instruction(FormOp):
     """Its place in the schedule of its core. Running all five streams by rising order is one legal way."""
     wait_attr = opt_prop_def(WaitAttr, prop_name="wait")
     update_attr = opt_prop_def(UpdateAttr, prop_name="update")
+
+    @constructor
+    def __init__(self, *, registers: Sequence[Register] = (), site: Location = None, **parameters: Any) -> None:
+        """Each tensor parameter is a `PlacedOperand`, or a sequence of them if it is repeated. The rest are options.
+
+        `registers` has the order of `Placement.registers`. Raises TypeError if the call is malformed.
+        """
+        operands: list[tuple[str, PlacedOperand]] = []
+        for role in self.signature().operands:
+            if isinstance(parameters.get(role), PlacedOperand | list | tuple):
+                given = parameters.pop(role)
+                for operand in (given,) if isinstance(given, PlacedOperand) else given:
+                    operands.append((role, operand))
+                    if operand.index is not None:
+                        operands.append((role + INDEX_SUFFIX, operand.index))
+        form = self.make_form([(role, operand.access) for role, operand in operands], **parameters)
+        addresses = tuple(operand.address for _, operand in operands)
+        placement = Placement(addresses, tuple(operand.tensor for _, operand in operands), tuple(registers))
+        self.initialize(site, {"form": form_attribute(form), "placement": PlacementAttr.of(placement)})
+
+    def tensor_operands(self) -> list[tuple[str, PlacedOperand]]:
+        operands: list[tuple[str, PlacedOperand]] = []
+        for (role, access), address, tensor in zip(self.form.operands(), *self.placement[:2]):
+            operand = PlacedOperand(tensor, access, address)
+            if role.endswith(INDEX_SUFFIX):
+                role, owner = operands.pop()
+                operand = replace(owner, index=operand)
+            operands.append((role, operand))
+        return operands
 
     @classmethod
     def new(cls, form: Form, site: SiteAttr, placement: Placement = _NOWHERE) -> Self:
@@ -83,7 +125,7 @@ class Instruction(FormOp):
             del names[: access.scalar_count]
         printer.print_string(", ".join(["", *names] if form.roles and names else names) + ")")
         syntax.print_options(printer, self.signature().unusual_options(form))
-        self.print_trailers(printer)
+        self.print_suffix(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -111,4 +153,4 @@ class Instruction(FormOp):
         parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_operand)
         form = cls.parse_form(parser, start, operands)
         placement = PlacementAttr.of(Placement(tuple(addresses), tuple(tensors), tuple(registers)))
-        return cls.parse_trailers(parser, start, {"form": form_attribute(form), "placement": placement})
+        return cls.parse_suffix(parser, start, {"form": form_attribute(form), "placement": placement})

@@ -10,6 +10,7 @@ from xdsl.irdl import irdl_op_definition, traits_def
 
 from nki_compiler.dialects.nki.vocabulary import DMA_IN, DMA_OUT
 from nki_compiler.dialects.schema import Signature, choice, flag, integer, text
+from nki_compiler.dialects.traits import ControlFlow, Mnemonics
 from nki_compiler.dialects.trn.instruction import Instruction
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS
 
@@ -19,7 +20,7 @@ class SequencerInstruction(Instruction):
 
 
 class ImmediateInstruction(SequencerInstruction):
-    """One whose last input is a register or, if the option is set, `immediate`."""
+    """An instruction whose last input is a register or, if the option is set, `immediate`."""
 
     def verify_(self) -> None:
         super().verify_()
@@ -34,7 +35,7 @@ class MoveOp(ImmediateInstruction):
     name = "trn.move"
     DEFINES: ClassVar[bool] = True
     INPUTS: ClassVar[tuple[int, ...]] = (0, 1)
-    traits = traits_def(Signature(options={"immediate": integer(None), "unset": flag()}))
+    traits = traits_def(Signature(options={"immediate": integer(None), "unset": flag()}), Mnemonics("MOVE"))
 
 
 @irdl_op_definition
@@ -44,7 +45,7 @@ class WidenOp(SequencerInstruction):
     name = "trn.widen"
     DEFINES: ClassVar[bool] = True
     INPUTS: ClassVar[tuple[int, ...]] = (1,)
-    traits = traits_def(Signature())
+    traits = traits_def(Signature(), Mnemonics("MOVE", "ALU_OP"))
 
 
 @irdl_op_definition
@@ -54,7 +55,9 @@ class AluOp(ImmediateInstruction):
     name = "trn.alu"
     DEFINES: ClassVar[bool] = True
     INPUTS: ClassVar[tuple[int, ...]] = (1, 2)
-    traits = traits_def(Signature(options={"op": choice(tuple(ALU_OPERATORS)), "immediate": integer(None)}))
+    traits = traits_def(
+        Signature(options={"op": choice(tuple(ALU_OPERATORS)), "immediate": integer(None)}), Mnemonics("ALU_OP")
+    )
 
 
 @irdl_op_definition
@@ -63,7 +66,7 @@ class TensorLoadOp(SequencerInstruction):
 
     name = "trn.tensor_load"
     DEFINES: ClassVar[bool] = True
-    traits = traits_def(Signature(operands={"src": DMA_IN}))
+    traits = traits_def(Signature(operands={"src": DMA_IN}), Mnemonics("TENSOR_LOAD"))
 
 
 @irdl_op_definition
@@ -72,15 +75,15 @@ class TensorStoreOp(SequencerInstruction):
 
     name = "trn.tensor_store"
     INPUTS: ClassVar[tuple[int, ...]] = (1,)
-    traits = traits_def(Signature(operands={"dst": DMA_OUT}))
+    traits = traits_def(Signature(operands={"dst": DMA_OUT}), Mnemonics("TENSOR_STORE"))
 
 
 @irdl_op_definition
 class LabelOp(SequencerInstruction):
-    """A place in its stream that a branch can go to. It takes no time."""
+    """A branch target in its stream. It takes no time."""
 
     name = "trn.label"
-    traits = traits_def(Signature(options={"target": text()}))
+    traits = traits_def(Signature(options={"target": text()}), Mnemonics(), ControlFlow())
 
 
 @irdl_op_definition
@@ -90,28 +93,34 @@ class CompareBranchOp(ImmediateInstruction):
     name = "trn.compare_branch"
     INPUTS: ClassVar[tuple[int, ...]] = (1, 2)
     traits = traits_def(
-        Signature(options={"condition": choice(tuple(CONDITIONS)), "immediate": integer(None), "target": text()})
+        Signature(options={"condition": choice(tuple(CONDITIONS)), "immediate": integer(None), "target": text()}),
+        Mnemonics("COMPARE_BRANCH"),
+        ControlFlow(),
     )
 
 
 @irdl_op_definition
 class EventSemaphoreOp(SequencerInstruction):
-    """Nothing but its wait, for an instruction that needs more than one."""
+    """A wait alone. It precedes an instruction that needs more than one wait."""
 
     name = "trn.event_semaphore"
-    traits = traits_def(Signature())
+    traits = traits_def(Signature(), Mnemonics("EVENT_SEMAPHORE"))
 
 
 @irdl_op_definition
 class BarrierOp(SequencerInstruction):
-    """The edge of a device loop: DRAIN, a meeting on semaphore 2, and EVENT_SEMAPHORE_RANGE_CLEAR.
+    """A barrier at the edge of a device loop: DRAIN, a rendezvous on semaphore 2, and EVENT_SEMAPHORE_RANGE_CLEAR.
 
     The engine lets its own instructions complete, then waits until every engine of every core stands at the barrier
     of the same number. All semaphores are zero when they go on. A barrier does not wait for DMAs: waits before it must.
     """
 
     name = "trn.barrier"
-    traits = traits_def(Signature(options={"number": integer()}))
+    traits = traits_def(
+        Signature(options={"number": integer()}),
+        Mnemonics("DRAIN", "EVENT_SEMAPHORE", "EVENT_SEMAPHORE_RANGE_CLEAR"),
+        ControlFlow(),
+    )
 
 
 @irdl_op_definition
@@ -119,4 +128,4 @@ class ActTableLoadOp(Instruction):
     """Load a set of activation functions into the Scalar engine."""
 
     name = "trn.act_table_load"
-    traits = traits_def(Signature(options={"table": text()}))
+    traits = traits_def(Signature(options={"table": text()}), Mnemonics("ACT_TABLE_LOAD"))

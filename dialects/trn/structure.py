@@ -13,11 +13,12 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, NoTerminator
 
 from nki_compiler.dialects import syntax
-from nki_compiler.dialects.attributes import SiteAttr, TextAttr
-from nki_compiler.dialects.base import BodyOp
-from nki_compiler.dialects.building import all_ops_of, new_op, ops_of, set_ops
+from nki_compiler.dialects.attributes import Location, SiteAttr, TextAttr
+from nki_compiler.dialects.base import BodyOp, constructor
+from nki_compiler.dialects.building import all_ops_of, ops_of, set_ops
 from nki_compiler.dialects.trn.attributes import Tensor, TensorsAttr
 from nki_compiler.dialects.trn.instruction import Instruction
+from nki_compiler.dialects.trn.sequencer import CompareBranchOp, LabelOp
 from nki_compiler.target.devices import ENGINES
 
 
@@ -31,8 +32,8 @@ def _body(ops: Iterable[Operation]) -> Region:
 class CoreOp(BodyOp):
     """One core: its tensors, then its five streams.
 
-    Until the last pass of lowering it holds instructions in their place, those of all engines in one sequence. There
-    each label, branch and barrier stands five times in a row, once for each engine.
+    Until `split-streams` it holds the instructions of all engines in one sequence instead. In that sequence each
+    label, branch and barrier appears five times in a row, once for each engine.
     """
 
     name = "trn.core"
@@ -40,11 +41,13 @@ class CoreOp(BodyOp):
 
     tensors_attr = prop_def(TensorsAttr, prop_name="tensors")
 
+    @constructor
+    def __init__(self, tensors: Sequence[Tensor], ops: Iterable[Operation], *, site: Location = None) -> None:
+        self.initialize(site, {"tensors": TensorsAttr.of(tuple(tensors))}, regions=[_body(ops)])
+
     @classmethod
     def new(cls, tensors: Sequence[Tensor], ops: Iterable[Operation], site: SiteAttr) -> Self:
-        op = new_op(cls, {"tensors": TensorsAttr.of(tuple(tensors)), "site": site})
-        op.add_region(_body(ops))
-        return op
+        return cls(tensors, ops, site=site)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -77,13 +80,13 @@ class CoreOp(BodyOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(" tensors ")
         self.tensors_attr.print_body(printer)
-        self.print_trailers_and_body(printer)
+        self.print_suffix_and_body(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
         parser.parse_keyword("tensors")
-        return cls.parse_trailers_and_body(parser, start, {"tensors": TensorsAttr.of(TensorsAttr.parse_body(parser))})
+        return cls.parse_suffix_and_body(parser, start, {"tensors": TensorsAttr.of(TensorsAttr.parse_body(parser))})
 
 
 @irdl_op_definition
@@ -95,11 +98,13 @@ class StreamOp(BodyOp):
 
     engine_attr = prop_def(TextAttr, prop_name="engine")
 
+    @constructor
+    def __init__(self, engine: str, ops: Iterable[Operation], *, site: Location = None) -> None:
+        self.initialize(site, {"engine": TextAttr.of(engine)}, regions=[_body(ops)])
+
     @classmethod
     def new(cls, engine: str, ops: Iterable[Operation], site: SiteAttr) -> Self:
-        op = new_op(cls, {"engine": TextAttr.of(engine), "site": site})
-        op.add_region(_body(ops))
-        return op
+        return cls(engine, ops, site=site)
 
     @property
     def engine(self) -> str:
@@ -110,19 +115,19 @@ class StreamOp(BodyOp):
         for op in ops:
             self.require(isinstance(op, Instruction), f"{op.name} cannot stand in a stream")
             self.require(op.form.engine == self.engine, f"{op.name} at {op.site} belongs to {op.form.engine}")
-        labels = [op.form.options["target"] for op in ops if op.form.kind == "label"]
+        labels = [op.form.options["target"] for op in ops if type(op) is LabelOp]
         self.require(len(labels) == len(set(labels)), "two labels have one name")
-        missing = {op.form.options["target"] for op in ops if op.form.kind == "compare_branch"} - set(labels)
+        missing = {op.form.options["target"] for op in ops if type(op) is CompareBranchOp} - set(labels)
         self.require(not missing, f"there is no label {min(missing, default='')}")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.engine}")
-        self.print_trailers_and_body(printer)
+        self.print_suffix_and_body(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
-        return cls.parse_trailers_and_body(parser, start, {"engine": TextAttr.of(syntax.parse_one_of(parser, ENGINES))})
+        return cls.parse_suffix_and_body(parser, start, {"engine": TextAttr.of(syntax.parse_one_of(parser, ENGINES))})
 
 
 def cores_of(module: ModuleOp) -> list[CoreOp]:

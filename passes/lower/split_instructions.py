@@ -45,7 +45,7 @@ def piece_of(
     values = [operand.buffer for operand in operands] + [scalar for operand in operands for scalar in operand.scalars]
     offsets = tuple(operand.offset for operand in operands)
     op = kind.new(form, values, offsets, whole.site_attr, i32 if kind.LOADS else None)
-    op.properties.update((name, whole.properties[name]) for name in whole.TRAILERS if name in whole.properties)
+    op.inherit_attributes(whole)
     return op
 
 

@@ -18,7 +18,7 @@ from nki_compiler.passes.verify.rules.sequencer import SCALAR_DTYPES
 from nki_compiler.target.alu import wrap
 from nki_compiler.target.devices import Device
 
-_MIXES = {
+_MIXES: dict[type, str] = {
     nki.AddOp: "add an {1} scalar to an {0} scalar",
     nki.SubOp: "subtract an {1} scalar from an {0} scalar",
     nki.MulOp: "multiply an {0} scalar by an {1} scalar",

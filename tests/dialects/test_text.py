@@ -15,25 +15,26 @@ from nki_compiler.target.dtypes import FLOAT32
 NKI = """
 builtin.module attributes {nki.kernel = "k", nki.target = "trn2", nki.version = 1 : i32} {
   nki.core at "k é.py":1:1 {
-    %0 = nki.argument shared_hbm f32[4, 8] name "x" at "k.py":1:1
-    %1 = nki.alloc sbuf i32[1, 1] pinned [0, 64] at "k.py":2:5 to 2:9 from "k.py":9:1
-    %2 = nki.alloc sbuf f32[4, 8] at "k.py":3:5
-    %3 = nki.scalar_load(src = %1 i32[p0 + 0 | 1:1, 1:1]) : i32 at "k.py":4:5
-    %4 = nki.constant -3 : i32 at "k.py":4:5
-    %5 = nki.compare lt %3, %4 : i1 at "k.py":4:5
-    %6 = nki.register_alloc : !nki.register at "k.py":4:5
-    nki.register_move %6, %3 at "k.py":4:5
-    nki.for %7 = %4 to %3 step 2 at "k.py":5:5 {
-      nki.dma_copy(dst = %2 f32[p0 + 0 | 1:%3, 1:8], src = %0 f32[0 | 8:%3, 1:8] + scalar %7 * 32) at "k.py":6:5
-      nki.scalar_store(dst = %1 i32[p0 + 0 | 1:1, 1:1], value = %7) name "s" label 1 at "k.py":6:5
+    %x = nki.argument shared_hbm f32[4, 8] name "x" at "k.py":1:1
+    %word = nki.alloc sbuf i32[1, 1] pinned [0, 64] at "k.py":2:5 to 2:9 from "k.py":9:1
+    %rows = nki.alloc sbuf f32[4, 8] at "k.py":3:5
+    %count = nki.scalar_load(src = %word i32[p0 + 0 | 1:1, 1:1]) : i32 at "k.py":4:5
+    %c-3 = nki.constant -3 : i32 at "k.py":4:5
+    %less = nki.compare lt %count, %c-3 : i1 at "k.py":4:5
+    %register = nki.register_alloc : !nki.register at "k.py":4:5
+    nki.register_move %register, %count at "k.py":4:5
+    nki.for %i = %c-3 to %count step 2 at "k.py":5:5 {
+      nki.dma_copy(dst = %rows f32[p0 + 0 | 1:%count, 1:8], \
+src = %x f32[0 | 8:%count, 1:8] + scalar %i * 32) at "k.py":6:5
+      nki.scalar_store(dst = %word i32[p0 + 0 | 1:1, 1:1], value = %i) name "s" label 1 at "k.py":6:5
     }
-    nki.while %6 at "k.py":7:5 {
+    nki.while %register at "k.py":7:5 {
     }
-    nki.dma_copy(dst = %2 f32[p0 + 0 | 1:1, 1:8], src = %0 f32[0 | 8:1, 1:8] + vector * 32, \
-src.index = %1 i32[p0 + 0 | 1:1, 1:1]) {dge_mode = none} after [1] at "k.py":8:5
-    nki.tensor_scalar(dst = %2 f32[p0 + 0 | 1:4], data = %2 f32[p0 + 0 | 1:4] skew 3) \
+    nki.dma_copy(dst = %rows f32[p0 + 0 | 1:1, 1:8], src = %x f32[0 | 8:1, 1:8] + vector * 32, \
+src.index = %word i32[p0 + 0 | 1:1, 1:1]) {dge_mode = none} after [1] at "k.py":8:5
+    nki.tensor_scalar(dst = %rows f32[p0 + 0 | 1:4], data = %rows f32[p0 + 0 | 1:4] skew 3) \
 {op0 = add, operand0 = 1.0e-06, op1 = maximum, operand1 = -inf} at "k.py":8:5
-    nki.return(result = %0 f32[0 | 8:4, 1:8]) at "k.py":1:1
+    nki.return(result = %x f32[0 | 8:4, 1:8]) at "k.py":1:1
   }
 }
 """
@@ -62,7 +63,7 @@ def test_custom_assembly_round_trips(text):
 def test_generic_assembly_round_trips(text):
     module, generic = parse_module(text), StringIO()
     Printer(stream=generic, print_generic_format=True).print_op(module)
-    assert parse_module(generic.getvalue()).is_structurally_equivalent(module)
+    assert print_module(parse_module(generic.getvalue())) == print_module(module)
 
 
 def test_a_snapshot_outlasts_changes():
@@ -76,7 +77,7 @@ def test_a_snapshot_outlasts_changes():
 
 
 def test_an_op_without_a_site_gets_its_own_line():
-    module = parse_module("nki.core {\n  %0 = nki.alloc sbuf f32[4, 8]\n}", "k.mlir")
+    module = parse_module("nki.core {\n  %x = nki.alloc sbuf f32[4, 8]\n}", "k.mlir")
     assert list(module.walk())[-1].site[:3] == ("k.mlir", 2, 3)
 
 
