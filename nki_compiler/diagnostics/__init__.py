@@ -1,4 +1,4 @@
-"""What nkic has to say about a kernel, and how it reaches the user."""
+"""Diagnostics: the errors and warnings about a kernel, and the code that collects and renders them."""
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic, diagnose
 from nki_compiler.diagnostics.errors import CompileError, DeviceError, KernelWarning, NkiValidationError, warn

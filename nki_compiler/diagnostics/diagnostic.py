@@ -1,4 +1,4 @@
-"""One error or warning."""
+"""The `Diagnostic` record, and `diagnose`, which builds one from a code of the catalogue."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from nki_compiler.diagnostics.site import Site
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """What is wrong, where, why, and what to do about it."""
+    """An error or a warning, with its source location, its notes and a suggested fix."""
 
     severity: Literal["error", "warning"]
     code: str
@@ -28,12 +28,12 @@ class Diagnostic:
 
     @property
     def site(self) -> Site:
-        """Its span, without the calls."""
+        """The diagnostic's source span, without the call stack."""
         return Site(self.file, self.line, self.column, self.end_line, self.end_column)
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        """The notes, for a renderer that shows the calls in its own way."""
+        """The notes without the one that lists the calls, for renderers that show the call stack themselves."""
         return tuple(note for note in self.notes if note != calls_note(self.calls))
 
 
@@ -42,7 +42,7 @@ def calls_note(calls: tuple[Site, ...]) -> str:
 
 
 def diagnose(code: str, site: Site, message: str, *, notes: Iterable[str] = (), help: str | None = None) -> Diagnostic:
-    """A diagnostic of the catalogue, which gives its severity, its reason as a last note, and a default help."""
+    """Build a diagnostic. The code's catalogue entry supplies the severity, the last note and the default help."""
     from nki_compiler.diagnostics.catalogue import entry  # a clean compile never reads the catalogue
 
     known, calls = entry(code), tuple(call._replace(caller=None) for call in site.callers())

@@ -15,11 +15,11 @@ def _rendered(diagnostics: Iterable[Diagnostic]) -> str:
 
 
 class NkiValidationError(AssertionError):
-    """A kernel breaks a rule of the hardware."""
+    """The base class of the exceptions for a kernel that breaks a rule of the hardware."""
 
 
 class CompileError(NkiValidationError):
-    """A kernel does not compile. `diagnostics` holds every error and warning."""
+    """Raised when a kernel does not compile. `diagnostics` holds every error and warning."""
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.diagnostics = list(diagnostics)
@@ -39,7 +39,7 @@ class _CarriesDiagnostic(Exception):
 
 
 class DeviceError(_CarriesDiagnostic, RuntimeError):
-    """A fault while a kernel runs."""
+    """Raised when a kernel faults while it runs."""
 
 
 class KernelWarning(_CarriesDiagnostic, UserWarning):

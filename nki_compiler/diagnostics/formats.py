@@ -1,4 +1,4 @@
-"""Diagnostics for programs to read: JSON, and the annotations of GitHub Actions."""
+"""Machine-readable diagnostics: JSON, and GitHub Actions annotations."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from nki_compiler.diagnostics.text import short_path
 
 
 def as_json(diagnostic: Diagnostic) -> dict[str, Any]:
-    """The fields of `Diagnostic`, with paths from the current folder."""
+    """The diagnostic as a JSON object, with paths relative to the current folder."""
     return {
         "severity": diagnostic.severity,
         "code": diagnostic.code,
         "message": diagnostic.message,
-        **_place(diagnostic.site),
+        **_location(diagnostic.site),
         "notes": list(diagnostic.notes),
         "help": diagnostic.help,
-        "calls": [_place(call) for call in diagnostic.calls],
+        "calls": [_location(call) for call in diagnostic.calls],
     }
 
 
@@ -31,7 +31,7 @@ def render_json(diagnostics: Iterable[Diagnostic]) -> str:
 
 
 def render_github(diagnostics: Iterable[Diagnostic]) -> str:
-    """One workflow command a line, which GitHub shows beside the source."""
+    """Render each diagnostic as a workflow command on one line, which GitHub shows beside the source."""
     return "".join(_annotation(each) + "\n" for each in diagnostics)
 
 
@@ -42,7 +42,7 @@ def full_message(diagnostic: Diagnostic) -> str:
     return "\n".join([diagnostic.message, *calls, *(f"note: {note}" for note in diagnostic.remarks), *help])
 
 
-def _place(site: Site) -> dict[str, Any]:
+def _location(site: Site) -> dict[str, Any]:
     span = {"line": site.line, "column": site.column, "end_line": site.end_line, "end_column": site.end_column}
     return {"file": short_path(site.file), **span}
 
@@ -65,7 +65,7 @@ def _annotation(diagnostic: Diagnostic) -> str:
 
 
 def _repository_path(file: str) -> PurePath:
-    """GitHub reads paths from the top of the checkout, wherever the step runs."""
+    """The file's path relative to the top of the checkout, as GitHub expects it wherever the step runs."""
     path, top = PurePath(file), os.environ.get("GITHUB_WORKSPACE")
     return path.relative_to(top) if top and path.is_relative_to(top) else PurePath(short_path(file))
 

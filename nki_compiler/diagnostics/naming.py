@@ -1,4 +1,4 @@
-"""What the user's source calls a value, so that messages can use the same word."""
+"""Finds the variable name that the user's source gives a value, so that messages can use it."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ if TYPE_CHECKING:
 
 
 class Binding(NamedTuple):
-    """What becomes of a call's result in the function that makes the call."""
+    """How the calling function uses a call's result: the variable that it assigns, and whether it returns it."""
 
     name: str | None = None
     is_returned: bool = False
 
 
 def variable_for(made: Site, seen_from: Site | None = None) -> tuple[str | None, Site]:
-    """The variable that holds the result of a call, and where it gets it.
+    """Find the variable that holds the result of the call at `made`, and the site of that assignment.
 
-    A helper that returns its `tile` leaves the naming to its caller. So the name is that of the innermost function
-    which is still running at `seen_from`; without one, that of the innermost function which has a name for it.
+    A helper function that returns its `tile` leaves the naming to its caller. So the name comes from the innermost
+    function that is still running at `seen_from`. Without `seen_from`, it comes from the innermost function that has a
+    name for the value.
     """
     running = None if seen_from is None else {None, *seen_from.callers()}
     name, place = None, made
@@ -37,14 +38,18 @@ def variable_for(made: Site, seen_from: Site | None = None) -> tuple[str | None,
 
 @lru_cache(maxsize=1 << 12)
 def _binding_at(file: str, line: int, column: int, text: str) -> Binding:
-    """The line's text is part of the key, for a file that has changed. `ast` counts columns in UTF-8 bytes."""
+    """The binding of the call that ends at this line and column.
+
+    `text` is the source line. It keys the cache in case the file changes, and converts the column to the UTF-8 bytes
+    that `ast` counts in.
+    """
     offset = len(text[: column - 1].encode(errors="replace"))
     return _bindings("".join(linecache.getlines(file))).get((line, offset), Binding())
 
 
 @lru_cache(maxsize=32)
 def _bindings(source: str) -> dict[tuple[int | None, int | None], Binding]:
-    """The calls whose result is named or returned, by where they end: no two calls end at one place."""
+    """The bindings of all calls whose result is assigned or returned, keyed by the call's unique end position."""
     try:
         scopes: list[ast.AST] = [ast.parse(source)]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -54,16 +59,16 @@ def _bindings(source: str) -> dict[tuple[int | None, int | None], Binding]:
         named: dict[ast.expr, str] = {}
         returned: set[ast.expr] = set()
         scopes += _read_scope(scopes.pop(), named, returned)
-        handed_on = {node.id for node in returned if isinstance(node, ast.Name)}
+        returned_names = {node.id for node in returned if isinstance(node, ast.Name)}
         for node in {*named, *returned}:
             if isinstance(node, ast.Call):
                 name = named.get(node)
-                found[node.end_lineno, node.end_col_offset] = Binding(name, node in returned or name in handed_on)
+                found[node.end_lineno, node.end_col_offset] = Binding(name, node in returned or name in returned_names)
     return found
 
 
 def _read_scope(scope: ast.AST, named: dict[ast.expr, str], returned: set[ast.expr]) -> list[ast.AST]:
-    """Note what one function assigns and returns, and give the functions inside it."""
+    """Record the expressions that one scope assigns and returns. Returns the functions nested in it."""
     if isinstance(scope, ast.Lambda):
         returned.update(_sources(scope.body))
     inner: list[ast.AST] = []
@@ -97,7 +102,7 @@ def _assign(target: ast.expr, value: ast.expr, named: dict[ast.expr, str]) -> No
 
 
 def _sources(value: ast.expr, in_lists: bool = False) -> list[ast.expr]:
-    """The expressions whose result `value` is, or holds as a list."""
+    """The subexpressions whose results `value` evaluates to, or collects in a list."""
     match value:
         case ast.IfExp():
             parts = [value.body, value.orelse]

@@ -1,4 +1,4 @@
-"""How long work tells a display how far it is. Without a display, telling costs next to nothing."""
+"""Progress reporting for long tasks. A report costs almost nothing when no display is installed."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +11,7 @@ _DISPLAY: ContextVar[Display | None] = ContextVar("progress", default=None)
 
 @contextmanager
 def displaying(display: Display) -> Iterator[None]:
+    """Send the progress reports made inside the block to `display`."""
     token = _DISPLAY.set(display)
     try:
         yield
@@ -19,6 +20,6 @@ def displaying(display: Display) -> Iterator[None]:
 
 
 def advance(label: str, done: int, total: int | None = None) -> None:
-    """Say that `done` steps of the work called `label` are over."""
+    """Report that `done` of the `total` steps of the task called `label` are finished."""
     if (display := _DISPLAY.get()) is not None:
         display(label, done, total)

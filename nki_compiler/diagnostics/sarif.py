@@ -1,4 +1,4 @@
-"""Diagnostics as SARIF 2.1.0, which code scanning services take."""
+"""Renders diagnostics as SARIF 2.1.0, the format that code scanning services accept."""
 
 from __future__ import annotations
 

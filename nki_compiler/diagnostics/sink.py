@@ -1,4 +1,4 @@
-"""Where passes send their diagnostics. Each thread has its own."""
+"""The diagnostic sink, which collects what passes report. Each thread has its own."""
 
 import re
 from collections.abc import Iterator
@@ -9,15 +9,16 @@ from dataclasses import replace
 from nki_compiler.diagnostics.diagnostic import Diagnostic, calls_note
 
 _NAME = re.compile(r"`[^`]*`|<\w+ at [^>]*>")
-_MOST_CALLERS = 8
+_MAX_CALLERS = 8
 
 
 class _Sink:
-    """Keeps each fault once.
+    """Collects diagnostics and removes duplicates.
 
-    A code at one place, reached through the same calls, is one fault, however often a loop gets there. An error that
-    a helper gives for several callers, in the same words but for names, is one fault too, and a note lists each
-    caller. Warnings stay apart, since a comment at one caller may silence its own.
+    Two diagnostics with the same code, location and call stack are duplicates, as when an unrolled loop repeats a line.
+    If a helper function has the same error for several callers, and the messages differ only in names, the errors merge
+    into one whose notes list the callers. Warnings never merge in this way, because an ignore comment at one caller
+    silences only that caller's warning.
     """
 
     def __init__(self) -> None:
@@ -26,22 +27,22 @@ class _Sink:
         self._errors: dict[object, tuple[int, Diagnostic, list[str]]] = {}
 
     def add(self, diagnostic: Diagnostic) -> None:
-        place = (diagnostic.code, diagnostic.file, diagnostic.line, diagnostic.column)
-        if (place, diagnostic.calls) in self._seen:
+        location = (diagnostic.code, diagnostic.file, diagnostic.line, diagnostic.column)
+        if (location, diagnostic.calls) in self._seen:
             return
-        self._seen.add((place, diagnostic.calls))
-        fault = (place, _NAME.sub("", diagnostic.message))
-        if diagnostic.severity == "error" and diagnostic.calls and fault in self._errors:
-            self._note_caller(*self._errors[fault], diagnostic)
+        self._seen.add((location, diagnostic.calls))
+        merge_key = (location, _NAME.sub("", diagnostic.message))
+        if diagnostic.severity == "error" and diagnostic.calls and merge_key in self._errors:
+            self._note_caller(*self._errors[merge_key], diagnostic)
         else:
-            self._errors[fault] = (len(self.found), diagnostic, [])
+            self._errors[merge_key] = (len(self.found), diagnostic, [])
             self.found.append(diagnostic)
 
-    def _note_caller(self, position: int, first: Diagnostic, callers: list[str], again: Diagnostic) -> None:
-        detail = "" if again.message == first.message else f": {again.message}"
-        callers.append(f"also when {calls_note(again.calls)}{detail}")
-        rest = [f"and for {len(callers) - _MOST_CALLERS} more callers"] if len(callers) > _MOST_CALLERS else []
-        self.found[position] = replace(first, notes=(*first.notes, *callers[:_MOST_CALLERS], *rest))
+    def _note_caller(self, position: int, first: Diagnostic, callers: list[str], duplicate: Diagnostic) -> None:
+        detail = "" if duplicate.message == first.message else f": {duplicate.message}"
+        callers.append(f"also when {calls_note(duplicate.calls)}{detail}")
+        rest = [f"and for {len(callers) - _MAX_CALLERS} more callers"] if len(callers) > _MAX_CALLERS else []
+        self.found[position] = replace(first, notes=(*first.notes, *callers[:_MAX_CALLERS], *rest))
 
 
 _SINK: ContextVar[_Sink | None] = ContextVar("diagnostics", default=None)
@@ -49,7 +50,7 @@ _SINK: ContextVar[_Sink | None] = ContextVar("diagnostics", default=None)
 
 @contextmanager
 def collecting() -> Iterator[list[Diagnostic]]:
-    """Gather what is reported inside the block into the list that it gives."""
+    """Collect the diagnostics that are reported inside the block. Yields the list that receives them."""
     token = _SINK.set(sink := _Sink())
     try:
         yield sink.found
@@ -62,7 +63,7 @@ def is_collecting() -> bool:
 
 
 def report(diagnostic: Diagnostic) -> None:
-    """Add a diagnostic, unless it is the same fault as an earlier one."""
+    """Add a diagnostic to the current sink, unless it duplicates an earlier one."""
     sink = _SINK.get()
     if sink is None:
         raise RuntimeError("report() needs an enclosing collecting()")

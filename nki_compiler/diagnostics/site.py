@@ -1,4 +1,4 @@
-"""Places in the user's source."""
+"""Source locations in the user's code."""
 
 from __future__ import annotations
 
@@ -10,16 +10,19 @@ from nki_compiler.diagnostics.naming import variable_for
 
 
 class Site(NamedTuple):
-    """A span of source. Lines and columns count characters from 1, and the end column lies past the span."""
+    """A source location: a span with its call stack.
+
+    Lines and columns count characters from 1, and the end column is exclusive.
+    """
 
     file: str
     line: int
     column: int = 1
     end_line: int = 0
-    """0 where the end is not known."""
+    """The last line of the span, or 0 if the end is not known."""
     end_column: int = 0
     caller: Site | None = None
-    """The call of the helper in which this span stands."""
+    """The call site of the helper function that contains this span."""
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"

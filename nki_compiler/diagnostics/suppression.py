@@ -14,7 +14,7 @@ _IGNORE = re.compile(r"#\s*nkic:\s*ignore\s*\[([^\]]*)\]")
 
 
 def without_ignored(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """The diagnostics, less the warnings whose code is ignored on a line of their span or of a call that led there."""
+    """Drop each warning whose code is ignored by a comment on its own lines or at one of its call sites."""
     comments: dict[str, dict[int, list[str]]] = {}
 
     def is_ignored(warning: Diagnostic) -> bool:
@@ -30,7 +30,7 @@ def without_ignored(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 
 
 def _ignored_codes(file: str) -> dict[int, list[str]]:
-    """By line. A comment on a line of its own counts for the next line."""
+    """The codes that the file's comments ignore, by line. A comment on a line of its own applies to the next line."""
     lines = linecache.getlines(file)
     codes: dict[int, list[str]] = {}
     if any("nkic:" in line for line in lines):

@@ -1,4 +1,4 @@
-"""Diagnostics as text for people, laid out as rustc's are."""
+"""Renders diagnostics as human-readable text, in the layout that rustc uses."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Paint = Callable[[str, str], str]
 
 
 def render_text(diagnostic: Diagnostic, *, colour: bool = False) -> str:
-    """The diagnostic without a final newline: plain, or with a terminal's colour codes."""
+    """Render a diagnostic without a final newline, optionally with ANSI colours."""
     paint: Paint = _coloured if colour else lambda text, _: text
     severity = diagnostic.severity
     site = diagnostic.site
@@ -41,7 +41,7 @@ def render_text(diagnostic: Diagnostic, *, colour: bool = False) -> str:
 
 
 def short_path(file: str | os.PathLike[str]) -> str:
-    """The path from the current folder if the file lies below it, else as it is."""
+    """The path relative to the current folder if the file lies below it, and otherwise the path unchanged."""
     file = os.fspath(file)
     try:
         relative = os.path.relpath(file) if os.path.isabs(file) else file
@@ -51,7 +51,7 @@ def short_path(file: str | os.PathLike[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """The text without characters that would steer a terminal. Each becomes one character, so columns stay right."""
+    """Replace each terminal control character with U+FFFD. The length does not change, so columns stay aligned."""
     return _CONTROL.sub("\ufffd", text)
 
 
@@ -72,12 +72,12 @@ def _shortened(calls: tuple[Site, ...]) -> list[Site | int]:
 
 
 def _excerpt(site: Site, width: int, role: str, paint: Paint) -> Iterator[str]:
-    """The place, then the lines of its span with the span underlined."""
+    """Yield the location, then the source lines of the span with the span underlined."""
     if site.file in ("", UNKNOWN_SITE.file):
         return
     place = printable(short_path(site.file)) + (f":{site.line}:{site.column}" if site.line > 0 else "")
     yield f"{' ' * width}{paint('-->', 'margin')} {place}"
-    # IR names its own source files, which may be anything, such as a device.
+    # A location in IR may name any path, even a device file, so only regular files are read.
     source = linecache.getlines(site.file) if site.file in linecache.cache or os.path.isfile(site.file) else []
     if not 0 < site.line <= len(source):
         return
@@ -95,11 +95,11 @@ def _excerpt(site: Site, width: int, role: str, paint: Paint) -> Iterator[str]:
         before, marked, after = _clipped(text[:start], text[start:end], text[max(start, end) :])
         yield f"{paint(f'{number:>{width}} |', 'margin')} {(before + marked + after).replace(chr(9), _TAB)}".rstrip()
         if marked or number == site.line:
-            yield f"{margin} {' ' * _cells(before)}{paint('^' * max(_cells(marked), 1), role)}"
+            yield f"{margin} {' ' * _display_width(before)}{paint('^' * max(_display_width(marked), 1), role)}"
 
 
 def _clipped(before: str, marked: str, after: str) -> tuple[str, str, str]:
-    """The three parts of a line, with a generated line of thousands of characters cut down to the span."""
+    """Shorten a very long source line, such as generated code, to the marked span and a little context."""
     if len(before) + len(marked) + len(after) <= 2 * _MAX_LINE:
         return before, marked, after
     context = _MAX_LINE // 4
@@ -110,8 +110,8 @@ def _clipped(before: str, marked: str, after: str) -> tuple[str, str, str]:
     return before, marked, after[:context] + "..." if len(after) > context else after
 
 
-def _cells(text: str) -> int:
-    """How many cells of a terminal the text takes."""
+def _display_width(text: str) -> int:
+    """The width of the text in terminal cells."""
     return sum(
         0
         if unicodedata.category(character) in ("Mn", "Me", "Cf")

@@ -1,4 +1,4 @@
-"""The catalogue of diagnostic codes: one TOML file a topic, one table a code. Codes never change their meaning."""
+"""The catalogue of diagnostic codes, with a TOML file per topic and a table per code. A code never changes meaning."""
 
 from __future__ import annotations
 
@@ -10,26 +10,26 @@ from pathlib import Path
 from typing import Literal
 
 PRELUDE = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\nimport numpy as np\n"
-"""What stands before each example."""
+"""The imports that precede each example."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A code, and an example of the fault and of its fix."""
+    """A diagnostic code with its explanation, and example kernels with and without the problem."""
 
     code: str
     topic: str
     title: str
     reason: str
-    """Why it is a fault, in a sentence or two. It is the last note of every diagnostic with this code."""
+    """Why this is a problem, in a sentence or two. It is the last note of every diagnostic with this code."""
     help: str
     severity: Literal["error", "warning"] = "error"
     stage: Literal["compile", "run", "sanitize", "call"] = "compile"
-    """When it shows. "call" is a fault in how nkic was called, and has no example kernels."""
+    """When the diagnostic is reported. "call" means an error in how nkic was invoked, which has no example kernels."""
     wrong: str = ""
-    """Python that defines `kernel`, which gives this code and no other error."""
+    """Python source that defines a `kernel` with this diagnostic and no other error."""
     right: str = ""
-    """The same kernel, mended."""
+    """The same kernel with the problem fixed."""
     args: tuple[str, ...] = ()
     """The examples' arguments, as Python expressions, such as `np.ones((4, 8), np.float32)`."""
     target: str = "trn2"
@@ -40,7 +40,7 @@ class Entry:
 
 @cache
 def entries() -> Mapping[str, Entry]:
-    """Every entry by its code, topic by topic."""
+    """All entries by code, ordered by topic."""
     found = {}
     for path in sorted(Path(__file__).parent.glob("*.toml")):
         for code, fields in tomllib.loads(path.read_text(encoding="utf-8")).items():
