@@ -1,49 +1,16 @@
-"""`compile` and `check`, from Python and from IR."""
+"""The public functions that compile or check a kernel, given as Python or as IR text."""
 
 from __future__ import annotations
 
-import os
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-
-from nki_compiler.api.arrays import Array, Inputs
-from nki_compiler.api.errors import UsageError
-from nki_compiler.api.kernel import Kernel, jit
-from nki_compiler.api.own_nki import refuse_foreign
+from nki_compiler.api.driver import compile_function, compile_text, new_pipeline
+from nki_compiler.api.kernel import jit
 from nki_compiler.api.program import Program
-from nki_compiler.api.reading import read_module
-from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
-from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.building import ops_of
-from nki_compiler.dialects.snapshot import Snapshot
-from nki_compiler.pipeline import STAGES, Pipeline, Plugin
-from nki_compiler.pipeline.garbage import gc_paused
-from nki_compiler.target.devices import Device, device_named
+from nki_compiler.diagnostics import Diagnostic
+from nki_compiler.pipeline import Plugin
 from nki_compiler.target.limits import Limits
-from nki_compiler.tracer import Traced, trace
-from nki_compiler.tracer.arguments import Call, bind
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    program: Program | None
-    diagnostics: list[Diagnostic]
-    exception: BaseException | None = None
-    """What the kernel's Python raised."""
-
-    def result(self) -> Program:
-        if self.program is not None:
-            return self.program
-        if self.exception is None or isinstance(self.exception, CompileError | SystemExit):
-            raise CompileError(self.diagnostics)
-        if len(self.diagnostics) > 1:
-            self.exception.add_note(f"All that was found up to here:\n\n{CompileError(self.diagnostics)}")
-        raise self.exception
 
 
 def compile(
@@ -62,8 +29,8 @@ def compile(
     Raises CompileError for a kernel that breaks a rule, and lets an exception of the kernel's own Python through.
     `optimize=False` keeps program order and reuses memory at once. `passes` holds (stage, pass) pairs.
     """
-    with _pipeline(optimize, limits, passes) as pipeline:
-        outcome = _from_python(jit(kernel), args, kwargs, target, lnc, pipeline)
+    with new_pipeline(optimize, limits, passes) as pipeline:
+        outcome = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline)
     return outcome.result()
 
 
@@ -79,8 +46,8 @@ def check(
     passes: Sequence[Plugin] = (),
 ) -> list[Diagnostic]:
     """Every error and warning that `compile` would give. It does not raise for a fault in the kernel."""
-    with _pipeline(optimize, limits, passes) as pipeline:
-        return _from_python(jit(kernel), args, kwargs, target, lnc, pipeline).diagnostics
+    with new_pipeline(optimize, limits, passes) as pipeline:
+        return compile_function(jit(kernel), args, kwargs, target, lnc, pipeline).diagnostics
 
 
 def compile_ir(
@@ -93,8 +60,8 @@ def compile_ir(
     passes: Sequence[Plugin] = (),
 ) -> Program:
     """As `compile`, for IR of either dialect. The program's arguments are the module's tensors, in order."""
-    with _pipeline(optimize, limits, passes) as pipeline:
-        return _from_text(text, name, target, pipeline).result()
+    with new_pipeline(optimize, limits, passes) as pipeline:
+        return compile_text(text, name, target, pipeline).result()
 
 
 def check_ir(
@@ -107,114 +74,10 @@ def check_ir(
     passes: Sequence[Plugin] = (),
 ) -> list[Diagnostic]:
     """As `check`, for IR of either dialect. A `trn` module must also pass the checker of races and limits."""
-    with _pipeline(optimize, limits, passes) as pipeline:
-        outcome = _from_text(text, name, target, pipeline)
+    with new_pipeline(optimize, limits, passes) as pipeline:
+        outcome = compile_text(text, name, target, pipeline)
         if outcome.program is not None:
             from nki_compiler.passes.verify_trn import check_trn
 
             return outcome.diagnostics + ([] if outcome.program.is_trusted else check_trn(outcome.program.module))
         return outcome.diagnostics
-
-
-def simulate_call(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """What `nki.simulate` does."""
-    with _pipeline(True, None, ()) as pipeline:
-        outcome = _from_python(kernel, args, kwargs, None, None, pipeline, may_peek=True)
-        program = outcome.result()
-        for diagnostic in program.diagnostics:
-            warn(diagnostic)
-        return program.run(*args, kwargs=kwargs)
-
-
-@contextmanager
-def _pipeline(optimize: bool, limits: Limits | None, passes: Sequence[Plugin]) -> Iterator[Pipeline]:
-    for stage, _ in passes:
-        if stage not in STAGES:
-            raise UsageError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
-    with gc_paused(), collecting() as found:
-        yield Pipeline(found, bool(optimize), limits or Limits(), tuple(passes))
-
-
-def _device(target: str | None) -> Device:
-    try:
-        return device_named(target)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-
-
-def _core_count(kernel: Kernel, lnc: int | None) -> int:
-    if lnc is not None and (type(lnc) is not int or lnc not in (1, 2)):
-        raise UsageError(f"lnc must be 1 or 2, not {lnc!r}")
-    if chosen := lnc or kernel.lnc:
-        return chosen
-    setting = os.environ.get("NEURON_LOGICAL_NC_CONFIG") or "1"
-    if setting not in ("1", "2"):
-        raise UsageError(f"NEURON_LOGICAL_NC_CONFIG must be 1 or 2, not {setting!r}")
-    return int(setting)
-
-
-def _from_python(
-    kernel: Kernel,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any] | None,
-    target: str | None,
-    lnc: int | None,
-    pipeline: Pipeline,
-    may_peek: bool = False,
-) -> _Outcome:
-    refuse_foreign(kernel.function)
-    device, cores, start = _device(target), _core_count(kernel, lnc), time.perf_counter()
-    try:
-        call = bind(kernel.function, args, kwargs)
-    except TypeError as error:
-        raise UsageError(str(error)) from None
-    peek = (lambda module: _peek(module, call, pipeline.limits)) if may_peek else None
-    traced = trace(
-        kernel.function, args, kwargs, device=device, lnc=cores, limits=pipeline.limits, edges=kernel.edges, peek=peek
-    )
-    pipeline.times["trace"] = time.perf_counter() - start
-    if traced.failure is None:
-        return _lower(traced.module, pipeline, traced)
-    if traced.failure.diagnostic.code != "too-many-instructions":  # that refusal should be quick
-        pipeline.run(traced.module, "traced", "verified")
-    report(traced.failure.diagnostic)
-    return _Outcome(None, _in_order(pipeline.found), traced.failure.exception)
-
-
-def _peek(module: ModuleOp, call: Call, limits: Limits) -> Array:
-    """The tile that a trace so far returns, for `print(tile)`."""
-    from nki_compiler.backends.reference import run_reference
-
-    block = nki.cores_of(module)[0].block
-    ending = block.detach_op(ops_of(block)[-1])  # it returns a tile, which the verifier would refuse
-    with collecting() as found:
-        if not Pipeline(found, limits=limits).run(module, "verified", "resolved"):
-            raise CompileError(found)
-    block.add_op(ending)
-    return run_reference(module, Inputs(call.tensors, range(len(call.tensors))).detached(), limits)[0]
-
-
-def _from_text(text: str, name: str, target: str | None, pipeline: Pipeline) -> _Outcome:
-    module = read_module(text, name, None if target is None else _device(target))
-    if module is None:
-        return _Outcome(None, pipeline.found)
-    if not (cores := trn.cores_of(module)):
-        return _lower(module, pipeline, None)
-    from nki_compiler.passes.verify_trn import report_unloadable
-
-    if all(core.has_streams for core in cores) or pipeline.run(module, "final"):
-        report_unloadable(module)
-    return _Outcome(None if pipeline.has_errors else Program(module, pipeline, pipeline.found), pipeline.found)
-
-
-def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None) -> _Outcome:
-    if not pipeline.run(module, "traced", "verified"):
-        return _Outcome(None, _in_order(pipeline.found))
-    verified = Snapshot(module)
-    succeeded, found = pipeline.run(module, "resolved"), _in_order(pipeline.found)
-    return _Outcome(Program(module, pipeline, found, verified, traced) if succeeded else None, found)
-
-
-def _in_order(found: list[Diagnostic]) -> list[Diagnostic]:
-    """By file and line, not by the pass that happened to find them."""
-    return sorted(found, key=lambda diagnostic: (diagnostic.file, diagnostic.line, diagnostic.column))

@@ -78,17 +78,17 @@ class Interface:
         return tensors
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
-        def stand_in(*tensors: Any) -> None:
+        def stub(*tensors: Any) -> None:
             """Has the kernel's parameters."""
 
-        stand_in.__name__ = self._name
+        stub.__name__ = self._name
         if self._call is None:
-            return bind(stand_in, [*args, *(kwargs[name] for name, _ in self.arguments if name in kwargs)], None)
+            return bind(stub, [*args, *(kwargs[name] for name, _ in self.arguments if name in kwargs)], None)
         signature = self._call.signature
         given = signature.bind_partial(*args, **kwargs)
         given.arguments = {**self._call.constants, **given.arguments}  # a constant need not be said again
-        vars(stand_in)["__signature__"] = signature
-        return bind(stand_in, given.args, given.kwargs)
+        vars(stub)["__signature__"] = signature
+        return bind(stub, given.args, given.kwargs)
 
 
 def _differs(compiled: Any, given: Any) -> bool:

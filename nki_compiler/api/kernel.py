@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias, overload
 
+from nki_compiler.api.definition import KernelDefinition
 from nki_compiler.diagnostics import NkiValidationError
 from nki_compiler.tracer import Edge, is_tracing
 
@@ -17,12 +18,12 @@ Handler: TypeAlias = Callable[["Kernel", Sequence[Any], Mapping[str, Any]], Any]
 _INTERCEPTION: ContextVar[tuple[Handler, Callable[[Kernel], object] | None] | None] = ContextVar("launch", default=None)
 
 
-class Kernel:
+class Kernel(KernelDefinition):
     """A function marked with `nki.jit`. `kernel[2]` is the same kernel for two cores."""
 
     def __init__(self, function: Callable[..., Any], lnc: int | None = None, edges: Iterable[Edge] = ()) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.lnc, self.edges = function, lnc, tuple(edges)
+        super().__init__(function, lnc, edges)
 
     def __getitem__(self, lnc: int) -> Kernel:
         if type(lnc) is not int or lnc not in (1, 2):
@@ -81,7 +82,7 @@ def intercepting(handler: Handler, on_inline: Callable[[Kernel], object] | None 
 
 
 def _launch(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
-    from nki_compiler.api.compiling import simulate_call  # `import nki` should not load the passes
+    from nki_compiler.api.driver import simulate_call  # `import nki` should not load the passes
 
     handler, on_inline = _INTERCEPTION.get() or (simulate_call, None)
     if not is_tracing():

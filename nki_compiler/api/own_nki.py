@@ -18,7 +18,7 @@ def use_own_nki() -> None:
         raise UsageError(f"{package!r} is already imported; call use_own_nki() before the first `import nki`")
 
 
-def refuse_foreign(kernel: object) -> None:
+def reject_vendor_kernel(kernel: object) -> None:
     """A kernel of another `nki` would call that package's instructions, which record nothing here."""
     if type(kernel).__module__.partition(".")[0] == "nki":
         raise UsageError(

@@ -19,7 +19,7 @@ from nki_compiler.dialects.module import device_of, kernel_name
 from nki_compiler.dialects.snapshot import Snapshot
 from nki_compiler.dialects.text import print_module
 from nki_compiler.pipeline import Pipeline
-from nki_compiler.pipeline.garbage import gc_paused
+from nki_compiler.pipeline.gc_pause import gc_paused
 from nki_compiler.tracer import Traced
 from nki_compiler.tracer.arguments import TensorSpec
 

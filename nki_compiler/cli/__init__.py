@@ -19,7 +19,7 @@ COMMANDS = ("compile", "check", "run", "profile", "sweep", "opt", "explain")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
-class _Nkic(click.Group):
+class _CommandGroup(click.Group):
     """Loads commands on demand, and turns every way that one can end into a message and an exit status."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -29,9 +29,9 @@ class _Nkic(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
-            from nki_compiler.cli.faults import nearest
+            from nki_compiler.cli.errors import did_you_mean
 
-            ctx.fail(f"No such command {cmd_name!r}; {nearest(cmd_name, COMMANDS) or 'see --help'}")
+            ctx.fail(f"No such command {cmd_name!r}; {did_you_mean(cmd_name, COMMANDS) or 'see --help'}")
         command: click.Command = import_module(f"{__name__}.commands.{cmd_name}").command
         return command
 
@@ -65,15 +65,17 @@ class _Nkic(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
-            from nki_compiler.cli.faults import diagnostics_of, status_of
-            from nki_compiler.cli.output import show
+            from nki_compiler.cli.errors import diagnostics_of, exit_status
+            from nki_compiler.cli.output import print_diagnostics
 
             found = diagnostics_of(error)
-        show(found)
-        return status_of(found)
+        print_diagnostics(found)
+        return exit_status(found)
 
 
-@click.group(cls=_Nkic, name="nkic", context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_CommandGroup, name="nkic", context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(package_name="nki-compiler", prog_name="nkic")
 def main() -> None:
     """Compile, check, run and time NKI kernels, with no device.

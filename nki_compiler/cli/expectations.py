@@ -23,7 +23,7 @@ class _Expectation(NamedTuple):
         return place == (self.severity, self.comment.file, self.line) and self.text in said
 
 
-def surprises(text: str, name: str, found: Sequence[Diagnostic]) -> list[Diagnostic]:
+def expectation_mismatches(text: str, name: str, found: Sequence[Diagnostic]) -> list[Diagnostic]:
     """The diagnostics that no comment of the text expects, and one more for each comment that none met."""
     unexpected = list(found)
     unmet = []

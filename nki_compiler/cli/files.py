@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from nki_compiler.cli.faults import Fault, nearest
+from nki_compiler.cli.errors import CommandError, did_you_mean
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
 from nki_compiler.diagnostics.text import short_path
 
@@ -27,7 +27,7 @@ def split_reference(text: str, base: Path | None = None) -> tuple[Path, str | No
     return Path(os.path.abspath(base / path)), name or None
 
 
-def require(path: Path, site: Site = UNKNOWN_SITE) -> None:
+def require_path(path: Path, site: Site = UNKNOWN_SITE) -> None:
     """Refuse a path that is not there, naming a neighbour that it may be a typo of."""
     if os.path.exists(path):
         return
@@ -35,10 +35,12 @@ def require(path: Path, site: Site = UNKNOWN_SITE) -> None:
         neighbours = os.listdir(path.parent)
     except (OSError, ValueError):
         neighbours = []
-    raise Fault("cannot-read", f"{short_path(path)} does not exist", site, help=nearest(path.name, neighbours))
+    raise CommandError(
+        "cannot-read", f"{short_path(path)} does not exist", site, help=did_you_mean(path.name, neighbours)
+    )
 
 
-def holds_ir(path: Path) -> bool:
+def is_ir_file(path: Path) -> bool:
     """Whether a file is IR and not Python: by its suffix, else by how it starts."""
     if path.suffix.lower() in (".py", ".mlir") or not os.path.isfile(path):
         return path.suffix.lower() == ".mlir"
@@ -49,31 +51,33 @@ def holds_ir(path: Path) -> bool:
 
 
 def read_bytes(path: Path) -> bytes:
-    require(path)
+    require_path(path)
     try:
         return path.read_bytes()
     except OSError as error:
-        raise Fault("cannot-read", f"cannot read {short_path(path)}: {error.strerror}") from None
+        raise CommandError("cannot-read", f"cannot read {short_path(path)}: {error.strerror}") from None
 
 
 def read_text(path: Path) -> str:
-    return decoded(read_bytes(path), str(path))
+    return decode_text(read_bytes(path), str(path))
 
 
-def decoded(data: bytes, name: str) -> str:
+def decode_text(data: bytes, name: str) -> str:
     """TOML or IR as editors save it: UTF-8, or UTF-16 with its mark, with any line ends."""
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         site = Site(name, data.count(b"\n", 0, error.start) + 1)
-        raise Fault("cannot-read", f"{short_path(name)} is not UTF-8 text", site, help="save it as UTF-8") from None
+        raise CommandError(
+            "cannot-read", f"{short_path(name)} is not UTF-8 text", site, help="save it as UTF-8"
+        ) from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    remember_source(name, text)
+    cache_source(name, text)
     return text
 
 
-def remember_source(name: str, text: str) -> None:
+def cache_source(name: str, text: str) -> None:
     """Let diagnostics quote this text, which Python could not read again by that name, or would read otherwise."""
     linecache.cache[name] = (len(text), None, [line + "\n" for line in text.split("\n")], name)
 
@@ -82,7 +86,7 @@ def files_under(folder: Path) -> Iterator[Path]:
     """The files of a folder in order, without those of hidden folders, environments and build outputs."""
 
     def refuse(error: OSError) -> None:
-        raise Fault("cannot-read", f"cannot read {short_path(error.filename)}: {error.strerror}")
+        raise CommandError("cannot-read", f"cannot read {short_path(error.filename)}: {error.strerror}")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if _is_searched(Path(parent, name)))

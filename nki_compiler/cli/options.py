@@ -15,7 +15,7 @@ from nki_compiler.cli.cases.case import Settings
 from nki_compiler.cli.cases.plugins import PassReference
 from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.cases.specs import Spec
-from nki_compiler.cli.faults import Fault
+from nki_compiler.cli.errors import CommandError
 from nki_compiler.target.devices import DEVICES, device_named
 from nki_compiler.target.limits import Limits
 
@@ -84,7 +84,7 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
     """Take our options out of `values`."""
     targets = target_names(name for names in values.pop("targets") for name in names.split(","))
     if len(targets) > 1 and not several_targets:
-        raise Fault("bad-option", "this command takes one --target", help="`check` and `sweep` take several")
+        raise CommandError("bad-option", "this command takes one --target", help="`check` and `sweep` take several")
     settings = Settings(
         targets=targets,
         lnc=values.pop("lnc"),
@@ -102,7 +102,7 @@ def target_names(names: Iterable[str]) -> tuple[str, ...]:
         device_named()  # the environment may name one too
         return tuple(dict.fromkeys(device_named(name.strip()).name for name in names))
     except ValueError as error:
-        raise Fault("bad-option", str(error)) from None
+        raise CommandError("bad-option", str(error)) from None
 
 
 def assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
@@ -111,9 +111,9 @@ def assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
     for word in words:
         name, _, text = (part.strip() for part in word.partition("="))
         if not name or not text:
-            raise Fault("bad-argument", f"`{flag} {word}` is not of the form NAME=VALUE")
+            raise CommandError("bad-argument", f"`{flag} {word}` is not of the form NAME=VALUE")
         if name in found:
-            raise Fault("bad-argument", f"`{name}` is given twice with {flag}")
+            raise CommandError("bad-argument", f"`{name}` is given twice with {flag}")
         found[name] = text
     return found
 

@@ -11,30 +11,30 @@ from typing import IO
 
 import click
 
-from nki_compiler.cli.faults import Fault
+from nki_compiler.cli.errors import CommandError
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.diagnostics.text import printable, render_text
 
 
-def show(diagnostics: Iterable[Diagnostic]) -> None:
+def print_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
     """Print diagnostics on stderr, in colour on a terminal."""
     colour = not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or sys.stderr.isatty())
     for diagnostic in diagnostics:
         if diagnostic.code == "internal-error":
-            say(f"error[internal-error]: {diagnostic.message}; please {diagnostic.help}")
+            log(f"error[internal-error]: {diagnostic.message}; please {diagnostic.help}")
         else:
             click.echo(render_text(diagnostic, colour=colour) + "\n", file=sys.stderr, color=colour)
 
 
-def say(text: str) -> None:
+def log(text: str) -> None:
     click.echo(printable(text), file=sys.stderr)
 
 
 def note(text: str) -> None:
-    say(f"note: {text}")
+    log(f"note: {text}")
 
 
-def counted(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -42,7 +42,7 @@ def emit(text: str, path: Path | None = None) -> None:
     """Write a result, which ends with a newline, to the file or else to stdout."""
     text = text if text.endswith("\n") else text + "\n"
     if path is not None and str(path) != "-":
-        with writing(path) as file:
+        with atomic_write(path) as file:
             file.write(text.encode("utf-8", "backslashreplace"))
         return
     try:
@@ -52,11 +52,11 @@ def emit(text: str, path: Path | None = None) -> None:
         raise
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the text still buffered would fail again at exit
-        raise Fault("cannot-write", f"cannot write the output: {error.strerror}") from None
+        raise CommandError("cannot-write", f"cannot write the output: {error.strerror}") from None
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only if the block ends well. A device or a pipe is written directly."""
     try:
         if path.exists() and not path.is_file():
@@ -78,10 +78,10 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise Fault("cannot-write", f"cannot write {path}: {error.strerror or error}") from None
+        raise CommandError("cannot-write", f"cannot write {path}: {error.strerror or error}") from None
 
 
-def rendered(renderable: object) -> str:
+def render_rich(renderable: object) -> str:
     """What rich would print on stdout. Off a terminal it has room enough not to fold tables."""
     from rich.console import Console
 

@@ -17,7 +17,7 @@ from nki_compiler.diagnostics import CompileError, DeviceError, Site, collecting
 from nki_compiler.diagnostics.progress import advance
 from nki_compiler.passes.verify.pipeline import VERIFY_PASSES
 from nki_compiler.pipeline import what_if
-from nki_compiler.pipeline.garbage import gc_paused
+from nki_compiler.pipeline.gc_pause import gc_paused
 from nki_compiler.target.devices import ENGINE_NAMES, Ability
 from nki_compiler.target.dtypes import FLOAT32
 

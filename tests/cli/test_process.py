@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from nki_compiler.cli import COMMANDS
-from nki_compiler.cli.loading import programs
+from nki_compiler.cli.building import programs
 
 NKIC = [sys.executable, "-P", "-m", "nki_compiler.cli"]
 
@@ -22,7 +22,7 @@ def test_help(nkic, command):
 
 def test_a_crash_of_ours_is_one_line(nkic, monkeypatch):
     nkic.write("k.py", nkic.scale)
-    monkeypatch.setattr(programs, "one_target", lambda case: {}["planted"])
+    monkeypatch.setattr(programs, "single_target", lambda case: {}["planted"])
     (line,) = nkic("compile k.py -a x=f32[4,8]", 3).stderr.splitlines()
     assert "planted" in line and "report" in line
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nki_compiler.cli.cases.plugins import PassReference
 from nki_compiler.cli.cases.specs import Spec
-from nki_compiler.cli.files import holds_ir
+from nki_compiler.cli.files import is_ir_file
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
 from nki_compiler.diagnostics.text import short_path
 
@@ -25,7 +25,7 @@ class Settings:
     optimize: bool = True
     plugins: tuple[PassReference, ...] = ()
 
-    def over(self, inherited: Settings) -> Settings:
+    def overriding(self, inherited: Settings) -> Settings:
         return replace(
             self,
             targets=self.targets or inherited.targets,
@@ -55,17 +55,17 @@ class Case:
 
     @property
     def is_ir(self) -> bool:
-        return holds_ir(self.file)
+        return is_ir_file(self.file)
 
     @property
     def uses_script(self) -> bool:
         """Whether the arguments are to come from the file's own calls."""
         return self.args is None and not self.is_ir and (self.kernel is None or self.kernel.isidentifier())
 
-    def under(self, settings: Settings) -> Case:
+    def with_settings(self, settings: Settings) -> Case:
         """The case with these settings over its own."""
-        fallbacks = tuple(each.under(settings) for each in self.fallbacks)
-        return replace(self, settings=settings.over(self.settings), fallbacks=fallbacks)
+        fallbacks = tuple(each.with_settings(settings) for each in self.fallbacks)
+        return replace(self, settings=settings.overriding(self.settings), fallbacks=fallbacks)
 
     def __str__(self) -> str:
         return short_path(self.file) + (f":{self.kernel}" if self.kernel else "")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from nki_compiler.cli.cases.case import Case, Settings
 from nki_compiler.cli.cases.specs import Spec
-from nki_compiler.cli.faults import Fault, nearest
+from nki_compiler.cli.errors import CommandError, did_you_mean
 from nki_compiler.cli.files import read_bytes, read_text, split_reference
 from nki_compiler.diagnostics import Site
 from nki_compiler.target.devices import device_named
@@ -75,26 +75,26 @@ def read_config(file: Path) -> Config:
         line = text.split("\n")[site.line - 1]
         odd = next((each for each in line if each.isspace() and each not in " \t"), None)
         help = odd and f"the line holds the invisible character U+{ord(odd):04X}; replace it with a space"
-        raise Fault("bad-config", message, site, help=help) from None
+        raise CommandError("bad-config", message, site, help=help) from None
     if isinstance(tool := table.get("tool"), dict) and (file.name == "pyproject.toml" or table.keys() == {"tool"}):
         table = tool.get("nkic", {})
     elif file.name == "pyproject.toml":
         table = {}
-    return _Reader(file, text.split("\n")).config(table)
+    return _ConfigReader(file, text.split("\n")).config(table)
 
 
-class _Kind(NamedTuple):
+class _ValueType(NamedTuple):
     description: str
     accepts: Callable[[Any], bool]
 
 
-_TEXT = _Kind("a string", lambda value: isinstance(value, str) and "\0" not in value)
-_TEXTS = _Kind("an array of strings", lambda value: isinstance(value, list) and all(map(_TEXT.accepts, value)))
-_TABLE = _Kind("a table", lambda value: isinstance(value, dict))
-_COUNT = _Kind("a positive integer", lambda value: type(value) is int and value > 0)
+_TEXT = _ValueType("a string", lambda value: isinstance(value, str) and "\0" not in value)
+_TEXTS = _ValueType("an array of strings", lambda value: isinstance(value, list) and all(map(_TEXT.accepts, value)))
+_TABLE = _ValueType("a table", lambda value: isinstance(value, dict))
+_COUNT = _ValueType("a positive integer", lambda value: type(value) is int and value > 0)
 _SETTINGS = {
-    "targets": _Kind('an array such as ["trn2"]', lambda value: _TEXTS.accepts(value) and bool(value)),
-    "lnc": _Kind("1 or 2", lambda value: type(value) is int and value in (1, 2)),
+    "targets": _ValueType('an array such as ["trn2"]', lambda value: _TEXTS.accepts(value) and bool(value)),
+    "lnc": _ValueType("1 or 2", lambda value: type(value) is int and value in (1, 2)),
     "limits": _TABLE,
     "data_files": _TEXTS,
 }
@@ -102,18 +102,20 @@ _TOP = _SETTINGS | {
     "version": _COUNT,
     "exclude": _TEXTS,
     "python_path": _TEXTS,
-    "case": _Kind("tables, each under [[case]]", lambda value: type(value) is list and all(map(_TABLE.accepts, value))),
+    "case": _ValueType(
+        "tables, each under [[case]]", lambda value: type(value) is list and all(map(_TABLE.accepts, value))
+    ),
 }
 _CASE = _SETTINGS | {
     "kernel": _TEXT,
     "args": _TABLE,
     "name": _TEXT,
-    "max_time_us": _Kind("a positive number", lambda value: type(value) in (int, float) and value > 0),
+    "max_time_us": _ValueType("a positive number", lambda value: type(value) in (int, float) and value > 0),
 }
 _LIMITS = {each.name: _COUNT for each in fields(Limits)}
 
 
-class _Reader:
+class _ConfigReader:
     """Checks the tables of one file. TOML's parser keeps no positions, so a key's line is looked up in the text."""
 
     def __init__(self, file: Path, lines: list[str]) -> None:
@@ -123,9 +125,9 @@ class _Reader:
 
     def config(self, table: Any) -> Config:
         if not isinstance(table, dict):
-            self._refuse("nkic", "`tool.nkic` must be a table")
+            self._fail("nkic", "`tool.nkic` must be a table")
         if _COUNT.accepts(version := table.get("version", 1)) and version > FORMAT_VERSION:
-            self._refuse("version", f"this nkic reads version {FORMAT_VERSION}, not {version}", "upgrade nkic")
+            self._fail("version", f"this nkic reads version {FORMAT_VERSION}, not {version}", "upgrade nkic")
         self._check(table, _TOP, "at the top")
         settings = self._settings(table)
         headers = iter(self._lines_like(r"\s*\[\[\s*(tool\s*\.\s*nkic\s*\.\s*)?case\s*\]\]"))
@@ -138,10 +140,10 @@ class _Reader:
     def _case(self, table: dict[str, Any], inherited: Settings) -> Case:
         self._check(table, _CASE, "in a case")
         if "kernel" not in table:
-            self._refuse("case", "this case names no kernel", 'add kernel = "FILE:KERNEL"')
+            self._fail("case", "this case names no kernel", 'add kernel = "FILE:KERNEL"')
         file, kernel = split_reference(table["kernel"], self.file.parent)
         args = self._specs(table.get("args", {}))
-        settings = self._settings(table).over(inherited)
+        settings = self._settings(table).overriding(inherited)
         site = self._site("kernel")._replace(end_line=0, end_column=0)
         return Case(file, kernel, args, settings, table.get("name"), table.get("max_time_us"), site)
 
@@ -150,7 +152,7 @@ class _Reader:
         try:
             targets = tuple(dict.fromkeys(device_named(name).name for name in table.get("targets", ())))
         except ValueError as error:
-            self._refuse("targets", str(error))
+            self._fail("targets", str(error))
         base = self.file.parent
         matches = (glob.glob(pattern, root_dir=base, recursive=True) for pattern in table.get("data_files", ()))
         return Settings(
@@ -168,15 +170,15 @@ class _Reader:
             return tuple(map(self._specs, value))
         return Spec.of(value, self.file.parent) if isinstance(value, str) else value
 
-    def _check(self, table: dict[str, Any], kinds: Mapping[str, _Kind], where: str) -> None:
+    def _check(self, table: dict[str, Any], schema: Mapping[str, _ValueType], where: str) -> None:
         for key, value in table.items():
-            if key not in kinds:
-                help = nearest(key, kinds) or f"the keys there are {', '.join(sorted(kinds))}"
-                if kinds is _CASE and key in _TOP:
+            if key not in schema:
+                help = did_you_mean(key, schema) or f"the keys there are {', '.join(sorted(schema))}"
+                if schema is _CASE and key in _TOP:
                     help = "move it above the first case"
-                self._refuse(key, f"unknown key `{key}` {where}", help)
-            if not kinds[key].accepts(value):
-                self._refuse(key, f"`{key}` must be {kinds[key].description}, not {value!r}")
+                self._fail(key, f"unknown key `{key}` {where}", help)
+            if not schema[key].accepts(value):
+                self._fail(key, f"`{key}` must be {schema[key].description}, not {value!r}")
 
     def _lines_like(self, pattern: str) -> list[int]:
         return [number for number, line in enumerate(self.lines, 1) if re.match(pattern, line)]
@@ -188,5 +190,5 @@ class _Reader:
                 return Site(str(self.file), number, match.start(1) + 1, number, match.end(1) + 1)
         return Site(str(self.file), self.line)
 
-    def _refuse(self, key: str, message: str, help: str | None = None) -> NoReturn:
-        raise Fault("bad-config", message, self._site(key), help=help) from None
+    def _fail(self, key: str, message: str, help: str | None = None) -> NoReturn:
+        raise CommandError("bad-config", message, self._site(key), help=help) from None

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from nki_compiler.cli.cases.specs import evaluate
-from nki_compiler.cli.faults import Fault, nearest, show_traceback_if_asked, summary
+from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary, show_traceback_if_asked
 from nki_compiler.cli.files import split_reference
 from nki_compiler.cli.loading.failures import site_of_exception
 from nki_compiler.cli.loading.loader import Loader
@@ -35,7 +35,7 @@ class PassReference:
         stage, _, reference = word.partition("=")
         if stage not in STAGES or not reference:
             help = f"write STAGE=FILE.py:CLASS, with one of the stages {', '.join(STAGES)}"
-            raise Fault("bad-option", f"`--pass {word}` names no stage and pass", help=help)
+            raise CommandError("bad-option", f"`--pass {word}` names no stage and pass", help=help)
         if ".py:" in reference:
             file, name = split_reference(reference)
             return cls(stage, file, name or "")
@@ -48,10 +48,10 @@ class PassReference:
             found = _registered(self.text) if self.source is None else evaluate(self.text, names)
             found = found() if isinstance(found, type) and issubclass(found, ModulePass) else found
         except (Exception, ArgSpecParseError) as error:
-            message = f"cannot make the pass `{self.text}`: {summary(error)}"
-            raise Fault("bad-option", message, help=nearest(self.text, names)) from None
+            message = f"cannot make the pass `{self.text}`: {exception_summary(error)}"
+            raise CommandError("bad-option", message, help=did_you_mean(self.text, names)) from None
         if not isinstance(found, ModulePass):
-            raise Fault("bad-option", f"`{self.text}` is not an xDSL ModulePass")
+            raise CommandError("bad-option", f"`{self.text}` is not an xDSL ModulePass")
         return guarded(found)
 
 
@@ -75,10 +75,10 @@ def guarded(inner: ModulePass, fallback: Site = UNKNOWN_SITE) -> ModulePass:
             except CompileError:
                 raise
             except Exception as error:
-                message = f"the pass `{self.name}` raised {summary(error)}"
+                message = f"the pass `{self.name}` raised {exception_summary(error)}"
                 show_traceback_if_asked(error)
                 site = site_of_exception(error)
-                raise Fault("pass-failed", message, fallback if site is UNKNOWN_SITE else site) from None
+                raise CommandError("pass-failed", message, fallback if site is UNKNOWN_SITE else site) from None
 
     return Guarded()
 
@@ -86,11 +86,13 @@ def guarded(inner: ModulePass, fallback: Site = UNKNOWN_SITE) -> ModulePass:
 def _names_in(source: Path | str, loader: Loader) -> dict[str, object]:
     if isinstance(source, Path):
         return loader.names_in(source)
-    loader.search(Path.cwd())
+    loader.add_search_path(Path.cwd())
     try:
         return vars(import_module(source))
     except Exception as error:
-        raise Fault("bad-option", f"cannot import `{source}`: {summary(error)}", site_of_exception(error)) from None
+        raise CommandError(
+            "bad-option", f"cannot import `{source}`: {exception_summary(error)}", site_of_exception(error)
+        ) from None
 
 
 def _registered(text: str) -> ModulePass:

@@ -10,8 +10,8 @@ from pathlib import Path
 from nki_compiler.cli.cases.case import Case, Settings
 from nki_compiler.cli.cases.config import Config, config_files_above, read_config
 from nki_compiler.cli.cases.specs import Spec
-from nki_compiler.cli.faults import Fault, nearest
-from nki_compiler.cli.files import require, split_reference
+from nki_compiler.cli.errors import CommandError, did_you_mean
+from nki_compiler.cli.files import require_path, split_reference
 from nki_compiler.cli.output import note
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.target.devices import device_named
@@ -44,7 +44,7 @@ class Selection:
         """The cases for a file in the configs above it, or above the current folder."""
         configs = {config.file: config for config in (*self.configs_of(file.parent), *self.configs_of(Path.cwd()))}
         return [
-            case.under(self.settings)
+            case.with_settings(self.settings)
             for config in configs.values()
             for case in config.cases
             if os.path.realpath(case.file) == os.path.realpath(file)
@@ -52,38 +52,40 @@ class Selection:
             and self.case_name in (None, case.name)
         ]
 
-    def own_case(self, file: Path, kernel: str | None) -> Case:
+    def unconfigured_case(self, file: Path, kernel: str | None) -> Case:
         """The case of `-a`, or without it that of the file's own calls."""
         nearest_config = next(iter(self.configs_of(file.parent)), Config())
-        settings = self.settings.over(nearest_config.settings)
+        settings = self.settings.overriding(nearest_config.settings)
         return Case(file, kernel, self.args or None, settings, fallbacks=tuple(self.configured_cases(file, kernel)))
 
-    def unknown_case(self) -> Fault:
+    def unknown_case(self) -> CommandError:
         names = [case.name for config in self._configs.values() for case in config.cases if case.name]
-        help = nearest(self.case_name or "", names) or 'give a [[case]] the key name = "..."'
-        return Fault("bad-option", f"no case of these kernels is named `{self.case_name}`", help=help)
+        help = did_you_mean(self.case_name or "", names) or 'give a [[case]] the key name = "..."'
+        return CommandError("bad-option", f"no case of these kernels is named `{self.case_name}`", help=help)
 
-    def one_case(self, reference: str) -> Case:
+    def single_case(self, reference: str) -> Case:
         """The case for a command that takes one kernel."""
         file, kernel = split_reference(reference)
-        require(file)
+        require_path(file)
         if file.is_dir():
-            raise Fault("cannot-read", f"{short_path(file)} is a folder", help="name a file in it")
+            raise CommandError("cannot-read", f"{short_path(file)} is a folder", help="name a file in it")
         configured = self.configured_cases(file, kernel)
         if self.case_name is not None and not configured:
             raise self.unknown_case()
         if (self.args and self.case_name is None) or not configured:
-            return self.own_case(file, kernel)
+            return self.unconfigured_case(file, kernel)
         if kernel is None and len(kernels := dict.fromkeys(case.kernel for case in configured if case.kernel)) > 1:
             message = f"{short_path(file)} has cases for several kernels: {', '.join(kernels)}"
-            raise Fault("unknown-kernel", message, help=f"name one, as in {short_path(file)}:{next(iter(kernels))}")
+            raise CommandError(
+                "unknown-kernel", message, help=f"name one, as in {short_path(file)}:{next(iter(kernels))}"
+            )
         case = configured[0]
         if len(configured) > 1:
             note(f"using the first of {len(configured)} cases, at {case.site}; --case NAME picks another")
         return replace(case, kernel=kernel or case.kernel, args={**(case.args or {}), **self.args})
 
 
-def one_target(case: Case) -> str | None:
+def single_target(case: Case) -> str | None:
     """Of a case's targets, the default one if it is among them, else the first."""
     targets = case.settings.targets
     return None if not targets else default if (default := device_named().name) in targets else targets[0]

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from nki_compiler.cli.faults import Fault, nearest, summary
-from nki_compiler.cli.files import require
+from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary
+from nki_compiler.cli.files import require_path
 from nki_compiler.diagnostics import Site
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.target.dtypes import DTYPES, DType, dtype_named
@@ -53,7 +53,7 @@ def value_of(name: str, written: object, names: Mapping[str, Any], site: Site) -
     if not isinstance(written, Spec):
         return written
     if written.file is not None:
-        require(written.file, site)
+        require_path(written.file, site)
     try:
         if written.file is not None:
             return _array_in(written.file, _dtype_prefix(written.text))
@@ -61,8 +61,8 @@ def value_of(name: str, written: object, names: Mapping[str, Any], site: Site) -
             return TensorSpec([int(extent) for extent in shape[1].split("x")[:-1]], shape[2])
         return evaluate(written.text, names)
     except (Exception, SystemExit) as error:
-        cause, help = _explained(error, written.text, names)
-        raise Fault("bad-argument", f"cannot read `{name}={written}`: {cause}", site, help=help) from None
+        cause, help = _cause_and_help(error, written.text, names)
+        raise CommandError("bad-argument", f"cannot read `{name}={written}`: {cause}", site, help=help) from None
 
 
 def evaluate(text: str, names: Mapping[str, Any]) -> Any:
@@ -82,7 +82,7 @@ class _ShapesAsCalls(ast.NodeTransformer):
         return node
 
 
-def _explained(error: BaseException, text: str, names: Mapping[str, Any]) -> tuple[str, str | None]:
+def _cause_and_help(error: BaseException, text: str, names: Mapping[str, Any]) -> tuple[str, str | None]:
     """The cause, and a help where there is a better one than the usual."""
     if isinstance(error, SyntaxError):
         return "it is not a shape, a .npy file or a Python expression", None
@@ -90,9 +90,9 @@ def _explained(error: BaseException, text: str, names: Mapping[str, Any]) -> tup
         dtypes = ", ".join(dtype.short for dtype in DTYPES)
         return f"`{error.name}` is neither a dtype nor a name in the kernel's module", f"the dtypes are {dtypes}"
     if isinstance(error, NameError) and error.name:
-        help = nearest(error.name, [*names, "True", "False", "None"]) or f"for a string, add quotes: \"'{text}'\""
+        help = did_you_mean(error.name, [*names, "True", "False", "None"]) or f"for a string, add quotes: \"'{text}'\""
         return f"`{error.name}` is not a name in the kernel's module", help
-    return str(error) if type(error) in (ValueError, TypeError) else summary(error), None
+    return str(error) if type(error) in (ValueError, TypeError) else exception_summary(error), None
 
 
 def _dtype_prefix(text: str) -> DType | None:

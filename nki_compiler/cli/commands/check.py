@@ -9,13 +9,13 @@ from dataclasses import replace
 import click
 
 from nki_compiler.cli.cases.selection import Selection
-from nki_compiler.cli.checking.survey import Survey
-from nki_compiler.cli.checking.task import CheckTask, Outcome, Verdict
-from nki_compiler.cli.faults import Fault, status_of
+from nki_compiler.cli.checking.plan import CheckPlan
+from nki_compiler.cli.checking.task import CallResult, CheckResult, CheckTask
+from nki_compiler.cli.errors import CommandError, exit_status
 from nki_compiler.cli.options import kernel_options, worker_options
-from nki_compiler.cli.output import counted, emit, note, say, show
+from nki_compiler.cli.output import emit, log, note, pluralize, print_diagnostics
 from nki_compiler.cli.progress_bar import showing_progress
-from nki_compiler.cli.workers.tasks import Workers
+from nki_compiler.cli.workers.executor import Executor
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.diagnostics.text import short_path
 
@@ -26,7 +26,7 @@ _NAMED_CALLS = 3
 @click.argument("paths", nargs=-1, metavar="[PATH[:KERNEL]]...")
 @click.option(
     "--format",
-    "form",
+    "output_format",
     type=click.Choice(["text", "json", "github", "sarif"]),
     default="text",
     help="Text goes to stderr, the others to stdout.",
@@ -36,7 +36,7 @@ _NAMED_CALLS = 3
 @kernel_options(several_targets=True)
 def command(
     paths: tuple[str, ...],
-    form: str,
+    output_format: str,
     warnings: str | None,
     jobs: int | None,
     scheduler: str | None,
@@ -49,26 +49,26 @@ def command(
     and each call that it makes is checked. Checking a file runs its Python.
     """
 
-    def run(tasks: Sequence[CheckTask]) -> list[Outcome]:
-        with closing(Workers(jobs, scheduler, timeout).results(tasks, "checking")) as results:
-            return [outcome for _, outcome in sorted(results, key=lambda result: result[0])]
+    def run(tasks: Sequence[CheckTask]) -> list[CheckResult]:
+        with closing(Executor(jobs, scheduler, timeout).results(tasks, "checking")) as finished:
+            return [result for _, result in sorted(finished, key=lambda pair: pair[0])]
 
     try:
         with showing_progress():
-            outcomes = Survey(selection, run).check(paths or ["."])
-    except Fault as fault:
-        outcomes = [Outcome(diagnostics=[fault.diagnostic])]
-    verdicts = [verdict for outcome in outcomes for verdict in outcome.verdicts]
-    others = [each for outcome in outcomes for each in outcome.diagnostics]
+            results = CheckPlan(selection, run).check(paths or ["."])
+    except CommandError as error:
+        results = [CheckResult(diagnostics=[error.diagnostic])]
+    call_results = [call_result for result in results for call_result in result.call_results]
+    others = [each for result in results for each in result.diagnostics]
     if warnings == "error":
         others = _as_errors(others)
-        verdicts = [replace(each, diagnostics=_as_errors(each.diagnostics)) for each in verdicts]
-    found = _merged(verdicts, others)
-    _report(found, form)
-    for text in dict.fromkeys(text for outcome in outcomes for text in outcome.notes):
+        call_results = [replace(each, diagnostics=_as_errors(each.diagnostics)) for each in call_results]
+    found = _merged(call_results, others)
+    _report(found, output_format)
+    for text in dict.fromkeys(text for result in results for text in result.notes):
         note(text)
-    _say_verdicts(verdicts, found)
-    return status_of(found)
+    _log_summary(call_results, found)
+    return exit_status(found)
 
 
 def _as_errors(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
@@ -80,47 +80,49 @@ def _as_errors(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     ]
 
 
-def _merged(verdicts: Sequence[Verdict], others: Sequence[Diagnostic]) -> list[Diagnostic]:
+def _merged(call_results: Sequence[CallResult], others: Sequence[Diagnostic]) -> list[Diagnostic]:
     """Each diagnostic once, with a note of the calls and targets that gave it."""
     merged: dict[object, tuple[Diagnostic, dict[str, dict[str, None]]]] = {}
-    for verdict, diagnostics in [*((each, each.diagnostics) for each in verdicts), (None, others)]:
+    for call_result, diagnostics in [*((each, each.diagnostics) for each in call_results), (None, others)]:
         for each in diagnostics:
             key = (each.code, each.file, each.line, each.column, each.message, each.calls)
             _, calls = merged.setdefault(key, (each, {}))
-            if verdict is not None and verdict.target:
-                calls.setdefault(verdict.call, {})[verdict.target] = None
+            if call_result is not None and call_result.target:
+                calls.setdefault(call_result.call, {})[call_result.target] = None
     found = []
     for diagnostic, calls in merged.values():
         notes = [f"found in {call} for {', '.join(targets)}" for call, targets in calls.items()]
         if len(notes) > _NAMED_CALLS:
-            notes[_NAMED_CALLS:] = [f"and in {counted(len(notes) - _NAMED_CALLS, 'more call')}"]
+            notes[_NAMED_CALLS:] = [f"and in {pluralize(len(notes) - _NAMED_CALLS, 'more call')}"]
         found.append(replace(diagnostic, notes=(*diagnostic.notes, *notes)))
     return found
 
 
-def _report(found: Sequence[Diagnostic], form: str) -> None:
-    if form == "text":
-        show(found)
-    elif form == "sarif":
+def _report(found: Sequence[Diagnostic], output_format: str) -> None:
+    if output_format == "text":
+        print_diagnostics(found)
+    elif output_format == "sarif":
         from nki_compiler.diagnostics.sarif import render_sarif
 
         emit(render_sarif(found))
     else:
         from nki_compiler.diagnostics.formats import render_github, render_json
 
-        if text := render_json(found) if form == "json" else render_github(found):
+        if text := render_json(found) if output_format == "json" else render_github(found):
             emit(text)
 
 
-def _say_verdicts(verdicts: Sequence[Verdict], found: Sequence[Diagnostic]) -> None:
+def _log_summary(call_results: Sequence[CallResult], found: Sequence[Diagnostic]) -> None:
     """A line for each call that was checked, then the totals."""
     lines: dict[tuple[bool, str, str], dict[str, None]] = {}
-    for each in verdicts:
+    for each in call_results:
         target = each.target + (f" ({each.time})" if each.time else "")
-        lines.setdefault((bool(status_of(each.diagnostics)), each.file, each.call), {})[target] = None
+        lines.setdefault((bool(exit_status(each.diagnostics)), each.file, each.call), {})[target] = None
     for (failed, file, call), targets in lines.items():
         on = f" for {', '.join(targets)}" if any(targets) else ""
-        say(f"{'FAILED' if failed else 'ok':6} {short_path(file)}:{call}{on}")
+        log(f"{'FAILED' if failed else 'ok':6} {short_path(file)}:{call}{on}")
     calls = len({key[1:] for key in lines})
     errors = sum(each.severity == "error" for each in found)
-    say(f"checked {counted(calls, 'call')}: {counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}")
+    log(
+        f"checked {pluralize(calls, 'call')}: {pluralize(errors, 'error')}, {pluralize(len(found) - errors, 'warning')}"
+    )

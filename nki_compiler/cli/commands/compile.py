@@ -8,9 +8,9 @@ import click
 
 from nki_compiler.api.errors import UsageError
 from nki_compiler.backends.listing import listing
+from nki_compiler.cli.building.programs import BuiltProgram, building
 from nki_compiler.cli.cases.selection import Selection
-from nki_compiler.cli.faults import FINE, Fault
-from nki_compiler.cli.loading.programs import Built, building
+from nki_compiler.cli.errors import EXIT_OK, CommandError
 from nki_compiler.cli.options import kernel_options, time_passes_option
 from nki_compiler.cli.output import emit, note
 from nki_compiler.cli.progress_bar import showing_progress
@@ -30,21 +30,21 @@ def command(kernel: str, form: str, times: bool, output: Path | None, time_passe
     FILE is Python, or IR that --emit printed.
     """
     if times and form != "listing":
-        raise Fault("bad-option", f"--times is for the listing, not for --emit {form}")
-    with building(selection.one_case(kernel), time_passes) as built:
+        raise CommandError("bad-option", f"--times is for the listing, not for --emit {form}")
+    with building(selection.single_case(kernel), time_passes) as built:
         text = _timed_listing(built) if times else _text(built, form)
     emit(text, output)
-    return FINE
+    return EXIT_OK
 
 
-def _text(built: Built, form: str) -> str:
+def _text(built: BuiltProgram, form: str) -> str:
     try:
         return built.program.listing() if form == "listing" else built.program.ir(form)
     except UsageError as error:
-        raise Fault("bad-option", str(error)) from None
+        raise CommandError("bad-option", str(error)) from None
 
 
-def _timed_listing(built: Built) -> str:
+def _timed_listing(built: BuiltProgram) -> str:
     with showing_progress():
         profile = profile_of(built.program, built.arguments, 0, note)
     return listing(built.program.module, profile.instruction_times())

@@ -6,7 +6,7 @@ import textwrap
 
 import click
 
-from nki_compiler.cli.faults import FINE, Fault, nearest
+from nki_compiler.cli.errors import EXIT_OK, CommandError, did_you_mean
 from nki_compiler.cli.output import emit
 from nki_compiler.diagnostics.catalogue import Entry, entries
 
@@ -24,14 +24,14 @@ def command(code: str | None) -> int:
     if code is None:
         width = max(map(len, known))
         emit("\n".join(f"{name:{width}}  {each.severity:7}  {each.title}" for name, each in sorted(known.items())))
-        return FINE
+        return EXIT_OK
     name = code.strip().lower().removeprefix("error[").removeprefix("warning[").strip("[]:").replace("_", "-")
     if name not in known:
-        raise Fault(
-            "bad-option", f"there is no code `{code}`", help=nearest(name, known) or "`nkic explain` lists them"
+        raise CommandError(
+            "bad-option", f"there is no code `{code}`", help=did_you_mean(name, known) or "`nkic explain` lists them"
         )
     emit(_explanation(known[name]))
-    return FINE
+    return EXIT_OK
 
 
 def _explanation(entry: Entry) -> str:

@@ -17,13 +17,13 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from nki_compiler.api.reading import header_failure, parse_failure, structure_failure
+from nki_compiler.api.ir_reader import header_failure, parse_failure, structure_failure
 from nki_compiler.cli.cases.plugins import guarded, passes_in
-from nki_compiler.cli.expectations import surprises
-from nki_compiler.cli.faults import FINE, KERNEL_FAULT, Fault, diagnostics_of, nearest, status_of
-from nki_compiler.cli.files import decoded, read_text
+from nki_compiler.cli.errors import EXIT_KERNEL_ERROR, EXIT_OK, CommandError, diagnostics_of, did_you_mean, exit_status
+from nki_compiler.cli.expectations import expectation_mismatches
+from nki_compiler.cli.files import decode_text, read_text
 from nki_compiler.cli.loading.loader import loading
-from nki_compiler.cli.output import emit, say, show
+from nki_compiler.cli.output import emit, log, print_diagnostics
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, collecting
 from nki_compiler.dialects.parser import new_parser
 from nki_compiler.universe import UNIVERSE
@@ -46,11 +46,11 @@ class _Driver(xDSLOptMain):
         try:
             for spec in parse_pipeline(self.args.passes):
                 if spec.name not in self.available_passes:
-                    help = nearest(spec.name, self.available_passes) or "`nkic opt --list-passes` lists the passes"
-                    raise Fault("bad-option", f"there is no pass `{spec.name}`", help=help)
+                    help = did_you_mean(spec.name, self.available_passes) or "`nkic opt --list-passes` lists the passes"
+                    raise CommandError("bad-option", f"there is no pass `{spec.name}`", help=help)
             super().setup_pipeline()  # type: ignore[no-untyped-call]
         except (ArgSpecParseError, ValueError) as error:
-            raise Fault("bad-option", f"cannot read -p {self.args.passes}", notes=[str(error)]) from None
+            raise CommandError("bad-option", f"cannot read -p {self.args.passes}", notes=[str(error)]) from None
 
     def transform(self, text: str, name: str, print_after_all: bool) -> tuple[ModuleOp | None, list[Diagnostic]]:
         """The module that the passes make of the text, unless there are errors, and the diagnostics."""
@@ -62,7 +62,7 @@ class _Driver(xDSLOptMain):
             return None, [failure]
 
         def between(previous: ModulePass | None, module: ModuleOp, following: ModulePass | None) -> None:
-            if status_of(found) != FINE:
+            if exit_status(found) != EXIT_OK:
                 raise CompileError(())
             if not self.args.disable_verify and (failure := structure_failure(module, name)):
                 after = [f"the pass `{previous.name}` left it so"] if previous else []
@@ -70,24 +70,24 @@ class _Driver(xDSLOptMain):
             if self.pipeline.callback is not None:
                 self.pipeline.callback(previous, module, following)
             if previous is not None and print_after_all:
-                say(f"// IR after {previous.name}\n{self.output_resulting_program(module)}")
+                log(f"// IR after {previous.name}\n{self.output_resulting_program(module)}")
 
         with collecting() as found:
             try:
                 passes = tuple(guarded(each, Site(name, 0)) for each in self.pipeline.passes)
                 PassPipeline(passes, between).apply(self.ctx, module)
-            except (CompileError, Fault) as error:
+            except (CompileError, CommandError) as error:
                 return None, found + diagnostics_of(error)
         return module, found
 
 
-def _pieces(text: str) -> list[str]:
+def _split_input(text: str) -> list[str]:
     """The parts between separators, each after as many newlines as keep its line numbers those of the file."""
-    pieces, line = [], 0
-    for piece in re.split(rf"(?m)^[ \t]*{_SEPARATOR}[ \t]*$", text):
-        pieces.append("\n" * line + piece)
-        line += piece.count("\n")
-    return pieces
+    chunks, line = [], 0
+    for chunk in re.split(rf"(?m)^[ \t]*{_SEPARATOR}[ \t]*$", text):
+        chunks.append("\n" * line + chunk)
+        line += chunk.count("\n")
+    return chunks
 
 
 def _pass_list(extra_passes: Sequence[type[ModulePass]]) -> str:
@@ -128,7 +128,7 @@ def command(
             text, failed = _transformed(driver, split_input_file, print_after_all, verify_diagnostics)
     if text and not (failed and output):
         emit(text, output)
-    return KERNEL_FAULT if failed else FINE
+    return EXIT_KERNEL_ERROR if failed else EXIT_OK
 
 
 @contextmanager
@@ -145,15 +145,15 @@ def _transformed(
 ) -> tuple[str, bool]:
     """The IR of each part of the input that has no errors, and whether the command has failed."""
     if driver.args.input_file in (None, "-"):
-        name, text = "stdin", decoded(sys.stdin.buffer.read(), "stdin")
+        name, text = "stdin", decode_text(sys.stdin.buffer.read(), "stdin")
     else:
         name, text = driver.args.input_file, read_text(Path(driver.args.input_file))
     printed, failed = [], False
-    for piece in _pieces(text) if split_input_file else [text]:
-        module, found = driver.transform(piece, name, print_after_all)
+    for chunk in _split_input(text) if split_input_file else [text]:
+        module, found = driver.transform(chunk, name, print_after_all)
         if verify_diagnostics:
-            found = surprises(piece, name, found)
-        show(found)
+            found = expectation_mismatches(chunk, name, found)
+        print_diagnostics(found)
         failed |= bool(found) if verify_diagnostics else module is None
         printed.append("" if module is None else driver.output_resulting_program(module))
     return f"{_SEPARATOR}\n".join(printed) if any(printed) else "", failed

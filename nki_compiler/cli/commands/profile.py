@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
+from nki_compiler.cli.building.programs import building
 from nki_compiler.cli.cases.selection import Selection
-from nki_compiler.cli.faults import FINE
-from nki_compiler.cli.loading.programs import building
+from nki_compiler.cli.errors import EXIT_OK
 from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option
-from nki_compiler.cli.output import emit, note, rendered
+from nki_compiler.cli.output import emit, note, render_rich
 from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.running.data import profile_of
 
@@ -36,7 +36,7 @@ def command(
     selection: Selection,
 ) -> int:
     """Estimate a kernel's time, and say what bounds it and what to change."""
-    with building(selection.one_case(kernel), time_passes) as built, showing_progress():
+    with building(selection.single_case(kernel), time_passes) as built, showing_progress():
         profile = profile_of(built.program, built.arguments, data_seed, note)
         if no_advice:
             profile.advisor = tuple
@@ -54,5 +54,5 @@ def command(
     else:
         from nki_compiler.backends.timing.report import render
 
-        emit(rendered(render(profile)))
-    return FINE
+        emit(render_rich(render(profile)))
+    return EXIT_OK

@@ -8,20 +8,20 @@ from dataclasses import replace
 
 import click
 
+from nki_compiler.cli.building.discovery import discovering
 from nki_compiler.cli.cases.selection import Selection
-from nki_compiler.cli.faults import FINE, KERNEL_FAULT, diagnostics_of, status_of
-from nki_compiler.cli.loading.discovery import discovering
+from nki_compiler.cli.errors import EXIT_KERNEL_ERROR, EXIT_OK, diagnostics_of, exit_status
 from nki_compiler.cli.options import data_seed_option, kernel_options, tolerance_options, worker_options
-from nki_compiler.cli.output import counted, emit, note, say, show
+from nki_compiler.cli.output import emit, log, note, pluralize, print_diagnostics
 from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.running.comparison import Tolerance, differences
-from nki_compiler.cli.running.data import filled
+from nki_compiler.cli.running.data import fill_with_random_data
 from nki_compiler.cli.running.results import run_for_results
 from nki_compiler.cli.sweeping.grid import grid
 from nki_compiler.cli.sweeping.journal import Journal
 from nki_compiler.cli.sweeping.ranking import Point, json_text, ranked, table
 from nki_compiler.cli.sweeping.task import SweepTask, Timing
-from nki_compiler.cli.workers.tasks import Workers
+from nki_compiler.cli.workers.executor import Executor
 from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic
 
 _NAMED_POINTS = 4
@@ -62,39 +62,45 @@ def command(
 
     An interrupted sweep resumes when it is run again.
     """
-    case = selection.one_case(kernel)
+    case = selection.single_case(kernel)
     tasks = [SweepTask(each, data_seed) for each in grid(case, axes, selection.settings.targets)]
     journal = Journal(case)
     if fresh:
         journal.discard()
-    timings = _timings(tasks, journal, Workers(jobs, scheduler, timeout))
+    timings = _timings(tasks, journal, Executor(jobs, scheduler, timeout))
     points = [Point(task.case, timing) for task, timing in zip(tasks, timings)]
     found = _merged(points)
-    show(found)
+    print_diagnostics(found)
     for text in dict.fromkeys(text for timing in timings for text in timing.notes):
         note(text)
     order = ranked(points)
     has_winner = order[0].timing.time_ns is not None
     wrong = _verify(order[0], points, data_seed, Tolerance(rtol, atol)) if verify and has_winner else None
-    show(wrong or ())
+    print_diagnostics(wrong or ())
     emit(json_text(case, order, None if wrong is None else not wrong) if as_json else table(order))
     is_incomplete = any(each.code == "worker-lost" for each in found)
     if not is_incomplete:
         journal.discard()
     # That some points do not compile is a finding of the sweep, not a failure.
-    status = status_of(found)
-    return status if status > KERNEL_FAULT else KERNEL_FAULT if wrong or is_incomplete or not has_winner else FINE
+    status = exit_status(found)
+    return (
+        status
+        if status > EXIT_KERNEL_ERROR
+        else EXIT_KERNEL_ERROR
+        if wrong or is_incomplete or not has_winner
+        else EXIT_OK
+    )
 
 
-def _timings(tasks: list[SweepTask], journal: Journal, workers: Workers) -> list[Timing]:
-    known = journal.recall(tasks)
+def _timings(tasks: list[SweepTask], journal: Journal, executor: Executor) -> list[Timing]:
+    known = journal.load(tasks)
     if known:
-        note(f"resuming: {len(known)} of {counted(len(tasks), 'point')} already timed")
+        note(f"resuming: {len(known)} of {pluralize(len(tasks), 'point')} already timed")
     left = [position for position in range(len(tasks)) if position not in known]
-    with showing_progress(), closing(workers.results([tasks[each] for each in left], "sweeping")) as results:
+    with showing_progress(), closing(executor.results([tasks[each] for each in left], "sweeping")) as results:
         for index, timing in results:
             known[left[index]] = timing
-            journal.keep(tasks[left[index]], timing)
+            journal.record(tasks[left[index]], timing)
     return [known[position] for position in range(len(tasks))]
 
 
@@ -125,13 +131,15 @@ def _verify(winner: Point, points: Sequence[Point], data_seed: int, tolerance: T
     try:
         for point in (first, winner):
             with discovering(point.case) as discovery, showing_progress():
-                subject = discovery.subject()
-                program = subject.compile(point.target)
-                returned, written = run_for_results(program, filled(subject.arguments(program), program, data_seed)[0])
+                unit = discovery.unit()
+                program = unit.compile(point.target)
+                returned, written = run_for_results(
+                    program, fill_with_random_data(unit.arguments(program), program, data_seed)[0]
+                )
                 results.append(returned | written)
     except (CompileError, DeviceError) as error:
         return diagnostics_of(error)
-    wrong = differences(results[1], results[0].values(), program, tolerance, f"the point {first}", subject.site)
+    wrong = differences(results[1], results[0].values(), program, tolerance, f"the point {first}", unit.site)
     if not wrong:
-        say(f"ok: the winner, {winner}, gives the results of {first}")
+        log(f"ok: the winner, {winner}, gives the results of {first}")
     return wrong

@@ -7,8 +7,8 @@ import sysconfig
 from pathlib import Path
 
 import nki_compiler
-from nki_compiler.cli.faults import Fault, summary
-from nki_compiler.cli.loading.sources import syntax_fault
+from nki_compiler.cli.errors import CommandError, exception_summary
+from nki_compiler.cli.loading.sources import syntax_error
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.tracer import failed_lookup, site_of, stack_of
@@ -31,18 +31,18 @@ def file_failure(error: BaseException, file: Path) -> list[Diagnostic]:
     """The diagnostics of an exception that ended a file."""
     if isinstance(error, CompileError):
         return error.diagnostics
-    if isinstance(error, Fault | DeviceError):
+    if isinstance(error, CommandError | DeviceError):
         return [error.diagnostic]
     if isinstance(error, SyntaxError) and error.filename and not is_installed(error.filename):
-        return [syntax_fault(error, file).diagnostic]
+        return [syntax_error(error, file).diagnostic]
     site = site_of_exception(error)
     site = Site(str(file), 0) if site is UNKNOWN_SITE else site
     error = failed_lookup(error) or error
     if code := vars(error).get("nkic_code"):  # such as a misspelt name of `nki`
-        return [Fault(code, str(error), site, help=vars(error).get("nkic_help")).diagnostic]
-    message, help = summary(error), None
+        return [CommandError(code, str(error), site, help=vars(error).get("nkic_help")).diagnostic]
+    message, help = exception_summary(error), None
     if isinstance(error, SystemExit):
         message = f"{short_path(file)} called sys.exit({error.code!r})"
     elif isinstance(error, ModuleNotFoundError):
         help = "install it, or add its folder to `python_path` in nkic.toml"
-    return [Fault("file-failed", message, site, help=help).diagnostic]
+    return [CommandError("file-failed", message, site, help=help).diagnostic]

@@ -16,11 +16,11 @@ from typing import Any
 from nki_compiler.api.own_nki import COMPAT_FOLDER
 from nki_compiler.cli.loading.failures import file_failure
 from nki_compiler.cli.loading.sources import Source
-from nki_compiler.cli.loading.stand_ins import FRAMEWORKS, StandIns
+from nki_compiler.cli.loading.stub_modules import FRAMEWORKS, StubImporter
 from nki_compiler.diagnostics import CompileError
 
 
-class Stop(BaseException):
+class StopScript(BaseException):
     """Ends a script early. It is no Exception, so the script's own handlers let it through."""
 
 
@@ -36,13 +36,13 @@ class Loader:
     """Runs files inside `loading()`."""
 
     def __init__(self) -> None:
-        self.stand_ins = StandIns()
+        self.stubs = StubImporter()
         self.folders: list[Path] = []
         self.modules: dict[Path, dict[str, Any]] = {}
         """The names of each file that was run to its end as a module."""
         self._registered: dict[str, ModuleType | None] = {}
 
-    def search(self, folder: Path, *, last: bool = False) -> None:
+    def add_search_path(self, folder: Path, *, last: bool = False) -> None:
         """Let imports find what is in the folder."""
         if folder not in self.folders:
             sys.path.insert(len(sys.path) if last else 1, str(folder))
@@ -64,12 +64,12 @@ class Loader:
             module = self._new_module(source, as_script)
             try:
                 exec(compile(source.tree, str(source.file), "exec", dont_inherit=True), vars(module))
-            except Stop:
+            except StopScript:
                 pass
             except (Exception, SystemExit) as error:
                 missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
-                if missing in FRAMEWORKS and missing not in self.stand_ins.packages and not sys.modules.get(missing):
-                    self.stand_ins.packages.append(missing)
+                if missing in FRAMEWORKS and missing not in self.stubs.packages and not sys.modules.get(missing):
+                    self.stubs.packages.append(missing)
                     sys.modules.pop(missing, None)
                     continue
                 if not (isinstance(error, SystemExit) and error.code in (None, 0)):
@@ -82,9 +82,9 @@ class Loader:
         package = ".".join(reversed([folder.name for folder in file.parents[:depth]]))
         if package.partition(".")[0] in ("nki", *sys.stdlib_module_names):  # a folder that only shares the name
             package = ""
-        self.search(file.parent, last=bool(package))
+        self.add_search_path(file.parent, last=bool(package))
         if package:
-            self.search(file.parents[depth])
+            self.add_search_path(file.parents[depth])
         name = "__main__" if as_script else f"{package}.{file.stem}".lstrip(".")
         if package and not as_script:
             with suppress(Exception):  # if the file needs its package, its own import will say what is wrong
@@ -99,7 +99,7 @@ class Loader:
         sys.modules[name] = module
         return module
 
-    def forget(self, known: set[str]) -> None:
+    def unload_user_modules(self, known: set[str]) -> None:
         """Unload the user's modules, so that one of the same name in another folder is read afresh."""
         ours = {"nki_compiler", "nki", "neuronxcc"}
         new = [name for name in sys.modules if name not in known]
@@ -108,7 +108,7 @@ class Loader:
             sys.modules.pop(name, None)
             if module is not None:
                 sys.modules[name] = module
-        tops.update(self.stand_ins.packages)
+        tops.update(self.stubs.packages)
         for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
             del sys.modules[name]
 
@@ -127,15 +127,15 @@ def loading(python_path: tuple[Path, ...] = ()) -> Iterator[Loader]:
     importlib.import_module("nki")
     importlib.invalidate_caches()
     linecache.checkcache()
-    sys.meta_path.insert(0, loader.stand_ins)
+    sys.meta_path.insert(0, loader.stubs)
     for folder in reversed(python_path):
-        loader.search(folder)
+        loader.add_search_path(folder)
     try:
-        with chdir(os.getcwd()), _stdout_as_stderr(), loader.stand_ins.changes:
+        with chdir(os.getcwd()), _stdout_as_stderr(), loader.stubs.changes:
             yield loader
     finally:
-        loader.forget(known)
-        sys.meta_path.remove(loader.stand_ins)
+        loader.unload_user_modules(known)
+        sys.meta_path.remove(loader.stubs)
         sys.path[:], sys.argv = path, argv
         if os.environ != environment:
             os.environ.clear()

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from nki_compiler.cli.faults import Fault, summary
+from nki_compiler.cli.errors import CommandError, exception_summary
 from nki_compiler.cli.files import read_bytes
 from nki_compiler.diagnostics import Site
 
@@ -43,8 +43,8 @@ class Source:
         except (SyntaxError, ValueError, RecursionError) as error:
             if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
                 message = "Python cannot read a file saved as UTF-16"
-                raise Fault("file-failed", message, Site(str(file), 0), help="save it as UTF-8") from None
-            raise syntax_fault(error, file) from None
+                raise CommandError("file-failed", message, Site(str(file), 0), help="save it as UTF-8") from None
+            raise syntax_error(error, file) from None
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:
@@ -124,7 +124,9 @@ class Source:
                 try:
                     node.value = ast.parse(expressions[name], mode="eval").body
                 except (SyntaxError, ValueError):
-                    raise Fault("bad-argument", f"`{name}={expressions[name]}` is not a Python expression") from None
+                    raise CommandError(
+                        "bad-argument", f"`{name}={expressions[name]}` is not a Python expression"
+                    ) from None
                 for part in ast.walk(node.value):
                     ast.copy_location(part, node)
 
@@ -139,11 +141,11 @@ def package_folders(file: Path) -> list[Path]:
     return folders
 
 
-def syntax_fault(error: Exception, file: Path) -> Fault:
+def syntax_error(error: Exception, file: Path) -> CommandError:
     if not isinstance(error, SyntaxError):
-        return Fault("file-failed", summary(error), Site(str(file), 0))
+        return CommandError("file-failed", exception_summary(error), Site(str(file), 0))
     line, column, end_line, end_column = (
         max(number or 0, 0) for number in (error.lineno, error.offset, error.end_lineno, error.end_offset)
     )
     site = Site(error.filename or str(file), line, column or 1, end_line, end_column)
-    return Fault("file-failed", f"{type(error).__name__}: {error.msg}", site)
+    return CommandError("file-failed", f"{type(error).__name__}: {error.msg}", site)

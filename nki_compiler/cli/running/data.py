@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nki_compiler.api.program import Program
-from nki_compiler.cli.loading.subjects import Arguments
+from nki_compiler.cli.building.units import Arguments
 from nki_compiler.cli.running.results import named_tensors
 from nki_compiler.target.dtypes import BOOL, dtype_named
 from nki_compiler.tracer import map_leaves
@@ -21,7 +21,7 @@ _CHUNK = 1 << 22
 _PLAIN_BOUND = 16
 
 
-def filled(arguments: Arguments, program: Program, seed: int) -> tuple[Arguments, str | None]:
+def fill_with_random_data(arguments: Arguments, program: Program, seed: int) -> tuple[Arguments, str | None]:
     """The arguments with random data for each TensorSpec, and a sentence that says so if there was one.
 
     Integers are often indices, so they stay below the fewest rows of any float tensor.
@@ -63,7 +63,7 @@ def profile_of(program: Program, arguments: Arguments, seed: int, note: Callable
     try:
         return program.profile()
     except ValueError:
-        values, how = filled(arguments, program, seed)
+        values, how = fill_with_random_data(arguments, program, seed)
     if how:
         note(f"the time of `{program.name}` depends on its data; {how}")
     return program.profile(*values.args, kwargs=values.kwargs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nki_compiler.api.arrays import Array, as_array
 from nki_compiler.api.program import Program
-from nki_compiler.cli.loading.subjects import Arguments
+from nki_compiler.cli.building.units import Arguments
 from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import is_tensor
 
@@ -20,7 +20,7 @@ def arrays_in(value: object, name: str = "result") -> dict[str, Array]:
     return found
 
 
-def copy_of(arguments: Arguments) -> Arguments:
+def copy_arguments(arguments: Arguments) -> Arguments:
     """The arguments with NumPy copies of their tensors, which must have data."""
     copy: Arguments = map_leaves(arguments, is_tensor, lambda _, leaf: np.array(as_array(leaf)))
     return copy

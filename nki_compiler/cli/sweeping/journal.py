@@ -22,7 +22,7 @@ import nki_compiler
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.output import note
 from nki_compiler.cli.sweeping.task import SweepTask, Timing
-from nki_compiler.cli.workers.shipping import forwarded_environment
+from nki_compiler.cli.workers.remote import forwarded_environment
 from nki_compiler.diagnostics import Diagnostic, Site
 
 
@@ -33,11 +33,11 @@ class Journal:
         cache_folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         self.path = Path(cache_folder, "nkic", "sweeps", f"{_digest(str(case.file), case.kernel)}.jsonl")
         self._started = time.time_ns()
-        self._context = _digest(sys.version, os.getcwd(), sorted(forwarded_environment().items()), _own_files())
-        self._state_of = cache(_state_of)
+        self._context = _digest(sys.version, os.getcwd(), sorted(forwarded_environment().items()), _nkic_files())
+        self._fingerprint = cache(_fingerprint)
         self._can_write = True
 
-    def recall(self, tasks: list[SweepTask]) -> dict[int, Timing]:
+    def load(self, tasks: list[SweepTask]) -> dict[int, Timing]:
         """The timings that still hold, by the tasks' positions."""
         positions = {self._key(task): position for position, task in enumerate(tasks)}
         found = {}
@@ -46,15 +46,15 @@ class Journal:
                 with suppress(ValueError, KeyError, TypeError):  # a line that was cut off, or is of another sweep
                     record = json.loads(line)
                     position, timing = positions[record["key"]], _timing(record["timing"])
-                    if record["states"] == [self._state_of(path) for path in timing.inputs or ()]:
+                    if record["states"] == [self._fingerprint(path) for path in timing.inputs or ()]:
                         found[position] = timing
         return found
 
-    def keep(self, task: SweepTask, timing: Timing) -> None:
+    def record(self, task: SweepTask, timing: Timing) -> None:
         """Record a point, unless a file of its was edited since the sweep began: it may have read either version."""
         if timing.inputs is None or not self._can_write or any(map(self._is_edited, timing.inputs)):
             return
-        states = [self._state_of(path) for path in timing.inputs]
+        states = [self._fingerprint(path) for path in timing.inputs]
         line = json.dumps({"key": self._key(task), "states": states, "timing": asdict(timing)})
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -82,7 +82,7 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def _state_of(path: str) -> str:
+def _fingerprint(path: str) -> str:
     try:
         with open(path, "rb") as file:
             contents = hashlib.file_digest(file, "sha256").hexdigest()
@@ -95,7 +95,7 @@ def _state_of(path: str) -> str:
     return _digest(contents, sorted((name, value) for name, value in os.environ.items() if name in words))
 
 
-def _own_files() -> list[tuple[str, int, int]]:
+def _nkic_files() -> list[tuple[str, int, int]]:
     found = []
     for folder, _, names in os.walk(os.path.dirname(nki_compiler.__file__), followlinks=True):
         for path in (os.path.join(folder, name) for name in names if name.endswith((".py", ".toml"))):

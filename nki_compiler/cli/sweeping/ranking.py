@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from nki_compiler.cli.cases.case import Case
-from nki_compiler.cli.output import rendered
+from nki_compiler.cli.output import render_rich
 from nki_compiler.cli.sweeping.task import Timing
 from nki_compiler.diagnostics.formats import as_json
 from nki_compiler.diagnostics.text import printable
@@ -61,7 +61,7 @@ def table(points: Sequence[Point]) -> str:
             place = f" at {found[0].site}" * (found[0].line > 0)
             cells.append(f"{found[0].severity}[{found[0].code}]{place}" + f", {len(found) - 1} more" * (len(found) > 1))
         grid.add_row(*(Text(printable(str(cell))) for cell in cells))
-    return rendered(grid)
+    return render_rich(grid)
 
 
 def json_text(case: Case, points: Sequence[Point], verified: bool | None) -> str:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from nki_compiler.cli.cases.selection import one_target
-from nki_compiler.cli.faults import Fault, diagnostics_of
-from nki_compiler.cli.loading.discovery import discovering
+from nki_compiler.cli.building.discovery import discovering
+from nki_compiler.cli.cases.selection import single_target
+from nki_compiler.cli.errors import CommandError, diagnostics_of
 from nki_compiler.cli.running.data import profile_of
-from nki_compiler.cli.sweeping.inputs import recording_inputs
-from nki_compiler.cli.workers.tasks import Task
+from nki_compiler.cli.sweeping.dependencies import recording_dependencies
+from nki_compiler.cli.workers.task import Task
 from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic
 from nki_compiler.diagnostics.suppression import without_ignored
 
@@ -34,16 +34,16 @@ class SweepTask(Task[Timing]):
 
     def run(self) -> Timing:
         timing = Timing()
-        with discovering(self.case) as discovery, recording_inputs() as inputs:
+        with discovering(self.case) as discovery, recording_dependencies() as inputs:
             try:
-                subject = discovery.subject()
-                program = subject.compile(one_target(subject.case))
+                unit = discovery.unit()
+                program = unit.compile(single_target(unit.case))
                 timing.lnc = program.lnc
                 timing.tensors = {name: str(spec) for name, spec in program.arguments.items()}
                 timing.diagnostics += program.diagnostics
-                profile = profile_of(program, subject.arguments(program), self.data_seed, timing.notes.append)
+                profile = profile_of(program, unit.arguments(program), self.data_seed, timing.notes.append)
                 timing.time_ns, timing.cycles = profile.time_ns, profile.cycles
-            except (CompileError, DeviceError, Fault) as error:
+            except (CompileError, DeviceError, CommandError) as error:
                 timing.diagnostics += diagnostics_of(error)
         timing.diagnostics = without_ignored(timing.diagnostics)
         timing.notes += discovery.notes

@@ -8,10 +8,10 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nki_compiler.cli.faults import Fault, summary
+from nki_compiler.cli.errors import CommandError, exception_summary
 from nki_compiler.cli.output import note
-from nki_compiler.cli.workers.shipping import archive_for, forwarded_environment, run_shipped
-from nki_compiler.cli.workers.tasks import Result, Task
+from nki_compiler.cli.workers.remote import archive_for, forwarded_environment, run_remote
+from nki_compiler.cli.workers.task import Result, Task
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1
@@ -29,7 +29,7 @@ def run_on_cluster(
         # As a task's result, unlike scattered data, the archive outlives the worker that holds it.
         files = client.compute(dask.delayed(archive, traverse=False))
         shared = (files, Path.cwd(), forwarded_environment(), timeout)
-        futures = [client.submit(run_shipped, task, *shared, pure=False) for task in tasks]
+        futures = [client.submit(run_remote, task, *shared, pure=False) for task in tasks]
         ended: queue.SimpleQueue[int] = queue.SimpleQueue()
         for position, future in enumerate(futures):
             future.add_done_callback(lambda _, position=position: ended.put(position))
@@ -39,14 +39,16 @@ def run_on_cluster(
                 position = ended.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 if client.status == "closed":
-                    raise Fault("bad-option", f"lost the Dask scheduler at {address}") from None
+                    raise CommandError("bad-option", f"lost the Dask scheduler at {address}") from None
                 yield None
                 continue
             left -= 1
             try:
                 result = futures[position].result()
             except Exception as error:
-                result = tasks[position].lost(f"failed on the cluster, whose workers need this nkic: {summary(error)}")
+                result = tasks[position].lost(
+                    f"failed on the cluster, whose workers need this nkic: {exception_summary(error)}"
+                )
             yield position, result
 
 
@@ -54,12 +56,14 @@ def _connected(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise Fault("bad-option", "--scheduler needs Dask", help="install the extra: nki-compiler[dask]") from None
+        raise CommandError(
+            "bad-option", "--scheduler needs Dask", help="install the extra: nki-compiler[dask]"
+        ) from None
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its faults come to us as exceptions too
     try:
         if not address.strip():  # Dask would start a cluster of its own
             raise ValueError("the address is empty")
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:
-        message = f"cannot reach a Dask scheduler at `{address}`: {summary(error)}"
-        raise Fault("bad-option", message, help="give the address that `dask scheduler` prints") from None
+        message = f"cannot reach a Dask scheduler at `{address}`: {exception_summary(error)}"
+        raise CommandError("bad-option", message, help="give the address that `dask scheduler` prints") from None

@@ -19,7 +19,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 from nki_compiler.cli.loading.loader import loading
-from nki_compiler.cli.workers.tasks import Result, Task
+from nki_compiler.cli.workers.task import Result, Task
 from nki_compiler.diagnostics.progress import displaying
 
 _POLL_SECONDS = 0.1
@@ -46,7 +46,7 @@ def run_in_processes(
             while waiting and len(running) < jobs:
                 position, task = waiting.popleft()
                 receiver, sender = context.Pipe(duplex=False)
-                process = context.Process(target=_work, args=(task, sender))
+                process = context.Process(target=_worker_main, args=(task, sender))
                 process.start()
                 running[receiver] = _Running(position, process, time.monotonic())
                 sender.close()
@@ -62,15 +62,15 @@ def run_in_processes(
                     result = tasks[position].timed_out(timeout)
                 else:
                     continue
-                _end(receiver, running.pop(receiver).process)
+                _terminate(receiver, running.pop(receiver).process)
                 yield position, result
             yield None
     finally:
         for receiver, each in running.items():
-            _end(receiver, each.process)
+            _terminate(receiver, each.process)
 
 
-def _work(task: Task[Any], sender: Connection) -> None:
+def _worker_main(task: Task[Any], sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, which ends us
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with displaying(lambda *_: None), suppress(BrokenPipeError):
@@ -79,7 +79,7 @@ def _work(task: Task[Any], sender: Connection) -> None:
         sender.send(result)
 
 
-def _end(receiver: Connection, process: BaseProcess) -> None:
+def _terminate(receiver: Connection, process: BaseProcess) -> None:
     """Killed even when it is done, since a thread that a script left running would keep it alive."""
     process.kill()
     process.join()

@@ -10,40 +10,40 @@ from typing import Any
 
 from nki_compiler.api.kernel import Kernel, intercepting
 from nki_compiler.api.program import Program
-from nki_compiler.cli.cases.case import Case
-from nki_compiler.cli.cases.selection import one_target
-from nki_compiler.cli.faults import Fault, summary
-from nki_compiler.cli.files import require
-from nki_compiler.cli.loading.binding import (
+from nki_compiler.cli.building.binding import (
+    ambiguous_kernel_error,
     bind_case,
-    completed,
     find_kernels,
+    kernel_id,
     kernels_in,
-    missing,
-    place_of,
-    several_kernels,
+    missing_parameters,
+    with_fallback_arguments,
 )
+from nki_compiler.cli.building.units import Arguments, CompilationUnit, IrUnit, KernelUnit, Passes
+from nki_compiler.cli.cases.case import Case
+from nki_compiler.cli.cases.selection import single_target
+from nki_compiler.cli.errors import CommandError, exception_summary
+from nki_compiler.cli.files import require_path
 from nki_compiler.cli.loading.failures import file_failure, site_of_exception
-from nki_compiler.cli.loading.loader import Execution, Loader, Stop, loading
+from nki_compiler.cli.loading.loader import Execution, Loader, StopScript, loading
 from nki_compiler.cli.loading.sources import Source
-from nki_compiler.cli.loading.stand_ins import Missing
-from nki_compiler.cli.loading.subjects import Arguments, IrSubject, KernelSubject, Passes, Subject
+from nki_compiler.cli.loading.stub_modules import Stub
 from nki_compiler.diagnostics import CompileError, DeviceError
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import bind, name_of
 
-Launch = Callable[[KernelSubject], Any]
+LaunchHandler = Callable[[KernelUnit], Any]
 """Deals with a call that the file makes, and gives its result."""
 
 
 @contextmanager
 def discovering(case: Case) -> Iterator[Discovery]:
     """Inside the block the user's modules stay loaded, and each launch of a kernel goes to the discovery."""
-    require(case.file, case.site)
+    require_path(case.file, case.site)
     with loading(case.settings.python_path) as loader:
         discovery = Discovery(case, loader)
-        with intercepting(discovery.launched, on_inline=lambda kernel: discovery.inlined.add(place_of(kernel))):
+        with intercepting(discovery.on_launch, on_inline=lambda kernel: discovery.inlined.add(kernel_id(kernel))):
             yield discovery
 
 
@@ -55,10 +55,10 @@ class Discovery:
         self.notes: list[str] = []
         self.inlined: set[tuple[str, int]] = set()
         """The places of the kernels that were traced as part of another."""
-        self.without_data: list[Kernel] = []
+        self.called_on_stubs: list[Kernel] = []
         """Those that the file called on values from a stand-in."""
         self.names: Mapping[str, Any] = {}
-        self._launch: Launch = self.simulate
+        self._launch: LaunchHandler = self.simulate
         self._constants: dict[str, str] = {}
 
     @cached_property
@@ -77,33 +77,33 @@ class Discovery:
             source.set_constants(self._constants)
         return source
 
-    def subjects(self) -> list[Subject]:
+    def units(self) -> list[CompilationUnit]:
         """Those of a case that gives its arguments."""
         if self.case.is_ir:
-            return [IrSubject(self.case, self.passes)]
+            return [IrUnit(self.case, self.passes)]
         execution = self._execute(self.simulate, as_script=False)
         if (error := execution.error) is not None:
-            launching = isinstance(error, CompileError | DeviceError | SystemExit) or self.loader.stand_ins.were_called
+            launching = isinstance(error, CompileError | DeviceError | SystemExit) or self.loader.stubs.were_called
             defined = self.case.kernel in self.names if self.case.kernel else kernels_in(self.names, self.case)
             if not (launching and defined):
                 raise CompileError(file_failure(error, self.case.file))
             self.note_stop(error)
-        return [self.bound(kernel) for kernel in find_kernels(self.names, self.case)]
+        return [self.bind_kernel(kernel) for kernel in find_kernels(self.names, self.case)]
 
-    def subject(self) -> Subject:
+    def unit(self) -> CompilationUnit:
         """The one subject for a command that takes one: as the case gives it, else the script's first call."""
         if self.case.uses_script:
             return self._first_launch()
-        found = self.subjects()
+        found = self.units()
         if len(found) > 1:
-            raise several_kernels(self.case, [str(each).partition("(")[0] for each in found])
+            raise ambiguous_kernel_error(self.case, [str(each).partition("(")[0] for each in found])
         return found[0]
 
-    def bound(self, kernel: Kernel, launch: Arguments | None = None) -> KernelSubject:
-        case = self.case if launch else completed(kernel, self.names, self.case)
-        return KernelSubject(case, self.passes, kernel, bind_case(kernel, self.names, case, self._constants, launch))
+    def bind_kernel(self, kernel: Kernel, launch: Arguments | None = None) -> KernelUnit:
+        case = self.case if launch else with_fallback_arguments(kernel, self.names, self.case)
+        return KernelUnit(case, self.passes, kernel, bind_case(kernel, self.names, case, self._constants, launch))
 
-    def run_script(self, launch: Launch) -> Exception | SystemExit | None:
+    def run_script(self, launch: LaunchHandler) -> Exception | SystemExit | None:
         """Run the file as a script, with `launch` for its calls. Gives the exception that it ended with."""
         return self._execute(launch, as_script=True).error
 
@@ -113,53 +113,55 @@ class Discovery:
         function = named.function if isinstance(named, Kernel) else named
         return self.case.kernel in (None, name_of(kernel.function)) or function is kernel.function
 
-    def launched(self, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        absent: list[Missing] = []
-        map_leaves((tuple(args), dict(kwargs)), lambda leaf: type(leaf) is Missing, lambda _, leaf: absent.append(leaf))
+    def on_launch(self, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        absent: list[Stub] = []
+        map_leaves((tuple(args), dict(kwargs)), lambda leaf: type(leaf) is Stub, lambda _, leaf: absent.append(leaf))
         if absent:
-            self.without_data.append(kernel)
+            self.called_on_stubs.append(kernel)
             return absent[0]
         bind(kernel.function, args, kwargs)  # a call that does not fit is the script's TypeError
-        return self._launch(KernelSubject(self.case, self.passes, kernel, Arguments(tuple(args), kwargs)))
+        return self._launch(KernelUnit(self.case, self.passes, kernel, Arguments(tuple(args), kwargs)))
 
-    def simulate(self, subject: KernelSubject, program: Program | None = None) -> Any:
-        program = program or subject.compile(one_target(self.case))
-        return program.run(*subject.given.args, kwargs=subject.given.kwargs)
+    def simulate(self, unit: KernelUnit, program: Program | None = None) -> Any:
+        program = program or unit.compile(single_target(self.case))
+        return program.run(*unit.given.args, kwargs=unit.given.kwargs)
 
     def note_stop(self, error: BaseException) -> None:
         is_ours = isinstance(error, CompileError | DeviceError)
-        cause = file_failure(error, self.case.file)[0].message if is_ours else summary(error)
+        cause = file_failure(error, self.case.file)[0].message if is_ours else exception_summary(error)
         self.notes.append(f"{short_path(self.case.file)} stopped at {site_of_exception(error)} ({cause})")
 
-    def _execute(self, launch: Launch, *, as_script: bool) -> Execution:
+    def _execute(self, launch: LaunchHandler, *, as_script: bool) -> Execution:
         self._launch = launch
         execution = self.loader.execute(self.source, as_script=as_script)
         self.names, self._launch = execution.names, self.simulate
-        for package in self.loader.stand_ins.packages:
+        for package in self.loader.stubs.packages:
             self.notes.append(f"{package} is not installed, so {short_path(self.case.file)} ran with a stand-in for it")
         return execution
 
-    def _first_launch(self) -> Subject:
-        first: list[KernelSubject] = []
+    def _first_launch(self) -> CompilationUnit:
+        first: list[KernelUnit] = []
 
-        def launch(subject: KernelSubject) -> Any:
-            if first or self.is_wanted(subject.kernel):
-                first.append(subject)
-                raise Stop
-            return self.simulate(subject)
+        def launch(unit: KernelUnit) -> Any:
+            if first or self.is_wanted(unit.kernel):
+                first.append(unit)
+                raise StopScript
+            return self.simulate(unit)
 
         error = self.run_script(launch)
         if first:
             if not self.case.point:
                 self.notes.append(f"using the file's own first call, {first[0]}")
-            return self.bound(first[0].kernel, first[0].given)
-        if error is not None and not self.loader.stand_ins.were_called:
+            return self.bind_kernel(first[0].kernel, first[0].given)
+        if error is not None and not self.loader.stubs.were_called:
             raise CompileError(file_failure(error, self.case.file))
         kernels = find_kernels(self.names, self.case)
         if len(kernels) > 1:
-            raise several_kernels(self.case, list(kernels_in(self.names, self.case)), ", and calls none")
-        if not self.case.point and (absent := missing(kernels[0], ())):
+            raise ambiguous_kernel_error(self.case, list(kernels_in(self.names, self.case)), ", and calls none")
+        if not self.case.point and (absent := missing_parameters(kernels[0], ())):
             help = f"give them as {' '.join(f'-a {name}=SPEC' for name in absent)}, or in a [[case]] of nkic.toml"
             message = f"`{name_of(kernels[0].function)}` has no arguments: its file never calls it with data"
-            raise Fault("bad-argument", message, KernelSubject(self.case, (), kernels[0], Arguments()).site, help=help)
-        return self.bound(kernels[0])
+            raise CommandError(
+                "bad-argument", message, KernelUnit(self.case, (), kernels[0], Arguments()).site, help=help
+            )
+        return self.bind_kernel(kernels[0])

@@ -11,14 +11,14 @@ from pathlib import Path
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.config import config_file_in
 from nki_compiler.cli.cases.selection import Selection
-from nki_compiler.cli.checking.task import CheckTask, Outcome
-from nki_compiler.cli.faults import Fault
-from nki_compiler.cli.files import files_under, read_bytes, require, split_reference
+from nki_compiler.cli.checking.task import CheckResult, CheckTask
+from nki_compiler.cli.errors import CommandError
+from nki_compiler.cli.files import files_under, read_bytes, require_path, split_reference
 from nki_compiler.cli.loading.sources import Source
 from nki_compiler.diagnostics import UNKNOWN_SITE, Diagnostic, Site, diagnose
 from nki_compiler.diagnostics.text import short_path
 
-Run = Callable[[Sequence[CheckTask]], list[Outcome]]
+TaskRunner = Callable[[Sequence[CheckTask]], list[CheckResult]]
 
 
 @dataclass
@@ -29,59 +29,59 @@ class _File:
     kernel: str | None
     is_named: bool
     """By the user, and not just found in a folder."""
-    outcomes: list[Outcome] = field(default_factory=list)
+    results: list[CheckResult] = field(default_factory=list)
     """Those of the tasks that ran it."""
 
     def kernels(self) -> dict[int, tuple[str, Site]]:
         """The name and site of each, by first line."""
         found = {each.first_line: (each.name, each.site) for each in self.source.kernels()}
-        for outcome in self.outcomes:
-            for (file, line), name in outcome.defined.items():
+        for result in self.results:
+            for (file, line), name in result.defined.items():
                 if line not in found or name == self.kernel:
                     found[line] = (name, Site(file, line))
         return {line: kernel for line, kernel in found.items() if self.kernel in (None, kernel[0])}
 
 
-class Survey:
+class CheckPlan:
     """Checks in three rounds, each only where the last left need: cases, then scripts, then the scripts' importers."""
 
-    def __init__(self, selection: Selection, run: Run) -> None:
+    def __init__(self, selection: Selection, run: TaskRunner) -> None:
         self.selection, self._run = selection, run
-        self.outcomes: list[Outcome] = []
-        self._own = Outcome()
+        self.results: list[CheckResult] = []
+        self._plan_result = CheckResult()
         self._cases: list[Case] = []
         self._files: dict[tuple[Path, str | None], _File] = {}
 
-    def check(self, references: Iterable[str]) -> list[Outcome]:
+    def check(self, references: Iterable[str]) -> list[CheckResult]:
         references = list(references)
         for reference in references:
-            self._guarded(self._add_reference, reference)
-        self._round(self._cases)
+            self._collect_errors(self._add_reference, reference)
+        self._run_cases(self._cases)
         if self.selection.case_name is None:
             if not self.selection.args:
                 self._run_scripts()
-            self._name_unchecked()
-        outcomes = [*self.outcomes, self._own]
-        if not any(each.verdicts or each.diagnostics for each in outcomes):
+            self._report_unchecked()
+        results = [*self.results, self._plan_result]
+        if not any(each.call_results or each.diagnostics for each in results):
             if self.selection.case_name is not None:
                 raise self.selection.unknown_case()
             help = "a kernel is a function under @nki.jit; name any other as FILE:FUNCTION"
             message = f"found no kernel to check in {', '.join(references)}"
-            self._own.diagnostics.append(diagnose("unknown-kernel", UNKNOWN_SITE, message, help=help))
-        return outcomes
+            self._plan_result.diagnostics.append(diagnose("unknown-kernel", UNKNOWN_SITE, message, help=help))
+        return results
 
-    def _guarded(self, step: Callable[..., None], *arguments: object) -> None:
+    def _collect_errors(self, step: Callable[..., None], *arguments: object) -> None:
         try:
             step(*arguments)
-        except Fault as fault:
-            self._own.diagnostics.append(fault.diagnostic)
+        except CommandError as error:
+            self._plan_result.diagnostics.append(error.diagnostic)
 
     def _add_reference(self, reference: str) -> None:
         path, kernel = split_reference(reference)
-        require(path)
+        require_path(path)
         if path.is_dir():
             if kernel is not None or self.selection.args:
-                raise Fault("bad-option", f"-a and :KERNEL need a file, and {short_path(path)} is a folder")
+                raise CommandError("bad-option", f"-a and :KERNEL need a file, and {short_path(path)} is a folder")
             self._add_folder(path)
         elif path.suffix.lower() == ".toml":
             self._add_config(path)
@@ -94,7 +94,7 @@ class Survey:
         ]
 
     def _add_config(self, file: Path, below: Path | None = None) -> None:
-        cases = [case.under(self.selection.settings) for case in self.selection.config(file).cases]
+        cases = [case.with_settings(self.selection.settings) for case in self.selection.config(file).cases]
         self._add_cases(case for case in cases if below is None or case.file.is_relative_to(below))
 
     def _add_folder(self, folder: Path) -> None:
@@ -102,9 +102,9 @@ class Survey:
             if config.file is not None:
                 self._add_config(config.file, None if config.file.parent == folder else folder)
         for path in files_under(folder):
-            self._guarded(self._add_found, path)
+            self._collect_errors(self._add_walked_file, path)
 
-    def _add_found(self, path: Path) -> None:
+    def _add_walked_file(self, path: Path) -> None:
         if path.suffix not in (".py", ".toml") or not path.is_file():
             return
         above = self.selection.configs_of(path.parent.parent)
@@ -118,9 +118,9 @@ class Survey:
             self._add_config(path)
 
     def _add_file(self, path: Path, kernel: str | None, *, is_named: bool) -> None:
-        own = self.selection.own_case(path, kernel)
+        own = self.selection.unconfigured_case(path, kernel)
         if self.selection.args and self.selection.case_name is not None:
-            self._cases.append(self.selection.one_case(str(own)))
+            self._cases.append(self.selection.single_case(str(own)))
         elif self.selection.args or not (own.fallbacks or own.uses_script):
             self._add_cases([own])
         else:
@@ -129,59 +129,67 @@ class Survey:
             return
         try:
             source = Source.read(path)
-        except Fault:
+        except CommandError:
             if is_named or re.search(rb"\bnki\b", read_bytes(path).replace(b"\0", b"")):
                 raise
             return
         file = self._files.setdefault((path, kernel), _File(source, kernel, is_named))
         file.is_named |= is_named
 
-    def _round(self, cases: Sequence[Case]) -> None:
-        for case, outcome in zip(cases, self._run([CheckTask(case) for case in cases])):
-            self.outcomes.append(outcome)
+    def _run_cases(self, cases: Sequence[Case]) -> None:
+        for case, result in zip(cases, self._run([CheckTask(case) for case in cases])):
+            self.results.append(result)
             for (path, kernel), file in self._files.items():
                 if path == case.file and (None in (kernel, case.kernel) or kernel == case.kernel):
-                    file.outcomes.append(outcome)
+                    file.results.append(result)
 
     def _run_scripts(self) -> None:
         def needs_script(file: _File) -> bool:
-            if not file.outcomes:
+            if not file.results:
                 return file.is_named or file.source.imports_nki
-            return bool(self._unchecked(file)) and not any(each.diagnostics for each in file.outcomes)
+            return bool(self._unchecked(file)) and not any(each.diagnostics for each in file.results)
 
         def run(files: Iterable[_File]) -> None:
-            self._round([self.selection.own_case(file.source.file, file.kernel) for file in files])
+            self._run_cases([self.selection.unconfigured_case(file.source.file, file.kernel) for file in files])
 
         run(filter(needs_script, self._files.values()))
-        wanting = [file.source.file for file in self._files.values() if self._unchecked(file)]
-        run(file for file in self._files.values() if not file.outcomes and any(map(file.source.may_import, wanting)))
+        with_unchecked = [file.source.file for file in self._files.values() if self._unchecked(file)]
+        run(
+            file
+            for file in self._files.values()
+            if not file.results and any(map(file.source.may_import, with_unchecked))
+        )
 
     def _unchecked(self, file: _File) -> list[tuple[str, Site]]:
         if not (kernels := file.kernels()):
             return []
         path = os.path.realpath(file.source.file)
-        places = {place for outcome in self.outcomes for place in outcome.covered if place[1] in kernels}
+        places = {place for result in self.results for place in result.covered if place[1] in kernels}
         covered = {line for name, line in places if os.path.realpath(name) == path}
         return [kernel for line, kernel in kernels.items() if line not in covered]
 
-    def _name_unchecked(self) -> None:
+    def _report_unchecked(self) -> None:
         for file in self._files.values():
             path, unchecked = short_path(file.source.file), self._unchecked(file)
-            if unchecked and any(outcome.has_errors for outcome in file.outcomes):  # which may be why
+            if unchecked and any(result.has_errors for result in file.results):  # which may be why
                 names = ", ".join(name for name, _ in unchecked)
-                self._own.notes.append(f"not checked in {path}, which has errors: {names}")
+                self._plan_result.notes.append(f"not checked in {path}, which has errors: {names}")
                 continue
             why = "it does not take the arguments given" if self.selection.args else "no case or call gives its shapes"
             required = {each.site: each.required for each in file.source.kernels()}
-            self._own.diagnostics += [_not_checked(name, site, why, required.get(site)) for name, site in unchecked]
-            is_empty = not file.kernels() and not any(each.verdicts or each.without_data for each in file.outcomes)
-            if file.is_named and is_empty and not any(each.diagnostics for each in file.outcomes):
-                self._own.notes.append(f"{path} has no kernel and calls none")
-        named = {(each.file, each.line) for each in self._own.diagnostics}
-        for outcome in self.outcomes:
-            for place, (name, site) in outcome.without_data.items():
-                if (site.file, site.line) not in named and not any(place in each.covered for each in self.outcomes):
-                    self._own.diagnostics.append(
+            self._plan_result.diagnostics += [
+                _not_checked(name, site, why, required.get(site)) for name, site in unchecked
+            ]
+            is_empty = not file.kernels() and not any(
+                each.call_results or each.called_on_stubs for each in file.results
+            )
+            if file.is_named and is_empty and not any(each.diagnostics for each in file.results):
+                self._plan_result.notes.append(f"{path} has no kernel and calls none")
+        named = {(each.file, each.line) for each in self._plan_result.diagnostics}
+        for result in self.results:
+            for place, (name, site) in result.called_on_stubs.items():
+                if (site.file, site.line) not in named and not any(place in each.covered for each in self.results):
+                    self._plan_result.diagnostics.append(
                         _not_checked(name, site, "its arguments come from a missing framework")
                     )
 

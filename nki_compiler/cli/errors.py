@@ -8,13 +8,13 @@ from collections.abc import Iterable
 
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site, diagnose
 
-FINE, KERNEL_FAULT, CALL_FAULT, OUR_FAULT = 0, 1, 2, 3
-_CALL_FAULTS = frozenset(
+EXIT_OK, EXIT_KERNEL_ERROR, EXIT_USAGE_ERROR, EXIT_INTERNAL_ERROR = 0, 1, 2, 3
+_USAGE_ERROR_CODES = frozenset(
     ("cannot-read", "cannot-write", "unknown-kernel", "bad-argument", "bad-option", "bad-config", "unchecked-kernel")
 )
 
 
-class Fault(Exception):
+class CommandError(Exception):
     """Ends a command, or one task of it, with a diagnostic."""
 
     def __init__(
@@ -24,26 +24,28 @@ class Fault(Exception):
         self.diagnostic = diagnose(code, site, message, notes=notes, help=help)
 
 
-def status_of(diagnostics: Iterable[Diagnostic]) -> int:
+def exit_status(diagnostics: Iterable[Diagnostic]) -> int:
     """The exit status of the gravest of them."""
     codes = {diagnostic.code for diagnostic in diagnostics if diagnostic.severity == "error"}
     if "internal-error" in codes:
-        return OUR_FAULT
-    return CALL_FAULT if codes & _CALL_FAULTS else KERNEL_FAULT if codes else FINE
+        return EXIT_INTERNAL_ERROR
+    return EXIT_USAGE_ERROR if codes & _USAGE_ERROR_CODES else EXIT_KERNEL_ERROR if codes else EXIT_OK
 
 
 def diagnostics_of(error: Exception) -> list[Diagnostic]:
     """What to tell the user of an exception. One that nothing has explained by now is a crash of ours."""
     if isinstance(error, CompileError):
         return error.diagnostics
-    if isinstance(error, Fault | DeviceError):
+    if isinstance(error, CommandError | DeviceError):
         return [error.diagnostic]
     show_traceback_if_asked(error)
     if isinstance(error, MemoryError):
-        return [diagnose("out-of-host-memory", UNKNOWN_SITE, f"this machine ran out of memory ({summary(error)})")]
+        return [
+            diagnose("out-of-host-memory", UNKNOWN_SITE, f"this machine ran out of memory ({exception_summary(error)})")
+        ]
     frames = traceback.extract_tb(error.__traceback__)
     where = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
-    return [diagnose("internal-error", UNKNOWN_SITE, f"nkic itself failed{where} ({summary(error)})")]
+    return [diagnose("internal-error", UNKNOWN_SITE, f"nkic itself failed{where} ({exception_summary(error)})")]
 
 
 def show_traceback_if_asked(error: BaseException) -> None:
@@ -51,13 +53,13 @@ def show_traceback_if_asked(error: BaseException) -> None:
         traceback.print_exception(error)
 
 
-def summary(error: BaseException) -> str:
+def exception_summary(error: BaseException) -> str:
     """An exception's type and text, on one line."""
     text = " ".join(str(error).split())
     return type(error).__name__ + (f": {text[:400]}" if text else "")
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     """A help that names the choice most like a misspelt word, if any is like it."""
     from difflib import get_close_matches
 

@@ -14,7 +14,7 @@ from nki_compiler.api.kernel import Kernel
 from nki_compiler.api.program import Program
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.specs import value_of
-from nki_compiler.cli.faults import Fault, nearest, status_of
+from nki_compiler.cli.errors import CommandError, did_you_mean, exit_status
 from nki_compiler.cli.files import read_text
 from nki_compiler.diagnostics import CompileError, Site
 from nki_compiler.diagnostics.text import short_path
@@ -32,7 +32,7 @@ class Arguments:
 
 
 @dataclass(frozen=True)
-class Subject:
+class CompilationUnit:
     case: Case
     passes: Passes
 
@@ -59,7 +59,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class KernelSubject(Subject):
+class KernelUnit(CompilationUnit):
     kernel: Kernel
     given: Arguments
 
@@ -72,13 +72,13 @@ class KernelSubject(Subject):
         options: dict[str, Any] = self._options(target) | {"kwargs": self.given.kwargs, "lnc": self.case.settings.lnc}
         try:
             return nki_compiler.compile(*args, **options)
-        except (CompileError, Fault):
+        except (CompileError, CommandError):
             raise
         except nki_compiler.UsageError as error:
-            raise Fault("bad-option", str(error), self.site) from None
+            raise CommandError("bad-option", str(error), self.site) from None
         except (Exception, SystemExit):
             # `compile` lets the kernel's own exception through, and `check` says where it was and what else is wrong.
-            if status_of(found := nki_compiler.check(*args, **options)):
+            if exit_status(found := nki_compiler.check(*args, **options)):
                 raise CompileError(found) from None
             raise
 
@@ -88,14 +88,14 @@ class KernelSubject(Subject):
     def __str__(self) -> str:
         """The call, with tensors as their shapes and without the arguments left at their defaults."""
         call = bind(self.kernel.function, self.given.args, self.given.kwargs)
-        values = call.with_tensors([_Shown(str(tensor.spec)) for tensor in call.tensors]).arguments
+        values = call.with_tensors([_Verbatim(str(tensor.spec)) for tensor in call.tensors]).arguments
         given = call.signature.bind(*self.given.args, **self.given.kwargs).arguments
-        shown = ", ".join(f"{name}={_SHORT.repr(values[name])}" for name in given)
+        shown = ", ".join(f"{name}={_SHORT_REPR.repr(values[name])}" for name in given)
         return f"{name_of(self.kernel.function)}({shown})"
 
 
 @dataclass(frozen=True)
-class IrSubject(Subject):
+class IrUnit(CompilationUnit):
     @property
     def site(self) -> Site:
         return Site(str(self.case.file), 0)
@@ -105,12 +105,12 @@ class IrSubject(Subject):
         try:
             program = nki_compiler.compile_ir(read_text(file), str(file), **self._options(target))
         except nki_compiler.UsageError as error:
-            raise Fault("bad-option", str(error), self.site) from None
+            raise CommandError("bad-option", str(error), self.site) from None
         if self.case.kernel not in (None, program.name):
-            raise Fault("unknown-kernel", f"{short_path(file)} holds `{program.name}`, not `{self.case.kernel}`")
+            raise CommandError("unknown-kernel", f"{short_path(file)} holds `{program.name}`, not `{self.case.kernel}`")
         if lnc not in (None, program.lnc):
             message = f"{short_path(file)} was traced for lnc {program.lnc}, not {lnc}"
-            raise Fault("bad-option", message, help="emit the IR again with that --lnc")
+            raise CommandError("bad-option", message, help="emit the IR again with that --lnc")
         self.arguments(program)
         return program
 
@@ -119,25 +119,30 @@ class IrSubject(Subject):
         for name, written in {**(self.case.args or {}), **self.case.point}.items():
             if name not in values:
                 help = (
-                    nearest(name, values) or f"its tensors are {', '.join(values) or 'none'}; its constants are fixed"
+                    did_you_mean(name, values)
+                    or f"its tensors are {', '.join(values) or 'none'}; its constants are fixed"
                 )
-                raise Fault("bad-argument", f"`{program.name}` has no tensor `{name}`", self.case.site, help=help)
+                raise CommandError(
+                    "bad-argument", f"`{program.name}` has no tensor `{name}`", self.case.site, help=help
+                )
             wanted, values[name] = values[name], value_of(name, written, {}, self.case.site)
-            if not _fits(values[name], wanted):
-                raise Fault("bad-argument", f"`{name}={written}` is not the {wanted} that the IR has", self.case.site)
+            if not _matches_spec(values[name], wanted):
+                raise CommandError(
+                    "bad-argument", f"`{name}={written}` is not the {wanted} that the IR has", self.case.site
+                )
         return Arguments(tuple(values.values()))
 
     def __str__(self) -> str:
         return self.case.file.stem
 
 
-def _fits(value: Any, spec: TensorSpec) -> bool:
+def _matches_spec(value: Any, spec: TensorSpec) -> bool:
     if isinstance(value, TensorSpec) or not hasattr(value, "dtype"):
         return bool(value == spec)
     return bool(value.shape == spec.shape and value.dtype.name in (spec.dtype, spec.numpy_dtype.name))
 
 
-class _Shown:
+class _Verbatim:
     def __init__(self, text: str) -> None:
         self.text = text
 
@@ -145,5 +150,5 @@ class _Shown:
         return self.text
 
 
-_SHORT = reprlib.Repr()
-_SHORT.maxother = _SHORT.maxstring = 60
+_SHORT_REPR = reprlib.Repr()
+_SHORT_REPR.maxother = _SHORT_REPR.maxstring = 60

@@ -17,7 +17,7 @@ FRAMEWORKS = frozenset(
 )
 
 
-class StandIns:
+class StubImporter:
     """An import hook that serves each package in `packages`, and whatever is imported from it."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class StandIns:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = Missing(module.__name__, self).__getattr__
+        vars(module)["__getattr__"] = Stub(module.__name__, self).__getattr__
         if module.__name__ == "torch_neuronx" and "torch" not in self.packages and find_spec("torch"):
             self._make_neuron_the_cpu()
 
@@ -52,20 +52,20 @@ class StandIns:
                 return function(*map(on_cpu, args), **{name: on_cpu(value) for name, value in (kwargs or {}).items()})
 
         self.changes.enter_context(NeuronIsCpu())
-        torch.neuron = Missing("torch.neuron", self)
+        torch.neuron = Stub("torch.neuron", self)
         self.changes.callback(vars(torch).pop, "neuron", None)
 
 
-class Missing:
+class Stub:
     """Anything from a missing framework. It serves as a decorator, a base class or an annotation, but not as data."""
 
-    def __init__(self, name: str, owner: StandIns) -> None:
+    def __init__(self, name: str, owner: StubImporter) -> None:
         self._name, self._owner = name, owner
 
-    def __getattr__(self, name: str) -> Missing:
+    def __getattr__(self, name: str) -> Stub:
         if name.startswith("__") or name in ("_name", "_owner"):
             raise AttributeError(name)
-        return Missing(f"{self._name}.{name}", self._owner)
+        return Stub(f"{self._name}.{name}", self._owner)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._name.endswith(".nki_jit"):  # the frameworks' older name for nki.jit
@@ -79,9 +79,9 @@ class Missing:
             if self._name.endswith((".sync", ".synchronize", ".mark_step", ".wait_device_ops")):
                 return None
         self._owner.were_called = True
-        return Missing(f"{self._name}()", self._owner)
+        return Stub(f"{self._name}()", self._owner)
 
-    def __getitem__(self, _: object) -> Missing:
+    def __getitem__(self, _: object) -> Stub:
         return self
 
     __or__ = __ror__ = __getitem__

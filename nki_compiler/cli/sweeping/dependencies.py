@@ -17,9 +17,9 @@ _OPENED: ContextVar[set[str] | None] = ContextVar("opened", default=None)
 
 
 @contextmanager
-def recording_inputs() -> Iterator[set[str]]:
+def recording_dependencies() -> Iterator[set[str]]:
     """Gives a set that, after the block, holds the modules and data files that were read, less installed ones."""
-    _listen()
+    _install_audit_hook()
     opened: set[str] = set()
     inputs: set[str] = set()
     token = _OPENED.set(opened)
@@ -35,13 +35,13 @@ def recording_inputs() -> Iterator[set[str]]:
 
 
 @cache
-def _listen() -> None:
+def _install_audit_hook() -> None:
     """An audit hook cannot be removed, so there is one for the life of the process."""
 
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and (opened := _OPENED.get()) is not None:
             path, _, flags = arguments
             if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_CREAT):
                 opened.add(os.path.abspath(os.fsdecode(path)))
 
-    sys.addaudithook(hear)
+    sys.addaudithook(on_event)

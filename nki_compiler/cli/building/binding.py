@@ -9,27 +9,27 @@ from dataclasses import replace
 from typing import Any
 
 from nki_compiler.api.kernel import Kernel, jit
+from nki_compiler.cli.building.units import Arguments
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.specs import evaluate, value_of
-from nki_compiler.cli.faults import Fault, nearest, summary
-from nki_compiler.cli.loading.subjects import Arguments
+from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.tracer import definition_site
 from nki_compiler.tracer.arguments import bind, name_of
 
 _Parameter = inspect.Parameter
-_GATHERING = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+_VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
 
 
 def kernels_in(names: Mapping[str, Any], case: Case) -> dict[str, Kernel]:
     """The kernels that the file defines, or if there are none, those that it imports."""
     kernels = {name: value for name, value in names.items() if issubclass(type(value), Kernel)}
-    own = {name: kernel for name, kernel in kernels.items() if place_of(kernel)[0] == str(case.file)}
+    own = {name: kernel for name, kernel in kernels.items() if kernel_id(kernel)[0] == str(case.file)}
     return own or kernels
 
 
-def place_of(kernel: Kernel) -> tuple[str, int]:
+def kernel_id(kernel: Kernel) -> tuple[str, int]:
     """The file and first line of a kernel's function, which all kernels from one factory share."""
     function = inspect.unwrap(getattr(kernel.function, "func", kernel.function))
     code = getattr(function, "__code__", None)
@@ -40,22 +40,30 @@ def find_kernels(names: Mapping[str, Any], case: Case) -> list[Kernel]:
     """The kernel that the case names. If it names none: the file's only one, or those that take its arguments."""
     kernels = kernels_in(names, case)
     if case.kernel is not None:
-        return [_named_kernel(case.kernel, _with_point(names, case), case)]
+        return [_named_kernel(case.kernel, _with_sweep_values(names, case), case)]
     if not kernels:
         help = "mark one with @nki.jit, or name a function or a factory's call, as in FILE:make_kernel(128)"
-        raise Fault("unknown-kernel", f"{short_path(case.file)} has no kernel at its top level", case.site, help=help)
+        raise CommandError(
+            "unknown-kernel", f"{short_path(case.file)} has no kernel at its top level", case.site, help=help
+        )
     distinct = list({id(kernel): kernel for kernel in kernels.values()}.values())
     given = (case.args or {}).keys()
-    takers = [kernel for kernel in distinct if not _unknown(kernel, given)]
-    found = [kernel for kernel in takers if not missing(kernel, {*given, *case.point})] or takers or distinct
-    if len(found) > 1 and not takers:
-        raise several_kernels(case, list(kernels), f", and none takes {', '.join(given)}")
+    accepting = [kernel for kernel in distinct if not _unknown_parameters(kernel, given)]
+    found = (
+        [kernel for kernel in accepting if not missing_parameters(kernel, {*given, *case.point})]
+        or accepting
+        or distinct
+    )
+    if len(found) > 1 and not accepting:
+        raise ambiguous_kernel_error(case, list(kernels), f", and none takes {', '.join(given)}")
     return found
 
 
-def several_kernels(case: Case, names: list[str], detail: str = "") -> Fault:
+def ambiguous_kernel_error(case: Case, names: list[str], detail: str = "") -> CommandError:
     message = f"{short_path(case.file)} has the kernels {', '.join(names)}{detail}"
-    return Fault("unknown-kernel", message, case.site, help=f"name one, as in {short_path(case.file)}:{names[0]}")
+    return CommandError(
+        "unknown-kernel", message, case.site, help=f"name one, as in {short_path(case.file)}:{names[0]}"
+    )
 
 
 def _named_kernel(text: str, names: Mapping[str, Any], case: Case) -> Kernel:
@@ -63,34 +71,38 @@ def _named_kernel(text: str, names: Mapping[str, Any], case: Case) -> Kernel:
     if text.isidentifier() and text not in names:
         kernels = list(kernels_in(names, case))
         notes = [f"its kernels are {', '.join(kernels)}"] if kernels else []
-        raise Fault("unknown-kernel", f"{file} has no `{text}`", case.site, notes=notes, help=nearest(text, kernels))
+        raise CommandError(
+            "unknown-kernel", f"{file} has no `{text}`", case.site, notes=notes, help=did_you_mean(text, kernels)
+        )
     try:
         found = evaluate(text, names)
     except (Exception, SystemExit) as error:
-        raise Fault("unknown-kernel", f"cannot evaluate `{text}` in {file}: {summary(error)}", case.site) from None
+        raise CommandError(
+            "unknown-kernel", f"cannot evaluate `{text}` in {file}: {exception_summary(error)}", case.site
+        ) from None
     if not isinstance(found, Kernel) and not inspect.isfunction(getattr(found, "func", found)):
-        raise Fault("unknown-kernel", f"`{text}` in {file} is a {type(found).__name__}, not a kernel", case.site)
+        raise CommandError("unknown-kernel", f"`{text}` in {file} is a {type(found).__name__}, not a kernel", case.site)
     return found if isinstance(found, Kernel) else jit(found)
 
 
-def missing(kernel: Kernel, given: Collection[str]) -> list[str]:
+def missing_parameters(kernel: Kernel, given: Collection[str]) -> list[str]:
     """The parameters that need a value and have none."""
     parameters = inspect.signature(kernel.function).parameters.values()
     return [
         each.name
         for each in parameters
-        if each.default is each.empty and each.kind not in _GATHERING and each.name not in given
+        if each.default is each.empty and each.kind not in _VARIADIC and each.name not in given
     ]
 
 
-def _unknown(kernel: Kernel, given: Collection[str]) -> list[str]:
+def _unknown_parameters(kernel: Kernel, given: Collection[str]) -> list[str]:
     parameters = inspect.signature(kernel.function).parameters
     if any(each.kind is _Parameter.VAR_KEYWORD for each in parameters.values()):
         return []
     return [name for name in given if name not in parameters]
 
 
-def _with_point(names: Mapping[str, Any], case: Case) -> dict[str, Any]:
+def _with_sweep_values(names: Mapping[str, Any], case: Case) -> dict[str, Any]:
     """The file's names and a sweep's values, each of which may use those before it."""
     known = dict(names)
     for name, spec in case.point.items():
@@ -98,9 +110,9 @@ def _with_point(names: Mapping[str, Any], case: Case) -> dict[str, Any]:
     return known
 
 
-def completed(kernel: Kernel, names: Mapping[str, Any], case: Case) -> Case:
+def with_fallback_arguments(kernel: Kernel, names: Mapping[str, Any], case: Case) -> Case:
     """The case; or if it leaves parameters out, its arguments over those of the kernel's first configured case."""
-    if missing(kernel, {*(case.args or {}), *case.point}):
+    if missing_parameters(kernel, {*(case.args or {}), *case.point}):
         for other in case.fallbacks:
             if other.kernel in (None, case.kernel) or names.get(other.kernel or "") is kernel:
                 args = {**(other.args or {}), **(case.args or {})}
@@ -122,23 +134,23 @@ def bind_case(
     written = dict(case.args or {})
     used = {*constants, *re.findall(r"\w+", f"{case.kernel} {list(written.values())} {list(case.point.values())}")}
     swept = [name for name in case.point if name in signature.parameters or name not in used]
-    for name in _unknown(kernel, [*written, *swept]):
-        help = nearest(name, [*signature.parameters, *(names if name in swept else ())])
+    for name in _unknown_parameters(kernel, [*written, *swept]):
+        help = did_you_mean(name, [*signature.parameters, *(names if name in swept else ())])
         also = ", and its file sets no such constant" if name in swept else ""
-        raise Fault("bad-argument", f"{described} has no parameter `{name}`{also}", site, help=help)
-    known = _with_point(names, case)
+        raise CommandError("bad-argument", f"{described} has no parameter `{name}`{also}", site, help=help)
+    known = _with_sweep_values(names, case)
     values = {name: value_of(name, each, known, case.site) for name, each in written.items() if name not in swept}
     values |= {name: known[name] for name in swept}
     bound = signature.bind(*launch.args, **launch.kwargs) if launch else signature.bind_partial()
     extra = {name: values.pop(name) for name in list(values) if name not in signature.parameters}
     bound.arguments.update(values)
-    if absent := missing(kernel, bound.arguments):
+    if absent := missing_parameters(kernel, bound.arguments):
         help = f"add {' '.join(f'-a {name}=SPEC' for name in absent)}, with a SPEC such as f32[128,512]"
         message = f"{described} has no value for {', '.join(absent)}"
-        raise Fault("bad-argument", message, site, help=help if case.site == UNKNOWN_SITE else None)
+        raise CommandError("bad-argument", message, site, help=help if case.site == UNKNOWN_SITE else None)
     try:
         arguments = Arguments(bound.args, bound.kwargs | extra)
         bind(function, arguments.args, arguments.kwargs)
     except (TypeError, ValueError) as error:
-        raise Fault("bad-argument", str(error), site) from None
+        raise CommandError("bad-argument", str(error), site) from None
     return arguments

@@ -7,26 +7,26 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from nki_compiler.api.program import Program
+from nki_compiler.cli.building.discovery import discovering
+from nki_compiler.cli.building.units import Arguments, CompilationUnit
 from nki_compiler.cli.cases.case import Case
-from nki_compiler.cli.cases.selection import one_target
-from nki_compiler.cli.loading.discovery import discovering
+from nki_compiler.cli.cases.selection import single_target
 from nki_compiler.cli.loading.loader import Loader
-from nki_compiler.cli.loading.subjects import Arguments, Subject
-from nki_compiler.cli.output import note, say, show
+from nki_compiler.cli.output import log, note, print_diagnostics
 from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.diagnostics import CompileError
 from nki_compiler.diagnostics.suppression import without_ignored
 
 
-class Built(NamedTuple):
-    subject: Subject
+class BuiltProgram(NamedTuple):
+    unit: CompilationUnit
     program: Program
     arguments: Arguments
     loader: Loader
 
 
 @contextmanager
-def building(case: Case, time_passes: bool = False) -> Iterator[Built]:
+def building(case: Case, time_passes: bool = False) -> Iterator[BuiltProgram]:
     """Compile a case and show its warnings.
 
     Inside the block the user's modules stay loaded, and prints go to stderr.
@@ -34,21 +34,21 @@ def building(case: Case, time_passes: bool = False) -> Iterator[Built]:
     with discovering(case) as discovery:
         try:
             with showing_progress():
-                subject = discovery.subject()
-                program = subject.compile(one_target(subject.case))
+                unit = discovery.unit()
+                program = unit.compile(single_target(unit.case))
         except CompileError as error:
             raise CompileError(without_ignored(error.diagnostics)) from None
         finally:
             for text in discovery.notes:
                 note(text)
-        show(without_ignored(program.diagnostics))
+        print_diagnostics(without_ignored(program.diagnostics))
         if time_passes:
-            _say_times(program.pass_times)
-        yield Built(subject, program, subject.arguments(program), discovery.loader)
+            _log_pass_times(program.pass_times)
+        yield BuiltProgram(unit, program, unit.arguments(program), discovery.loader)
 
 
-def _say_times(seconds: dict[str, float]) -> None:
+def _log_pass_times(seconds: dict[str, float]) -> None:
     total = sum(seconds.values())
     width = max(map(len, seconds), default=0)
     for name, spent in (*seconds.items(), ("total", total)):
-        say(f"{name:{width}} {spent * 1e3:10.1f} ms {spent / (total or 1):7.1%}")
+        log(f"{name:{width}} {spent * 1e3:10.1f} ms {spent / (total or 1):7.1%}")

@@ -18,17 +18,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nki_compiler.cli.faults import Fault
+from nki_compiler.cli.errors import CommandError
 from nki_compiler.cli.files import files_under
 from nki_compiler.cli.loading.sources import Source
-from nki_compiler.cli.workers.tasks import Result, Task
+from nki_compiler.cli.workers.task import Result, Task
 from nki_compiler.diagnostics.text import short_path
 
 _MAX_BYTES = 1 << 30
 _Replace = Callable[[Any], Any]
 
 
-def _replaced(value: Any, replacement: _Replace) -> Any:
+def _deep_replace(value: Any, replacement: _Replace) -> Any:
     """A deep copy, with `replacement(part)` for each part for which that is not None."""
     buffer, parts = io.BytesIO(), []
 
@@ -52,11 +52,11 @@ def archive_for(tasks: Iterable[Task[Any]]) -> bytes:
     """A zip of the files that the tasks name, and of the Python files that theirs could import."""
     tasks = list(tasks)
     named: set[Path] = set()
-    _replaced(tasks, lambda part: named.add(part) if isinstance(part, Path) else None)
+    _deep_replace(tasks, lambda part: named.add(part) if isinstance(part, Path) else None)
     folders = {folder for task in tasks for folder in task.case.settings.python_path if folder.is_dir()}
     files = {path for path in named if path.is_file()}
     for file in [each for each in files if each.suffix == ".py"]:
-        with suppress(Fault):  # the task itself will say what is wrong with it
+        with suppress(CommandError):  # the task itself will say what is wrong with it
             depth = Source.read(file).package_depth
             folders.add(file.parents[max(depth - 1, 0)])
             files.update(file.parents[depth].glob("*.py"))
@@ -67,18 +67,18 @@ def archive_for(tasks: Iterable[Task[Any]]) -> bytes:
         message = (
             f"the files for the workers pass 1 GiB; the largest is {short_path(max(sizes, key=sizes.__getitem__))}"
         )
-        raise Fault("bad-option", message, help="give large tensors by shape")
+        raise CommandError("bad-option", message, help="give large tensors by shape")
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
         for path in sizes:
             try:
                 archive.write(path, path.relative_to(path.anchor))
             except OSError as error:
-                raise Fault("cannot-read", f"cannot read {short_path(path)}: {error.strerror}") from None
+                raise CommandError("cannot-read", f"cannot read {short_path(path)}: {error.strerror}") from None
     return buffer.getvalue()
 
 
-def run_shipped(
+def run_remote(
     task: Task[Result], archive: bytes, folder: Path, environment: Mapping[str, str], timeout: float | None
 ) -> Result:
     """On a worker: run a task as if in the user's `folder`, in a new process, since threads would share modules."""
@@ -90,7 +90,7 @@ def run_shipped(
 
         zipfile.ZipFile(io.BytesIO(archive)).extractall(root)
         (start := moved(folder) or root).mkdir(parents=True, exist_ok=True)
-        exchange.write_bytes(pickle.dumps(_replaced(task, moved)))
+        exchange.write_bytes(pickle.dumps(_deep_replace(task, moved)))
         inherited = {name: value for name, value in os.environ.items() if name not in forwarded_environment()}
         command = [sys.executable, "-P", "-m", __name__, str(exchange)]
         try:
@@ -102,7 +102,7 @@ def run_shipped(
         if not (answer := exchange.with_suffix(".result")).exists():
             return task.exited(ended.returncode)
         prefix = str(root)
-        result: Result = _replaced(
+        result: Result = _deep_replace(
             pickle.loads(answer.read_bytes()),
             lambda part: part.replace(prefix, "") if isinstance(part, str) and prefix in part else None,
         )

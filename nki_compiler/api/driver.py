@@ -1,0 +1,150 @@
+"""The compiler driver: it traces a function or parses IR, and runs the pipeline on the module."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from nki_compiler.api.arrays import Array, Inputs
+from nki_compiler.api.definition import KernelDefinition
+from nki_compiler.api.errors import UsageError
+from nki_compiler.api.ir_reader import read_module
+from nki_compiler.api.own_nki import reject_vendor_kernel
+from nki_compiler.api.program import Program
+from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
+from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.building import ops_of
+from nki_compiler.dialects.snapshot import Snapshot
+from nki_compiler.pipeline import STAGES, Pipeline, Plugin
+from nki_compiler.pipeline.gc_pause import gc_paused
+from nki_compiler.target.devices import Device, device_named
+from nki_compiler.target.limits import Limits
+from nki_compiler.tracer import Traced, trace
+from nki_compiler.tracer.arguments import Call, bind
+
+
+@dataclass(frozen=True)
+class Compilation:
+    program: Program | None
+    diagnostics: list[Diagnostic]
+    exception: BaseException | None = None
+    """What the kernel's Python raised."""
+
+    def result(self) -> Program:
+        if self.program is not None:
+            return self.program
+        if self.exception is None or isinstance(self.exception, CompileError | SystemExit):
+            raise CompileError(self.diagnostics)
+        if len(self.diagnostics) > 1:
+            self.exception.add_note(f"All that was found up to here:\n\n{CompileError(self.diagnostics)}")
+        raise self.exception
+
+
+def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """What `nki.simulate` does."""
+    with new_pipeline(True, None, ()) as pipeline:
+        outcome = compile_function(kernel, args, kwargs, None, None, pipeline, may_peek=True)
+        program = outcome.result()
+        for diagnostic in program.diagnostics:
+            warn(diagnostic)
+        return program.run(*args, kwargs=kwargs)
+
+
+@contextmanager
+def new_pipeline(optimize: bool, limits: Limits | None, passes: Sequence[Plugin]) -> Iterator[Pipeline]:
+    for stage, _ in passes:
+        if stage not in STAGES:
+            raise UsageError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
+    with gc_paused(), collecting() as found:
+        yield Pipeline(found, bool(optimize), limits or Limits(), tuple(passes))
+
+
+def _device(target: str | None) -> Device:
+    try:
+        return device_named(target)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def _core_count(kernel: KernelDefinition, lnc: int | None) -> int:
+    if lnc is not None and (type(lnc) is not int or lnc not in (1, 2)):
+        raise UsageError(f"lnc must be 1 or 2, not {lnc!r}")
+    if chosen := lnc or kernel.lnc:
+        return chosen
+    setting = os.environ.get("NEURON_LOGICAL_NC_CONFIG") or "1"
+    if setting not in ("1", "2"):
+        raise UsageError(f"NEURON_LOGICAL_NC_CONFIG must be 1 or 2, not {setting!r}")
+    return int(setting)
+
+
+def compile_function(
+    kernel: KernelDefinition,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    target: str | None,
+    lnc: int | None,
+    pipeline: Pipeline,
+    may_peek: bool = False,
+) -> Compilation:
+    reject_vendor_kernel(kernel.function)
+    device, cores, start = _device(target), _core_count(kernel, lnc), time.perf_counter()
+    try:
+        call = bind(kernel.function, args, kwargs)
+    except TypeError as error:
+        raise UsageError(str(error)) from None
+    peek = (lambda module: _evaluate_partial_trace(module, call, pipeline.limits)) if may_peek else None
+    traced = trace(
+        kernel.function, args, kwargs, device=device, lnc=cores, limits=pipeline.limits, edges=kernel.edges, peek=peek
+    )
+    pipeline.times["trace"] = time.perf_counter() - start
+    if traced.failure is None:
+        return _lower(traced.module, pipeline, traced)
+    if traced.failure.diagnostic.code != "too-many-instructions":  # that refusal should be quick
+        pipeline.run(traced.module, "traced", "verified")
+    report(traced.failure.diagnostic)
+    return Compilation(None, _sorted_by_location(pipeline.found), traced.failure.exception)
+
+
+def _evaluate_partial_trace(module: ModuleOp, call: Call, limits: Limits) -> Array:
+    """The tile that a trace so far returns, for `print(tile)`."""
+    from nki_compiler.backends.reference import run_reference
+
+    block = nki.cores_of(module)[0].block
+    ending = block.detach_op(ops_of(block)[-1])  # it returns a tile, which the verifier would refuse
+    with collecting() as found:
+        if not Pipeline(found, limits=limits).run(module, "verified", "resolved"):
+            raise CompileError(found)
+    block.add_op(ending)
+    return run_reference(module, Inputs(call.tensors, range(len(call.tensors))).detached(), limits)[0]
+
+
+def compile_text(text: str, name: str, target: str | None, pipeline: Pipeline) -> Compilation:
+    module = read_module(text, name, None if target is None else _device(target))
+    if module is None:
+        return Compilation(None, pipeline.found)
+    if not (cores := trn.cores_of(module)):
+        return _lower(module, pipeline, None)
+    from nki_compiler.passes.verify_trn import report_unloadable
+
+    if all(core.has_streams for core in cores) or pipeline.run(module, "final"):
+        report_unloadable(module)
+    return Compilation(None if pipeline.has_errors else Program(module, pipeline, pipeline.found), pipeline.found)
+
+
+def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None) -> Compilation:
+    if not pipeline.run(module, "traced", "verified"):
+        return Compilation(None, _sorted_by_location(pipeline.found))
+    verified = Snapshot(module)
+    succeeded, found = pipeline.run(module, "resolved"), _sorted_by_location(pipeline.found)
+    return Compilation(Program(module, pipeline, found, verified, traced) if succeeded else None, found)
+
+
+def _sorted_by_location(found: list[Diagnostic]) -> list[Diagnostic]:
+    """By file and line, not by the pass that happened to find them."""
+    return sorted(found, key=lambda diagnostic: (diagnostic.file, diagnostic.line, diagnostic.column))
