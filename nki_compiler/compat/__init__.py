@@ -1,1 +1,1 @@
-"""Packages that kernels import by the names that the vendor gave them. This folder is on the path."""
+"""The `nki` and `neuronxcc` packages that kernels import. This folder is on `sys.path`."""

@@ -1,4 +1,4 @@
-"""The annotations of `nki.typing`. They document a kernel's parameters, and change nothing."""
+"""The annotations of `nki.typing`. They document a kernel's parameters and have no effect."""
 
 from typing import Any
 

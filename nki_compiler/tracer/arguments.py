@@ -1,4 +1,4 @@
-"""The arguments of a kernel: which are tensors, and which are constants of the compile."""
+"""Splits a kernel's arguments into tensors and compile-time constants."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from nki_compiler.tracer.values.integers import as_ints
 
 @dataclass(frozen=True, init=False)
 class TensorSpec:
-    """The shape and dtype of a tensor. It stands for an array wherever the data is not needed."""
+    """The shape and dtype of a tensor. Pass one in place of an array wherever the data is not needed."""
 
     shape: tuple[int, ...]
     dtype: str
-    """Its name in `nki.language`. The constructor also takes a short name, or a NumPy or torch dtype."""
+    """The dtype's name in `nki.language`. The constructor also takes a short name, or a NumPy or torch dtype."""
 
     def __init__(self, shape: Iterable[int] | int, dtype: object) -> None:
         extents = as_ints(shape, "shape")
@@ -32,7 +32,7 @@ class TensorSpec:
 
     @property
     def numpy_dtype(self) -> np.dtype[Any]:
-        """The type in which an array holds its bits."""
+        """The NumPy dtype that stores elements of this dtype."""
         return dtype_named(self.dtype).numpy
 
     def __str__(self) -> str:
@@ -40,31 +40,33 @@ class TensorSpec:
 
 
 class TensorArgument(NamedTuple):
+    """One tensor among a kernel's arguments."""
+
     name: str
-    """The parameter, with the way into it if it is a container: `weights[0]`, `config.bias`."""
+    """The parameter's name, followed by the path inside a container: `weights[0]`, `config.bias`."""
     value: Any
     spec: TensorSpec
 
 
 @dataclass(frozen=True)
 class TensorPlaceholder:
-    """What stands for a tensor among the constants."""
+    """Marks where a tensor belongs in a nested argument or result, by its position in the list of tensors."""
 
     position: int
 
 
 @dataclass(frozen=True)
 class Call:
-    """A kernel's arguments, matched to its parameters."""
+    """A kernel's arguments, bound to its parameters."""
 
     signature: inspect.Signature
     tensors: list[TensorArgument]
-    """In the order of the `nki.argument` ops."""
+    """The tensor arguments, in the order of the `nki.argument` ops."""
     constants: dict[str, Any]
     """The value of every parameter, with a `TensorPlaceholder` for each tensor."""
 
     def with_tensors(self, tensors: Sequence[object]) -> inspect.BoundArguments:
-        """The arguments, with these in the place of the tensors."""
+        """Return the bound arguments, with `tensors` substituted for the placeholders."""
         bound = self.signature.bind_partial()
         for name, value in self.constants.items():
             bound.arguments[name] = fill_placeholders(value, tensors)
@@ -72,11 +74,12 @@ class Call:
 
 
 def fill_placeholders(value: Any, tensors: Sequence[object]) -> Any:
-    return map_leaves(value, lambda leaf: type(leaf) is TensorPlaceholder, lambda _, mask: tensors[mask.position])
+    """Return `value` with each `TensorPlaceholder` replaced by its entry of `tensors`."""
+    return map_leaves(value, lambda leaf: type(leaf) is TensorPlaceholder, lambda _, leaf: tensors[leaf.position])
 
 
 def bind(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Call:
-    """Match arguments to a kernel's parameters. Raises TypeError if they do not fit, or if a tensor cannot be one."""
+    """Bind arguments to a kernel's parameters. Raises TypeError for a mismatch or an unsupported array."""
     signature = inspect.signature(function)
     try:
         bound = signature.bind(*args, **(kwargs or {}))
@@ -85,11 +88,11 @@ def bind(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
     bound.apply_defaults()
     tensors: list[TensorArgument] = []
 
-    def mask(name: str, value: Any) -> TensorPlaceholder:
+    def to_placeholder(name: str, value: Any) -> TensorPlaceholder:
         tensors.append(TensorArgument(name, value, _spec_of(name, value)))
         return TensorPlaceholder(len(tensors) - 1)
 
-    constants = {name: map_leaves(value, is_tensor, mask, name) for name, value in bound.arguments.items()}
+    constants = {name: map_leaves(value, is_tensor, to_placeholder, name) for name, value in bound.arguments.items()}
     return Call(signature, tensors, constants)
 
 
@@ -98,15 +101,15 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def is_tensor(value: object) -> bool:
-    """Whether an argument becomes a tensor in HBM, and is no constant of the compile."""
+    """Whether an argument becomes a tensor in HBM. Any other argument is a compile-time constant."""
     return isinstance(value, TensorSpec) or (hasattr(type(value), "__array__") and not isinstance(value, np.generic))
 
 
 def _spec_of(name: str, value: Any) -> TensorSpec:
     if isinstance(value, TensorSpec):
         return value
-    is_described = isinstance(value, NkiTensor) or type(getattr(value, "dtype", None)).__module__ == "torch"
-    if not is_described and not isinstance(getattr(value, "dtype", None), np.dtype):
+    has_shape_and_dtype = isinstance(value, NkiTensor) or type(getattr(value, "dtype", None)).__module__ == "torch"
+    if not has_shape_and_dtype and not isinstance(getattr(value, "dtype", None), np.dtype):
         value = np.asarray(value)
     try:
         dtype = as_dtype(value.dtype)

@@ -1,4 +1,4 @@
-"""`nki.collectives`: operations between devices. They can be imported, and each call is a located error."""
+"""`nki.collectives`: operations between devices. They can be imported, but calling one is a located error."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from enum import Enum
 from typing import Any
 
 from nki_compiler.diagnostics import CompileError, diagnose
-from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.values.objects import NKIObject
 
 
 class rg_partition_op(Enum):
-    """How `ReplicaGroup.from_partition_op` tells which ranks belong together."""
+    """The operation by which `ReplicaGroup.from_partition_op` groups ranks."""
 
     div = "div"
     mod = "mod"
@@ -20,7 +20,7 @@ class rg_partition_op(Enum):
 
 
 class ReplicaGroup(NKIObject):
-    """Lists of ranks, each of which acts alone."""
+    """Groups of ranks. A collective runs independently within each group."""
 
     def __init__(self, rank_lists: Sequence[Sequence[int]]) -> None:
         self.rank_lists = [list(ranks) for ranks in rank_lists]
@@ -39,7 +39,7 @@ def _unsupported(name: str) -> Callable[..., Any]:
     def collective(*args: Any, **kwargs: Any) -> Any:
         help = "nkic models one device; between its two cores, use nisa.sendrecv and nisa.core_barrier"
         message = f"nki.collectives.{name} is not supported yet"
-        raise CompileError([diagnose("not-supported", current().site().data, message, help=help)])
+        raise CompileError([diagnose("not-supported", current_recorder().site().data, message, help=help)])
 
     collective.__name__ = collective.__qualname__ = name
     collective.__doc__ = "A collective operation, which nkic does not support yet."

@@ -1,4 +1,4 @@
-"""Run a kernel once for each core."""
+"""The tracer's entry point, which runs a kernel's Python once for each core."""
 
 from __future__ import annotations
 
@@ -21,27 +21,27 @@ from nki_compiler.tracer.arguments import Call, TensorArgument, TensorPlaceholde
 from nki_compiler.tracer.context.environment import check_environment
 from nki_compiler.tracer.context.recorder import Peek, Recorder
 from nki_compiler.tracer.context.sites import definition_site, site_of
-from nki_compiler.tracer.emission.emit import Tensors, record
+from nki_compiler.tracer.emission.emit import TensorList, record
 from nki_compiler.tracer.emission.ordering import Edge, apply_schedule
 from nki_compiler.tracer.errors.failures import Failure, failure_of
 from nki_compiler.tracer.tensors.grids import NkiGrid
-from nki_compiler.tracer.tensors.tensor import NkiTensor, whole_view
+from nki_compiler.tracer.tensors.tensor import NkiTensor, new_tensor
 from nki_compiler.tracer.values.containers import map_leaves
 from nki_compiler.tracer.values.scalars import RuntimeValue
 
 
 @dataclass(frozen=True)
 class Traced:
-    """A kernel as IR. A core whose Python raised is cut off there, with no `nki.return`."""
+    """The result of tracing. If a core's Python raised, its IR ends at that point, without `nki.return`."""
 
     module: ModuleOp
     call: Call
     failure: Failure | None
     result: Any
-    """What core 0 returned, with a `TensorPlaceholder` for each tensor."""
+    """The return value of core 0, with a `TensorPlaceholder` for each tensor."""
 
     def rebuild(self, arrays: Sequence[object]) -> Any:
-        """What the kernel returns, from the arrays of its `nki.return`."""
+        """Rebuild the kernel's return value from the arrays of its `nki.return`."""
         return fill_placeholders(self.result, arrays)
 
 
@@ -56,10 +56,10 @@ def trace(
     edges: Iterable[Edge] = (),
     peek: Peek | None = None,
 ) -> Traced:
-    """Record a kernel, inside `collecting()`. Only a bad argument list raises: it is a TypeError.
+    """Trace a kernel. Call it inside `collecting()`. It raises only for a bad argument list, with TypeError.
 
-    `edges` are those of `with_schedule`. `peek` runs a module and gives the one tensor that it returns; with it,
-    Python can read a tile's values.
+    `edges` are the ordering edges from `with_schedule`. `peek` is a callback that runs a module and returns its one
+    result. It lets the kernel's Python read a tile's values.
     """
     call = bind(function, args, kwargs)
     definition = SiteAttr.of(definition_site(function))
@@ -70,10 +70,10 @@ def trace(
     for index in range(lnc):
         core = CoreOp.new(definition)
         append(module.body.block, core)
-        count = recorders[-1].count if recorders else 0
+        count = recorders[-1].op_count if recorders else 0
         recorders.append(Recorder(module, core.block, definition, device, limits, index, lnc, peek, count))
         try:
-            with recorders[-1].activated():
+            with recorders[-1].activate():
                 results.append(_trace_core(function, call, recorders[-1]))
         except (Exception, SystemExit) as error:
             failure = failure or failure_of(error, definition.data)
@@ -96,16 +96,16 @@ def _new_argument(tensor: TensorArgument, recorder: Recorder) -> NkiTensor:
     kind = buffer_type("shared_hbm", dtype_named(tensor.spec.dtype), tensor.spec.shape)
     op = new_op(ArgumentOp, {"name": TextAttr.of(tensor.name), "site": recorder.definition}, (), kind)
     recorder.add(op)
-    return whole_view(op.results[0], kind, recorder)
+    return new_tensor(op.results[0], kind, recorder)
 
 
 def _record_return(result: Any, recorder: Recorder) -> Any:
     tensors: list[NkiTensor] = []
-    frame = recorder.kernel_frame  # it has ended, and still says at which `return`
-    ending = site_of([(frame.f_code, frame.f_lasti)]) if frame is not None and result is not None else None
-    site = SiteAttr.of(ending) if ending else recorder.definition
+    frame = recorder.kernel_frame  # The finished frame still points at its `return` statement.
+    return_site = site_of([(frame.f_code, frame.f_lasti)]) if frame is not None and result is not None else None
+    site = SiteAttr.of(return_site) if return_site else recorder.definition
 
-    def mask(path: str, value: NkiTensor | NkiGrid | RuntimeValue) -> TensorPlaceholder | None:
+    def to_placeholder(path: str, value: NkiTensor | NkiGrid | RuntimeValue) -> TensorPlaceholder | None:
         if isinstance(value, NkiTensor):
             tensors.append(value)
             return TensorPlaceholder(len(tensors) - 1)
@@ -114,6 +114,8 @@ def _record_return(result: Any, recorder: Recorder) -> Any:
         report(diagnose("unreturnable-value", site.data, message, help=help))
         return None
 
-    masked = map_leaves(result, lambda value: isinstance(value, NkiTensor | NkiGrid | RuntimeValue), mask, "result")
-    record(ReturnOp, None, {"result": Tensors(tensors)}).properties.update(site=site)
-    return masked
+    structure = map_leaves(
+        result, lambda value: isinstance(value, NkiTensor | NkiGrid | RuntimeValue), to_placeholder, "result"
+    )
+    record(ReturnOp, None, {"result": TensorList(tensors)}).properties.update(site=site)
+    return structure

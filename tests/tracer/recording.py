@@ -18,14 +18,14 @@ def f32(*shape):
 
 
 def attempt(kernel, *args, target="trn2", lnc=1, limits=None, kwargs=None, **options):
-    """The trace, and its diagnostics with that of its failure."""
+    """Trace a kernel. Return the trace and its diagnostics, including that of a failure."""
     with collecting() as found:
         traced = trace(kernel, args, kwargs, device=device_named(target), lnc=lnc, limits=limits or Limits(), **options)
     return traced, found + ([traced.failure.diagnostic] if traced.failure else [])
 
 
 def recorded(kernel, *args, **options):
-    """The ops of a trace that must not fail."""
+    """Return the ops of a trace that must succeed."""
     traced, _ = attempt(kernel, *args, **options)
     if traced.failure:
         raise traced.failure.exception
@@ -37,7 +37,7 @@ def named(ops, *kinds):
 
 
 def inside(look, *args, **options):
-    """What `look` gives while it is traced."""
+    """Trace `look` as a kernel, and return its Python result."""
     seen = []
     recorded(lambda *tensors: seen.append(look(*tensors)), *args, **options)
     return seen[0]

@@ -45,7 +45,7 @@ def partition_first(elements, height, width):
         ((5, 7), tiles, (1, 1), np.r_[:5], np.r_[:7], (5, 7)),
     ],
 )
-def test_a_selection_and_its_data(source, select, shape, rows, columns, data):
+def test_data_addresses_the_selected_elements(source, select, shape, rows, columns, data):
     grid = inside(select, f32(*source))
     assert (grid.shape, grid.element_shape, grid.data.shape) == (shape, (len(rows), len(columns)), data)
     expected = partition_first(numbered(*source)[np.ix_(rows, columns)], data[0], data[-1])
@@ -71,7 +71,7 @@ def test_a_selection_that_no_pattern_describes(source, select):
         grid.data  # noqa: B018
 
 
-def test_indexing_keeps_the_class_and_tiles_opens_a_block():
+def test_indexing_keeps_the_class_and_tiles_gives_the_tiles_of_a_block():
     grid = inside(blocks, f32(512, 1024))
     assert type(grid[0]) is type(grid[0, 1]) is type(grid[:1]) is nl.NkiBlockGrid
     assert type(nl.tiles(grid[0, 1])) is nl.NkiTileGrid and isinstance(grid, nl.NkiGrid)
@@ -107,7 +107,7 @@ def test_remainders_are_clamped_at_both_levels():
     assert [grid[at].is_remainder for at in np.ndindex(2, 2)] == [False, False, True, True]
 
 
-def test_steps_in_elements():
+def test_index_step_elements():
     grid = inside(blocks, f32(1024, 4096))
     assert grid.index_step_elements == (256, 512)
     assert grid[0, ::3].index_step_elements == (3 * 512,)
@@ -170,12 +170,12 @@ def test_a_retile_keeps_the_gaps():
         (ValueError, lambda x: nl.empty_like(tiles(x), buffer=nl.sbuf, transpose_axes=(1, 0))),
     ],
 )
-def test_refusals(error, call):
+def test_invalid_arguments_raise(error, call):
     with pytest.raises(error):
         inside(call, f32(512, 1024))
 
 
-def test_a_tall_tensor_is_folded_by_its_first_grid():
+def test_a_tensor_of_over_128_rows_is_folded_by_its_first_grid():
     def kernel():
         tall = nl.ndarray((256, 512), nl.float32)
         grid = blocks(tall)
@@ -192,7 +192,7 @@ def test_a_tall_tensor_is_folded_by_its_first_grid():
     assert (alloc.buffer.shape, fill.form["dst"].partition, fill.offsets) == ((128, 1024), 32, (4 * (512 + 8),))
 
 
-def test_the_rows_of_a_short_tile_stay_partitions():
+def test_a_tensor_of_up_to_128_rows_is_not_folded():
     tile = inside(lambda: nl.tiles(nl.ndarray((128, 8), nl.float32), tile_shape=(32, 4))[2, 1].data)
     assert (tile.access.partition, tile.start, tile.shape) == (64, 16, (32, 4))
 

@@ -41,7 +41,7 @@ def sample(name, option):
 
 @pytest.mark.parametrize("prefer_tiles", [True, False])
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_argument_arrives(kind, prefer_tiles):
+def test_every_argument_is_recorded(kind, prefer_tiles):
     function, signature = getattr(nisa, kind), INSTRUCTIONS[kind].signature()
     names = [name for name in inspect.signature(function).parameters if name not in ("name", "dtype")]
     roles = [name for name in names if name in signature.operands and (prefer_tiles or name not in signature.options)]
@@ -65,7 +65,7 @@ def test_defaults_are_those_of_the_dialect(kind):
             assert getattr(parameter.default, "name", parameter.default) == options[name].default
 
 
-def test_numbers_that_are_equal_but_not_the_same_get_their_own_forms():
+def test_equal_numbers_of_different_type_or_sign_get_separate_forms():
     values = [1, 1.0, True, np.float32(1), 0.0, -0.0, math.inf]
 
     def kernel():

@@ -111,13 +111,13 @@ def test_rounding_is_exact(name):
     np.testing.assert_array_equal(computed(getattr(nl, name), EDGES), getattr(np, name)(EDGES))
 
 
-def test_what_trn3_adds():
+def test_operators_that_need_trn3():
     agrees(computed(nl.log1p, Y, target="trn3"), np.log1p(Y))
     agrees(computed(nl.abs_max, X, Y, target="trn3"), np.where(abs(X) > abs(Y), X, Y))
 
 
 @pytest.mark.parametrize("target", ["trn1", "trn2"])
-def test_a_narrow_product_on_each_target(target):
+def test_a_low_precision_matmul_on_each_target(target):
     left, right = BITS.astype(ml_dtypes.bfloat16), BITS.T.astype(ml_dtypes.bfloat16)
     agrees(computed(nl.matmul, left, right, target=target), BITS @ BITS.T)
 
@@ -139,7 +139,7 @@ def test_random_values_are_uniform_and_follow_the_seed(dtype):
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
-def test_dropout_zeroes_its_share():
+def test_dropout_zeroes_the_given_fraction():
     kept = computed(lambda x: nl.dropout(x, 0.25), np.ones((64, 64), np.float32))
     assert set(np.unique(kept)) == {0, 1} and abs(kept.mean() - 0.75) < 0.04
 

@@ -1,4 +1,4 @@
-"""The names of the `nki` package: those that it has, and what it says of the others."""
+"""The public names of the `nki` package, and the errors for unknown and retired names."""
 
 import inspect
 import pickle
@@ -17,7 +17,7 @@ from tracer.recording import attempt, f32, inside
 from nki_compiler.target.dtypes import DTYPES
 
 
-def test_the_size_of_the_surface():
+def test_the_number_of_public_names():
     instructions = [name for name in nisa.__all__ if inspect.isfunction(getattr(nisa, name)) and name[:4] != "get_"]
     assert (len(nisa.__all__), len(instructions)) == (72, 53)
     assert len(set(nl.__all__) - {"average"}) == 146
@@ -102,12 +102,12 @@ def test_constants_can_be_sent_to_another_process():
         (lambda x: ncc.all_reduce([x], [x], ncc.ReplicaGroup([[0, 1]]), nl.add), "not-supported", "sendrecv"),
     ],
 )
-def test_a_name_that_is_not_there(use, code, says):
+def test_an_unknown_name_gets_a_suggestion(use, code, says):
     _, (error,) = attempt(use, f32(4, 4))
     assert (error.code, error.line) == (code, use.__code__.co_firstlineno) and says in error.help
 
 
-def test_an_import_of_a_name_that_is_not_there():
+def test_an_import_of_an_unknown_name_gets_a_suggestion():
     def kernel(x):
         from nki.isa import tensor_scaler
 

@@ -1,6 +1,7 @@
 """Scalars, registers and device loops are recorded as they are written, legal or not."""
 
 import operator
+from functools import partial
 
 import nki.isa as nisa
 import nki.language as nl
@@ -47,7 +48,7 @@ def test_a_comparison_traces(predicate):
     assert op.get("predicate") == predicate
 
 
-def test_what_the_verifier_will_refuse_is_recorded():
+def test_illegal_scalar_ops_are_recorded_for_the_verifier():
     def kernel():
         tile = nl.ndarray((1, 1), nl.int32)
         nisa.scalar_store(tile, (scalar() < 1) + scalar(nl.int64))
@@ -119,7 +120,7 @@ def test_the_body_is_traced_once(lower, upper, variable):
     assert [type(value) for value in seen] == [variable] and loop.step == 3
 
 
-def test_a_while_loop_leaves_its_first_register_alone():
+def test_a_while_loop_does_not_modify_its_init_register():
     def kernel():
         first = nisa.register_alloc(1)
         nl.while_loop(first, lambda condition: first)
@@ -149,7 +150,7 @@ def test_static_ranges_are_pythons():
     assert nl.sequential_range(1, 9, 2) == nl.static_range(1, 9, 2) == range(1, 9, 2)
 
 
-def test_loops_without_end_meet_a_limit():
+def test_unbounded_unrolling_and_nesting_hit_a_limit():
     def nested(i=None):
         nl.fori_loop(0, 2, nested)
 
@@ -172,3 +173,17 @@ def test_a_python_while_on_a_register_points_to_while_loop():
     traced, (diagnostic,) = attempt(kernel)
     assert isinstance(traced.failure.exception, TypeError)
     assert "not supported yet" in diagnostic.help and "nl.while_loop" in diagnostic.help
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        (lambda row: None, "row"),
+        (partial(lambda table, page: None, 0), "page"),
+        (lambda größe: None, None),
+        (type, None),
+    ],
+)
+def test_the_induction_variable_is_named_after_the_parameter_of_the_body(body, name):
+    (loop,) = named(recorded(lambda: nl.fori_loop(0, 4, body)), "for")
+    assert loop.variable.name_hint == name

@@ -1,4 +1,4 @@
-"""Arguments, results, places in the source, and traces that break."""
+"""Kernel arguments and results, source locations, and traces that fail."""
 
 import dataclasses
 import runpy
@@ -73,7 +73,7 @@ def test_the_result_keeps_its_structure():
     assert ([access.shape for access in end.form.accesses], end.site.line) == ([(2,), (3,)], marked_line(kernel))
 
 
-def test_each_core_is_traced_for_itself():
+def test_each_core_is_traced_separately():
     seen = []
 
     def kernel():
@@ -116,7 +116,7 @@ def test_columns_count_characters(tmp_path, encoding, newline):
     assert op.site[1:5] == (4, lines[3].index("nl.") + 1, 4, len(lines[3]) + 1)
 
 
-def test_a_broken_trace_keeps_what_came_before():
+def test_a_failed_trace_keeps_the_ops_before_the_exception():
     def kernel(x):
         def body(i):
             nl.load(x)
@@ -147,7 +147,7 @@ def test_a_value_of_an_earlier_trace_is_refused():
         nisa.memset(tile, 0)
 
 
-def test_threads_trace_side_by_side():
+def test_threads_trace_concurrently():
     meeting, values = threading.Barrier(2, timeout=10), {}
 
     def kernel(value):
@@ -165,7 +165,7 @@ def test_threads_trace_side_by_side():
     assert values == {1: [1] * 3, 2: [2] * 3}
 
 
-def test_dataclasses_are_as_loose_inside_a_kernel_as_older_releases_made_them():
+def test_dataclass_constructors_are_lenient_inside_a_kernel():
     @dataclasses.dataclass
     class Section(nl.NKIObject):
         start: int
@@ -180,7 +180,7 @@ def test_dataclasses_are_as_loose_inside_a_kernel_as_older_releases_made_them():
         Section(1)
 
 
-def test_a_setting_without_effect_is_not_passed_over(monkeypatch):
+def test_an_ignored_setting_gets_a_warning(monkeypatch):
     monkeypatch.setenv(variable := "NKI_COMPILER_FRONTEND", "custom")
     (warning,) = attempt(lambda: None)[1]
     assert warning.severity == "warning" and variable in warning.message

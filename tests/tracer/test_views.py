@@ -55,7 +55,7 @@ def index():
         (lambda t: t[2:4, 1:3].ap(t[2:4, 1:3].get_pattern()), ALL[2:4, 1:3]),
     ],
 )
-def test_a_view_is_that_of_numpy(view, expected, buffer):
+def test_a_view_matches_numpy(view, expected, buffer):
     np.testing.assert_array_equal(viewed(view, buffer), expected, strict=True)
 
 
@@ -77,7 +77,7 @@ def test_reshape_works_just_where_numpy_needs_no_copy(key, order, data):
             viewed(view, nl.hbm)
 
 
-def test_the_rank_that_an_int_leaves():
+def test_the_rank_after_an_int_index():
     def shapes(buffer):
         return [viewed(view, buffer).shape for view in (lambda t: t[3], lambda t: t[:, 0, 3], lambda t: t[1, 2, 3])]
 
@@ -154,7 +154,7 @@ def test_ap_with_a_dtype_counts_the_new_elements():
         (TypeError, lambda t: t + t),
     ],
 )
-def test_refusals_on_chip(error, view):
+def test_invalid_views_on_chip_raise(error, view):
     with pytest.raises(error):
         viewed(view)
 
@@ -173,7 +173,7 @@ def test_a_run_time_index_steps_by_the_dim_of_the_tensor_not_of_the_pattern():
     assert (access.dynamic, op.offsets[1]) == (("scalar", 4 * 4), 3 * 4)
 
 
-def test_an_index_drops_its_dim_and_a_window_keeps_it():
+def test_a_run_time_index_drops_its_dim_and_a_dynamic_slice_keeps_it():
     _, dropped = source_of(lambda x: x[2, index()], f32(*SHAPE))
     op, window = source_of(lambda x: x[:, nl.ds(nisa.register_alloc(1), 2)][3, :, 1:], f32(*SHAPE))
     assert (dropped.shape, dropped.dynamic) == ((4,), ("checked", 16))
@@ -209,7 +209,7 @@ def test_any_first_step_is_recorded_for_the_verifier(step, partition_step, skew)
     assert (access.dims[0], access.skew) == ((partition_step, 2), skew)
 
 
-def test_a_pattern_that_fits_only_the_pattern_below_it_is_composed():
+def test_a_pattern_relative_to_another_pattern_is_composed_with_it():
     def view(tile):
         return tile.ap([[24, 8], [1, 8]], offset=4).ap([[8, 2], [1, 3]], offset=8 + 1)
 
@@ -258,7 +258,7 @@ def test_assignment_picks_its_instruction():
     assert kinds == ["nki.dma_copy", "nki.memset", "nki.tensor_copy", "nki.dma_copy"]
 
 
-def test_the_constructor_binds_storage_or_stands_for_a_shape():
+def test_the_constructor_views_storage_or_makes_a_placeholder():
     placeholder = nl.NkiTensor((4, 6), nl.float32, None, nl.shared_hbm)
     flat = inside(lambda x: nl.NkiTensor((24,), x.dtype, x.storage, x.buffer), placeholder)
     np.testing.assert_array_equal(positions(flat), np.arange(24))

@@ -1,1 +1,1 @@
-"""What is left of `neuronxcc`, the package in which NKI first shipped."""
+"""A stub of `neuronxcc`, the package in which NKI first shipped."""

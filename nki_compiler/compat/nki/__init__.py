@@ -10,9 +10,9 @@ from . import collectives, compiler, dtype, isa, language, typing
 __all__ = ["Kernel", "collectives", "compiler", "dtype", "isa", "jit", "language", "simulate", "typing"]
 
 __version__ = "0.7.0"
-"""The release of NKI whose language this is."""
+"""The NKI release whose language this package implements."""
 
-if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a misspelled name.
 
     def __getattr__(name):
         raise _missing_name("nki", name, __all__)

@@ -43,7 +43,7 @@ __all__ = [
     "rg_partition_op",
 ]
 
-if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a misspelled name.
 
     def __getattr__(name):
         raise _missing_name("nki.collectives", name, __all__)

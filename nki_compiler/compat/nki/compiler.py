@@ -1,4 +1,4 @@
-"""`nki.compiler`: the options that `nki.jit` hands to the vendor's compiler. They are taken, and have no effect."""
+"""`nki.compiler`: the options that `nki.jit` passes to the vendor's compiler. nkic accepts and ignores them."""
 
 from types import SimpleNamespace
 from typing import TYPE_CHECKING

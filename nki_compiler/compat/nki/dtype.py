@@ -51,7 +51,7 @@ __all__ = [
     "uint64",
 ]
 
-if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a misspelled name.
 
     def __getattr__(name):
         raise _missing_name("nki.dtype", name, __all__)

@@ -7,7 +7,7 @@ from nki_compiler.tracer.errors.missing_names import missing_name as _missing_na
 
 __all__ = ["mutable_tensor", "tensor"]
 
-if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a misspelled name.
 
     def __getattr__(name):
         raise _missing_name("nki.typing", name, __all__)

@@ -1,4 +1,4 @@
-"""The environment variables that change what a kernel sees, or that ask for something which nkic does not do."""
+"""The environment variables that affect tracing, and those that nkic ignores with a warning."""
 
 import os
 
@@ -6,7 +6,7 @@ from nki_compiler.diagnostics import Site, diagnose, report
 
 
 def check_environment(kernel: Site) -> None:
-    """Warn of settings that have no effect here, so that nobody trusts a result for them."""
+    """Warn about settings that nkic ignores, so that nobody assumes they were applied."""
     if (frontend := os.environ.get("NKI_COMPILER_FRONTEND") or "standard") != "standard":
         message = f"NKI_COMPILER_FRONTEND={frontend} has no effect: the kernel is traced, as under `standard`"
         report(diagnose("ignored-setting", kernel, message))

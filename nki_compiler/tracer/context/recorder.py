@@ -1,4 +1,4 @@
-"""The state of one core's trace: where the next op goes, and what it inherits."""
+"""The state of one core's trace: the insertion point, the open scopes and the caches."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _PROGRESS_INTERVAL = 4096
 
 @dataclass(eq=False, repr=False)
 class Recorder:
-    """Ops are appended to `block`, which is the core's own or that of the innermost device loop."""
+    """Appends ops to `block`, which is the body of the core or of the innermost device loop."""
 
     module: ModuleOp
     block: Block
@@ -41,43 +41,43 @@ class Recorder:
     core: int
     cores: int
     peek: Peek | None
-    count: int
-    """Ops so far, those of earlier cores included."""
+    op_count: int
+    """The number of ops recorded so far, including those of earlier cores."""
 
     loop_depth: int = 0
-    labels: int = 0
+    label_count: int = 0
     regions: list[tuple[str, Site]] = field(default_factory=list)
     """The open profiler regions, outermost first."""
-    in_order: list[Instruction] | None = None
+    no_reorder_ops: list[Instruction] | None = None
     """The instructions of the open `no_reorder` block."""
-    named: dict[str, list[Instruction]] = field(default_factory=dict)
-    identities: dict[tuple[int, str], Any] = field(default_factory=dict)
-    """The constants behind `shared_identity_matrix`, by size and dtype."""
+    named_ops: dict[str, list[Instruction]] = field(default_factory=dict)
+    identity_matrices: dict[tuple[int, str], Any] = field(default_factory=dict)
+    """The HBM constants that `shared_identity_matrix` has created, by size and dtype."""
     forms: dict[tuple[object, ...], Form] = field(default_factory=dict)
 
     base_frame: FrameType | None = None
-    """Our frame that calls the kernel."""
+    """The tracer's frame that calls the kernel. Stack walks stop there."""
     kernel_frame: FrameType | None = None
     _sites: dict[tuple[int, ...], tuple[SiteAttr, list[Position]]] = field(default_factory=dict)
     _spans: SpanTables = field(default_factory=dict)
     _next_check: int = 0
 
     def add(self, op: Operation) -> None:
-        self.count += 1
-        if self.count > self._next_check:
+        self.op_count += 1
+        if self.op_count > self._next_check:
             self._check_count()
         append(self.block, op)
 
     def _check_count(self) -> None:
         limit = self.limits.max_instructions
-        if self.count > limit:
+        if self.op_count > limit:
             message = f"the kernel unrolls to more than {limit:,} operations"
             raise CompileError([diagnose("too-many-instructions", self.site().data, message)])
-        advance("tracing", self.count)
-        self._next_check = min(limit, self.count + _PROGRESS_INTERVAL)
+        advance("tracing", self.op_count)
+        self._next_check = min(limit, self.op_count + _PROGRESS_INTERVAL)
 
     def site(self) -> SiteAttr:
-        """Where the user's code stands now. Hashing a code object is slow, so the cache goes by identities."""
+        """Return the current location in the user's code. The cache key uses ids, as code objects hash slowly."""
         key: tuple[int, ...] = ()
         frame, base = sys._getframe(1).f_back, self.base_frame
         while frame is not base and frame is not None:
@@ -89,7 +89,7 @@ class Recorder:
         return known[0]
 
     def _new_site(self, frame: FrameType | None) -> tuple[SiteAttr, list[Position]]:
-        """The site, and the code objects of its key, which must stay alive as long as the key."""
+        """Return the site and its stack, which keeps the code objects alive while the key holds their ids."""
         stack = []
         while frame is not self.base_frame and frame is not None:
             stack.append((frame.f_code, frame.f_lasti))
@@ -100,11 +100,12 @@ class Recorder:
         return (SiteAttr.of(site) if site else self.definition), stack
 
     def report(self, code: str, message: str, help: str | None = None) -> None:
-        """Report a fault that the dialect cannot hold, at the user's line, and go on."""
+        """Report a diagnostic at the user's line and continue. It is for errors that the IR cannot represent."""
         report(diagnose(code, self.site().data, message, help=help))
 
     @contextmanager
-    def activated(self) -> Iterator[None]:
+    def activate(self) -> Iterator[None]:
+        """Make this the current recorder for the duration of a `with` block."""
         token = _RECORDER.set(self)
         try:
             yield
@@ -119,11 +120,12 @@ active_recorder = _RECORDER.get
 
 
 def is_tracing() -> bool:
-    """Whether this thread is inside a kernel."""
+    """Whether this thread is tracing a kernel."""
     return _RECORDER.get() is not None
 
 
-def current() -> Recorder:
+def current_recorder() -> Recorder:
+    """Return the recorder of the kernel being traced. Raises RuntimeError outside a kernel."""
     recorder = _RECORDER.get()
     if recorder is None:
         raise RuntimeError("this NKI function works only inside a kernel; run it with nki.simulate(kernel)(...)")
@@ -131,6 +133,6 @@ def current() -> Recorder:
 
 
 def current_device() -> Device:
-    """The target of the kernel being traced. Outside a kernel it is the default one."""
+    """Return the target of the kernel being traced, or the default target outside a kernel."""
     recorder = _RECORDER.get()
     return device_named() if recorder is None else recorder.device

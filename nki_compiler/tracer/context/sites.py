@@ -1,4 +1,4 @@
-"""From Python's frames to places in the user's source."""
+"""Converts Python stack frames to sites, which are locations in the user's source."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Position = tuple[CodeType, int]
 """A code object, and the offset of the bytecode that it is running."""
 Span = tuple[int | None, int | None, int | None, int | None]
 SpanTables = dict[int, list[Span]]
-"""The span of each bytecode, by the id of its code object. Python can only scan for one."""
+"""The source span of each bytecode, cached by the id of its code object, because Python's lookup is a linear scan."""
 
 MAX_CALLERS = 32
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
@@ -28,10 +28,10 @@ _DEFINITION = re.compile(r"\s*(def\s+\w+)")
 
 
 def site_of(stack: Sequence[Position], tables: SpanTables | None = None) -> Site | None:
-    """The user's innermost position in a stack that is listed from the inside, with the calls that led to it."""
+    """Return the innermost location in user code, with its callers. `stack` lists the innermost frame first."""
     tables = {} if tables is None else tables
-    positions = [position for position in stack if _is_users(position[0])]
-    # Python 3.11 gives a comprehension a frame of its own, but to the user it is no call.
+    positions = [position for position in stack if _is_user_code(position[0])]
+    # Python 3.11 gives a comprehension a frame of its own, which the user does not see as a call.
     calls = [outer for inner, outer in pairwise(positions) if inner[0].co_name not in _COMPREHENSIONS]
     site = None
     for code, offset in reversed(positions[:1] + calls[:MAX_CALLERS]):
@@ -42,7 +42,7 @@ def site_of(stack: Sequence[Position], tables: SpanTables | None = None) -> Site
 
 
 def stack_of(error: BaseException) -> list[Position]:
-    """The positions that an exception passed through, from the inside."""
+    """Return the positions in an exception's traceback, innermost first."""
     stack, traceback = [], error.__traceback__
     while traceback is not None:
         stack.append((traceback.tb_frame.f_code, traceback.tb_lasti))
@@ -51,7 +51,7 @@ def stack_of(error: BaseException) -> list[Position]:
 
 
 def definition_site(function: Callable[..., Any]) -> Site:
-    """The `def` of a kernel, below its decorators."""
+    """Return the location of a kernel's `def`, below its decorators."""
     while isinstance(function := inspect.unwrap(function), partial):
         function = function.func
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
@@ -79,13 +79,13 @@ def _column(file: str, line: int, utf8_offset: int) -> int:
     return 1 + (utf8_offset if text.isascii() else len(text.encode()[:utf8_offset].decode(errors="ignore")))
 
 
-def _is_users(code: CodeType) -> bool:
-    is_generated = code.co_filename == "<string>" and code.co_name.startswith("__")  # by `dataclass`
-    return not is_generated and _is_users_file(code.co_filename)
+def _is_user_code(code: CodeType) -> bool:
+    is_generated = code.co_filename == "<string>" and code.co_name.startswith("__")  # For example, by `dataclass`.
+    return not is_generated and _is_user_file(code.co_filename)
 
 
 @lru_cache(maxsize=1024)
-def _is_users_file(file: str) -> bool:
+def _is_user_file(file: str) -> bool:
     package = Path(__file__).parents[2]
     if file.startswith(("<frozen ", f"{package}{os.sep}", f"{package.resolve()}{os.sep}")):
         return False

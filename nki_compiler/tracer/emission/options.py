@@ -1,4 +1,4 @@
-"""From the arguments of a call to the plain data that a form's options hold."""
+"""Converts the arguments of an instruction call to the plain values that a form's options hold."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from nki_compiler.dialects.schema import Signature
-from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.values import enums
 from nki_compiler.tracer.values.opcodes import operator_name
 from nki_compiler.tracer.values.scalars import RuntimeValue
-from nki_compiler.tracer.views.view import View, tensor_argument
+from nki_compiler.tracer.views.view import View, require_tensor
 
 _ENUMS: Mapping[str, type[Enum]] = {
     "engine": enums.engine,
@@ -27,21 +27,21 @@ _ENUMS: Mapping[str, type[Enum]] = {
 _OPERATOR_OPTIONS = frozenset({"op", "op0", "op1", "reduce_op", "cmp_op", "comp_op0", "comp_op1", "dst_rmw_op"})
 
 
-def plain(value: Any) -> Any:
-    """NumPy's numbers as Python's, and sequences as tuples."""
+def to_builtin(value: Any) -> Any:
+    """Convert NumPy numbers to Python numbers, and sequences to tuples."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple | range):
-        return tuple(map(plain, value))
+        return tuple(map(to_builtin, value))
     if isinstance(value, Enum):
         return value
     return next((kind(value) for kind in (int, float) if isinstance(value, kind)), value)
 
 
 def option_value(kind: str, signature: Signature, name: str, value: Any) -> Any:
-    """What the option `name` holds for this argument. The signature checks the rest."""
+    """Convert an argument to the value of the option `name`. The op's signature validates the result."""
     if name not in signature.all_options:
-        tensor_argument(value, f"{kind}: {name}")
+        require_tensor(value, f"{kind}: {name}")
     if isinstance(value, RuntimeValue):
         message = f"{kind}: {name} must be known while tracing, but {type(value).__name__} has no value until it runs"
         help = "store it to a 1x1 tile, and pass a tile" if name in signature.operands else None
@@ -54,17 +54,17 @@ def option_value(kind: str, signature: Signature, name: str, value: Any) -> Any:
         if (operator := operator_name(value)) is None:
             raise TypeError(f"{kind}: {name} must be an operator of nki.language, such as nl.add, not {value!r}")
         return operator
-    value = plain(value)
+    value = to_builtin(value)
     is_flag = signature.all_options[name].expected == "True or False"
     return bool(value) if is_flag and isinstance(value, int) and value in (0, 1) else value
 
 
-def by_value(value: Any, enum: type[Enum]) -> Any:
-    """Older releases took a `dge_mode` or a `perf_mode` by its raw value, and public kernels still pass one."""
+def accept_raw_value(value: Any, enum: type[Enum]) -> Any:
+    """Convert a raw value to its enum member, with a warning. Older NKI releases accepted raw values."""
     if type(value) not in (int, str) or (member := next((m for m in enum if m.value == value), None)) is None:
         return value
     spelling = f"nisa.{enum.__name__}.{member.name}"
-    current().report("raw-enum-value", f"{value!r} stands for {spelling}", help=f"write {spelling}")
+    current_recorder().report("raw-enum-value", f"{value!r} stands for {spelling}", help=f"write {spelling}")
     return member
 
 

@@ -6,7 +6,7 @@ ErrorT = TypeVar("ErrorT", bound=Exception)
 
 
 def with_diagnostic(error: ErrorT, code: str, help: str | None = None) -> ErrorT:
-    """Give a plain Python exception the code and the help that its diagnostic is to have."""
+    """Attach the code and help text that the exception's diagnostic will have, and return the exception."""
     vars(error).update(nkic_code=code, nkic_help=help)
     if help:
         error.add_note(f"help: {help}")

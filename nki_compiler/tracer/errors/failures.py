@@ -1,4 +1,4 @@
-"""What becomes of an exception that ends a trace."""
+"""Converts an exception that ends a trace into a diagnostic."""
 
 from __future__ import annotations
 
@@ -9,22 +9,23 @@ from nki_compiler.diagnostics import CompileError, Diagnostic, Site, diagnose
 from nki_compiler.tracer.context.sites import site_of, stack_of
 from nki_compiler.tracer.errors.hints import failed_lookup, help_for, missing_member
 
-_OLD_CALLS = {
+_RETIRED_CALLS = {
     "unexpected keyword argument 'mask'": "slice the operands to the elements that are wanted, with min() at an edge",
     r"missing \d+ required positional arguments?: 'dst'": "allocate the result with nl.ndarray, and pass it as dst=",
 }
-"""Python's complaints about a call in the style of a retired release, and what to write now."""
+"""Patterns of the TypeErrors that calls to a retired API cause, each with its help text."""
 
 
 @dataclass(frozen=True)
 class Failure:
-    """An exception that left the kernel, and the same as a diagnostic at the user's line."""
+    """An exception that a kernel raised, with the equivalent diagnostic at the user's line."""
 
     exception: BaseException
     diagnostic: Diagnostic
 
 
 def failure_of(error: BaseException, definition: Site) -> Failure:
+    """Classify an exception. `definition` is the location to use if the traceback has no user code."""
     if isinstance(error, CompileError) and error.diagnostics:
         return Failure(error, error.diagnostics[0])
     site = site_of(stack_of(error)) or definition
@@ -33,7 +34,7 @@ def failure_of(error: BaseException, definition: Site) -> Failure:
         return Failure(error, diagnose(code, site, str(cause), help=vars(cause).get("nkic_help")))
     if isinstance(error, AttributeError) and (missing := missing_member(error)):
         return Failure(error, diagnose("unknown-name", site, missing[0], help=missing[1]))
-    for phrase, advice in _OLD_CALLS.items():
+    for phrase, advice in _RETIRED_CALLS.items():
         if isinstance(error, TypeError) and re.search(phrase, str(error)):
             return Failure(error, diagnose("retired-api", site, str(error), help=advice))
     message = type(error).__name__ + (f": {error}" if str(error) else "")

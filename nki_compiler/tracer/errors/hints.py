@@ -1,4 +1,4 @@
-"""What to do about the errors that Python itself raises for a wrong use of NKI, which name no fix."""
+"""Help texts for the errors that Python itself raises when NKI is misused."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from traceback import walk_tb
 PREFIXES = {"nki.isa": "nisa", "nki.language": "nl"}
 
 _BAD_CALL = re.compile(r"(\w+)\(\) (missing|takes|got)(?: an unexpected keyword argument '(\w+)')?")
-_OPERATORS = {
+_OPERATOR_HELP = {
     "VirtualRegister": "a register has no arithmetic: load the value with nisa.scalar_load, which gives a scalar",
     "NkiScalar": "a scalar has +, - and *, and as int32 also `scalar // n` and `scalar % n`; compute all else on a "
     "tile, and load the result. The result of a comparison cannot be used at all",
 }
-_ARRAY_HABITS = {
+_NUMPY_ATTRIBUTES = {
     "astype": "convert with nl.copy(tile, dtype=...), or nisa.tensor_copy into a tile of the other dtype",
     "broadcast_to": "use nl.broadcast_to(tile, shape), or .broadcast(dim, size) for a view",
     "copy": "use nl.copy(tile)",
@@ -26,7 +26,7 @@ _ARRAY_HABITS = {
 
 
 def failed_lookup(error: BaseException) -> AttributeError | None:
-    """The error behind a failed `from nki.isa import name`. It knows the nearest name, and Python drops it."""
+    """Recover the AttributeError behind a failed `from nki.isa import name`, whose suggestion Python discards."""
     wanted = re.match(r"cannot import name '(\w+)' from '((?:neuronxcc\.)?nki\b[\w.]*)'", str(error))
     if isinstance(error, ImportError) and wanted and wanted[2] in sys.modules:
         try:
@@ -37,13 +37,13 @@ def failed_lookup(error: BaseException) -> AttributeError | None:
 
 
 def missing_member(error: AttributeError) -> tuple[str, str | None] | None:
-    """The message and the help for a missing attribute of a tensor, a grid or an enum of ours."""
+    """Return the message and help text for a missing attribute of an NKI tensor, grid or enum."""
     owner = error.obj if isinstance(error.obj, type) else type(error.obj)
     if not owner.__module__.startswith("nki_compiler.") or not error.name:
         return None
     message = f"{owner.__name__} has no attribute {error.name!r}"
-    if owner.__name__ == "NkiTensor" and error.name in _ARRAY_HABITS:
-        return message, _ARRAY_HABITS[error.name]
+    if owner.__name__ == "NkiTensor" and error.name in _NUMPY_ATTRIBUTES:
+        return message, _NUMPY_ATTRIBUTES[error.name]
     members = getattr(owner, "__members__", None)
     if nearest := get_close_matches(error.name, [name for name in members or dir(owner) if name[0] != "_"], 1):
         return message, f"did you mean .{nearest[0]}?"
@@ -51,10 +51,10 @@ def missing_member(error: AttributeError) -> tuple[str, str | None] | None:
 
 
 def help_for(error: TypeError) -> str | None:
-    """The help for an operator or a call that Python refused."""
+    """Return the help text for an unsupported operand or a call with the wrong arguments."""
     text = str(error)
     if "operand type" in text:
-        return next((help for kind, help in _OPERATORS.items() if f"'{kind}'" in text), None)
+        return next((help for kind, help in _OPERATOR_HELP.items() if f"'{kind}'" in text), None)
     if re.match(r"tensor_tensor: data\d must be an NkiTensor, not (int|float)", text):
         return "for a constant operand, use nisa.tensor_scalar"
     if not (call := _BAD_CALL.match(text)):
@@ -69,11 +69,11 @@ def help_for(error: TypeError) -> str | None:
     return None
 
 
-def _usage(name: str, signature: inspect.Signature, is_short: bool, keyword: str | None) -> str:
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
-    usage = f"the call is {name}{inspect.Signature(bare)}"
+def _usage(name: str, signature: inspect.Signature, lacks_arguments: bool, keyword: str | None) -> str:
+    unannotated = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    usage = f"the call is {name}{inspect.Signature(unannotated)}"
     if keyword and (nearest := get_close_matches(keyword, signature.parameters, 1)):
         return f"{usage}; did you mean {nearest[0]}=?"
-    if is_short and "dst" in signature.parameters:
+    if lacks_arguments and "dst" in signature.parameters:
         return f"{usage}; it returns no tile, so allocate dst with nl.ndarray"
     return usage

@@ -1,4 +1,4 @@
-"""Errors for the names that NKI does not have: misspelt, invented or retired ones."""
+"""Errors for names that NKI does not have, because they are misspelled, invented or retired."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _RETIRED: Mapping[str, str] = {
 
 
 def missing_name(module: str, name: str, known: Iterable[str]) -> AttributeError:
-    """The error for `module.name`, with the nearest real name. It is an AttributeError, so that `hasattr` works."""
+    """Return the error for `module.name`, with a suggestion. It is an AttributeError so that `hasattr` works."""
     if name in _RETIRED:
         error = AttributeError(f"{module}.{name} belongs to a retired version of NKI", name=name)
         return with_diagnostic(error, "retired-api", _RETIRED[name])
@@ -61,7 +61,7 @@ def _suggestion(module: str, name: str, known: list[str]) -> str | None:
 
 
 def retired_package(module: str, name: str) -> AttributeError:
-    """The error for any name of `neuronxcc.nki` but its annotations."""
+    """Return the error for a name in the retired package `neuronxcc.nki`."""
     imports = "import nki, nki.isa as nisa and nki.language as nl"
     help = f"{imports}; {_RETIRED[name]}" if name in _RETIRED else f"{imports}, and pass each instruction its dst="
     return with_diagnostic(

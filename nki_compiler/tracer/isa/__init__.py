@@ -1,1 +1,1 @@
-"""The functions of `nki.isa`. Each records one instruction; the files match those of the dialect."""
+"""The functions of `nki.isa`. Each records one instruction. The files mirror those of the `nki` dialect."""

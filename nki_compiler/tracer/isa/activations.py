@@ -1,4 +1,4 @@
-"""Functions that an engine approximates, with an optional reduction of each row."""
+"""Activation functions, with an optional reduction of each row."""
 
 from nki_compiler.dialects.nki import Activate2Op, ActivationOp, ActivationReduceOp, ExponentialOp
 from nki_compiler.tracer.emission.emit import emit

@@ -1,10 +1,10 @@
-"""Matrix products, transposes and MX quantisation."""
+"""Matrix multiplication, transposition and MX quantization."""
 
 from collections.abc import Sequence
 
 from nki_compiler.dialects.nki import NcMatmulMxOp, NcMatmulOp, NcTransposeOp, QuantizeMxOp
 from nki_compiler.tracer.emission.emit import emit
-from nki_compiler.tracer.emission.options import by_value
+from nki_compiler.tracer.emission.options import accept_raw_value
 from nki_compiler.tracer.emission.ordering import NkiInstruction
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values import enums
@@ -39,7 +39,7 @@ def nc_matmul(
         accumulate=accumulate,
         tile_position=tile_position,
         tile_size=tile_size,
-        perf_mode=by_value(perf_mode, enums.matmul_perf_mode),
+        perf_mode=accept_raw_value(perf_mode, enums.matmul_perf_mode),
     )
 
 

@@ -1,4 +1,4 @@
-"""What a kernel can ask about its target."""
+"""Queries of the target's hardware generation."""
 
 from nki_compiler.tracer.context.recorder import current_device
 from nki_compiler.tracer.values.enums import nc_version

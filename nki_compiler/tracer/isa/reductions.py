@@ -17,7 +17,7 @@ from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values import enums
 from nki_compiler.tracer.values.integers import as_ints
 from nki_compiler.tracer.values.opcodes import Operator
-from nki_compiler.tracer.views.view import tensor_argument
+from nki_compiler.tracer.views.view import require_tensor
 
 
 def tensor_reduce(
@@ -30,7 +30,7 @@ def tensor_reduce(
     name: str | None = None,
 ) -> NkiInstruction:
     """Fold the last free dims of `data`, which `axis` names."""
-    axis = axes_of(tensor_argument(data, "tensor_reduce: data"), axis)
+    axis = normalize_axes(require_tensor(data, "tensor_reduce: data"), axis)
     return emit(TensorReduceOp, name, dst=dst, data=data, op=op, axis=axis, negate=negate, keepdims=keepdims)
 
 
@@ -121,6 +121,6 @@ def bn_aggr(dst: NkiTensor, data: NkiTensor, name: str | None = None) -> NkiInst
     return emit(BnAggrOp, name, dst=dst, data=data)
 
 
-def axes_of(tensor: NkiTensor, axis: int | Sequence[int]) -> tuple[int, ...]:
-    """Axes counted from 0, in rising order. One that is out of range stays so, for the verifier to find."""
+def normalize_axes(tensor: NkiTensor, axis: int | Sequence[int]) -> tuple[int, ...]:
+    """Return the axes sorted and counted from 0. An axis out of range is kept for the verifier to report."""
     return tuple(sorted(dim + tensor.ndim if -tensor.ndim <= dim < 0 else dim for dim in as_ints(axis, "axis")))

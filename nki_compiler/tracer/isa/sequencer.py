@@ -1,4 +1,4 @@
-"""Scalars and registers: their way in from tensors, and out."""
+"""Sequencer instructions, which move scalars and registers to and from tensors."""
 
 from numbers import Integral, Real
 
@@ -7,18 +7,18 @@ from xdsl.ir import SSAValue
 
 from nki_compiler.dialects.nki import RegisterLoadOp, RegisterStoreOp, ScalarLoadOp, ScalarStoreOp
 from nki_compiler.target.alu import wrap
-from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.emission.emit import record
 from nki_compiler.tracer.emission.ordering import NkiInstruction
 from nki_compiler.tracer.tensors.tensor import NkiTensor
-from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, assign, new_register, value_now
-from nki_compiler.tracer.views.view import tensor_argument
+from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, new_register, read_scalar, write_register
+from nki_compiler.tracer.views.view import require_tensor
 
 
 def scalar_load(src: NkiTensor) -> NkiScalar:
     """Read a 1x1 int32 or int64 tensor in SBUF or HBM as a scalar of that width."""
-    width = i64 if tensor_argument(src, "scalar_load: src").access.dtype.size == 8 else i32
-    return NkiScalar(record(ScalarLoadOp, None, {"src": src}, width).results[0], current())
+    width = i64 if require_tensor(src, "scalar_load: src").access.dtype.size == 8 else i32
+    return NkiScalar(record(ScalarLoadOp, None, {"src": src}, width).results[0], current_recorder())
 
 
 def scalar_store(dst: NkiTensor, value: NkiScalar) -> NkiInstruction:
@@ -29,7 +29,9 @@ def scalar_store(dst: NkiTensor, value: NkiScalar) -> NkiInstruction:
     if not isinstance(given, NkiScalar):
         advice = "; nisa.register_store writes a register" if isinstance(given, VirtualRegister) else ""
         raise TypeError(f"scalar_store: value must be an NkiScalar, not {type(given).__name__}{advice}")
-    return NkiInstruction(record(ScalarStoreOp, None, {"dst": dst, "literal": None}, stored=given.value_in(current())))
+    return NkiInstruction(
+        record(ScalarStoreOp, None, {"dst": dst, "literal": None}, stored=given.ssa_value(current_recorder()))
+    )
 
 
 def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
@@ -38,35 +40,35 @@ def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
         register = new_register()
         register_load(register, x)
         return register
-    return new_register(None if x is None else _word(x, "register_alloc: x"))
+    return new_register(None if x is None else _register_value(x, "register_alloc: x"))
 
 
 def register_move(dst: VirtualRegister, src: VirtualRegister | int) -> None:
     """Put a constant, or what another register holds, into a register."""
-    assign(_register(dst, "register_move: dst"), _word(src, "register_move: src"))
+    write_register(_require_register(dst, "register_move: dst"), _register_value(src, "register_move: src"))
 
 
 def register_load(dst: VirtualRegister, src: NkiTensor) -> NkiInstruction:
     """Read one element of up to 32 bits, in SBUF or HBM, into a register."""
-    register = _register(dst, "register_load: dst")
+    register = _require_register(dst, "register_load: dst")
     op = record(RegisterLoadOp, None, {"src": src}, i32)
-    assign(register, op.results[0])
+    write_register(register, op.results[0])
     return NkiInstruction(op)
 
 
 def register_store(dst: NkiTensor, src: VirtualRegister) -> NkiInstruction:
     """Write a register to one element of up to 32 bits, in SBUF or HBM."""
-    value = value_now(_register(src, "register_store: src"), "register_store: src")
+    value = read_scalar(_require_register(src, "register_store: src"), "register_store: src")
     return NkiInstruction(record(RegisterStoreOp, None, {"dst": dst}, stored=value))
 
 
-def _register(value: object, what: str) -> VirtualRegister:
+def _require_register(value: object, what: str) -> VirtualRegister:
     if not isinstance(value, VirtualRegister):
         raise TypeError(f"{what} must be a register from nisa.register_alloc, not {type(value).__name__}")
     return value
 
 
-def _word(value: object, what: str) -> SSAValue:
-    """A register has no sign, so a constant may be any that 32 bits hold."""
+def _register_value(value: object, what: str) -> SSAValue:
+    """Return the SSA value to write to a register. A constant may be signed or unsigned, as long as it fits."""
     is_unsigned = isinstance(value, Integral) and 0 <= int(value) < 1 << 32
-    return value_now(wrap(int(value), 32) if isinstance(value, Integral) and is_unsigned else value, what)
+    return read_scalar(wrap(int(value), 32) if isinstance(value, Integral) and is_unsigned else value, what)

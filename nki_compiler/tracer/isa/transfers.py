@@ -1,4 +1,4 @@
-"""DMA, and what passes between the two cores."""
+"""DMA transfers, and communication between the two cores."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,13 @@ from nki_compiler.dialects.nki import (
     SendrecvComputeOp,
     SendrecvOp,
 )
-from nki_compiler.tracer.emission.emit import Tensors, emit
-from nki_compiler.tracer.emission.options import by_value
+from nki_compiler.tracer.emission.emit import TensorList, emit
+from nki_compiler.tracer.emission.options import accept_raw_value
 from nki_compiler.tracer.emission.ordering import NkiInstruction
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values import enums
 from nki_compiler.tracer.values.opcodes import Operator
-from nki_compiler.tracer.views.view import tensor_argument
+from nki_compiler.tracer.views.view import require_tensor
 
 
 def dma_copy(
@@ -41,7 +41,7 @@ def dma_copy(
         src=src,
         dst_rmw_op=dst_rmw_op,
         oob_mode=oob_mode,
-        dge_mode=by_value(dge_mode, enums.dge_mode),
+        dge_mode=accept_raw_value(dge_mode, enums.dge_mode),
         priority=priority,
         engine=engine,
     )
@@ -63,7 +63,7 @@ def dma_compute(
     """
     if not isinstance(srcs, list | tuple):
         raise TypeError(f"dma_compute: srcs must be a list of tensors, not {type(srcs).__name__}")
-    srcs = Tensors(tensor_argument(src, "dma_compute: each of srcs") for src in srcs)
+    srcs = TensorList(require_tensor(src, "dma_compute: each of srcs") for src in srcs)
     return emit(
         DmaComputeOp,
         name,
@@ -93,7 +93,7 @@ def dma_transpose(
         src=src,
         axes=axes,
         priority=priority,
-        dge_mode=by_value(dge_mode, enums.dge_mode),
+        dge_mode=accept_raw_value(dge_mode, enums.dge_mode),
         oob_mode=oob_mode,
     )
 

@@ -1,4 +1,4 @@
-"""What calling an operator does: `nl.add(x, y)`, `nl.exp(x)` and the rest each compute a new tile."""
+"""Expands a call of an operator, such as `nl.add(x, y)` or `nl.exp(x)`, into instructions that compute a new tile."""
 
 from __future__ import annotations
 
@@ -13,21 +13,21 @@ from nki_compiler.tracer.isa.elementwise import tensor_scalar, tensor_tensor
 from nki_compiler.tracer.isa.selection import tensor_copy_predicated
 from nki_compiler.tracer.language.dtypes import float32, uint8
 from nki_compiler.tracer.language.memory import ndarray, psum, sbuf
-from nki_compiler.tracer.language.movement import converted, copied
+from nki_compiler.tracer.language.movement import copy_to_sbuf, to_dtype
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values import opcodes
 from nki_compiler.tracer.values.enums import engine
 from nki_compiler.tracer.values.opcodes import Opcode
-from nki_compiler.tracer.views.view import tensor_argument
+from nki_compiler.tracer.views.view import require_tensor
 
 _BINARY = operators.BINARY | operators.NO_INSTRUCTION | (operators.BITWISE - {"invert"})
 _CONDITIONS = operators.COMPARISONS | operators.LOGICAL | {"logical_not"}
 _OPERAND_ONLY = ("prelu", "bypass", "average")
 
-_WHOLE = 2.0**23
-"""From here on every float32 is a whole number."""
+_INTEGRAL_FROM = 2.0**23
+"""Every float32 of at least this magnitude is an integer."""
 _TAU_HIGH, _TAU_LOW = 6.28125, math.tau - 6.28125
-"""The first has so few bits that its product with a count of turns is exact."""
+"""2 pi in two parts, for Cody-Waite range reduction. The high part has few bits, so its multiples are exact."""
 
 
 def apply_operator(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
@@ -41,9 +41,9 @@ def apply_operator(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
 def _unary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     if y is not None and (dtype is not None or isinstance(y, NkiTensor | int | float)):
         raise TypeError(f"{op!r} takes one tile and an optional dtype")
-    x, dtype = tensor_argument(x, f"{op!r}: x"), dtype or y
+    x, dtype = require_tensor(x, f"{op!r}: x"), dtype or y
     if op.name == "copy":
-        return copied(x, dtype)
+        return copy_to_sbuf(x, dtype)
     result = ndarray(x.shape, dtype or x.dtype)
     if op.name in _UNARY:
         _UNARY[op.name](result, x)
@@ -62,39 +62,39 @@ def _binary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
         tensor_tensor(result, x, y, op)
     else:
         if isinstance(other, NkiTensor) and op.name not in operators.BITWISE:
-            other = converted(other, float32)
+            other = to_dtype(other, float32)
         tensor_scalar(result, data, op, other, swapped)
     return result
 
 
-def scratch(x: NkiTensor, dtype: str = float32) -> NkiTensor:
-    """A new tile in SBUF for a step on the way from `x`."""
+def temporary_like(x: NkiTensor, dtype: str = float32) -> NkiTensor:
+    """Allocate an SBUF tile with the shape of `x`, for an intermediate result."""
     return ndarray(x.shape, dtype)
 
 
 def _in_sbuf(x: NkiTensor) -> NkiTensor:
-    return copied(x) if x.buffer is psum else x
+    return copy_to_sbuf(x) if x.buffer is psum else x
 
 
-def _nearest_whole(x: NkiTensor) -> NkiTensor:
-    """`x` rounded to a whole float32. Adding 2^23 to a smaller magnitude drops its fraction, and larger have none."""
-    shift, result = scratch(x), scratch(x)
-    tensor_scalar(shift, x, opcodes.ABS, None, op1=opcodes.LESS, operand1=_WHOLE, engine=engine.vector)
+def _round_to_nearest(x: NkiTensor) -> NkiTensor:
+    """Round to an integral float32. Adding 2^23 drops the fraction, and values from 2^23 on have none."""
+    shift, result = temporary_like(x), temporary_like(x)
+    tensor_scalar(shift, x, opcodes.ABS, None, op1=opcodes.LESS, operand1=_INTEGRAL_FROM, engine=engine.vector)
     activation(result, opcodes.SIGN, x)
-    elementwise.scalar_tensor_tensor(shift, shift, opcodes.MULTIPLY, _WHOLE, opcodes.MULTIPLY, result)
+    elementwise.scalar_tensor_tensor(shift, shift, opcodes.MULTIPLY, _INTEGRAL_FROM, opcodes.MULTIPLY, result)
     tensor_tensor(result, x, shift, opcodes.ADD)
     tensor_tensor(result, result, shift, opcodes.SUBTRACT)
     return result
 
 
-def _round_towards(dst: NkiTensor, x: NkiTensor, overshot: Opcode, correction: Opcode) -> None:
-    nearest, step = _nearest_whole(x), scratch(x)
-    tensor_tensor(step, nearest, x, overshot)
+def _round_towards(dst: NkiTensor, x: NkiTensor, overshoots: Opcode, correction: Opcode) -> None:
+    nearest, step = _round_to_nearest(x), temporary_like(x)
+    tensor_tensor(step, nearest, x, overshoots)
     tensor_tensor(dst, nearest, step, correction)
 
 
 def _trunc(dst: NkiTensor, x: NkiTensor) -> None:
-    magnitude, sign = scratch(x), scratch(x)
+    magnitude, sign = temporary_like(x), temporary_like(x)
     activation(magnitude, opcodes.ABS, x)
     activation(sign, opcodes.SIGN, x)
     _round_towards(magnitude, magnitude, opcodes.GREATER, opcodes.SUBTRACT)
@@ -102,25 +102,31 @@ def _trunc(dst: NkiTensor, x: NkiTensor) -> None:
 
 
 def _sine(dst: NkiTensor, x: NkiTensor, phase: float = 0.0) -> None:
-    """`sin(x + phase)`. The engine's sine holds only from -pi to pi, so whole turns are taken off first."""
-    turns, angle = scratch(x), scratch(x)
+    """Compute `sin(x + phase)`. The engine's sine is valid only from -pi to pi, so the range is reduced first."""
+    turns, angle = temporary_like(x), temporary_like(x)
     tensor_scalar(
         turns, x, opcodes.MULTIPLY, 1 / math.tau, op1=opcodes.ADD, operand1=phase / math.tau, engine=engine.vector
     )
     tensor_scalar(
-        turns, turns, opcodes.ADD, 1.5 * _WHOLE, op1=opcodes.SUBTRACT, operand1=1.5 * _WHOLE, engine=engine.vector
+        turns,
+        turns,
+        opcodes.ADD,
+        1.5 * _INTEGRAL_FROM,
+        op1=opcodes.SUBTRACT,
+        operand1=1.5 * _INTEGRAL_FROM,
+        engine=engine.vector,
     )
     elementwise.scalar_tensor_tensor(angle, turns, opcodes.MULTIPLY, -_TAU_HIGH, opcodes.ADD, x)
     elementwise.scalar_tensor_tensor(angle, turns, opcodes.MULTIPLY, -_TAU_LOW, opcodes.ADD, angle)
     if phase:
         tensor_scalar(angle, angle, opcodes.ADD, phase, engine=engine.vector)
-    edge = 3.1415925  # the last float32 below pi
-    tensor_scalar(angle, angle, opcodes.MINIMUM, edge, op1=opcodes.MAXIMUM, operand1=-edge, engine=engine.vector)
+    limit = 3.1415925  # This is the largest float32 below pi.
+    tensor_scalar(angle, angle, opcodes.MINIMUM, limit, op1=opcodes.MAXIMUM, operand1=-limit, engine=engine.vector)
     activation(dst, opcodes.SIN, angle)
 
 
 def _tan(dst: NkiTensor, x: NkiTensor) -> None:
-    sine, cosine = scratch(x), scratch(x)
+    sine, cosine = temporary_like(x), temporary_like(x)
     _sine(sine, x)
     _sine(cosine, x, math.pi / 2)
     elementwise.reciprocal(cosine, cosine)
@@ -141,19 +147,21 @@ _UNARY: Mapping[str, Callable[[NkiTensor, NkiTensor], object]] = {
     "cos": lambda dst, x: _sine(dst, x, math.pi / 2),
     "tan": _tan,
 }
-"""The unary operators that are not one plain `activation`."""
+"""The unary operators that need something other than a plain `activation`."""
 
 
 def where(condition: NkiTensor, x: NkiTensor | float, y: NkiTensor | float, dtype: str | None = None) -> NkiTensor:
     """A new tile with `x` where `condition` is not zero, and `y` elsewhere."""
-    predicate = tensor_argument(condition, "where: condition")
-    result = scratch(condition, dtype or next((side.dtype for side in (x, y) if isinstance(side, NkiTensor)), float32))
+    predicate = require_tensor(condition, "where: condition")
+    result = temporary_like(
+        condition, dtype or next((side.dtype for side in (x, y) if isinstance(side, NkiTensor)), float32)
+    )
     if predicate.access.dtype.kind != "uint" or predicate.dtype == "bool" or predicate.buffer is psum:
-        predicate = scratch(condition, uint8)
+        predicate = temporary_like(condition, uint8)
         tensor_scalar(predicate, condition, opcodes.NOT_EQUAL, 0)
     result[...] = y
     if isinstance(x, NkiTensor):
-        x = converted(x, result.dtype)
+        x = to_dtype(x, result.dtype)
     else:
         x = round(x) if result.access.dtype.is_integer else float(x)
     tensor_copy_predicated(result, x, predicate)

@@ -10,7 +10,7 @@ import numpy as np
 
 from nki_compiler.dialects.attributes import ContentsAttr
 from nki_compiler.target.dtypes import DType, as_dtype
-from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.isa.elementwise import memset
 from nki_compiler.tracer.isa.transfers import dma_copy
 from nki_compiler.tracer.language.dtypes import uint8
@@ -18,7 +18,7 @@ from nki_compiler.tracer.language.memory import ndarray, private_hbm, sbuf, shar
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values.enums import MemoryRegion
 from nki_compiler.tracer.values.integers import as_int
-from nki_compiler.tracer.views.view import tensor_argument
+from nki_compiler.tracer.views.view import require_tensor
 
 
 def full(shape: Sequence[int], fill_value: float, dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
@@ -40,7 +40,7 @@ def ones(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: st
 
 def zeros_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
     """A new tile of zeros with the shape of `x`, and by default its dtype, in SBUF."""
-    return zeros(tensor_argument(x, "zeros_like: x").shape, dtype or x.dtype, buffer or sbuf, name)
+    return zeros(require_tensor(x, "zeros_like: x").shape, dtype or x.dtype, buffer or sbuf, name)
 
 
 def shared_constant(constant: np.ndarray[Any, Any] | str | os.PathLike[str]) -> NkiTensor:
@@ -59,13 +59,13 @@ def _constant(array: np.ndarray[Any, Any], dtype: DType, buffer: MemoryRegion) -
 def shared_identity_matrix(n: int, dtype: str = uint8, dst: NkiTensor | None = None) -> NkiTensor:
     """The n x n identity matrix in SBUF: in `dst`, or else in a new tile."""
     n = as_int(n, "shared_identity_matrix: n")
-    tile = ndarray((n, n), dtype) if dst is None else tensor_argument(dst, "shared_identity_matrix: dst")
-    recorder = current()
-    identity = recorder.identities.get((n, tile.dtype))
+    tile = ndarray((n, n), dtype) if dst is None else require_tensor(dst, "shared_identity_matrix: dst")
+    recorder = current_recorder()
+    identity = recorder.identity_matrices.get((n, tile.dtype))
     if identity is None:
-        # Private, because shared tensors are matched by their order, and the other core may not ask for this one.
+        # It is in private HBM because shared tensors are matched by order, and the other core may not create this one.
         identity = _constant(np.eye(n, dtype=np.float32), tile.access.dtype, private_hbm)
         if not recorder.loop_depth:
-            recorder.identities[n, tile.dtype] = identity
+            recorder.identity_matrices[n, tile.dtype] = identity
     dma_copy(tile, identity)
     return tile

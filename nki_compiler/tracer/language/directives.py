@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nki_compiler.dialects.nki import DevicePrintOp
-from nki_compiler.tracer.context.recorder import current
+from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.emission.emit import emit
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 
@@ -14,13 +14,13 @@ _RESERVED_IN_LABELS = ",@#|"
 @contextmanager
 def no_reorder() -> Iterator[None]:
     """Keep the instructions of a `with` block in the order in which they are written."""
-    recorder = current()
-    outside = recorder.in_order
-    recorder.in_order = [] if outside is None else outside
+    recorder = current_recorder()
+    outside = recorder.no_reorder_ops
+    recorder.no_reorder_ops = [] if outside is None else outside
     try:
         yield
     finally:
-        recorder.in_order = outside
+        recorder.no_reorder_ops = outside
 
 
 def device_print(print_prefix: str, tensor: NkiTensor) -> None:
@@ -30,7 +30,7 @@ def device_print(print_prefix: str, tensor: NkiTensor) -> None:
 
 def profiler_region_open(label: str, color: str = "") -> None:
     """Start a named stretch of the profile. Regions nest, and `profiler_region_close` ends the innermost."""
-    recorder = current()
+    recorder = current_recorder()
     if not isinstance(label, str):
         raise TypeError(f"profiler_region_open: label must be a string, not {type(label).__name__}")
     if not label or any(character in label for character in _RESERVED_IN_LABELS):
@@ -40,7 +40,7 @@ def profiler_region_open(label: str, color: str = "") -> None:
 
 def profiler_region_close() -> None:
     """End the innermost profiler region."""
-    recorder = current()
+    recorder = current_recorder()
     if recorder.regions:
         recorder.regions.pop()
     else:

@@ -1,7 +1,9 @@
-"""Loops that the device runs, loops that Python unrolls, and windows that slide with them."""
+"""Device loops, unrolled loops, and the dynamic slices that loops index with."""
 
 from __future__ import annotations
 
+import inspect
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
@@ -9,10 +11,10 @@ from typing import Any, NoReturn
 
 from nki_compiler.diagnostics import CompileError, NkiValidationError, diagnose
 from nki_compiler.dialects.nki import ForOp, WhileOp
-from nki_compiler.tracer.context.recorder import Recorder, current
+from nki_compiler.tracer.context.recorder import Recorder, current_recorder
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values.integers import as_int
-from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, assign, new_register, value_now
+from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, new_register, read_scalar, write_register
 from nki_compiler.tracer.views.indexing import DynamicSlice
 
 Bound = int | NkiScalar | VirtualRegister
@@ -37,7 +39,7 @@ def dynamic_range(start: Bound, stop: Bound | None = None, step: int = 1) -> NoR
     """A device loop of the old parser front end. It is not supported yet: use `fori_loop`."""
     help = "move the loop's body into a function, and call nl.fori_loop(start, stop, body)"
     message = "nl.dynamic_range is not supported yet"
-    raise CompileError([diagnose("not-supported", current().site().data, message, help=help)])
+    raise CompileError([diagnose("not-supported", current_recorder().site().data, message, help=help)])
 
 
 def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], step: int = 1) -> None:
@@ -46,36 +48,47 @@ def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], ste
     `i` is an int32 scalar, or a register if a bound is one and neither is a scalar. Only tensors that were allocated
     before the loop carry values from one trip to the next.
     """
-    recorder = current()
+    recorder = current_recorder()
     if not isinstance(step, Integral):
         raise NkiValidationError(f"fori_loop: step must be a positive int, not {type(step).__name__}")
     _require_callable(body_fun, "fori_loop")
-    bounds = value_now(lower, "fori_loop: lower"), value_now(upper, "fori_loop: upper")
+    bounds = read_scalar(lower, "fori_loop: lower"), read_scalar(upper, "fori_loop: upper")
     loop = ForOp.new(*bounds, int(step), recorder.site())
+    loop.variable.name_hint = _induction_variable_name(body_fun)
     kinds = {type(lower), type(upper)}
-    with _inside(loop, recorder):
+    with _loop_body(loop, recorder):
         as_register = VirtualRegister in kinds and NkiScalar not in kinds
         body_fun(new_register(loop.variable) if as_register else NkiScalar(loop.variable, recorder))
 
 
 def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], VirtualRegister]) -> None:
     """Run `register = body_fun(register)` on the device while the register, at first `init`, is not zero."""
-    recorder = current()
+    recorder = current_recorder()
     first: object = init
     if not isinstance(first, VirtualRegister | NkiScalar):
         raise TypeError(f"while_loop: init must be a register from nisa.register_alloc, not {type(first).__name__}")
     _require_callable(body_fun, "while_loop")
     is_register = isinstance(first, VirtualRegister)
-    condition = new_register(value_now(first, "init") if is_register else None)
-    loop = WhileOp.new((condition if is_register else first).value_in(recorder), recorder.site())
-    with _inside(loop, recorder):
-        following: object = body_fun(condition)
+    condition = new_register(read_scalar(first, "init") if is_register else None)
+    loop = WhileOp.new((condition if is_register else first).ssa_value(recorder), recorder.site())
+    with _loop_body(loop, recorder):
+        returned: object = body_fun(condition)
         if not is_register:
-            return  # the verifier refuses the loop, whatever its body returns
-        if not isinstance(following, VirtualRegister):
-            raise TypeError(f"while_loop: the body must return the next register, not {type(following).__name__}")
-        if following is not condition:
-            assign(condition, value_now(following, "the next register"))
+            return  # The verifier rejects a loop on a scalar, whatever its body returns.
+        if not isinstance(returned, VirtualRegister):
+            raise TypeError(f"while_loop: the body must return the next register, not {type(returned).__name__}")
+        if returned is not condition:
+            write_register(condition, read_scalar(returned, "the next register"))
+
+
+def _induction_variable_name(body: Callable[..., object]) -> str | None:
+    """Return the name of the body's first parameter as an SSA name, which is ASCII and leaves `_1` suffixes to xDSL."""
+    try:
+        name = next(iter(inspect.signature(body).parameters), "")
+    except ValueError:  # Some built-in functions have no signature.
+        return None
+    name = re.sub(r"(_\d+)+$", "", name)
+    return name if name and name.isascii() else None
 
 
 def _require_callable(body: object, loop: str) -> None:
@@ -84,16 +97,17 @@ def _require_callable(body: object, loop: str) -> None:
 
 
 @contextmanager
-def _inside(loop: ForOp | WhileOp, recorder: Recorder) -> Iterator[None]:
+def _loop_body(loop: ForOp | WhileOp, recorder: Recorder) -> Iterator[None]:
+    """Add a loop op, and record into its body for the duration of a `with` block."""
     limit = recorder.limits.max_loop_depth
     if recorder.loop_depth >= limit:
         raise CompileError([diagnose("loops-too-deep", loop.site, f"device loops are nested more than {limit} deep")])
-    if recorder.in_order is not None:
+    if recorder.no_reorder_ops is not None:
         recorder.report("loop-in-no-reorder", "a device loop cannot stand inside nl.no_reorder()")
     recorder.add(loop)
-    outside = recorder.block, recorder.in_order, recorder.loop_depth
-    recorder.block, recorder.in_order, recorder.loop_depth = loop.block, None, recorder.loop_depth + 1
+    saved = recorder.block, recorder.no_reorder_ops, recorder.loop_depth
+    recorder.block, recorder.no_reorder_ops, recorder.loop_depth = loop.block, None, recorder.loop_depth + 1
     try:
         yield
     finally:
-        recorder.block, recorder.in_order, recorder.loop_depth = outside
+        recorder.block, recorder.no_reorder_ops, recorder.loop_depth = saved

@@ -7,14 +7,14 @@ from nki_compiler.tracer.context.recorder import current_device
 from nki_compiler.tracer.isa.matmul import nc_matmul, nc_transpose
 from nki_compiler.tracer.language.dtypes import float32
 from nki_compiler.tracer.language.memory import ndarray, psum
-from nki_compiler.tracer.language.movement import copied
+from nki_compiler.tracer.language.movement import copy_to_sbuf
 from nki_compiler.tracer.tensors.tensor import NkiTensor
-from nki_compiler.tracer.views.view import tensor_argument
+from nki_compiler.tracer.views.view import require_tensor
 
 
 def transpose(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
     """Turn an SBUF tile (P, F) into a new PSUM tile (F, P)."""
-    access = tensor_argument(x, "transpose: x").access
+    access = require_tensor(x, "transpose: x").access
     widens = Ability.WIDENING_TRANSPOSE in current_device().abilities
     result = ndarray((access.free_size, access.partitions), float32 if widens else x.dtype, psum)
     nc_transpose(result, x)
@@ -31,8 +31,8 @@ def _cast_in_psum(x: NkiTensor, dtype: str | None) -> NkiTensor:
 
 def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
     """`x @ y` in a new float32 PSUM tile. `transpose_x=True` takes `x` as (K, M), which saves a transpose."""
-    x, y = tensor_argument(x, "matmul: x"), tensor_argument(y, "matmul: y")
-    stationary = x if transpose_x else copied(transpose(x), x.dtype)
+    x, y = require_tensor(x, "matmul: x"), require_tensor(y, "matmul: y")
+    stationary = x if transpose_x else copy_to_sbuf(transpose(x), x.dtype)
     result = ndarray((stationary.access.free_size, y.access.free_size), float32, psum)
     nc_matmul(result, stationary, y)
     return result

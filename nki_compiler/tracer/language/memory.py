@@ -1,4 +1,4 @@
-"""The memories, their sizes, and new tensors in them."""
+"""The memories, their size limits, and tensor allocation."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import AllocOp
 from nki_compiler.target.devices import BN_STATS_ELEMENTS, PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS
 from nki_compiler.tracer.context.environment import reserves_psum_bank
-from nki_compiler.tracer.context.recorder import current, current_device
-from nki_compiler.tracer.tensors.tensor import NkiTensor, type_of, whole_view
+from nki_compiler.tracer.context.recorder import current_device, current_recorder
+from nki_compiler.tracer.tensors.tensor import NkiTensor, allocation_type, new_tensor
 from nki_compiler.tracer.values.enums import MemoryRegion
 from nki_compiler.tracer.values.integers import as_ints
 from nki_compiler.tracer.values.objects import NKIObject
 
 sbuf = MemoryRegion.sbuf
-"""The memory on chip in which engines compute."""
+"""The state buffer: the main on-chip memory, which every engine can access."""
 psum = MemoryRegion.psum
-"""The memory on chip in which matrix products add up."""
+"""The partial sum buffer: the on-chip memory in which matmuls accumulate."""
 private_hbm = MemoryRegion.private_hbm
 """Device memory that only this core sees."""
 shared_hbm = MemoryRegion.shared_hbm
@@ -48,7 +48,7 @@ def is_psum(buffer: object) -> bool:
 
 
 class TileSize(NKIObject):
-    """The limits of the target on a tile. Free sizes count float32 elements, unless their name says bytes."""
+    """The target's limits on tile sizes. Free sizes count float32 elements, unless the name ends in `bytes`."""
 
     pmax = PARTITIONS
     gemm_stationary_fmax = PARTITIONS
@@ -64,12 +64,12 @@ class TileSize(NKIObject):
 
     @property
     def sbuf_size_bytes(self) -> int:
-        """All partitions together."""
+        """The size of SBUF, over all partitions."""
         return PARTITIONS * current_device().sbuf_bytes
 
     @property
     def sbuf_fmax_bytes(self) -> int:
-        """What tiles can use of one partition."""
+        """The bytes of one SBUF partition that are available to tiles."""
         return current_device().sbuf_usable_bytes
 
     @property
@@ -93,7 +93,7 @@ def ndarray(
 
     `address` places it by hand: at `(partition, byte)` on chip, or at `(byte,)` in HBM.
     """
-    recorder, kind = current(), type_of(shape, dtype, buffer)
+    recorder, kind = current_recorder(), allocation_type(shape, dtype, buffer)
     properties: dict[str, Any] = {"site": recorder.site()}
     if name:
         if not isinstance(name, str):
@@ -109,4 +109,4 @@ def ndarray(
         properties["pinned"] = NumbersAttr.of((partition, place[-1]))
     op = new_op(AllocOp, properties, (), kind)
     recorder.add(op)
-    return whole_view(op.results[0], kind, recorder, partition)
+    return new_tensor(op.results[0], kind, recorder, partition)

@@ -1,4 +1,4 @@
-"""Functions that fill, load, store and reshape tiles."""
+"""Functions that load, store, copy, broadcast and gather tiles."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from nki_compiler.tracer.language.memory import ndarray
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values.enums import engine
 from nki_compiler.tracer.values.integers import as_dim, as_ints
-from nki_compiler.tracer.views.view import tensor_argument
+from nki_compiler.tracer.views.view import require_tensor
 
 
 def load(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
     """Copy a tensor in HBM into a new tile in SBUF. A 1-D tensor becomes one column."""
-    shape = tensor_argument(src, "load: src").shape
+    shape = require_tensor(src, "load: src").shape
     tile = ndarray(shape + (1,) * (2 - len(shape)), dtype or src.dtype)
     dma_copy(tile, src)
     return tile
@@ -26,34 +26,34 @@ def load(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
 
 def store(dst: NkiTensor, value: NkiTensor) -> None:
     """Copy a tile in SBUF to a tensor in HBM."""
-    dma_copy(tensor_argument(dst, "store: dst"), tensor_argument(value, "store: value"))
+    dma_copy(require_tensor(dst, "store: dst"), require_tensor(value, "store: value"))
 
 
 def load_transpose2d(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
     """Copy a 2-D tensor in HBM into a new tile in SBUF, transposed."""
-    if tensor_argument(src, "load_transpose2d: src").ndim != 2:
+    if require_tensor(src, "load_transpose2d: src").ndim != 2:
         raise ValueError(f"load_transpose2d takes a 2-D tensor, not {src.describe()}")
     tile = ndarray(src.shape[::-1], src.dtype)
     dma_transpose(tile, src)
-    return converted(tile, dtype)
+    return to_dtype(tile, dtype)
 
 
-def copied(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
-    """`nl.copy`: a new tile in SBUF."""
+def copy_to_sbuf(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    """Implement `nl.copy`, which copies a tile into a new one in SBUF."""
     tile = ndarray(x.shape, dtype or x.dtype)
     tensor_copy(tile, x, engine.vector)
     return tile
 
 
-def converted(x: NkiTensor, dtype: str | None) -> NkiTensor:
-    """`x` itself if it has that dtype, and else a copy that has."""
-    return x if dtype is None or as_dtype(dtype) is x.access.dtype else copied(x, dtype)
+def to_dtype(x: NkiTensor, dtype: str | None) -> NkiTensor:
+    """Return `x` itself if it has this dtype, and otherwise a converted copy."""
+    return x if dtype is None or as_dtype(dtype) is x.access.dtype else copy_to_sbuf(x, dtype)
 
 
 def expand_dims(x: NkiTensor, axis: int | Sequence[int]) -> NkiTensor:
     """A view with a dim of size 1 at each of these positions of the result."""
     axes = as_ints(axis, "axis")
-    rank = tensor_argument(x, "expand_dims: x").ndim + len(axes)
+    rank = require_tensor(x, "expand_dims: x").ndim + len(axes)
     for dim in sorted(as_dim(dim, rank) for dim in axes):
         x = x.expand_dim(dim)
     return x
@@ -61,19 +61,19 @@ def expand_dims(x: NkiTensor, axis: int | Sequence[int]) -> NkiTensor:
 
 def broadcast_to(x: NkiTensor, shape: Sequence[int], dtype: str | None = None) -> NkiTensor:
     """A tile in which each dim of size 1, the partitions too, is repeated to fill `shape`; `x` if none need be."""
-    shape, old = as_ints(shape, "shape"), tensor_argument(x, "broadcast_to: x").shape
+    shape, old = as_ints(shape, "shape"), require_tensor(x, "broadcast_to: x").shape
     if len(shape) != len(old) or any(have not in (1, wanted) for have, wanted in zip(old, shape)):
         raise ValueError(f"cannot broadcast {x.describe()} to {shape}")
     if shape == old:
-        return converted(x, dtype)
+        return to_dtype(x, dtype)
     for dim in range(x.access.on_chip, x.ndim):
         if old[dim] != shape[dim]:
             x = x.broadcast(dim, shape[dim])
     if not x.access.on_chip:
         return load(x, dtype)
     if old[0] == shape[0]:
-        return copied(x, dtype)
-    row, tile = copied(x, dtype), ndarray(shape, dtype or x.dtype)
+        return copy_to_sbuf(x, dtype)
+    row, tile = copy_to_sbuf(x, dtype), ndarray(shape, dtype or x.dtype)
     for first in range(0, shape[0], QUADRANT):
         nc_stream_shuffle(tile[first : first + QUADRANT], row, [0] * QUADRANT)
     return tile
@@ -83,7 +83,7 @@ def gather_flattened(data: NkiTensor, indices: NkiTensor, axis: int = 0, dtype: 
     """`result[p, j] = data[p].flat[indices[p, j]]`"""
     if axis != 0:
         raise ValueError(f"gather_flattened works within each partition, so axis must be 0, not {axis}")
-    data, indices = tensor_argument(data, "data"), tensor_argument(indices, "indices")
+    data, indices = require_tensor(data, "data"), require_tensor(indices, "indices")
     result = ndarray(indices.shape, data.dtype)
     nc_n_gather(result, data, indices)
-    return converted(result, dtype)
+    return to_dtype(result, dtype)

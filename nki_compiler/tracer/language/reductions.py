@@ -1,4 +1,4 @@
-"""Reductions, normalisations, matrix products and random tiles, each into a new tile."""
+"""Reductions and normalizations, each of which computes a new tile."""
 
 from __future__ import annotations
 
@@ -7,21 +7,21 @@ from collections.abc import Sequence
 
 from nki_compiler.tracer.isa.activations import activation
 from nki_compiler.tracer.isa.elementwise import reciprocal, tensor_scalar, tensor_tensor
-from nki_compiler.tracer.isa.reductions import axes_of, tensor_partition_reduce, tensor_reduce
+from nki_compiler.tracer.isa.reductions import normalize_axes, tensor_partition_reduce, tensor_reduce
 from nki_compiler.tracer.language import ops
-from nki_compiler.tracer.language.arithmetic import scratch
+from nki_compiler.tracer.language.arithmetic import temporary_like
 from nki_compiler.tracer.language.dtypes import float32
 from nki_compiler.tracer.language.memory import ndarray, psum
-from nki_compiler.tracer.language.movement import broadcast_to, copied
+from nki_compiler.tracer.language.movement import broadcast_to, copy_to_sbuf
 from nki_compiler.tracer.language.ops import Op
 from nki_compiler.tracer.tensors.tensor import NkiTensor
-from nki_compiler.tracer.views.view import tensor_argument
+from nki_compiler.tracer.views.view import require_tensor
 
 Axes = int | Sequence[int]
 
 
 def _reduce(op: Op, x: NkiTensor, axis: Axes, dtype: str | None, keepdims: bool) -> NkiTensor:
-    axes = axes_of(tensor_argument(x, "x"), axis)
+    axes = normalize_axes(require_tensor(x, "x"), axis)
     shape = [1 if dim in axes and dim else n for dim, n in enumerate(x.shape) if keepdims or dim not in axes or not dim]
     result = ndarray(shape if len(shape) > 1 else [*shape, 1], dtype or x.dtype)
     tensor_reduce(result, op, x, axes, keepdims=keepdims)
@@ -29,18 +29,18 @@ def _reduce(op: Op, x: NkiTensor, axis: Axes, dtype: str | None, keepdims: bool)
 
 
 def _count(x: NkiTensor, axis: Axes) -> int:
-    return math.prod(n for dim, n in enumerate(x.shape) if dim in axes_of(x, axis))
+    return math.prod(n for dim, n in enumerate(x.shape) if dim in normalize_axes(x, axis))
 
 
-def _combine(dst: NkiTensor, x: NkiTensor, op: Op, kept: NkiTensor) -> None:
-    """`dst = x op kept`, where `kept` is a float32 reduction of `x` that kept its dims."""
-    if kept.access.free_size == 1:
-        tensor_scalar(dst, x, op, kept)
+def _broadcast_apply(dst: NkiTensor, x: NkiTensor, op: Op, reduced: NkiTensor) -> None:
+    """Compute `dst = x op reduced`, where `reduced` is a float32 reduction of `x` with `keepdims`."""
+    if reduced.access.free_size == 1:
+        tensor_scalar(dst, x, op, reduced)
         return
     for dim, count in enumerate(x.shape):
-        if kept.shape[dim] != count:
-            kept = kept.broadcast(dim, count)
-    tensor_tensor(dst, x, kept, op)
+        if reduced.shape[dim] != count:
+            reduced = reduced.broadcast(dim, count)
+    tensor_tensor(dst, x, reduced, op)
 
 
 def sum(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
@@ -65,7 +65,7 @@ def min(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = Fal
 
 def all(x: NkiTensor, axis: Axes, dtype: str | None = None) -> NkiTensor:
     """1 where no element along the last free dims is zero, else 0."""
-    nonzero = ops.not_equal(tensor_argument(x, "all: x"), 0)
+    nonzero = ops.not_equal(require_tensor(x, "all: x"), 0)
     result = _reduce(ops.minimum, nonzero, axis, dtype, False)
     result.storage.is_condition = True
     return result
@@ -73,29 +73,29 @@ def all(x: NkiTensor, axis: Axes, dtype: str | None = None) -> NkiTensor:
 
 def mean(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
     """The mean over the last free dims or, with `axis=0`, over the partitions."""
-    if axes_of(tensor_argument(x, "mean: x"), axis) == (0,):
+    if normalize_axes(require_tensor(x, "mean: x"), axis) == (0,):
         result = ndarray((1, *x.shape[1:]), dtype or x.dtype)
-        tensor_partition_reduce(result, ops.average, copied(x) if x.buffer is psum else x)
+        tensor_partition_reduce(result, ops.average, copy_to_sbuf(x) if x.buffer is psum else x)
         return result
     return ops.multiply(sum(x, axis, float32, keepdims), 1 / _count(x, axis), dtype or x.dtype)
 
 
 def var(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
     """The population variance over the last free dims, which are always kept with size 1."""
-    centred = scratch(tensor_argument(x, "var: x"))
-    _combine(centred, x, ops.subtract, mean(x, axis, float32, keepdims=True))
-    activation(centred, ops.square, centred)
-    return ops.multiply(sum(centred, axis, keepdims=True), 1 / _count(x, axis), dtype or x.dtype)
+    centered = temporary_like(require_tensor(x, "var: x"))
+    _broadcast_apply(centered, x, ops.subtract, mean(x, axis, float32, keepdims=True))
+    activation(centered, ops.square, centered)
+    return ops.multiply(sum(centered, axis, keepdims=True), 1 / _count(x, axis), dtype or x.dtype)
 
 
 def softmax(x: NkiTensor, axis: Axes = -1, dtype: str | None = None) -> NkiTensor:
     """`exp(x) / sum(exp(x))` over the last free dims, computed in float32 from `x` less its maximum."""
-    weights = scratch(tensor_argument(x, "softmax: x"))
-    _combine(weights, x, ops.subtract, max(x, axis, float32, keepdims=True))
+    weights = temporary_like(require_tensor(x, "softmax: x"))
+    _broadcast_apply(weights, x, ops.subtract, max(x, axis, float32, keepdims=True))
     activation(weights, ops.exp, weights)
-    total, result = sum(weights, axis, keepdims=True), scratch(x, dtype or x.dtype)
+    total, result = sum(weights, axis, keepdims=True), temporary_like(x, dtype or x.dtype)
     reciprocal(total, total)
-    _combine(result, weights, ops.multiply, total)
+    _broadcast_apply(result, weights, ops.multiply, total)
     return result
 
 
@@ -109,11 +109,11 @@ def rms_norm(
     compute_dtype: str | None = None,
 ) -> NkiTensor:
     """`x / sqrt(sum(x * x) / n + epsilon) * w`, with the sum over the last free dims."""
-    work = scratch(tensor_argument(x, "rms_norm: x"), compute_dtype or float32)
+    work = temporary_like(require_tensor(x, "rms_norm: x"), compute_dtype or float32)
     activation(work, ops.square, x)
     scale = sum(work, axis, float32, keepdims=True)
     tensor_scalar(scale, scale, ops.multiply, 1 / n, op1=ops.add, operand1=epsilon)
     activation(scale, ops.rsqrt, scale)
-    _combine(work, x, ops.multiply, scale)
-    weights = w if tensor_argument(w, "rms_norm: w").access.size == x.access.size else broadcast_to(w, x.shape)
+    _broadcast_apply(work, x, ops.multiply, scale)
+    weights = w if require_tensor(w, "rms_norm: w").access.size == x.access.size else broadcast_to(w, x.shape)
     return ops.multiply(work, weights, dtype or x.dtype)

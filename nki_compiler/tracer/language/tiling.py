@@ -1,4 +1,4 @@
-"""Make grids: over a tensor, over another grid, or over a new allocation."""
+"""Functions that create grids over a tensor, another grid or a new allocation."""
 
 from __future__ import annotations
 
@@ -27,14 +27,17 @@ def tiles(source: NkiTensor | NkiGrid, *, tile_shape: Shape | None = None) -> Nk
     if not isinstance(source, NkiTensor | NkiGrid):
         raise TypeError(f"the source must be an NkiTensor, NkiTileGrid or NkiBlockGrid, not {type(source).__name__}")
     if tile_shape is not None:
-        return _cut(_untiled(source) if isinstance(source, NkiTensor) else source, _shape(tile_shape, "tile_shape"))
+        return _retile(
+            _single_tile_grid(source) if isinstance(source, NkiTensor) else source,
+            _check_shape(tile_shape, "tile_shape"),
+        )
     if isinstance(source, NkiTensor):
         raise TypeError("tile_shape is required where the source is an NkiTensor")
     if isinstance(source, NkiTileGrid):
         return source
     first = source.batch_rank
-    opened = (axis._replace(block=1, is_open=True) for axis in source.axes[first:])
-    return NkiTileGrid(source.source, (*source.axes[:first], *opened), first)
+    per_tile = (axis._replace(block=1, is_indexable=True) for axis in source.axes[first:])
+    return NkiTileGrid(source.source, (*source.axes[:first], *per_tile), first)
 
 
 def blocks(source: NkiTensor | NkiGrid, *, tile_shape: Shape | None = None, block_shape: Shape) -> NkiBlockGrid:
@@ -56,7 +59,7 @@ def alloc_tiles(
     name: str = "",
 ) -> NkiTileGrid:
     """One new allocation of `element_shape`, as a grid of tiles. On chip, its rows of tiles lie side by side."""
-    tile_shape, element_shape = _shape(tile_shape, "tile_shape"), _shape(element_shape, "element_shape")
+    tile_shape, element_shape = _check_shape(tile_shape, "tile_shape"), _check_shape(element_shape, "element_shape")
     on_chip = memory_of(buffer) in ON_CHIP
     _check_rank(tile_shape, len(element_shape), on_chip)
     if not on_chip:
@@ -105,20 +108,20 @@ def empty_like(
     if not isinstance(x, NkiTensor | NkiGrid):
         raise TypeError(f"empty_like takes an NkiTensor or a grid, not {type(x).__name__}")
     dtype, buffer = dtype or x.dtype, x.buffer if buffer is None else buffer
-    order = _order(transpose_axes, x.shape if isinstance(x, NkiTensor) else x.tile_shape, buffer)
+    order = _transpose_order(transpose_axes, x.shape if isinstance(x, NkiTensor) else x.tile_shape, buffer)
     if isinstance(x, NkiTensor):
         return cast(SourceT, ndarray([x.shape[dim] for dim in order], dtype, buffer, name, address))
-    batch = [axis for axis in x.axes[: x.batch_rank] if axis.is_open]
+    batch = [axis for axis in x.axes[: x.batch_rank] if axis.is_indexable]
     tiled = [x.axes[x.batch_rank + dim] for dim in order]
     tile_shape, extents = tuple(axis.tile for axis in tiled), tuple(axis.elements for axis in batch + tiled)
     new = alloc_tiles(
         tile_shape=tile_shape, element_shape=extents, buffer=buffer, dtype=dtype, address=address, name=name
     )
-    axes = (axis._replace(block=old.block, is_open=old.is_open) for axis, old in zip(new.axes, batch + tiled))
+    axes = (axis._replace(block=old.block, is_indexable=old.is_indexable) for axis, old in zip(new.axes, batch + tiled))
     return cast(SourceT, type(x)(new.source, tuple(axes), len(batch)))
 
 
-def _order(axes: Sequence[int] | None, shape: Shape, buffer: MemoryRegion) -> Sequence[int]:
+def _transpose_order(axes: Sequence[int] | None, shape: Shape, buffer: MemoryRegion) -> Sequence[int]:
     if axes is None:
         return range(len(shape))
     if not isinstance(axes, tuple):
@@ -134,7 +137,7 @@ def _order(axes: Sequence[int] | None, shape: Shape, buffer: MemoryRegion) -> Se
     return order
 
 
-def _shape(shape: object, what: str) -> Shape:
+def _check_shape(shape: object, what: str) -> Shape:
     if not isinstance(shape, tuple) or any(type(extent) is not int for extent in shape):
         raise TypeError(f"{what} must be a tuple of Python ints, not {shape!r}")
     if min(shape, default=1) < 1:
@@ -143,8 +146,8 @@ def _shape(shape: object, what: str) -> Shape:
 
 
 def _check_block_shape(block_shape: Shape, tile_shape: object) -> None:
-    _shape(block_shape, "block_shape")
-    if tile_shape is not None and len(block_shape) != len(_shape(tile_shape, "tile_shape")):
+    _check_shape(block_shape, "block_shape")
+    if tile_shape is not None and len(block_shape) != len(_check_shape(tile_shape, "tile_shape")):
         raise ValueError(f"block_shape {block_shape} and tile_shape {tile_shape} must have the same rank")
 
 
@@ -155,31 +158,31 @@ def _check_rank(tile_shape: Shape, rank: int, on_chip: bool) -> None:
         raise ValueError(f"on chip there are no batch dims, so tile_shape {tile_shape} must cover all {rank} dims")
 
 
-def _untiled(tensor: NkiTensor) -> NkiTileGrid:
-    """A tensor as a grid of one tile."""
+def _single_tile_grid(tensor: NkiTensor) -> NkiTileGrid:
+    """Return a tensor as a grid of one tile."""
     if tensor.runtime is not None:
         raise ValueError(f"cannot tile {tensor.describe()}, whose address is known only at run time")
     return NkiTileGrid(tensor, tuple(Axis.over(extent, extent) for extent in tensor.shape), 0)
 
 
-def _cut(grid: NkiGrid, tile_shape: Shape) -> NkiTileGrid:
+def _retile(grid: NkiGrid, tile_shape: Shape) -> NkiTileGrid:
     source = grid.source
     _check_rank(tile_shape, len(grid.element_shape), source.access.on_chip)
     first = source.ndim - len(tile_shape)
-    if any(not axis.is_open for axis in grid.axes[first : grid.batch_rank]):
+    if any(not axis.is_indexable for axis in grid.axes[first : grid.batch_rank]):
         raise ValueError(f"tile_shape {tile_shape} covers a batch dim from which an int has already picked")
     kept = min(first, grid.batch_rank)
     sizes = (1,) * (first - kept) + tile_shape
-    axes = (*grid.axes[:kept], *(axis.retiled(size) for axis, size in zip(grid.axes[kept:], sizes)))
+    axes = (*grid.axes[:kept], *(axis.retile(size) for axis, size in zip(grid.axes[kept:], sizes)))
     if source.access.on_chip:
         _fold(source, axes[0])
     return NkiTileGrid(source, axes, first)
 
 
 def _fold(source: NkiTensor, rows: Axis) -> None:
-    """The first grid over a tall tensor fixes its height. A later grid must keep to that."""
+    """Fold a tensor of more than 128 rows to the tile height of its first grid. Later grids must match that fold."""
     storage, access = source.storage, source.access
-    height = storage.height
+    height = storage.fold_height
     if not height and storage.rows <= PARTITIONS:
         return
     if not height and rows.tile > PARTITIONS:
@@ -191,5 +194,5 @@ def _fold(source: NkiTensor, rows: Axis) -> None:
     if access.dims[0][0] != 1 or not (is_aligned or first // height == last // height):
         message = f"{source.describe()} is folded every {height} rows, and tiles of {rows.tile} from row {first}"
         raise ValueError(f"{message} do not follow the folds")
-    if not storage.height:
+    if not storage.fold_height:
         storage.fold(height)

@@ -1,4 +1,4 @@
-"""Views of a tensor in tile and block coordinates. Making or indexing one allocates nothing and emits nothing."""
+"""Views of a tensor in tile and block coordinates. Creating or indexing one allocates nothing and emits nothing."""
 
 from __future__ import annotations
 
@@ -18,31 +18,31 @@ MAX_RANK_ON_CHIP = 5
 
 
 class NkiGrid(NKIObject):
-    """What tile grids and block grids share. `nl.tiles` and `nl.blocks` make them."""
+    """The base class of tile grids and block grids, which `nl.tiles` and `nl.blocks` create."""
 
     __slots__ = ("axes", "batch_rank", "source")
 
     def __init__(self, source: NkiTensor, axes: tuple[Axis, ...], batch_rank: int) -> None:
         self.source = source
         self.axes = axes
-        """One for each dim of the source."""
+        """One axis for each dim of the source."""
         self.batch_rank = batch_rank
-        """The leading dims that are not tiled, and that count single elements."""
+        """The number of leading dims that are not tiled. Their coordinates count single elements."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The count of each coordinate that is still open, in tiles or in blocks."""
-        return tuple(axis.cells for axis in self.axes if axis.is_open)
+        """The size, in tiles or blocks, of each dim that can still be indexed."""
+        return tuple(axis.length for axis in self.axes if axis.is_indexable)
 
     @property
     def tile_shape(self) -> tuple[int, ...]:
-        """The elements of one whole tile."""
+        """The shape of a full tile, in elements."""
         return tuple(axis.tile for axis in self.axes[self.batch_rank :])
 
     @property
     def element_shape(self) -> tuple[int, ...]:
-        """The selected elements along each dim of the source. A batch dim goes once an int has picked from it."""
-        return tuple(axis.elements for dim, axis in enumerate(self.axes) if axis.is_open or dim >= self.batch_rank)
+        """The number of selected elements along each dim, without the batch dims that an int has indexed."""
+        return tuple(axis.elements for dim, axis in enumerate(self.axes) if axis.is_indexable or dim >= self.batch_rank)
 
     @property
     def dtype(self) -> str:
@@ -54,13 +54,13 @@ class NkiGrid(NKIObject):
 
     @property
     def is_remainder(self) -> bool:
-        """Whether a selected tile is cut short by the end of the source."""
+        """Whether a selected tile is partial, because it reaches the end of the source."""
         return any(axis.last_size < axis.tile for axis in self.axes)
 
     @property
     def index_step_elements(self) -> tuple[int, ...]:
-        """The source elements from one value of each open coordinate to the next."""
-        return tuple(axis.cell_step for axis in self.axes if axis.is_open)
+        """The distance between consecutive coordinates of each dim of `shape`, in source elements."""
+        return tuple(axis.coordinate_step for axis in self.axes if axis.is_indexable)
 
     @property
     def is_data_representable(self) -> bool:
@@ -69,7 +69,7 @@ class NkiGrid(NKIObject):
 
     @property
     def data(self) -> NkiTensor:
-        """The selection as one operand, of the shape (P, tile rows, tile columns, F) less the counts that are 1."""
+        """The selection as one tensor of shape (P, tile rows, tile columns, F), without tile counts of 1."""
         tensor = self._as_tensor()
         if isinstance(tensor, str):
             message = f"no one access pattern describes these {self.element_shape} elements: {tensor}"
@@ -77,15 +77,15 @@ class NkiGrid(NKIObject):
         return tensor
 
     def _as_tensor(self) -> NkiTensor | str:
-        """The selection as a tensor, or why it is none."""
+        """Return the selection as a tensor, or the reason why no access pattern describes it."""
         source, first = self.source, self.batch_rank
         access, storage = source.access, source.storage
-        if any(axis.is_open for axis in self.axes[:first]):
+        if any(axis.is_indexable for axis in self.axes[:first]):
             return "a batch coordinate is still open"
         outer: list[tuple[int, int]] = []
         inner: list[tuple[int, int]] = []
         for dim, axis in enumerate(self.axes[first:], first):
-            step, levels = access.dims[dim][0], axis.levels()
+            step, levels = access.dims[dim][0], axis.as_pattern()
             if len(axis.starts) > 1 and axis.last_size < axis.tile:
                 if dim == first:
                     return f"its rows of tiles are {axis.tile} and {axis.last_size} high"
@@ -98,30 +98,32 @@ class NkiGrid(NKIObject):
             inner.append((step, axis.last_size))
             if not (access.on_chip and dim == 0):
                 outer += [(distance * step, count) for distance, count in levels]
-            elif storage.height and all(distance % storage.height == 0 for distance, _ in levels):
+            elif storage.fold_height and all(distance % storage.fold_height == 0 for distance, _ in levels):
                 row = storage.row_bytes // access.dtype.size
-                outer += [(distance // storage.height * row, count) for distance, count in levels]
+                outer += [(distance // storage.fold_height * row, count) for distance, count in levels]
             elif levels:
                 return "its rows of tiles lie in different partitions"
         dims = (inner[0], *outer, *inner[1:])
         if access.on_chip and len(dims) > MAX_RANK_ON_CHIP:
             return f"it needs {len(dims)} dims, and a pattern on chip has {MAX_RANK_ON_CHIP}"
-        moves = [axis.starts[0] * step for axis, (step, _) in zip(self.axes, access.dims)]
-        partition = access.partition + (moves.pop(0) if access.on_chip else 0)
-        start = source.start + sum(moves) * access.dtype.size
-        return new_view(NkiTensor, *storage.placed(with_dims(access, dims, partition), start))
+        offsets = [axis.starts[0] * step for axis, (step, _) in zip(self.axes, access.dims)]
+        partition = access.partition + (offsets.pop(0) if access.on_chip else 0)
+        start = source.start + sum(offsets) * access.dtype.size
+        return new_view(NkiTensor, *storage.physical_view(with_dims(access, dims, partition), start))
 
     def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> Self:
-        """Select by coordinates. An int uses its coordinate up, and a slice keeps it."""
+        """Select by coordinates. An int removes its dim from the grid, and a slice keeps it."""
         keys = key if isinstance(key, tuple) else (key,)
         axes = list(self.axes)
-        dims = [dim for dim, axis in enumerate(axes) if axis.is_open]
+        dims = [dim for dim, axis in enumerate(axes) if axis.is_indexable]
         if len(keys) > len(dims) or not dims:
             advice = "; nl.tiles(block) gives the tiles inside a block" if isinstance(self, NkiBlockGrid) else ""
             message = f"too many coordinates for a grid of shape {self.shape}: {len(keys)}{advice}"
             raise with_diagnostic(IndexError(message), "index-out-of-range")
         for dim, item in zip(dims, keys):
-            axes[dim] = axes[dim].selected(_cells(item, axes[dim].cells))._replace(is_open=isinstance(item, slice))
+            axes[dim] = (
+                axes[dim].select(_coordinates(item, axes[dim].length))._replace(is_indexable=isinstance(item, slice))
+            )
         return type(self)(self.source, tuple(axes), self.batch_rank)
 
     def __repr__(self) -> str:
@@ -136,13 +138,13 @@ class NkiTileGrid(NkiGrid):
 
 
 class NkiBlockGrid(NkiGrid):
-    """A grid whose coordinates count blocks of tiles. `nl.tiles` opens a block."""
+    """A grid whose coordinates count blocks of tiles. `nl.tiles(block)` gives the tiles inside a block."""
 
     __slots__ = ()
 
     @property
     def block_shape(self) -> tuple[int, ...]:
-        """The tiles of one whole block."""
+        """The shape of a full block, in tiles."""
         return tuple(axis.block for axis in self.axes[self.batch_rank :])
 
 
@@ -150,7 +152,7 @@ def _is_int(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _cells(item: int | slice, count: int) -> range:
+def _coordinates(item: int | slice, count: int) -> range:
     if isinstance(item, slice):
         for bound in (item.start, item.stop, item.step):
             if isinstance(bound, RuntimeValue | NkiTensor):
@@ -159,9 +161,9 @@ def _cells(item: int | slice, count: int) -> range:
                 raise TypeError(f"the bounds of a grid's slice must be ints, not {type(bound).__name__}")
         if item.step is not None and item.step < 1:
             raise ValueError(f"the step of a grid's slice must be positive, not {item.step}")
-        if not (cells := range(count)[item]):
+        if not (selected := range(count)[item]):
             raise ValueError(f"{item} selects none of {count} coordinates")
-        return cells
+        return selected
     if not _is_int(item):
         raise TypeError(f"a grid is indexed by ints and static slices, not {type(item).__name__}")
     if not -count <= item < count:

@@ -1,4 +1,4 @@
-"""A tile's values while its kernel is still being traced, for `print`, a debugger and `assert`."""
+"""Reads a tensor's values while its kernel is being traced, for `print`, `assert` and debuggers."""
 
 from __future__ import annotations
 
@@ -9,35 +9,31 @@ from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.diagnostics import CompileError, DeviceError
 from nki_compiler.dialects.building import all_ops_of
-from nki_compiler.dialects.nki import (
-    MEETING_OPS,
-    DevicePrintOp,
-    ReturnOp,
-    cores_of,
-)
+from nki_compiler.dialects.nki import DevicePrintOp, ReturnOp, cores_of
 from nki_compiler.dialects.snapshot import Snapshot
+from nki_compiler.dialects.traits import Rendezvous
 from nki_compiler.tracer.context.recorder import Recorder, active_recorder
 from nki_compiler.tracer.emission.emit import record
 from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.views.view import View
 
 
-def _obstacle(tensor: View, recorder: Recorder | None) -> str | None:
-    """Why the tensor has no one value at this point of the trace."""
+def _why_unreadable(tensor: View, recorder: Recorder | None) -> str | None:
+    """Return the reason why the tensor's values cannot be read at this point of the trace, if there is one."""
     if recorder is None or recorder.peek is None or tensor.storage.owner is not recorder:
         return "they are known only under nki.simulate, while the kernel is traced"
     if recorder.loop_depth:
         return "they differ from one trip of the device loop to the next"
-    if recorder.cores > 1 and any(type(op) in MEETING_OPS for op in all_ops_of(recorder.block)):
+    if recorder.cores > 1 and any(op.has_trait(Rendezvous) for op in all_ops_of(recorder.block)):
         return "they may depend on the other core"
     return None
 
 
 def values_of(tensor: View) -> np.ndarray[Any, Any]:
-    """Run the trace so far. Raises TypeError where that cannot give the values."""
+    """Run the trace so far and return the tensor's values. Raises TypeError if they cannot be read here."""
     recorder = active_recorder()
-    if obstacle := _obstacle(tensor, recorder):
-        message = f"Python cannot read the values of {tensor.describe()}: {obstacle}"
+    if reason := _why_unreadable(tensor, recorder):
+        message = f"Python cannot read the values of {tensor.describe()}: {reason}"
         help = "to see values as the kernel runs, use nl.device_print"
         raise with_diagnostic(TypeError(message), "runtime-value-in-python", help)
     assert recorder is not None and recorder.peek is not None
@@ -45,15 +41,15 @@ def values_of(tensor: View) -> np.ndarray[Any, Any]:
 
 
 def truth_of(tensor: View) -> bool:
-    """Kernels write `if bias:` to ask whether an argument was given, and `assert nl.equal(a, b)` to test values.
+    """Implement `bool(tensor)`. Only the result of a comparison or logical function depends on its values.
 
-    So only a condition has the truth of its values, and every other tensor is true.
+    Every other tensor is true, because kernels write `if bias:` to ask whether an argument was given.
     """
     recorder = active_recorder()
     if recorder is None or not tensor.storage.is_condition:
         return True
-    if obstacle := _obstacle(tensor, recorder):
-        message = f"{tensor.describe()} counts as true here, whatever its values: {obstacle}"
+    if reason := _why_unreadable(tensor, recorder):
+        message = f"{tensor.describe()} counts as true here, whatever its values: {reason}"
         recorder.report("tile-as-condition", message)
         return True
     if not (truth := bool(np.all(values_of(tensor) != 0))):
@@ -62,27 +58,32 @@ def truth_of(tensor: View) -> bool:
     return truth
 
 
-def shown(tensor: View) -> str:
-    """The tensor's description, and its values where they can be had."""
+def format_tensor(tensor: View) -> str:
+    """Implement `repr(tensor)`, with the values if they can be read."""
     name = f", name={tensor.name!r}" if tensor.name else ""
     head = f"NkiTensor(shape={tensor.shape}, dtype={tensor.dtype}, buffer={tensor.buffer}{name})"
     try:
         return f"{head}\n{values_of(tensor)}"
-    except (TypeError, CompileError, DeviceError):  # a fault of the trace so far is reported when the trace ends
+    except (TypeError, CompileError, DeviceError):  # An error in the trace so far is reported when tracing ends.
         return head
 
 
 def _module_returning(tensor: View, recorder: Recorder) -> ModuleOp:
-    """A copy of this core's trace that ends by returning the tensor. The trace itself is left as it was."""
-    block, last, count, in_order = recorder.block, recorder.block.last_op, recorder.count, recorder.in_order
-    recorder.in_order = None
+    """Return a copy of this core's trace that ends by returning the tensor. The trace is left unchanged."""
+    block, last, count, no_reorder_ops = (
+        recorder.block,
+        recorder.block.last_op,
+        recorder.op_count,
+        recorder.no_reorder_ops,
+    )
+    recorder.no_reorder_ops = None
     try:
         record(ReturnOp, None, {"result": tensor})
         module = Snapshot(recorder.module).restore()
     finally:
         while (added := block.last_op) is not last and added is not None:
             block.erase_op(added)
-        recorder.count, recorder.in_order = count, in_order
+        recorder.op_count, recorder.no_reorder_ops = count, no_reorder_ops
     *others, core = cores_of(module)
     for op in (*others, *(op for op in all_ops_of(core.block) if type(op) is DevicePrintOp)):
         assert op.parent is not None

@@ -1,4 +1,4 @@
-"""`NkiTensor`: a view of a buffer. Making one emits nothing."""
+"""`NkiTensor`, the tensor class that kernels use, with the methods that derive views from it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from nki_compiler.tracer.values.integers import as_dim, as_int, as_ints
 from nki_compiler.tracer.values.scalars import NkiScalar, RuntimeValue, VirtualRegister
 from nki_compiler.tracer.views import indexing, patterns
 from nki_compiler.tracer.views.storage import Storage
-from nki_compiler.tracer.views.view import View, new_view, tensor_argument
+from nki_compiler.tracer.views.view import View, new_view, require_tensor
 
 RuntimeIndex: TypeAlias = "NkiTensor | NkiScalar | VirtualRegister"
 
@@ -31,9 +31,9 @@ _MEMORIES: Mapping[MemoryRegion, Any] = {region: region.value for region in Memo
 
 
 class NkiTensor(View):
-    """A tensor in SBUF, PSUM or HBM, or a view of one. `nl.ndarray` makes a new one.
+    """A tensor in SBUF, PSUM or HBM, or a view of one. `nl.ndarray` allocates one, and views emit no instruction.
 
-    On chip, dim 0 walks the partitions: no view can move, split, merge, broadcast or remove it.
+    On chip, dim 0 is the partition dim. No view can move, split, merge, broadcast or remove it.
     """
 
     __slots__ = ()
@@ -47,8 +47,8 @@ class NkiTensor(View):
         name: str = "",
         address: Sequence[int] | None = None,
     ) -> None:
-        """A dense view of another tensor's `storage`. With None it only stands for a shape and a dtype."""
-        kind = type_of(shape, dtype, buffer)
+        """Create a dense view of another tensor's `storage`, or with None, a placeholder for a shape and dtype."""
+        kind = allocation_type(shape, dtype, buffer)
         if storage is None:
             op = new_op(AllocOp, {"site": NO_SITE, "name": TextAttr.of(name)}, (), kind)
             storage = Storage(op.results[0], None, kind.data.bytes)
@@ -56,20 +56,20 @@ class NkiTensor(View):
             raise TypeError("storage must be None or the `storage` of another tensor; nl.ndarray makes a new tensor")
         elif storage.op.buffer.memory != buffer or (kind.data.on_chip and kind.data.bytes != storage.row_bytes):
             raise ValueError(f"{kind.data} does not match the storage, which is {storage.op.buffer}")
-        self.storage, self.start, self.runtime, self.is_patterned = storage, 0, None, False
+        self.storage, self.start, self.runtime, self.is_from_ap = storage, 0, None, False
         self.access = kind.data.whole.replace(partition=storage.partition)
 
     @property
     def data(self) -> NkiTensor:
-        """The tensor itself, so that it can stand where a grid does."""
+        """The tensor itself, so that code written for a grid's `.data` also accepts a tensor."""
         return self
 
     def __getitem__(self, key: Any) -> NkiTensor:
-        """A view by ints, slices, `...`, `nl.ds` and run-time indices. As in NumPy, a slice stops at the end."""
+        """Index by ints, slices, `...`, `nl.ds` and run-time values. As in NumPy, slices are clamped."""
         return indexing.subscript(self, key)
 
     def __setitem__(self, key: Any, value: NkiTensor | float) -> None:
-        """Emit a `memset` for a constant, a `tensor_copy` on chip, and else a `dma_copy`."""
+        """Emit a `memset` for a constant, a `tensor_copy` between tiles on chip, and otherwise a `dma_copy`."""
         dst = self[key]
         if not isinstance(value, NkiTensor):
             emit(MemsetOp, None, dst=dst, value=value)
@@ -77,29 +77,29 @@ class NkiTensor(View):
             emit(TensorCopyOp if dst.access.on_chip and value.access.on_chip else DmaCopyOp, None, dst=dst, src=value)
 
     def slice(self, dim: int, start: int, end: int, step: int = 1) -> NkiTensor:
-        """Keep `range(start, end, step)` of one dim, which must lie inside it."""
+        """Select `range(start, end, step)` of one dim. The range must be in bounds."""
         dim = as_dim(dim, self.ndim)
         if not 0 <= as_int(start, "start") < as_int(end, "end") <= self.access.shape[dim]:
-            raise indexing.outside(self, dim, f"{start}:{end}")
+            raise indexing.out_of_range(self, dim, f"{start}:{end}")
         return self[(builtins.slice(None),) * dim + (builtins.slice(start, end, step),)]
 
     def select(self, dim: int, index: int | RuntimeIndex) -> NkiTensor:
-        """Keep one element of a dim, and drop the dim. The index may be known only at run time."""
+        """Select one element of a dim, and drop the dim. The index may be a run-time value."""
         dim = as_dim(dim, self.ndim)
         if not isinstance(index, NkiTensor | RuntimeValue) and as_int(index, "index") < 0:
-            raise indexing.outside(self, dim, index)
+            raise indexing.out_of_range(self, dim, index)
         return self[(builtins.slice(None),) * dim + (index,)]
 
     def vector_select(self, dim: int, vector_offset: NkiTensor) -> NkiTensor:
-        """The rows of an HBM tensor that an SBUF tile of shape (P, 1) names, for a DMA to gather or scatter."""
+        """Select rows of an HBM tensor by a (P, 1) index tile in SBUF, for a DMA to gather or scatter."""
         if dim != 0 or self.access.on_chip:
             raise ValueError("vector_select takes dim 0 of a tensor in HBM")
         pattern = self.get_pattern()
-        pattern[0][1] = tensor_argument(vector_offset, "vector_offset").access.partitions
+        pattern[0][1] = require_tensor(vector_offset, "vector_offset").access.partitions
         return self.ap(pattern, vector_offset=vector_offset)
 
     def permute(self, dims: Sequence[int]) -> NkiTensor:
-        """Put the dims in another order."""
+        """Reorder the dims."""
         order = [as_dim(dim, self.ndim) for dim in as_ints(dims, "dims")]
         if sorted(order) != list(range(self.ndim)):
             raise ValueError(f"{tuple(dims)} is not a permutation of the {self.ndim} dims of {self.describe()}")
@@ -110,35 +110,35 @@ class NkiTensor(View):
         dim, size = self._unit_dim(dim), as_int(size, "size")
         if size < 1:
             raise ValueError(f"cannot broadcast to the size {size}")
-        return self._spliced(dim, dim + 1, ((0, size),), "broadcast")
+        return self._replace_dims(dim, dim + 1, ((0, size),), "broadcast")
 
     def expand_dim(self, dim: int) -> NkiTensor:
         """Insert a dim of size 1."""
         dim = as_dim(dim, self.ndim + 1)
         step = prod(self.access.dims[dim]) if dim < self.ndim else 1
-        return self._spliced(dim, dim, ((step, 1),), "move")
+        return self._replace_dims(dim, dim, ((step, 1),), "move")
 
     def squeeze_dim(self, dim: int) -> NkiTensor:
         """Remove a dim of size 1."""
         dim = self._unit_dim(dim)
-        return self._spliced(dim, dim + 1, (), "remove")
+        return self._replace_dims(dim, dim + 1, (), "remove")
 
     def reshape(self, shape: Sequence[int]) -> NkiTensor:
-        """The same elements in another shape, if strides can express it."""
+        """View the same elements in another shape. Raises ValueError if strides cannot express it."""
         access = self.access
-        shape = patterns.resolved(as_ints(shape, "shape"), access.size)
+        shape = patterns.infer_shape(as_ints(shape, "shape"), access.size)
         fixed = self._first_dim_is_fixed() and shape[:1] == access.shape[:1]
         if not fixed:
-            self._require_free_first_dim("reshape")
-        dims = access.dims[:fixed] + patterns.regrouped(access.dims[fixed:], shape[fixed:])
+            self._require_movable_first_dim("reshape")
+        dims = access.dims[:fixed] + patterns.reshape_dims(access.dims[fixed:], shape[fixed:])
         return self._with_dims(dims, False, "reshape")
 
     def reshape_dim(self, dim: int, shape: Sequence[int]) -> NkiTensor:
         """Split one dim into several, of which one may be -1."""
         dim, old = as_dim(dim, self.ndim), self.access.shape
-        shape = patterns.resolved(as_ints(shape, "shape"), old[dim])
-        split = patterns.regrouped(self.access.dims[dim : dim + 1], shape)
-        return self if len(shape) == 1 else self._spliced(dim, dim + 1, split, "split")
+        shape = patterns.infer_shape(as_ints(shape, "shape"), old[dim])
+        split = patterns.reshape_dims(self.access.dims[dim : dim + 1], shape)
+        return self if len(shape) == 1 else self._replace_dims(dim, dim + 1, split, "split")
 
     def flatten_dims(self, start_dim: int, end_dim: int) -> NkiTensor:
         """Merge the dims from `start_dim` to `end_dim`, both included."""
@@ -146,20 +146,20 @@ class NkiTensor(View):
         if first >= end:
             raise ValueError(f"start_dim {start_dim} lies after end_dim {end_dim}")
         if first == 0:
-            self._require_free_first_dim("merge")
-        merged = patterns.regrouped(self.access.dims[first:end], [prod(self.access.shape[first:end])])
-        return self._spliced(first, end, merged, "merge")
+            self._require_movable_first_dim("merge")
+        merged = patterns.reshape_dims(self.access.dims[first:end], [prod(self.access.shape[first:end])])
+        return self._replace_dims(first, end, merged, "merge")
 
     def rearrange(
         self, src_pattern: Sequence[Any], dst_pattern: Sequence[Any], fixed_sizes: Mapping[str, int] | None = None
     ) -> NkiTensor:
         """Split, reorder and merge dims by name, as in `rearrange(("p", ("h", "w")), ("p", "w", "h"), {"h": 4})`."""
-        split, order, merged = patterns.rearrangement(self.access.shape, src_pattern, dst_pattern, fixed_sizes or {})
+        split, order, merged = patterns.plan_rearrange(self.access.shape, src_pattern, dst_pattern, fixed_sizes or {})
         return self.reshape(split).permute(order).reshape(merged)
 
     def view(self, dtype: str) -> NkiTensor:
-        """The same bits as another dtype. The last dim grows or shrinks by the ratio of the sizes."""
-        return indexing.reinterpreted(self, as_dtype(dtype))
+        """Reinterpret the bits as another dtype. The last dim is scaled by the ratio of the element sizes."""
+        return indexing.bitcast(self, as_dtype(dtype))
 
     reinterpret_cast = view
 
@@ -172,19 +172,20 @@ class NkiTensor(View):
         indirect_dim: int = 0,
         dtype: str | None = None,
     ) -> NkiTensor:
-        """A view by `[stride, count]` pairs over the flattened storage, `offset` elements past this view's start.
+        """Create a view from an access pattern: `[stride, count]` pairs over the flattened storage.
 
-        `scalar_offset` moves the view, and `vector_offset` each of its rows, by that many steps of this tensor's
-        `indirect_dim`. On chip the first stride is the storage's elements per partition.
+        The view starts `offset` elements after this one. At run time, `scalar_offset` moves the whole view and
+        `vector_offset` moves each of its rows, in steps of this tensor's dim `indirect_dim`. On chip, the first stride
+        is the number of elements in one partition of the storage.
         """
-        view = indexing.patterned(self, pattern, offset, self.access.dtype if dtype is None else as_dtype(dtype))
+        view = indexing.with_pattern(self, pattern, offset, self.access.dtype if dtype is None else as_dtype(dtype))
         if scalar_offset is None and vector_offset is None and not (view.access.slots and indirect_dim):
             return view
-        return indexing.moved(view, self, as_dim(indirect_dim, self.ndim), scalar_offset, vector_offset)
+        return indexing.with_runtime_offset(view, self, as_dim(indirect_dim, self.ndim), scalar_offset, vector_offset)
 
     def indirect(self, index: NkiTensor, num_elem: int | None = None) -> NkiTensor:
-        """A (P, num_elem) view of the free offsets that an SBUF tile holds, for a compute instruction on trn3."""
-        return indexing.gathered(self, tensor_argument(index, "index"), num_elem)
+        """Create a (P, num_elem) view of the free-dim offsets in `index`, for a compute instruction on trn3."""
+        return indexing.with_indirect_index(self, require_tensor(index, "index"), num_elem)
 
     def _first_dim_is_fixed(self) -> bool:
         return self.access.on_chip or self.access.has_index_tile
@@ -195,10 +196,10 @@ class NkiTensor(View):
             raise ValueError(f"dim {dim} of {self.describe()} does not have size 1")
         return dim
 
-    def _spliced(self, first: int, end: int, new: Dims, verb: str) -> NkiTensor:
+    def _replace_dims(self, first: int, end: int, new: Dims, verb: str) -> NkiTensor:
         return self._with_dims(self.access.dims[:first] + new + self.access.dims[end:], first == 0, verb)
 
-    def _require_free_first_dim(self, verb: str) -> None:
+    def _require_movable_first_dim(self, verb: str) -> None:
         if self._first_dim_is_fixed():
             walks = "the partitions" if self.access.on_chip else "its index tile"
             message = f"cannot {verb} dim 0 of {self.describe()}, which walks {walks}"
@@ -207,7 +208,7 @@ class NkiTensor(View):
     def _with_dims(self, dims: Dims, changes_first: bool, verb: str) -> NkiTensor:
         access, runtime = self.access, self.runtime
         if changes_first:
-            self._require_free_first_dim(verb)
+            self._require_movable_first_dim(verb)
         if runtime is not None:
             indexing.require_static_pattern(self)
             runtime = runtime._replace(dim=0 if access.has_index_tile else None)
@@ -219,14 +220,14 @@ class NkiTensor(View):
         return (self[row] for row in range(self.access.partitions))
 
     def __repr__(self) -> str:
-        return inspection.shown(self)
+        return inspection.format_tensor(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        """Under `nki.simulate`, its values at this point of the kernel."""
+        """Return the values at this point of the kernel. This works only under `nki.simulate`."""
         return np.asarray(inspection.values_of(self), dtype)
 
     def __bool__(self) -> bool:
-        """For the result of a comparison under `nki.simulate`, whether no element is zero. Else True."""
+        """True, unless this is the result of a comparison under `nki.simulate` and holds a zero."""
         return inspection.truth_of(self)
 
     def __deepcopy__(self, memo: object) -> NkiTensor:
@@ -246,8 +247,8 @@ class NkiTensor(View):
     __array_ufunc__ = None
 
 
-def whole_view(value: SSAValue, kind: BufferType, owner: Any, partition: int = 0) -> NkiTensor:
-    """The tensor that a new buffer holds."""
+def new_tensor(value: SSAValue, kind: BufferType, owner: Any, partition: int = 0) -> NkiTensor:
+    """Return the tensor that covers the whole of a new buffer."""
     buffer = kind.data
     access = patterns.with_dims(buffer.whole, buffer.whole.dims, partition) if partition else buffer.whole
     return new_view(NkiTensor, Storage(value, owner, buffer.bytes, partition), access, 0)
@@ -260,8 +261,8 @@ def memory_of(buffer: object) -> Memory:
     return memory
 
 
-def type_of(shape: object, dtype: object, buffer: object) -> BufferType:
-    """The type of a new buffer, from the arguments of `nl.ndarray`."""
+def allocation_type(shape: object, dtype: object, buffer: object) -> BufferType:
+    """Return the IR type of a new buffer, from the arguments of `nl.ndarray`."""
     extents = as_ints(shape, "shape")
     if extents and min(extents) < 1:
         raise ValueError(f"each entry of a shape must be positive, not {extents}")

@@ -16,33 +16,38 @@ def map_leaves(
     is_leaf: Callable[[Any], bool],
     replace: Callable[[str, Any], Any],
     path: str = "",
-    enclosing: tuple[int, ...] = (),
+    ancestors: tuple[int, ...] = (),
 ) -> Any:
-    """`value` with `replace(path, leaf)` for each leaf in its tuples, lists, dicts, dataclasses and `NKIObject`s.
+    """Return `value` with each leaf replaced by `replace(path, leaf)`.
 
-    A container without leaves is returned itself. One with leaves is copied, and never changed.
+    It descends into tuples, lists, dicts, dataclasses and `NKIObject`s. A container with leaves is copied and never
+    modified, and one without is returned as it is. `ancestors` holds the ids of the enclosing containers, to stop at
+    cycles.
     """
     if is_leaf(value):
         return replace(path, value)
-    if id(value) in enclosing or not (parts := _parts(value)):
+    if id(value) in ancestors or not (children := _children(value)):
         return value
-    enclosing = (*enclosing, id(value))
-    spell = "{}[{!r}]" if isinstance(value, tuple | list | dict) else "{}.{}"
-    new = {key: map_leaves(part, is_leaf, replace, spell.format(path, key), enclosing) for key, part in parts.items()}
-    if all(new[key] is part for key, part in parts.items()):
+    ancestors = (*ancestors, id(value))
+    path_format = "{}[{!r}]" if isinstance(value, tuple | list | dict) else "{}.{}"
+    new = {
+        key: map_leaves(child, is_leaf, replace, path_format.format(path, key), ancestors)
+        for key, child in children.items()
+    }
+    if all(new[key] is child for key, child in children.items()):
         return value
     if isinstance(value, tuple):
         return getattr(value, "_make", type(value))(new.values())
     clone = copy.copy(value)
-    for key, part in new.items():
+    for key, child in new.items():
         if isinstance(clone, list | dict):
-            clone[key] = part
+            clone[key] = child
         else:
-            object.__setattr__(clone, key, part)  # a dataclass may be frozen
+            object.__setattr__(clone, key, child)  # The dataclass may be frozen.
     return clone
 
 
-def _parts(value: Any) -> dict[Any, Any]:
+def _children(value: Any) -> dict[Any, Any]:
     if isinstance(value, tuple | list):
         return dict(enumerate(value))
     if isinstance(value, dict):

@@ -5,16 +5,16 @@ from __future__ import annotations
 from enum import Enum, IntEnum, StrEnum
 
 
-class Choice(Enum):
-    """An option of an instruction. In IR a member stands by its name."""
+class OptionEnum(Enum):
+    """The base class of the enums that are instruction options. The IR stores a member by its name."""
 
-    __hash__ = object.__hash__  # members are part of the key under which each form is cached
+    __hash__ = object.__hash__  # Members are part of the form cache's key, and Enum's own hash is slow.
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}.{self.name}"
 
 
-class engine(Choice):
+class engine(OptionEnum):
     """The engine that runs an instruction. `unknown` leaves the choice to the compiler."""
 
     unknown = 0
@@ -26,7 +26,7 @@ class engine(Choice):
     sync = 6
 
 
-class reduce_cmd(Choice):
+class reduce_cmd(OptionEnum):
     """What an instruction does with its engine's accumulator."""
 
     idle = 0
@@ -36,8 +36,8 @@ class reduce_cmd(Choice):
     load_reduce = 4
 
 
-class dge_mode(Choice):
-    """Who makes a DMA's descriptors: GpSimd (`swdge`), a hardware block (`hwdge`), or the runtime ahead of time."""
+class dge_mode(OptionEnum):
+    """The source of a DMA's descriptors: GpSimd (`swdge`), hardware (`hwdge`), or the runtime in advance (`none`)."""
 
     unknown = 0
     swdge = 1
@@ -45,29 +45,29 @@ class dge_mode(Choice):
     none = 3
 
 
-class oob_mode(Choice):
-    """What a DMA does with a run-time index outside its tensor."""
+class oob_mode(OptionEnum):
+    """What a DMA does with a run-time index that is out of bounds."""
 
     error = 0
     skip = 1
 
 
-class dependency(Choice):
-    """Whether an edge makes an instruction wait for another to complete, or only keeps it later in the schedule."""
+class dependency(OptionEnum):
+    """Whether an edge makes an instruction wait for another to complete, or only orders them in the schedule."""
 
     runtime = 0
     schedule = 1
 
 
-class dma_engine(Choice):
-    """What carries the data of a `sendrecv`."""
+class dma_engine(OptionEnum):
+    """The DMA engine that carries the data of a `sendrecv`."""
 
     dma = 1
     gpsimd_dma = 2
 
 
-class matmul_perf_mode(Choice):
-    """`double_row` contracts two float8 rows a partition."""
+class matmul_perf_mode(OptionEnum):
+    """The mode of a matmul. `double_row` contracts two float8 rows per partition."""
 
     none = "none"
     double_row = "double_row"
@@ -82,7 +82,7 @@ class nc_version(IntEnum):
 
 
 class MemoryRegion(StrEnum):
-    """Where a tensor lives. Each core has its own of all but `shared_hbm`."""
+    """The memory that holds a tensor. The cores share `shared_hbm`, and each has its own copy of the others."""
 
     sbuf = "sbuf"
     psum = "psum"

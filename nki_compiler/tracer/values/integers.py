@@ -1,4 +1,4 @@
-"""The integers that kernels pass for shapes, dims and offsets, as Python's own."""
+"""Converts the shapes, dims and offsets that kernels pass to Python ints."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from nki_compiler.tracer.values.scalars import RuntimeValue
 
 
 def as_int(value: Any, what: str) -> int:
-    """A Python or NumPy integer as an int."""
+    """Convert a Python or NumPy integer to an int. `what` names the argument in the error message."""
     try:
         return operator.index(value)
     except TypeError:
@@ -20,19 +20,19 @@ def as_int(value: Any, what: str) -> int:
 
 
 def as_ints(values: Any, what: str) -> tuple[int, ...]:
-    """A sequence of integers, or one integer, as a tuple."""
+    """Convert a sequence of integers, or a single integer, to a tuple of ints."""
     try:
         return tuple(map(operator.index, values))
     except TypeError:
-        return tuple(as_int(value, f"each entry of {what}") for value in one_or_many(values))
+        return tuple(as_int(value, f"each entry of {what}") for value in as_sequence(values))
 
 
-def one_or_many(values: Any) -> Iterable[Any]:
+def as_sequence(values: Any) -> Iterable[Any]:
     return values if isinstance(values, tuple | list) else (values,)
 
 
 def as_dim(value: Any, rank: int) -> int:
-    """The position of a dim, which may count from the end."""
+    """Convert a dim, which counts from the end if it is negative, to an index in `range(rank)`."""
     dim = as_int(value, "a dim")
     if not -rank <= dim < rank:
         raise IndexError(f"dim {dim} is out of range for {rank} dims")

@@ -1,4 +1,4 @@
-"""The base of users' configuration objects, and a walk over the containers in which tensors are passed."""
+"""`NKIObject`, the base class of the configuration objects that kernels pass around."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from nki_compiler.tracer.context.recorder import is_tracing
 
 
 class NKIObject:
-    """A base for the dataclasses and other objects that kernels pass around. Keywords become attributes."""
+    """A base class for dataclasses and other objects that kernels use. Keyword arguments become attributes."""
 
     def __init__(self, **kwargs: Any) -> None:
         for name, value in kwargs.items():
@@ -25,20 +25,23 @@ class NKIObject:
 
 
 def _new_object(cls: type[Any], *args: Any, **kwargs: Any) -> Any:
-    """`@dataclass` adds its `__init__` after the class is made, so that is loosened when it is first needed."""
+    """Wrap a dataclass's `__init__` on first use, because `@dataclass` adds it after `__init_subclass__` runs."""
     code = getattr(cls.__init__, "__code__", None)
     if code is not None and code.co_filename == "<string>" and hasattr(cls, "__dataclass_fields__"):
-        cls.__init__ = _loosened(cls.__init__)
+        cls.__init__ = _lenient(cls.__init__)
     return object.__new__(cls)
 
 
-def _loosened(init: Callable[..., None]) -> Callable[..., None]:
-    """Inside a kernel, older releases took a keyword for any class attribute, and left a missing field unset."""
+def _lenient(init: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a dataclass's `__init__` so that, inside a kernel, it behaves as in older NKI releases.
+
+    Those accepted a keyword for any class attribute, and left a missing field unset.
+    """
     parameters = list(inspect.signature(init).parameters.values())[1:]
     names = {parameter.name for parameter in parameters}
 
     @functools.wraps(init)
-    def loose_init(self: Any, /, *args: Any, **kwargs: Any) -> None:
+    def lenient_init(self: Any, /, *args: Any, **kwargs: Any) -> None:
         missing = []
         if is_tracing():
             for name in [name for name in kwargs if name not in names and hasattr(type(self), name)]:
@@ -49,4 +52,4 @@ def _loosened(init: Callable[..., None]) -> Callable[..., None]:
             if getattr(self, name, None) is dataclasses.MISSING:
                 object.__delattr__(self, name)
 
-    return loose_init
+    return lenient_init

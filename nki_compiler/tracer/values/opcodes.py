@@ -1,4 +1,4 @@
-"""Operators as kernels name them, and as options hold them."""
+"""Opcodes: the operators, such as add or exp, that instructions take as arguments."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ SUBTRACT = Opcode("subtract")
 
 
 def operator_name(value: object) -> str | None:
-    """The name of an `Opcode`, or of the operator that a reduction of `nki.language` or a NumPy function stands for."""
+    """Return the opcode name for an `Opcode`, an `nki.language` reduction or a NumPy function, else None."""
     module = getattr(value, "__module__", None) or ""
     if not (isinstance(value, Opcode | np.ufunc) or module.partition(".")[0] in ("numpy", "nki_compiler")):
         return None

@@ -1,4 +1,4 @@
-"""The allocation behind a tensor and all its views."""
+"""`Storage`, the allocation that a tensor and all its views share."""
 
 from __future__ import annotations
 
@@ -14,24 +14,25 @@ from nki_compiler.tracer.context.recorder import Recorder
 class Storage:
     """One buffer of one trace.
 
-    A tall on-chip tensor has more rows than there are partitions. Once it is folded to a `height`, row `h` lies in
-    partition `h % height`, behind the rows above it. Its views go on counting rows, and `placed` moves one to where
-    its rows really are. A view that is moved belongs to `folded`, which describes the same buffer as it is laid out.
+    An on-chip tensor with more rows than there are partitions must be folded. After `fold(height)`, row `h` lies in
+    partition `h % height`, after the earlier rows of that partition. Views keep their logical row numbers, and
+    `physical_view` translates them. A translated view refers to `folded`, which describes the same buffer in its
+    physical layout.
     """
 
-    __slots__ = ("folded", "height", "is_condition", "owner", "partition", "row_bytes", "value")
+    __slots__ = ("fold_height", "folded", "is_condition", "owner", "partition", "row_bytes", "value")
 
     def __init__(self, value: SSAValue, owner: Recorder | None, row_bytes: int, partition: int = 0) -> None:
         self.value = value
         self.owner = owner
         self.row_bytes = row_bytes
-        """The bytes of one partition; in HBM, of the whole buffer."""
+        """The size in bytes of one partition on chip, or of the whole buffer in HBM."""
         self.partition = partition
-        """The partition that its `address=` names."""
+        """The first partition, as given by `address=`."""
         self.folded: Storage | None = None
-        self.height = 0
+        self.fold_height = 0
         self.is_condition = False
-        """A comparison or a logical function of `nki.language` made it, so Python takes the truth of its values."""
+        """Whether it is the result of a comparison or a logical function, so that `bool()` tests its values."""
 
     @property
     def op(self) -> BufferOp:
@@ -41,20 +42,21 @@ class Storage:
 
     @property
     def rows(self) -> int:
-        """The partitions that the buffer takes."""
+        """The number of partitions that the buffer occupies."""
         return buffer_of(self.value).partitions
 
     def fold(self, height: int) -> None:
+        """Lay the buffer out over `height` partitions, and change its type in the IR to match."""
         buffer = buffer_of(self.value)
         row_bytes = -(-buffer.partitions // height) * self.row_bytes
         retype(self.value, buffer_type(buffer.memory, buffer.dtype, (height, row_bytes // buffer.dtype.size)))
-        self.folded, self.height = Storage(self.value, self.owner, row_bytes, self.partition), height
+        self.folded, self.fold_height = Storage(self.value, self.owner, row_bytes, self.partition), height
 
-    def placed(self, access: Access, start: int) -> tuple[Storage, Access, int]:
-        """The storage, access and first byte of a view, with its first row in its physical place."""
+    def physical_view(self, access: Access, start: int) -> tuple[Storage, Access, int]:
+        """Translate a view to the physical layout. Return its storage, access pattern and byte offset."""
         if self.folded is None:
             return self, access, start
         if access.dynamic is not None and access.dynamic.step >= PARTITION_PITCH:
             raise ValueError(f"`{self.op.display_name}` is folded, so a run-time offset cannot move along its rows")
-        band, row = divmod(access.partition - self.partition, self.height)
+        band, row = divmod(access.partition - self.partition, self.fold_height)
         return self.folded, access.replace(partition=self.partition + row), start + band * self.row_bytes

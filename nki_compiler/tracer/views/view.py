@@ -20,14 +20,15 @@ ViewT = TypeVar("ViewT", bound="View")
 _REGIONS: Mapping[str, MemoryRegion] = {region.value: region for region in MemoryRegion}
 
 
-class Runtime(NamedTuple):
-    """The sources of what a view's access leaves to run time."""
+class RuntimeOperands(NamedTuple):
+    """The run-time values that a view's address depends on."""
 
     source: View | RuntimeValue | None = None
-    """What holds the index."""
+    """The tile, scalar or register that holds the run-time index."""
     dim: int | None = None
-    """The dim of the view along which the index moves it, and which cannot be sliced."""
+    """The dim of the view that the index applies to. It cannot be sliced again."""
     slots: tuple[RuntimeValue, ...] = ()
+    """The registers that give the strides and counts listed in `Access.slots`."""
 
 
 class View(NKIObject):
@@ -36,19 +37,19 @@ class View(NKIObject):
     Kernels only ever hold the subclass `NkiTensor`, which adds the methods that derive views and emit instructions.
     """
 
-    __slots__ = ("access", "is_patterned", "runtime", "start", "storage")
+    __slots__ = ("access", "is_from_ap", "runtime", "start", "storage")
 
     storage: Storage
     access: Access
     start: int
-    """The first byte, within the buffer in HBM and within a partition on chip."""
-    runtime: Runtime | None
-    is_patterned: bool
-    """It is what `.ap` returned."""
+    """The byte offset of the first element, within the buffer in HBM and within a partition on chip."""
+    runtime: RuntimeOperands | None
+    is_from_ap: bool
+    """Whether this view is the direct result of `.ap`."""
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        """The count of each dim. One that `.ap` took from a register is that register."""
+        """The size of each dim. A size that `.ap` took from a register is that register."""
         return self.access.shape if not self.access.slots else tuple(count for _, count in self.get_pattern())
 
     @property
@@ -58,7 +59,7 @@ class View(NKIObject):
 
     @property
     def offset(self) -> int:
-        """The first element, within the flattened storage."""
+        """The offset of the first element in the flattened storage, in elements."""
         rows = self.access.partition - self.storage.partition
         return (rows * self.storage.row_bytes + self.start) // self.access.dtype.size
 
@@ -72,7 +73,7 @@ class View(NKIObject):
 
     @property
     def name(self) -> str:
-        """The `name=` of its allocation, or that of the kernel's parameter."""
+        """The `name=` of the allocation, or the name of the kernel's parameter."""
         name: str = self.storage.op.get("name", "")
         return name
 
@@ -86,7 +87,7 @@ class View(NKIObject):
         return None if any(side for _, side in self.access.slots) else self.access.size
 
     def get_pattern(self) -> list[list[Any]]:
-        """The `[stride, count]` pairs that `.ap` would need to make this view."""
+        """Return the `[stride, count]` pairs from which `.ap` would make this view."""
         access = self.access
         pattern: list[list[Any]] = [list(pair) for pair in access.dims]
         if access.on_chip and pattern:
@@ -96,31 +97,33 @@ class View(NKIObject):
         return pattern
 
     def is_contiguous(self) -> bool:
-        """Whether it is dense and row-major; on chip, within each partition."""
+        """Whether the view is dense and row-major. On chip, this applies within each partition."""
         dims = merge_dims(self.access.dims[self.access.on_chip :])
         return not self.access.slots and len(dims) <= 1 and all(step == 1 for step, _ in dims)
 
     def is_indirect(self) -> bool:
-        """Whether its address depends on a run-time index."""
+        """Whether the view's address depends on a run-time index."""
         return self.access.dynamic is not None
 
     def describe(self) -> str:
-        """Its name and shape, for a message."""
+        """Return the tensor's name and shape, for use in a message."""
         op, recorder = self.storage.op, active_recorder()
         variable, _ = variable_for(op.site, recorder.site().data if recorder else None)
         return f"`{op.get('name') or variable or op.display_name}` {self.shape}"
 
 
-def new_view(cls: type[ViewT], storage: Storage, access: Access, start: int, runtime: Runtime | None = None) -> ViewT:
+def new_view(
+    cls: type[ViewT], storage: Storage, access: Access, start: int, runtime: RuntimeOperands | None = None
+) -> ViewT:
     """Create a view without the argument checks of the `NkiTensor` constructor."""
     view = object.__new__(cls)
     view.storage, view.access, view.start, view.runtime = storage, access, start, runtime
-    view.is_patterned = False
+    view.is_from_ap = False
     return view
 
 
-def tensor_argument(value: ViewT, what: str) -> ViewT:
-    """`value`, which must be a tensor."""
+def require_tensor(value: ViewT, what: str) -> ViewT:
+    """Return `value`, or raise TypeError if it is not a tensor. `what` names the argument in the message."""
     given: object = value
     if isinstance(given, View):
         return value

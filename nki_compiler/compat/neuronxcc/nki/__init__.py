@@ -1,4 +1,4 @@
-"""`neuronxcc.nki` is retired. It imports, so that each use gets an error that says what to write."""
+"""`neuronxcc.nki` is retired. This stub gives each use an error that names the replacement."""
 
 from typing import NoReturn
 

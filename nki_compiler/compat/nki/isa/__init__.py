@@ -148,7 +148,7 @@ scalar_engine = engine.scalar
 gpsimd_engine = engine.gpsimd
 unknown_engine = engine.unknown
 
-if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a misspelled name.
 
     def __getattr__(name):
         raise _missing_name("nki.isa", name, __all__)

@@ -16,7 +16,7 @@ from nki_compiler.tracer.values.enums import (
 
 __all__ = ["dependency", "dge_mode", "dma_engine", "engine", "matmul_perf_mode", "nc_version", "oob_mode", "reduce_cmd"]
 
-if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a misspelled name.
 
     def __getattr__(name):
         raise _missing_name("nki.isa.constants", name, __all__)

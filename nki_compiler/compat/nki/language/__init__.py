@@ -289,11 +289,11 @@ __all__ = [
     "zeros_like",
 ]
 
-# Older names. They stay out of `__all__`, where they would hide Python's own.
+# These older names are not in `__all__`, so that `import *` does not shadow the built-ins.
 range = affine_range
 bool = bool_
 
-if not TYPE_CHECKING:  # an editor should flag a misspelt name too
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a misspelled name.
 
     def __getattr__(name):
         raise _missing_name("nki.language", name, __all__)
