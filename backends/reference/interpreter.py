@@ -25,6 +25,7 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import Tensor
+from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
 from nki_compiler.target.devices import ENGINES, Device
 from nki_compiler.target.forms import ON_CHIP
@@ -80,7 +81,7 @@ class _Core:
         self.scalars: dict[SSAValue, int] = {}
         self.alone = True
         self.deciders: dict[Operation, list[SSAValue] | None] = {}
-        self.edges: dict[Operation, int] = {}
+        self.loop_numbers: dict[Operation, int] = {}
         self.operands: dict[Operation, Execution | tuple[list[Place], list[Space]]] = {}
         """What later trips of the running loop need not work out again."""
         self.exchanges: deque[Exchange] = deque()
@@ -89,12 +90,12 @@ class _Core:
 
     def run(self, core: nki.CoreOp, alone: bool) -> Iterator[Wait]:
         self.alone = alone
-        ops, last_users, numbers = ops_of(core.block), {}, count(0, 2)
+        ops, last_users, numbers = ops_of(core.block), {}, count()
         for top in ops:
             for op in (top, *all_ops_of(top.block)) if top.regions else (top,):
                 last_users.update(dict.fromkeys(operands_of(op), top))
                 if op.regions:
-                    self.edges[op] = next(numbers)
+                    self.loop_numbers[op] = next(numbers)
         ending = defaultdict(list)
         for value, user in last_users.items():
             ending[user].append(value)
@@ -123,16 +124,16 @@ class _Core:
                 self._scalar(op)
 
     def _loop(self, loop: Any) -> Iterator[Wait]:
-        body, site, edge = ops_of(loop.block), loop.site, self.edges[loop]
+        body, site, number = ops_of(loop.block), loop.site, self.loop_numbers[loop]
         operands = operands_of(loop)
         yield from self._receive_all()
-        yield Wait(site, edge)
+        yield Wait(site, BarrierRole(number, is_latch=False))
         trips = (
             range(self.scalars[operands[0]], self.scalars[operands[1]], loop.step)
             if type(loop) is nki.ForOp
             else iter(lambda: self.scalars[operands[0]], 0)
         )
-        variables, wait = loop.block.args, Wait(site, edge + 1)
+        variables, wait = loop.block.args, Wait(site, BarrierRole(number, is_latch=True))
         watch = self._watch(loop) if type(loop) is nki.WhileOp else None
         for value in trips:
             for variable in variables:

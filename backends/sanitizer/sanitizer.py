@@ -27,6 +27,7 @@ from nki_compiler.backends.sanitizer.shadow import Shadow
 from nki_compiler.backends.sanitizer.survey import Listed, Survey
 from nki_compiler.backends.sanitizer.tensors import Tainted, Tracked
 from nki_compiler.dialects import trn
+from nki_compiler.dialects.trn.cfg import BarrierRole
 
 _INT32_END = 1 << 31
 
@@ -193,7 +194,7 @@ class Sanitizer(Observer):
             self._registers.check_branch(core, op)
         if self._edge is None:
             return
-        loop, is_end = divmod(self._edge.form.options["number"], 2)
+        loop, is_end = BarrierRole.of(self._edge)
         trips, number, self._edge = self._reporter.trips, 0, None
         if is_end and trips:
             trips, number = trips[:-1], trips[-1].number + 1

@@ -1,4 +1,4 @@
-"""Give each virtual register one of its engine's 64, or a slot in SBUF."""
+"""Give each virtual register one of its engine's 64 physical registers, or a spill slot in SBUF."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
+from typing import NamedTuple
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import trn
@@ -13,6 +14,7 @@ from nki_compiler.dialects.attributes import SiteAttr
 from nki_compiler.dialects.building import ops_of, set_ops
 from nki_compiler.dialects.nki.types import Buffer
 from nki_compiler.dialects.trn import Placement, Register, Tensor
+from nki_compiler.dialects.trn.cfg import ControlFlowGraph
 from nki_compiler.passes.analysis.register_lifetimes import Lifetime, register_lifetimes
 from nki_compiler.passes.base import TrnPass
 from nki_compiler.target.devices import ENGINES, PARTITIONS, REGISTERS, Device
@@ -30,14 +32,14 @@ class AllocateRegistersPass(TrnPass):
 
         trn.widen v70_v71 = (v5)
 
-    becomes, if `v5` has lost its place to values that are used more,
+    becomes, if `v5` is spilled in favour of values that are used more,
 
         trn.tensor_load r62 = (src = t9 sbuf i32[p75 + 212984 | 1:1, 1:1])
         trn.widen r0_r1 = (r62)
 
-    Slots lie in the part of SBUF that tiles cannot use, and each engine has partitions of its own there. An engine
-    that spills sets its last registers aside, to hold what one instruction reads and writes. A move whose two sides
-    get the same register is dropped.
+    Spill slots lie in the part of SBUF that tiles cannot use, and each engine has partitions of its own there. An
+    engine that spills reserves its last registers as scratch, for the operands of one instruction. A move whose source
+    and destination get the same register is dropped.
     """
 
     name = "allocate-registers"
@@ -49,9 +51,9 @@ class AllocateRegistersPass(TrnPass):
             if op.properties["placement"].data.registers or type(op) is trn.LabelOp:
                 streams[op.form.engine].append(op)
         spiller = _Spiller(core, device)
-        idle: set[trn.Instruction] = set()
+        redundant_moves: set[trn.Instruction] = set()
         for engine, stream in streams.items():
-            lifetimes = register_lifetimes(stream)
+            lifetimes = register_lifetimes(ControlFlowGraph(stream, engine))
             free = _ALL
             for register in {r for op in stream for r in op.placement.registers if not r.virtual}:
                 free &= ~_mask(register)
@@ -67,9 +69,9 @@ class AllocateRegistersPass(TrnPass):
                 physical = tuple(assigned.get(r) or held.get(r, r) for r in registers)
                 op.placement = op.placement._replace(registers=physical)
                 if type(op) is trn.MoveOp and len(physical) == 2 and physical[0] == physical[1]:
-                    idle.add(op)
-        if idle or spiller.reloads or spiller.stores:
-            set_ops(core.block, (op for op in spiller.woven_into(ops) if op not in idle))
+                    redundant_moves.add(op)
+        if redundant_moves or spiller.reloads or spiller.stores:
+            set_ops(core.block, (op for op in spiller.with_spill_code(ops) if op not in redundant_moves))
 
 
 def _mask(register: Register) -> int:
@@ -77,20 +79,20 @@ def _mask(register: Register) -> int:
 
 
 def _lowest(free: int, wide: bool) -> Register | None:
-    """A register out of `free`. A single one breaks up a pair only if it has to."""
+    """The lowest register or aligned pair in `free`. A single register splits a free pair only as a last resort."""
     pairs = free & (free >> 1) & _EVEN
     choices = pairs if wide else free & ~(3 * pairs) or free
     return Register((choices & -choices).bit_length() - 1, wide) if choices else None
 
 
 def _scratch(stream: Sequence[trn.Instruction], free: int) -> int:
-    """The last free pairs: enough for all the registers of any one instruction."""
+    """The scratch registers: the highest free pairs, enough for all the registers of any one instruction."""
     pairs = max((sum(1 + r.wide for r in set(op.placement.registers)) + 1) // 2 for op in stream)
     return sum([mask for number in range(0, REGISTERS, 2) if free & (mask := 3 << number) == mask][-pairs:])
 
 
 def _linear_scan(lifetimes: Sequence[Lifetime], usable: int) -> dict[Register, Register]:
-    """The real register of each virtual one that gets one. Where they run out, the least used give way."""
+    """Map virtual registers to physical ones. When these run out, the lowest spill weights are left unassigned."""
     assigned: dict[Register, Register] = {}
     holders: dict[int, Lifetime] = {}
     ending: list[tuple[int, int, Lifetime]] = []
@@ -122,7 +124,7 @@ def _linear_scan(lifetimes: Sequence[Lifetime], usable: int) -> dict[Register, R
 
 
 def _victims(life: Lifetime, holders: Mapping[int, Lifetime], usable: int) -> list[Lifetime]:
-    """The values that should make room for `life`; none if it is worth less than they are."""
+    """The live values to spill to make room for `life`. There are none if spilling `life` itself is cheaper."""
     if life.register.wide:
         pairs = [number for number in range(0, REGISTERS, 2) if usable >> number & 3 == 3]
         choices = [list(dict.fromkeys(holders[n] for n in (low, low + 1) if n in holders)) for low in pairs]
@@ -131,28 +133,35 @@ def _victims(life: Lifetime, holders: Mapping[int, Lifetime], usable: int) -> li
     return min([[], *choices], key=lambda victims: sum(victim.density for victim in victims or [life]))
 
 
+class _SpillSlot(NamedTuple):
+    tensor: int
+    partition: int
+    address: int
+
+
 class _Spiller:
-    """The slots of one core, and the loads and stores that use them."""
+    """Assigns the spill slots of one core, and creates the loads and stores that use them."""
 
     def __init__(self, core: trn.CoreOp, device: Device) -> None:
         self.core, self.base = core, device.sbuf_usable_bytes
         self.row_slots = (device.sbuf_bytes - self.base) // INT64.size
         self.next_partition = 0
-        self.slots: dict[tuple[str, Register], tuple[int, int, int]] = {}
-        """The tensor, the partition and the address."""
+        self.slots: dict[tuple[str, Register], _SpillSlot] = {}
+        """The slot of each spilled (engine, register)."""
         self.forms: dict[object, Form] = {}
         self.reloads: dict[trn.Instruction, list[trn.Instruction]] = {}
         self.stores: dict[trn.Instruction, trn.Instruction] = {}
 
     def make_slots(self, engine: str, spilled: Sequence[Lifetime]) -> bool:
-        """Give each value a slot, reusing those of values that have ended. False if they do not fit."""
+        """Give each value a slot, reusing the slots of dead values. Returns False if they do not fit."""
         tensor, fresh = len(self.core.tensors), count()
         taken: list[tuple[int, int]] = []
         for life in spilled:
             slot = heappop(taken)[1] if taken and taken[0][0] < life.start else next(fresh)
             heappush(taken, (life.end, slot))
             row, column = divmod(slot, self.row_slots)
-            self.slots[engine, life.register] = tensor, self.next_partition + row, self.base + column * INT64.size
+            address = self.base + column * INT64.size
+            self.slots[engine, life.register] = _SpillSlot(tensor, self.next_partition + row, address)
         rows = -(-len(taken) // self.row_slots)
         if self.next_partition + rows > PARTITIONS:
             room = (PARTITIONS - self.next_partition) * self.row_slots
@@ -168,7 +177,7 @@ class _Spiller:
     def spill_around(
         self, op: trn.Instruction, assigned: Mapping[Register, Register], scratch: int
     ) -> dict[Register, Register]:
-        """Note the loads and the store of an op's spilled registers. Gives the scratch register of each."""
+        """Record the reloads and the store for an op's spilled registers. Returns the scratch register of each."""
         registers, engine, site = op.placement.registers, op.form.engine, op.site_attr
         held: dict[Register, Register] = {}
         for register in dict.fromkeys(r for r in registers if r.virtual and r not in assigned):
@@ -192,8 +201,11 @@ class _Spiller:
             self.forms[key] = op.make_form([("src" if op.DEFINES else "dst", access)], engine=engine)
         return op.new(self.forms[key], site, Placement((address,), (tensor,), (temporary,)))
 
-    def woven_into(self, ops: Sequence[trn.Instruction]) -> Iterator[trn.Instruction]:
-        """The sequence with the loads and stores. Those for a branch go before its barrier, so rows stay whole."""
+    def with_spill_code(self, ops: Sequence[trn.Instruction]) -> Iterator[trn.Instruction]:
+        """The sequence with the reloads and stores inserted.
+
+        The reloads for a branch go before its barrier, so that the five engines' barriers and branches stay adjacent.
+        """
         row: list[trn.Instruction] = []
         for op in ops:
             if type(op) in (trn.BarrierOp, trn.CompareBranchOp):

@@ -15,6 +15,7 @@ from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.attributes import form_attribute
 from nki_compiler.dialects.building import all_ops_of, new_op, operands_of, ops_of, set_ops
 from nki_compiler.dialects.trn import Placement, PlacementAttr, Register, Tensor
+from nki_compiler.dialects.trn.cfg import BarrierRole, loop_labels
 from nki_compiler.passes.analysis.scalars import (
     LOAD_OPS,
     STORE_OPS,
@@ -163,7 +164,7 @@ class _CoreConverter:
     def _loop(self, loop: nki.ForOp | nki.WhileOp, output: list[trn.Instruction]) -> None:
         scalars, site, number = self.scalars, loop.site_attr, self.loops
         self.loops += 1
-        head, end = f"loop{number}", f"end{number}"
+        head, end = loop_labels(number)
         counted = isinstance(loop, nki.ForOp)
         cells = {
             engine: scalars.define(loop.block.args[0], engine)
@@ -192,11 +193,11 @@ class _CoreConverter:
                     body.append(
                         scalars.instruction(trn.AluOp, engine, site, cell, cell, op=operator, immediate=immediate)
                     )
-        output += everywhere(trn.BarrierOp, number=2 * number)
+        output += everywhere(trn.BarrierOp, number=BarrierRole(number, is_latch=False).number)
         output += branch("ge" if counted else "eq", end)
         output += everywhere(trn.LabelOp, target=head)
         output += body
-        output += everywhere(trn.BarrierOp, number=2 * number + 1)
+        output += everywhere(trn.BarrierOp, number=BarrierRole(number, is_latch=True).number)
         output += branch("lt" if counted else "ne", head)
         output += everywhere(trn.LabelOp, target=end)
 

@@ -1,4 +1,4 @@
-"""Load the Scalar engine's tables, as seldom as can be."""
+"""Insert as few loads of the Scalar engine's activation tables as possible."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import cache
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.attributes import SiteAttr
 from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.dialects.trn.cfg import BarrierRole, ControlFlowGraph
 from nki_compiler.passes.base import TrnPass
 from nki_compiler.target.activation_tables import TABLES, tables_for
 from nki_compiler.target.devices import Device
@@ -37,18 +38,20 @@ class LoadActivationTablesPass(TrnPass):
         ops = ops_of(core.block)
         planner = _Planner()
         needs = cache(tables_for)
-        for index, op in enumerate(ops):
-            form = op.properties["form"].data
-            if form.engine != "scalar":
+        for block in ControlFlowGraph(ops, "scalar").blocks:
+            for index, op in enumerate(ops[block.start : block.end], block.start):
+                form = op.properties["form"].data
+                if form.engine == "scalar" and (tables := needs(form)):
+                    planner.need(tables, index, op.site_attr)
+            if block.barrier is None:
                 continue
-            if tables := needs(form):
-                planner.need(tables, index, op.site_attr)
-            elif form.kind == "barrier" and form.options["number"] % 2:
+            if BarrierRole.of(block.barrier).is_latch:
                 planner.leave_loop()
-            elif form.kind == "barrier":
-                while index and type(ops[index - 1]) is trn.BarrierOp:
-                    index -= 1
-                planner.enter_loop(index)
+            else:
+                preheader = block.end - 1
+                while preheader and type(ops[preheader - 1]) is trn.BarrierOp:  # those of the other engines
+                    preheader -= 1
+                planner.enter_loop(preheader)
         loads = {run.position: run for run in planner.runs if run.loads}
         if not loads:
             return
@@ -63,46 +66,50 @@ class LoadActivationTablesPass(TrnPass):
 
 
 @dataclass
-class _Run:
-    """Instructions in a row that one set serves."""
+class _TableRun:
+    """Consecutive activations that one table set can serve. `tables` are the candidate sets."""
 
     tables: frozenset[str]
     position: int
     site: SiteAttr
     loads: bool = True
-    """False if the set is there already: from before the loop, or from the trip before."""
-    same_as: _Run | None = None
-    """The run outside the loop that this one must agree with."""
+    """False if the set is already loaded, either before the loop or by the previous trip."""
+    same_as: _TableRun | None = None
+    """The run outside the loop that must choose the same set as this one."""
 
     def table(self) -> str:
         return self.same_as.table() if self.same_as else next(name for name in TABLES if name in self.tables)
 
 
 @dataclass
-class _Body:
+class _LoopBody:
+    """The runs in the body of a loop, or at the top level. A load hoisted out of the loop goes at `position`."""
+
     position: int
-    runs: list[_Run | None] = field(default_factory=list)
-    """None stands for a loop after which the loaded set is not known."""
+    runs: list[_TableRun | None] = field(default_factory=list)
+    """None stands for an inner loop after which the loaded set is unknown."""
 
 
 class _Planner:
-    def __init__(self) -> None:
-        self.runs: list[_Run] = []
-        self._open = [_Body(0)]
+    """Groups activations greedily into runs. Feed it the activations and loop boundaries in program order."""
 
-    def need(self, tables: frozenset[str], position: int, site: SiteAttr) -> _Run:
+    def __init__(self) -> None:
+        self.runs: list[_TableRun] = []
+        self._open = [_LoopBody(0)]
+
+    def need(self, tables: frozenset[str], position: int, site: SiteAttr) -> _TableRun:
         runs = self._open[-1].runs
         run = runs[-1] if runs else None
         if run is not None and not run.tables.isdisjoint(tables):
             run.tables &= tables
             return run
-        run = _Run(tables, position, site)
+        run = _TableRun(tables, position, site)
         runs.append(run)
         self.runs.append(run)
         return run
 
     def enter_loop(self, position: int) -> None:
-        self._open.append(_Body(position))
+        self._open.append(_LoopBody(position))
 
     def leave_loop(self) -> None:
         if len(self._open) == 1 or not (body := self._open.pop()).runs:

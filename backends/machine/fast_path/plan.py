@@ -27,6 +27,7 @@ from nki_compiler.backends.runtime.registers import new_registers
 from nki_compiler.backends.semantics import CoreState, Fault
 from nki_compiler.diagnostics import DeviceError
 from nki_compiler.dialects import trn
+from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.limits import Limits
 
 
@@ -144,9 +145,9 @@ class _Run:
 
     def _meet(self, number: int, op: trn.Instruction) -> Iterator[Wait]:
         """Wait at a barrier or a core_barrier. Core 0 is the first to go on."""
-        self.standing[number], edge = op, op.form.options.get("number")
-        yield Wait(op.site, edge)
-        if number == 0 and edge is None:
+        self.standing[number], role = op, BarrierRole.of(op) if type(op) is trn.BarrierOp else None
+        yield Wait(op.site, role)
+        if number == 0 and role is None:
             self.observer.core_barrier([op for _, op in sorted(self.standing.items())])
         elif number == 0:
             self.observer.barrier(op)
