@@ -1,1 +1,1 @@
-"""The Python interface. `nki_compiler` exports its public names."""
+"""The Python API. The package `nki_compiler` exports its public names."""

@@ -1,4 +1,4 @@
-"""The caller's arrays and tensors as the backends need them, and the results as the caller does."""
+"""Converts the caller's arrays and tensors to the NumPy arrays that the backends need, and the results back."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _is_torch(value: object) -> bool:
 
 
 def as_array(tensor: Any) -> Array:
-    """A tensor of any framework as an array, on the caller's own memory where NumPy can reach that."""
+    """Convert a tensor of any framework to a NumPy array, which shares the tensor's memory where possible."""
     if not _is_torch(tensor):
         return np.asarray(tensor)
     tensor, name = tensor.detach().cpu(), str(tensor.dtype).removeprefix("torch.")
@@ -39,7 +39,7 @@ def _data_of(argument: TensorArgument) -> Array:
 
 
 class Inputs:
-    """The tensors of one run, dense and in native byte order. An array that is so already is not copied."""
+    """The input tensors of one run, as dense arrays in native byte order. They are copied only where needed."""
 
     def __init__(self, arguments: Sequence[TensorArgument], written: Collection[int]) -> None:
         self._wants_torch = any(_is_torch(argument.value) for argument in arguments)
@@ -55,11 +55,11 @@ class Inputs:
                 self.arrays[index] = array.copy()  # on the device each argument has memory of its own
 
     def detached(self) -> list[Array]:
-        """For a run whose writes must not reach the caller."""
+        """The arrays with the written ones copied, for a run that must not change the caller's data."""
         return [array.copy() if index in self._written else array for index, array in enumerate(self.arrays)]
 
     def finish(self, results: Sequence[Array], dtypes: Sequence[DType]) -> list[Any]:
-        """Pass what the kernel wrote to its arguments on to the caller, and give its results in the caller's kind."""
+        """Copy written arguments back to the caller, and return the results: torch tensors if any input was one."""
         for index in self._written:
             if self.arrays[index] is not self._given[index] and self._given[index].flags.writeable:
                 self._given[index][...] = self.arrays[index]

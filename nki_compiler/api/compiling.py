@@ -24,10 +24,10 @@ def compile(
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
 ) -> Program:
-    """Compile a kernel for these arguments. A `TensorSpec` can stand for any array.
+    """Compile a kernel for these arguments. A `TensorSpec` can be passed in place of any array.
 
-    Raises CompileError for a kernel that breaks a rule, and lets an exception of the kernel's own Python through.
-    `optimize=False` keeps program order and reuses memory at once. `passes` holds (stage, pass) pairs.
+    Raises CompileError if the kernel breaks a rule. An exception in the kernel's own Python propagates unchanged.
+    `optimize=False` keeps program order and reuses memory immediately. `passes` holds (stage, pass) pairs.
     """
     with new_pipeline(optimize, limits, passes) as pipeline:
         outcome = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline)
@@ -45,7 +45,7 @@ def check(
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
 ) -> list[Diagnostic]:
-    """Every error and warning that `compile` would give. It does not raise for a fault in the kernel."""
+    """Return every error and warning that `compile` would report. An error in the kernel does not raise."""
     with new_pipeline(optimize, limits, passes) as pipeline:
         return compile_function(jit(kernel), args, kwargs, target, lnc, pipeline).diagnostics
 
@@ -59,7 +59,7 @@ def compile_ir(
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
 ) -> Program:
-    """As `compile`, for IR of either dialect. The program's arguments are the module's tensors, in order."""
+    """Compile IR text of either dialect. The program's arguments are the module's argument tensors, in order."""
     with new_pipeline(optimize, limits, passes) as pipeline:
         return compile_text(text, name, target, pipeline).result()
 
@@ -73,7 +73,7 @@ def check_ir(
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
 ) -> list[Diagnostic]:
-    """As `check`, for IR of either dialect. A `trn` module must also pass the checker of races and limits."""
+    """Check IR text of either dialect. A `trn` module is also checked for races and hardware limits."""
     with new_pipeline(optimize, limits, passes) as pipeline:
         outcome = compile_text(text, name, target, pipeline)
         if outcome.program is not None:

@@ -31,12 +31,15 @@ from nki_compiler.tracer.arguments import Call, bind
 
 @dataclass(frozen=True)
 class Compilation:
+    """The outcome of a compile: the program if it succeeded, and the diagnostics."""
+
     program: Program | None
     diagnostics: list[Diagnostic]
     exception: BaseException | None = None
-    """What the kernel's Python raised."""
+    """The exception that the kernel's Python raised, if any."""
 
     def result(self) -> Program:
+        """Return the program, or raise the exception that explains why there is none."""
         if self.program is not None:
             return self.program
         if self.exception is None or isinstance(self.exception, CompileError | SystemExit):
@@ -47,7 +50,7 @@ class Compilation:
 
 
 def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """What `nki.simulate` does."""
+    """Compile a kernel for one call, issue its warnings and run it. This implements `nki.simulate`."""
     with new_pipeline(True, None, ()) as pipeline:
         outcome = compile_function(kernel, args, kwargs, None, None, pipeline, may_peek=True)
         program = outcome.result()
@@ -58,6 +61,7 @@ def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping
 
 @contextmanager
 def new_pipeline(optimize: bool, limits: Limits | None, passes: Sequence[Plugin]) -> Iterator[Pipeline]:
+    """Yield a pipeline with these options. Inside the block, diagnostics are collected and the GC is paused."""
     for stage, _ in passes:
         if stage not in STAGES:
             raise UsageError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
@@ -92,6 +96,7 @@ def compile_function(
     pipeline: Pipeline,
     may_peek: bool = False,
 ) -> Compilation:
+    """Trace and lower a kernel. With `may_peek`, its Python can read tile values while it is traced."""
     reject_vendor_kernel(kernel.function)
     device, cores, start = _device(target), _core_count(kernel, lnc), time.perf_counter()
     try:
@@ -105,14 +110,14 @@ def compile_function(
     pipeline.times["trace"] = time.perf_counter() - start
     if traced.failure is None:
         return _lower(traced.module, pipeline, traced)
-    if traced.failure.diagnostic.code != "too-many-instructions":  # that refusal should be quick
+    if traced.failure.diagnostic.code != "too-many-instructions":  # verifying a trace that long would be slow
         pipeline.run(traced.module, "traced", "verified")
     report(traced.failure.diagnostic)
     return Compilation(None, _sorted_by_location(pipeline.found), traced.failure.exception)
 
 
 def _evaluate_partial_trace(module: ModuleOp, call: Call, limits: Limits) -> Array:
-    """The tile that a trace so far returns, for `print(tile)`."""
+    """Run an unfinished trace on the reference interpreter, and return the tile that `print(tile)` asked for."""
     from nki_compiler.backends.reference import run_reference
 
     block = nki.cores_of(module)[0].block
@@ -125,6 +130,7 @@ def _evaluate_partial_trace(module: ModuleOp, call: Call, limits: Limits) -> Arr
 
 
 def compile_text(text: str, name: str, target: str | None, pipeline: Pipeline) -> Compilation:
+    """Parse IR text of either dialect, and run the stages that it has not been through yet."""
     module = read_module(text, name, None if target is None else _device(target))
     if module is None:
         return Compilation(None, pipeline.found)
@@ -146,5 +152,5 @@ def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None) -> Compi
 
 
 def _sorted_by_location(found: list[Diagnostic]) -> list[Diagnostic]:
-    """By file and line, not by the pass that happened to find them."""
+    """Sort diagnostics by source location, so that their order does not depend on the order of the passes."""
     return sorted(found, key=lambda diagnostic: (diagnostic.file, diagnostic.line, diagnostic.column))

@@ -1,5 +1,5 @@
-"""The exception for a fault in how nkic was called."""
+"""The exception for a wrong call of nkic's Python API."""
 
 
 class UsageError(ValueError, TypeError):
-    """A target, a core count, an option or a list of arguments that cannot be used."""
+    """Raised for an invalid target, core count, option or argument list."""

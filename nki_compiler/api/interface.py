@@ -1,4 +1,4 @@
-"""What a compiled kernel takes and gives."""
+"""The calling convention of a compiled kernel: its arguments and its results."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from nki_compiler.tracer.arguments import Call, TensorArgument, TensorSpec, bind
 
 
 class Interface:
-    """Read from the `trn` module. A traced kernel also has its parameters, constants and the shape of its result."""
+    """The arguments and results of a program, read from its `trn` module.
+
+    For a traced kernel it also has the Python signature, the constant arguments and the structure of the result.
+    """
 
     def __init__(self, module: ModuleOp, traced: Traced | None) -> None:
         self._name, self._cores = kernel_name(module), trn.cores_of(module)
@@ -53,13 +56,13 @@ class Interface:
         return [access.dtype for op in returns[:1] for access in op.form.accesses]
 
     def rebuild(self, arrays: Sequence[Any]) -> Any:
-        """The kernel's result. From IR it is None, one array, or a tuple of several."""
+        """Arrange the result arrays as the kernel returned them. A program from IR gives None, one array or a tuple."""
         if self._result is not None:
             return fill_placeholders(self._result[0], arrays)
         return tuple(arrays) if len(arrays) > 1 else next(iter(arrays), None)
 
     def match(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> list[TensorArgument]:
-        """The tensors of a call, which must be like the one that was compiled."""
+        """Return the tensor arguments of a call. Raises UsageError unless the call matches the compiled one."""
         try:
             call = self._bind(args, kwargs or {})
         except TypeError as error:
@@ -79,20 +82,20 @@ class Interface:
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         def stub(*tensors: Any) -> None:
-            """Has the kernel's parameters."""
+            """A function with the kernel's name and parameters, to bind the call against."""
 
         stub.__name__ = self._name
         if self._call is None:
             return bind(stub, [*args, *(kwargs[name] for name, _ in self.arguments if name in kwargs)], None)
         signature = self._call.signature
         given = signature.bind_partial(*args, **kwargs)
-        given.arguments = {**self._call.constants, **given.arguments}  # a constant need not be said again
+        given.arguments = {**self._call.constants, **given.arguments}  # the call may omit constant arguments
         vars(stub)["__signature__"] = signature
         return bind(stub, given.args, given.kwargs)
 
 
 def _differs(compiled: Any, given: Any) -> bool:
-    """Whether two constants are surely not the same. Objects that cannot be compared get the benefit of the doubt."""
+    """Whether two constants are certain to differ. Objects that cannot be compared count as equal."""
     if compiled is given or not any("__eq__" in vars(base) for base in type(compiled).__mro__[:-1]):
         return compiled is None and given is not None
     try:

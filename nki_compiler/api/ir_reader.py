@@ -1,4 +1,4 @@
-"""IR text from users: whatever is wrong with it becomes a diagnostic."""
+"""Parses and validates IR text from users, and reports every problem with it as a diagnostic."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def structure_failure(module: ModuleOp, name: str) -> Diagnostic | None:
 
 
 def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
-    """The module of a text, for `device` if one is given. None, after a report, if it is not one kernel's IR."""
+    """Parse one kernel's IR, and retarget it to `device` if given. Reports an error and returns None if invalid."""
     try:
         module = ModuleOp([]) if not text.strip() else new_parser(new_context(), text, name).parse_module()
     except Exception as error:
@@ -66,7 +66,11 @@ def header_failure(module: ModuleOp, name: str) -> Diagnostic | None:
 
 
 def _kernel_failure(module: ModuleOp, name: str) -> Diagnostic | None:
-    """Passes take any module, and a core that is cut off as a broken trace is. A program needs one whole kernel."""
+    """The diagnostic for a module that is not exactly one complete kernel.
+
+    `module.verify()` does not check this, because passes also accept other modules, such as a failed trace whose core
+    has no return.
+    """
     if {type(op) for op in module.ops} not in ({nki.CoreOp}, {trn.CoreOp}) or len(module.ops) > 2:
         message = "a module must hold one or two nki.core ops, or one or two trn.core ops"
         return diagnose("malformed-ir", Site(name, 1), message)

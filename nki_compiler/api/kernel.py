@@ -31,11 +31,14 @@ class Kernel(KernelDefinition):
         return Kernel(self.function, lnc, self.edges)
 
     def with_schedule(self, edges: Iterable[Edge]) -> Kernel:
-        """The kernel with more ordering: (later, earlier or a list of earlier ones), each an instruction's `name`."""
+        """Return the kernel with more ordering constraints.
+
+        Each edge is a pair of instruction names: the later instruction, then an earlier one or a list of earlier ones.
+        """
         return Kernel(self.function, self.lnc, (*self.edges, *edges))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Inside a kernel, inline it. Outside, simulate it if NKI_SIMULATOR=1: nkic drives no device."""
+        """Inline the kernel if another is being traced. Otherwise simulate it, which needs NKI_SIMULATOR=1."""
         if not (is_tracing() or _INTERCEPTION.get() or os.environ.get("NKI_SIMULATOR") == "1"):
             raise RuntimeError(
                 f"calling {self!r} needs a device, and nkic drives none; "
@@ -64,7 +67,7 @@ def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Kernel | Callabl
 
 
 def simulate(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that traces, compiles and runs the kernel on the machine, each time that it is called.
+    """Return a function that traces, compiles and simulates the kernel each time that it is called.
 
     It takes and returns NumPy arrays or torch tensors. While the kernel is traced, `print(tile)` shows values.
     """
@@ -73,7 +76,7 @@ def simulate(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def intercepting(handler: Handler, on_inline: Callable[[Kernel], object] | None = None) -> Iterator[None]:
-    """Hand each launch inside the block to `handler`, and tell `on_inline` of each kernel that another calls."""
+    """Redirect each kernel launch inside the block to `handler`, and pass each inlined kernel to `on_inline`."""
     token = _INTERCEPTION.set((handler, on_inline))
     try:
         yield

@@ -1,12 +1,13 @@
-"""Our `nki` package beside the vendor's, which wins the import where both are installed."""
+"""Selects nkic's `nki` package. Where the vendor's is installed too, `import nki` would otherwise find that one."""
 
 import os
 import sys
 from importlib import import_module
 
 from nki_compiler.api.errors import UsageError
+from nki_compiler.layout import PACKAGE_FOLDER
 
-COMPAT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "compat")
+COMPAT_FOLDER = os.path.join(PACKAGE_FOLDER, "compat")
 
 
 def use_own_nki() -> None:
@@ -19,7 +20,7 @@ def use_own_nki() -> None:
 
 
 def reject_vendor_kernel(kernel: object) -> None:
-    """A kernel of another `nki` would call that package's instructions, which record nothing here."""
+    """Raise UsageError for a kernel of the vendor's `nki` package, whose instructions nkic cannot trace."""
     if type(kernel).__module__.partition(".")[0] == "nki":
         raise UsageError(
             "this kernel was made by the vendor's `nki` package, which nkic cannot trace; "

@@ -1,4 +1,4 @@
-"""A compiled kernel."""
+"""`Program`, a compiled kernel that can be run, profiled and printed."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ BACKENDS = ("machine", "reference", "unrounded")
 
 
 class Program:
-    """A kernel, compiled for one target, one set of shapes and one set of constants. `compile` makes one."""
+    """A kernel compiled for one target, one set of shapes and one set of constants. `compile` creates it."""
 
     def __init__(
         self,
@@ -44,23 +44,23 @@ class Program:
         self.module = module
         """The finished `trn` module."""
         self.diagnostics = diagnostics
-        """Its warnings."""
+        """The warnings of the compile."""
         self.name, self.device, self.lnc = kernel_name(module), device_of(module), len(trn.cores_of(module))
         self.target = self.device.name
         self.pass_times = pipeline.times
-        """Seconds, by pass."""
+        """The seconds that each pass took, by the pass's name."""
         self.is_trusted = verified is not None and not any(stage == "final" for stage, _ in pipeline.plugins)
-        """Whether our own passes placed its semaphores, so that a plain run may rely on them."""
+        """Whether nkic's own passes placed the semaphores, so that the machine's fast path may rely on them."""
         self._pipeline, self._verified, self._interface = pipeline, verified, Interface(module, traced)
 
     @property
     def arguments(self) -> dict[str, TensorSpec]:
-        """The tensors that it takes, by name."""
+        """The shape and dtype of each tensor argument, by name."""
         return dict(self._interface.arguments)
 
     @property
     def written_arguments(self) -> list[str]:
-        """The names of those that it writes."""
+        """The names of the tensor arguments that the kernel writes."""
         return [self._interface.arguments[position][0] for position in sorted(self._interface.written)]
 
     def ir(self, dialect: str = "trn") -> str:
@@ -70,7 +70,10 @@ class Program:
         return print_module(self.module if dialect == "trn" else self._nki_module("verified"))
 
     def listing(self, *args: Any, kwargs: Mapping[str, Any] | None = None, times: bool = False) -> str:
-        """The instructions of each engine. With `times`, when each starts and is done; arguments as for `profile`."""
+        """Return the listing of each engine's instructions.
+
+        With `times` it shows when each instruction starts and finishes. The arguments are then used as in `profile`.
+        """
         from nki_compiler.backends.listing import listing
 
         return listing(self.module, self.profile(*args, kwargs=kwargs).instruction_times() if times else None)
@@ -85,12 +88,15 @@ class Program:
         seed: int | None = None,
         **named: Any,
     ) -> Any:
-        """What the kernel returns for these arguments. Raises DeviceError for a fault at run time.
+        """Run the kernel and return its result. Raises DeviceError for a fault at run time.
 
-        Keyword arguments go to the kernel; `kwargs` is for those that are called like an option of this method.
-        A `seed` picks a random legal order of the engines and DMAs. `sanitize` finds what the device lets through.
+        Keyword arguments go to the kernel; use `kwargs` for those whose names clash with this method's options. A
+        `seed` picks a random legal order of the engines and DMAs. `sanitize` reports bugs that the device would not
+        detect, such as races and reads of unwritten data.
+
         The "reference" backend runs the `nki` module in program order, and must give the same bits. The "unrounded"
-        one holds narrow floats in float32; `NKI_PRECISE_FP=0` makes it the default of a run without those two options.
+        backend holds narrow floats in float32; `NKI_PRECISE_FP=0` makes it the default unless `seed` or `sanitize` is
+        set.
         """
         if backend is None:
             is_unrounded = os.environ.get("NKI_PRECISE_FP") == "0" and not sanitize and seed is None
@@ -103,14 +109,14 @@ class Program:
     def effects(
         self, *args: Any, kwargs: Mapping[str, Any] | None = None, backend: str = "machine", seed: int | None = None
     ) -> dict[str, Array]:
-        """All that a run leaves behind, by name: each result and each argument. The caller's arrays do not change."""
+        """Run the kernel, and return each result and each argument by name. The caller's arrays do not change."""
         arrays = Inputs(self._interface.match(args, kwargs), self._interface.written).detached()
         results = self._execute(arrays, backend, False, seed)
         named = {f"result {position}": result for position, result in enumerate(results)}
         return named | {f"argument {name}": array for (name, _), array in zip(self._interface.arguments, arrays)}
 
     def profile(self, /, *args: Any, kwargs: Mapping[str, Any] | None = None, **named: Any) -> Profile:
-        """The estimate of its time on the device. It needs arguments only if control flow depends on their data."""
+        """Estimate the kernel's time on the device. Arguments are needed only if control flow depends on their data."""
         from nki_compiler.pipeline.advice import advise
 
         kwargs = {**(kwargs or {}), **named}

@@ -1,4 +1,4 @@
-"""A run in which narrow floats do not round: the backend "unrounded", which `NKI_PRECISE_FP=0` makes the default."""
+"""The "unrounded" backend, which holds narrow floats in float32. `NKI_PRECISE_FP=0` makes it the default."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from nki_compiler.target.limits import Limits
 
 
 def run_unrounded(module: ModuleOp, arrays: list[Array], written: set[int], limits: Limits) -> list[Array]:
-    """Run a resolved `nki` module, which this changes. Narrow results are float32; written arguments round once."""
+    """Widen a resolved `nki` module in place, and run it.
+
+    Results of a narrow float type come back as float32. A written argument is rounded once, at the end.
+    """
     with collecting() as found:
         WidenNarrowFloatsPass().apply(Context(), module)
     for diagnostic in found:

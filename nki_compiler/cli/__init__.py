@@ -1,7 +1,8 @@
-"""The `nkic` command. Each subcommand is a file in commands/, imported only when it is asked for.
+"""The `nkic` command. Each subcommand is a file in commands/, which is imported only when it is used.
 
-Options and config files give a case (`cases`). Running its file gives a subject (`loading`), which is compiled, and
-then perhaps run (`running`). `check` and `sweep` make a task of each case (`checking`, `sweeping`) for the `workers`.
+Options and config files describe a case (`cases`). Running the case's file (`loading`) gives a compilation unit, which
+is compiled (`building`) and then perhaps run (`running`). `check` and `sweep` make a task of each case (`checking`,
+`sweeping`), and an executor runs the tasks (`workers`).
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIG
 
 
 class _CommandGroup(click.Group):
-    """Loads commands on demand, and turns every way that one can end into a message and an exit status."""
+    """The command group. It loads commands lazily, and turns every exception into a message and an exit status."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -36,16 +37,16 @@ class _CommandGroup(click.Group):
         return command
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run as the program of this process, which lets us set the process up for a short life."""
-        gc.set_threshold(200_000, 50)  # nearly all that imports allocate stays, so collecting it is wasted time
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as for Ctrl-C, end workers and remove drafts
+        """Run as the process's main program, and first tune the garbage collector, signals and streams for that."""
+        gc.set_threshold(200_000, 50)  # most objects from imports stay alive, so collecting them wastes time
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up workers and files, as for Ctrl-C
         for stream in (sys.stdout, sys.stderr):
             if reconfigure := getattr(stream, "reconfigure", None):
                 reconfigure(errors="backslashreplace")
         try:
             return self.main(*args, **kwargs)
         finally:
-            gc.freeze()  # spares the full collections of the interpreter's shutdown
+            gc.freeze()  # skips the full collections at interpreter shutdown
 
     def invoke(self, ctx: click.Context) -> None:
         try:
@@ -78,7 +79,7 @@ class _CommandGroup(click.Group):
 )
 @click.version_option(package_name="nki-compiler", prog_name="nkic")
 def main() -> None:
-    """Compile, check, run and time NKI kernels, with no device.
+    """Compile, check, run and time NKI kernels without a device.
 
-    Exit status: 0 if all is well, 1 for a fault in a kernel, 2 for a fault in the call.
+    Exit status: 0 for success, 1 for an error in a kernel, 2 for a usage error, 3 for a bug in nkic.
     """

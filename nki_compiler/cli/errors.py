@@ -1,4 +1,4 @@
-"""Every failure of a command as diagnostics, and diagnostics as an exit status."""
+"""Converts a command's exceptions to diagnostics, and diagnostics to an exit status."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _USAGE_ERROR_CODES = frozenset(
 
 
 class CommandError(Exception):
-    """Ends a command, or one task of it, with a diagnostic."""
+    """An error that ends a command, or one of its tasks, with a diagnostic."""
 
     def __init__(
         self, code: str, message: str, site: Site = UNKNOWN_SITE, *, notes: Iterable[str] = (), help: str | None = None
@@ -25,7 +25,7 @@ class CommandError(Exception):
 
 
 def exit_status(diagnostics: Iterable[Diagnostic]) -> int:
-    """The exit status of the gravest of them."""
+    """The exit status for the most serious of the diagnostics."""
     codes = {diagnostic.code for diagnostic in diagnostics if diagnostic.severity == "error"}
     if "internal-error" in codes:
         return EXIT_INTERNAL_ERROR
@@ -33,7 +33,7 @@ def exit_status(diagnostics: Iterable[Diagnostic]) -> int:
 
 
 def diagnostics_of(error: Exception) -> list[Diagnostic]:
-    """What to tell the user of an exception. One that nothing has explained by now is a crash of ours."""
+    """Convert an exception to diagnostics. An exception of an unexpected type is reported as an internal error."""
     if isinstance(error, CompileError):
         return error.diagnostics
     if isinstance(error, CommandError | DeviceError):
@@ -60,7 +60,7 @@ def exception_summary(error: BaseException) -> str:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
-    """A help that names the choice most like a misspelt word, if any is like it."""
+    """A "did you mean" suggestion for a misspelt word, or None if no choice is similar."""
     from difflib import get_close_matches
 
     close = get_close_matches(word, list(choices), n=1)

@@ -1,4 +1,4 @@
-"""`expected-error {{text}}` comments in IR, as MLIR's tests write them."""
+"""Checks diagnostics against the `expected-error {{text}}` comments in IR, as MLIR's --verify-diagnostics does."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class _Expectation(NamedTuple):
 
 
 def expectation_mismatches(text: str, name: str, found: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """The diagnostics that no comment of the text expects, and one more for each comment that none met."""
+    """Return the diagnostics that no comment expects, and an error for each comment that no diagnostic matches."""
     unexpected = list(found)
     unmet = []
     for expectation in _expectations(text.split("\n"), name):

@@ -17,7 +17,7 @@ _NEVER_SEARCHED = frozenset(("__pycache__", "node_modules", "site-packages", "bu
 
 
 def split_reference(text: str, base: Path | None = None) -> tuple[Path, str | None]:
-    """The absolute path and the name of `PATH[:NAME]`. Either may itself hold a colon."""
+    """Split `PATH[:NAME]` into an absolute path and a name. Either part may itself contain a colon."""
     base = base or Path.cwd()
     path, name = text, None
     if not os.path.exists(base / text) and (
@@ -28,7 +28,7 @@ def split_reference(text: str, base: Path | None = None) -> tuple[Path, str | No
 
 
 def require_path(path: Path, site: Site = UNKNOWN_SITE) -> None:
-    """Refuse a path that is not there, naming a neighbour that it may be a typo of."""
+    """Raise CommandError if the path does not exist, and suggest a similar name from the same folder."""
     if os.path.exists(path):
         return
     try:
@@ -41,7 +41,7 @@ def require_path(path: Path, site: Site = UNKNOWN_SITE) -> None:
 
 
 def is_ir_file(path: Path) -> bool:
-    """Whether a file is IR and not Python: by its suffix, else by how it starts."""
+    """Whether a file holds IR and not Python, judged by its suffix or else by its first bytes."""
     if path.suffix.lower() in (".py", ".mlir") or not os.path.isfile(path):
         return path.suffix.lower() == ".mlir"
     return (
@@ -63,7 +63,7 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """TOML or IR as editors save it: UTF-8, or UTF-16 with its mark, with any line ends."""
+    """Decode a TOML or IR file from UTF-8, or from UTF-16 with a byte order mark, and normalize its line endings."""
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = data.decode(encoding)
@@ -78,12 +78,12 @@ def decode_text(data: bytes, name: str) -> str:
 
 
 def cache_source(name: str, text: str) -> None:
-    """Let diagnostics quote this text, which Python could not read again by that name, or would read otherwise."""
+    """Put text in `linecache` for diagnostics to quote, since it may come from stdin or be in another encoding."""
     linecache.cache[name] = (len(text), None, [line + "\n" for line in text.split("\n")], name)
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """The files of a folder in order, without those of hidden folders, environments and build outputs."""
+    """Walk a folder's files in sorted order, skipping hidden files, virtual environments and build outputs."""
 
     def refuse(error: OSError) -> None:
         raise CommandError("cannot-read", f"cannot read {short_path(error.filename)}: {error.strerror}")

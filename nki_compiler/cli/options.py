@@ -22,15 +22,15 @@ from nki_compiler.target.limits import Limits
 Command = Callable[..., int]
 
 _LIMIT_HELP = {
-    "max_instructions": "Most operations to trace.",
-    "max_loop_depth": "Most device loops inside one another.",
-    "max_steps": "Most instructions to run inside device loops.",
-    "max_hbm_bytes": "Most bytes of HBM tensors.  [default: the device's HBM]",
+    "max_instructions": "Maximum number of operations to trace.",
+    "max_loop_depth": "Maximum nesting depth of device loops.",
+    "max_steps": "Maximum number of instructions to run inside device loops.",
+    "max_hbm_bytes": "Maximum total bytes of HBM tensors.  [default: the device's HBM]",
 }
 
 
 def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """One decorator for several options, which --help lists in this order."""
+    """Combine several click options into one decorator. --help lists them in this order."""
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
@@ -57,8 +57,8 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
         ),
         click.option("--target", "targets", multiple=True, metavar="T", help=f"One of {targets}.  [default: trn2]"),
         click.option("--lnc", type=click.IntRange(1, 2), metavar="N", help="Cores to run on, 1 or 2."),
-        click.option("-O", "level", type=click.IntRange(0, 1), default=1, metavar="0", help="Keep program order."),
-        click.option("--config", type=click.Path(), metavar="FILE", help="Read this in place of nkic.toml."),
+        click.option("-O", "level", type=click.IntRange(0, 1), default=1, metavar="0", help="-O0 keeps program order."),
+        click.option("--config", type=click.Path(), metavar="FILE", help="Read this file in place of nkic.toml."),
         click.option("--case", "case_name", metavar="NAME", help="Use the configured case of this name."),
         click.option(
             "--pass",
@@ -81,7 +81,7 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
 
 
 def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
-    """Take our options out of `values`."""
+    """Remove the options of `kernel_options` from `values`, and return them as a Selection."""
     targets = target_names(name for names in values.pop("targets") for name in names.split(","))
     if len(targets) > 1 and not several_targets:
         raise CommandError("bad-option", "this command takes one --target", help="`check` and `sweep` take several")
@@ -99,14 +99,14 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
 
 def target_names(names: Iterable[str]) -> tuple[str, ...]:
     try:
-        device_named()  # the environment may name one too
+        device_named()  # also validates the target that the environment names
         return tuple(dict.fromkeys(device_named(name.strip()).name for name in names))
     except ValueError as error:
         raise CommandError("bad-option", str(error)) from None
 
 
 def assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
-    """The text after `NAME=` in each word, by name."""
+    """Parse the `NAME=VALUE` words of a repeated flag into a dict."""
     found: dict[str, str] = {}
     for word in words:
         name, _, text = (part.strip() for part in word.partition("="))
@@ -118,13 +118,13 @@ def assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
     return found
 
 
-time_passes_option = click.option("--time-passes", is_flag=True, help="Say on stderr where the compile's time went.")
+time_passes_option = click.option("--time-passes", is_flag=True, help="Print the time of each pass on stderr.")
 data_seed_option = click.option(
     "--data-seed",
     type=click.IntRange(min=0),
     default=0,
     metavar="N",
-    help="Seed of the data for tensors given by shape.",
+    help="Seed of the random data for tensors given by shape.",
 )
 tolerance_options = with_options(
     click.option("--rtol", type=click.FloatRange(min=0), metavar="X", help="Relative tolerance.  [default: by dtype]"),
@@ -136,10 +136,10 @@ worker_options = with_options(
         "--jobs",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Local processes; 1 does all in this one.  [default: one a CPU]",
+        help="Number of worker processes; 1 runs everything in this process.  [default: one per CPU]",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler."),
     click.option(
-        "--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS", help="Give up a task after this."
+        "--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS", help="Time limit for each task."
     ),
 )

@@ -1,4 +1,4 @@
-"""What commands write: results to stdout or a file, everything else to stderr."""
+"""The output of commands. Results go to stdout or to a file, and everything else goes to stderr."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ def print_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
 
 
 def log(text: str) -> None:
+    """Print a line on stderr, with terminal control characters replaced."""
     click.echo(printable(text), file=sys.stderr)
 
 
@@ -39,7 +40,7 @@ def pluralize(number: int, noun: str) -> str:
 
 
 def emit(text: str, path: Path | None = None) -> None:
-    """Write a result, which ends with a newline, to the file or else to stdout."""
+    """Write a result to the file, or else to stdout, and end it with a newline."""
     text = text if text.endswith("\n") else text + "\n"
     if path is not None and str(path) != "-":
         with atomic_write(path) as file:
@@ -57,24 +58,24 @@ def emit(text: str, path: Path | None = None) -> None:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only if the block ends well. A device or a pipe is written directly."""
+    """Yield a temporary file that replaces `path` if the block succeeds. A device or a pipe is written directly."""
     try:
         if path.exists() and not path.is_file():
             with path.open("wb") as file:
                 yield file
             return
         final = Path(os.path.realpath(path))
-        draft = final.with_name(f".nkic-{os.urandom(6).hex()}.tmp")
+        temporary = final.with_name(f".nkic-{os.urandom(6).hex()}.tmp")
         try:
-            with draft.open("xb") as file:
+            with temporary.open("xb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             with suppress(FileNotFoundError):
-                draft.chmod(final.stat().st_mode)
-            draft.replace(final)
+                temporary.chmod(final.stat().st_mode)
+            temporary.replace(final)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -82,7 +83,7 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 
 
 def render_rich(renderable: object) -> str:
-    """What rich would print on stdout. Off a terminal it has room enough not to fold tables."""
+    """Render a rich object as text for stdout. If stdout is not a terminal, the width is 120 columns."""
     from rich.console import Console
 
     console = Console(file=sys.stdout, width=None if sys.stdout.isatty() else 120, highlight=False)

@@ -1,4 +1,4 @@
-"""A progress bar on a terminal's stderr, for work that turns out to be long."""
+"""A progress bar on stderr. It appears only on a terminal, and only after a short delay."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _DELAY, _INTERVAL = 0.5, 0.1  # seconds
 
 
 class _Bar:
-    """It is drawn by the thread that works, so that workers can be forked safely."""
+    """A progress display. The working thread draws it, because a refresh thread would make forking unsafe."""
 
     def __init__(self) -> None:
         self.progress: Progress | None = None
@@ -59,7 +59,7 @@ def _started() -> Progress:
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """Show what `diagnostics.progress.advance` is told inside the block, and clear it at the end."""
+    """Show the progress reports made inside the block, and clear the bar at the end."""
     if not sys.stderr.isatty():
         yield
         return

@@ -1,4 +1,4 @@
-"""Which passes run, in which order, and where those of others can join them."""
+"""The pass pipeline: the order of the passes, and the stages at which plugin passes can be inserted."""
 
 from nki_compiler.pipeline.stages import STAGES, Pipeline, Plugin
 

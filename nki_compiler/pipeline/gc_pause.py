@@ -1,4 +1,4 @@
-"""Pausing Python's garbage collector, which would scan a growing module again and again and find nothing."""
+"""Pauses Python's garbage collector, which would otherwise scan a growing module repeatedly and free nothing."""
 
 import gc
 import threading
@@ -14,7 +14,7 @@ class _Pauses:
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """The collector resumes when the last thread that paused it is done."""
+    """Disable the garbage collector inside the block. It resumes when the last thread leaves such a block."""
     with _Pauses.lock:
         if not _Pauses.count:
             _Pauses.was_enabled = gc.isenabled()

@@ -36,36 +36,36 @@ from nki_compiler.passes.verify.verify_capacity import VerifyCapacityPass
 from nki_compiler.target.limits import Limits
 
 STAGES = ("traced", "verified", "resolved", "optimized", "scheduled", "converted", "final")
-"""The states of a module, in order. A pass that is plugged in at a stage gets the module in that state.
+"""The states of a module, in order. A plugin pass at a stage gets the module in that state.
 
 | stage     | dialect | the module                                                                          |
 |-----------|---------|-------------------------------------------------------------------------------------|
 | traced    | nki     | as the kernel wrote it, legal or not                                                |
 | verified  | nki     | legal                                                                               |
 | resolved  | nki     | engines, accumulation and HBM addresses fixed; the reference interpreter runs this  |
-| optimized | nki     | DGE modes chosen, patterns cut to fit, scalars optimized                            |
+| optimized | nki     | DGE modes chosen, patterns split to fit, scalars optimized                          |
 | scheduled | nki     | tiles placed and spilled, instructions in their final order                         |
 | converted | trn     | one sequence a core, with physical registers and no semaphores                      |
 | final     | trn     | five streams a core                                                                 |
 """
 
 Plugin: TypeAlias = tuple[str, ModulePass]
-"""A stage, and a pass to run on reaching it."""
+"""A plugin: the name of a stage, and a pass to run when the module reaches that stage."""
 
 
 @dataclass
 class Pipeline:
-    """One compile's options. Its passes report into `found`, the list of the enclosing `collecting()`."""
+    """The pass pipeline of one compile. `found` is the list of diagnostics of the enclosing `collecting()`."""
 
     found: list[Diagnostic]
     optimize: bool = True
     limits: Limits = field(default_factory=Limits)
     plugins: Sequence[Plugin] = ()
     times: dict[str, float] = field(default_factory=dict)
-    """Seconds, by pass."""
+    """The seconds that each pass took, by the pass's name."""
 
     def passes_to(self, stage: str) -> list[ModulePass]:
-        """Our passes that lead from the stage before to this one."""
+        """The built-in passes that take a module from the previous stage to this one."""
         match stage:
             case "verified":
                 return [*(verify() for verify in VERIFY_PASSES), VerifyCapacityPass(self.limits.max_hbm_bytes)]
@@ -87,27 +87,27 @@ class Pipeline:
         return any(diagnostic.severity == "error" for diagnostic in self.found)
 
     def run(self, module: ModuleOp, first: str, last: str = "final") -> bool:
-        """Take a module through the stages from `first` to `last`. Gives whether it got there without an error.
+        """Run the stages from `first` to `last` on a module. Returns whether they finished without an error.
 
-        All verify passes run whatever the others found, so that one compile reports every error.
+        All verify passes run even after one reports an error, so that one compile reports every error.
         """
         context = new_context()
         for stage in STAGES[STAGES.index(first) : STAGES.index(last) + 1]:
-            ours, theirs = self.passes_to(stage), [plugin for at, plugin in self.plugins if at == stage]
-            for index, step in enumerate((*ours, *theirs)):
-                is_plugin = index >= len(ours)
+            built_in, plugins = self.passes_to(stage), [plugin for at, plugin in self.plugins if at == stage]
+            for index, step in enumerate((*built_in, *plugins)):
+                is_plugin = index >= len(built_in)
                 if self.has_errors and not (stage == "traced" or (stage == "verified" and not is_plugin)):
                     return False
                 progress.advance(f"compiling: {step.name}", STAGES.index(stage), len(STAGES))
                 start = time.perf_counter()
                 step.apply(context, module)
                 self.times[step.name] = self.times.get(step.name, 0.0) + time.perf_counter() - start
-                if is_plugin and not self._holds_after(step, module, stage):
+                if is_plugin and not self._verify_after_plugin(step, module, stage):
                     return False
         return not self.has_errors
 
-    def _holds_after(self, plugin: ModulePass, module: ModuleOp, stage: str) -> bool:
-        """What a plugged-in pass leaves is judged as any input is, before our passes rely on it."""
+    def _verify_after_plugin(self, plugin: ModulePass, module: ModuleOp, stage: str) -> bool:
+        """Verify the module after a plugin pass, before built-in passes rely on it. Returns False if malformed."""
         try:
             module.verify()
         except Exception as error:

@@ -134,7 +134,7 @@ def test_without_torch_xla_tensors_stay_on_the_cpu(nkic, no_frameworks):
 def test_a_file_that_tests_for_a_framework_finds_it_missing(nkic, no_frameworks):
     probe = "try:\n    import jax\nexcept ImportError:\n    bump(np.ones((1, 1), np.int64))\n"
     nkic.write("k.py", nkic.bump, probe)
-    assert "stand-in" not in nkic("check k.py").stderr
+    assert "with a stub" not in nkic("check k.py").stderr
 
 
 def test_without_torch_neuronx_its_device_is_the_cpu(nkic):

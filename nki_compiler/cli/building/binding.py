@@ -1,4 +1,4 @@
-"""Finding a case's kernel among the names of its file, and matching the case's arguments to its parameters."""
+"""Finds a case's kernel among the globals of its file, and binds the case's arguments to its parameters."""
 
 from __future__ import annotations
 
@@ -30,14 +30,14 @@ def kernels_in(names: Mapping[str, Any], case: Case) -> dict[str, Kernel]:
 
 
 def kernel_id(kernel: Kernel) -> tuple[str, int]:
-    """The file and first line of a kernel's function, which all kernels from one factory share."""
+    """Identify a kernel by the file and first line of its function. All kernels from one factory share them."""
     function = inspect.unwrap(getattr(kernel.function, "func", kernel.function))
     code = getattr(function, "__code__", None)
     return (code.co_filename, code.co_firstlineno) if code else ("", 0)
 
 
 def find_kernels(names: Mapping[str, Any], case: Case) -> list[Kernel]:
-    """The kernel that the case names. If it names none: the file's only one, or those that take its arguments."""
+    """Find the kernel that the case names. If it names none, find the kernels that accept its arguments."""
     kernels = kernels_in(names, case)
     if case.kernel is not None:
         return [_named_kernel(case.kernel, _with_sweep_values(names, case), case)]
@@ -86,7 +86,7 @@ def _named_kernel(text: str, names: Mapping[str, Any], case: Case) -> Kernel:
 
 
 def missing_parameters(kernel: Kernel, given: Collection[str]) -> list[str]:
-    """The parameters that need a value and have none."""
+    """The names of the kernel's required parameters that are not in `given`."""
     parameters = inspect.signature(kernel.function).parameters.values()
     return [
         each.name
@@ -103,7 +103,7 @@ def _unknown_parameters(kernel: Kernel, given: Collection[str]) -> list[str]:
 
 
 def _with_sweep_values(names: Mapping[str, Any], case: Case) -> dict[str, Any]:
-    """The file's names and a sweep's values, each of which may use those before it."""
+    """The file's globals, extended with the values of the sweep point. Each value may refer to the earlier ones."""
     known = dict(names)
     for name, spec in case.point.items():
         known[name] = value_of(name, spec, known, case.site)
@@ -111,7 +111,7 @@ def _with_sweep_values(names: Mapping[str, Any], case: Case) -> dict[str, Any]:
 
 
 def with_fallback_arguments(kernel: Kernel, names: Mapping[str, Any], case: Case) -> Case:
-    """The case; or if it leaves parameters out, its arguments over those of the kernel's first configured case."""
+    """If the case leaves required parameters out, fill them in from the kernel's first configured case."""
     if missing_parameters(kernel, {*(case.args or {}), *case.point}):
         for other in case.fallbacks:
             if other.kernel in (None, case.kernel) or names.get(other.kernel or "") is kernel:
@@ -127,7 +127,11 @@ def bind_case(
     constants: Collection[str] = (),
     launch: Arguments | None = None,
 ) -> Arguments:
-    """The arguments of a case, over those of the script's `launch`. `constants` are swept names of the file."""
+    """Evaluate a case's arguments, and bind them to the kernel's parameters.
+
+    They override the arguments of `launch`, a call that the script made. `constants` are the module constants that a
+    sweep sets.
+    """
     function, signature = kernel.function, inspect.signature(kernel.function)
     site = definition_site(function) if case.site == UNKNOWN_SITE else case.site
     described = f"`{name_of(function)}({', '.join(signature.parameters)})`"

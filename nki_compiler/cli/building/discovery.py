@@ -1,4 +1,4 @@
-"""Finding the subjects that a case stands for, by running its file in this process."""
+"""Kernel discovery: runs a case's file in this process to find its compilation units."""
 
 from __future__ import annotations
 
@@ -34,12 +34,12 @@ from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import bind, name_of
 
 LaunchHandler = Callable[[KernelUnit], Any]
-"""Deals with a call that the file makes, and gives its result."""
+"""A function that handles a kernel call made by the user's file, and returns the call's result."""
 
 
 @contextmanager
 def discovering(case: Case) -> Iterator[Discovery]:
-    """Inside the block the user's modules stay loaded, and each launch of a kernel goes to the discovery."""
+    """Yield a Discovery. Inside the block the user's modules stay loaded, and kernel launches are intercepted."""
     require_path(case.file, case.site)
     with loading(case.settings.python_path) as loader:
         discovery = Discovery(case, loader)
@@ -48,15 +48,15 @@ def discovering(case: Case) -> Iterator[Discovery]:
 
 
 class Discovery:
-    """One case, and what running its file has shown so far."""
+    """Runs the file of one case, and records the kernels and calls that it finds."""
 
     def __init__(self, case: Case, loader: Loader) -> None:
         self.case, self.loader = case, loader
         self.notes: list[str] = []
         self.inlined: set[tuple[str, int]] = set()
-        """The places of the kernels that were traced as part of another."""
+        """The ids of the kernels that were inlined into another kernel."""
         self.called_on_stubs: list[Kernel] = []
-        """Those that the file called on values from a stand-in."""
+        """The kernels that the file called with values from a stub module."""
         self.names: Mapping[str, Any] = {}
         self._launch: LaunchHandler = self.simulate
         self._constants: dict[str, str] = {}
@@ -67,7 +67,7 @@ class Discovery:
 
     @cached_property
     def source(self) -> Source:
-        """The file, with a sweep's values in place of its constants. A parameter of the same name comes first."""
+        """The parsed file, with swept constants replaced. A name that is also a kernel parameter is left alone."""
         source = Source.read(self.case.file)
         if self.case.point:
             named = [each for _, each in source.functions() if each.name == self.case.kernel]
@@ -78,7 +78,7 @@ class Discovery:
         return source
 
     def units(self) -> list[CompilationUnit]:
-        """Those of a case that gives its arguments."""
+        """The compilation units of a case that has explicit arguments."""
         if self.case.is_ir:
             return [IrUnit(self.case, self.passes)]
         execution = self._execute(self.simulate, as_script=False)
@@ -91,7 +91,7 @@ class Discovery:
         return [self.bind_kernel(kernel) for kernel in find_kernels(self.names, self.case)]
 
     def unit(self) -> CompilationUnit:
-        """The one subject for a command that takes one: as the case gives it, else the script's first call."""
+        """The unit for a command that takes one kernel: from the case's arguments, or else the script's first call."""
         if self.case.uses_script:
             return self._first_launch()
         found = self.units()
@@ -104,11 +104,11 @@ class Discovery:
         return KernelUnit(case, self.passes, kernel, bind_case(kernel, self.names, case, self._constants, launch))
 
     def run_script(self, launch: LaunchHandler) -> Exception | SystemExit | None:
-        """Run the file as a script, with `launch` for its calls. Gives the exception that it ended with."""
+        """Run the file as a script, with `launch` handling its kernel calls. Returns the exception that ended it."""
         return self._execute(launch, as_script=True).error
 
     def is_wanted(self, kernel: Kernel) -> bool:
-        """Whether this is the kernel that the case names, or it names none."""
+        """Whether the case selects this kernel. A case that names no kernel selects them all."""
         named = vars(sys.modules["__main__"]).get(self.case.kernel or "")  # the script, which may still be running
         function = named.function if isinstance(named, Kernel) else named
         return self.case.kernel in (None, name_of(kernel.function)) or function is kernel.function
@@ -119,7 +119,7 @@ class Discovery:
         if absent:
             self.called_on_stubs.append(kernel)
             return absent[0]
-        bind(kernel.function, args, kwargs)  # a call that does not fit is the script's TypeError
+        bind(kernel.function, args, kwargs)  # raises TypeError in the script if the arguments do not fit
         return self._launch(KernelUnit(self.case, self.passes, kernel, Arguments(tuple(args), kwargs)))
 
     def simulate(self, unit: KernelUnit, program: Program | None = None) -> Any:
@@ -136,7 +136,7 @@ class Discovery:
         execution = self.loader.execute(self.source, as_script=as_script)
         self.names, self._launch = execution.names, self.simulate
         for package in self.loader.stubs.packages:
-            self.notes.append(f"{package} is not installed, so {short_path(self.case.file)} ran with a stand-in for it")
+            self.notes.append(f"{package} is not installed, so {short_path(self.case.file)} ran with a stub of it")
         return execution
 
     def _first_launch(self) -> CompilationUnit:

@@ -1,4 +1,4 @@
-"""The first step of `compile`, `run` and `profile`: from the command line to a program."""
+"""Builds the program of one case, which is the first step of `compile`, `run` and `profile`."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ class BuiltProgram(NamedTuple):
 
 @contextmanager
 def building(case: Case, time_passes: bool = False) -> Iterator[BuiltProgram]:
-    """Compile a case and show its warnings.
+    """Compile a case and print its warnings.
 
-    Inside the block the user's modules stay loaded, and prints go to stderr.
+    Inside the block the user's modules stay loaded, and their prints go to stderr.
     """
     with discovering(case) as discovery:
         try:

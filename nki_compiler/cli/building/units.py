@@ -1,4 +1,4 @@
-"""A subject: a kernel with its arguments' values, or a file of IR, ready to compile."""
+"""Compilation units: a kernel with the values of its arguments, or a file of IR, ready to compile."""
 
 from __future__ import annotations
 
@@ -41,11 +41,11 @@ class CompilationUnit:
         raise NotImplementedError
 
     def compile(self, target: str | None) -> Program:
-        """Raises CompileError for any fault in the kernel, an exception in its Python too."""
+        """Compile the unit. Raises CompileError for any error in the kernel, including an exception in its Python."""
         raise NotImplementedError
 
     def arguments(self, program: Program) -> Arguments:
-        """What the program is run with. A tensor that was given by shape is a TensorSpec."""
+        """The arguments to run the program with. A tensor that was given by shape is a TensorSpec."""
         raise NotImplementedError
 
     def _options(self, target: str | None) -> dict[str, Any]:
@@ -143,6 +143,8 @@ def _matches_spec(value: Any, spec: TensorSpec) -> bool:
 
 
 class _Verbatim:
+    """Text whose repr is the text itself, without quotes."""
+
     def __init__(self, text: str) -> None:
         self.text = text
 

@@ -1,1 +1,1 @@
-"""What to compile: cases, from the command line and from config files."""
+"""Cases, which describe what to compile. They come from the command line and from config files."""

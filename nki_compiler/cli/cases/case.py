@@ -1,4 +1,4 @@
-"""A case: which kernel to compile, with what, and how. It is plain data, so it can be sent to another process."""
+"""A case names a kernel, its arguments and its compile settings. It is plain data that can be sent to a worker."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from nki_compiler.diagnostics.text import short_path
 
 @dataclass(frozen=True)
 class Settings:
-    """What flags, a case and the top of a config file can each set. What is left empty is inherited."""
+    """The settings that flags, a case or the top level of a config file can set. Empty fields are inherited."""
 
     targets: tuple[str, ...] = ()
     lnc: int | None = None
@@ -40,18 +40,18 @@ class Settings:
 class Case:
     file: Path
     kernel: str | None = None
-    """A name or an expression in the file."""
+    """The kernel, as a name or an expression that is evaluated in the file."""
     args: Mapping[str, object] | None = None
-    """Specs and TOML values by parameter. None: those of the calls that the file makes as a script."""
+    """The Spec or TOML value of each parameter, or None to use the calls that the file makes as a script."""
     settings: Settings = field(default_factory=Settings)
     name: str | None = None
     max_time_us: float | None = None
     site: Site = UNKNOWN_SITE
-    """Where a config file gives it."""
+    """The case's location in its config file."""
     fallbacks: tuple[Case, ...] = ()
-    """Configured cases of the file, which supply the arguments that `-a` leaves out."""
+    """The file's configured cases, which supply the arguments that `-a` leaves out."""
     point: Mapping[str, Spec] = field(default_factory=dict)
-    """The values of a sweep: parameters, constants of the module, or variables of the other expressions."""
+    """The values of one sweep point: parameters, module constants, or variables of the argument expressions."""
 
     @property
     def is_ir(self) -> bool:
@@ -59,11 +59,11 @@ class Case:
 
     @property
     def uses_script(self) -> bool:
-        """Whether the arguments are to come from the file's own calls."""
+        """Whether the arguments come from the calls that the file makes when it runs as a script."""
         return self.args is None and not self.is_ir and (self.kernel is None or self.kernel.isidentifier())
 
     def with_settings(self, settings: Settings) -> Case:
-        """The case with these settings over its own."""
+        """A copy of the case in which these settings override its own."""
         fallbacks = tuple(each.with_settings(settings) for each in self.fallbacks)
         return replace(self, settings=settings.overriding(self.settings), fallbacks=fallbacks)
 

@@ -1,4 +1,4 @@
-"""nkic.toml, and the `[tool.nkic]` table of pyproject.toml."""
+"""Finds and reads config files: nkic.toml, and the `[tool.nkic]` table of pyproject.toml."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Config:
     exclude: tuple[str, ...] = ()
 
     def excludes(self, path: Path) -> bool:
-        """Whether a pattern matches the path from the config's folder, one of its folders, or one name in it."""
+        """Whether an `exclude` pattern matches the relative path, one of its parent folders or one of its parts."""
         if self.file is None or not path.is_relative_to(self.file.parent):
             return False
         relative = path.relative_to(self.file.parent)
@@ -41,7 +41,7 @@ class Config:
 
 
 def config_file_in(folder: Path) -> Path | None:
-    """The folder's nkic.toml, else its pyproject.toml if that speaks of nkic."""
+    """The folder's nkic.toml, or else its pyproject.toml if that has a `tool.nkic` table."""
     own, shared = (folder / name for name in NAMES)
     if os.path.isfile(own):
         return own
@@ -52,7 +52,7 @@ def config_file_in(folder: Path) -> Path | None:
 
 
 def config_files_above(folder: Path) -> Iterator[Path]:
-    """The config files of the folder and of those around it, nearest first, up to the top of its repository."""
+    """Yield the config files of the folder and its parents, nearest first, up to the top of the repository."""
     for each in (folder, *folder.parents):
         if file := config_file_in(each):
             yield file
@@ -116,12 +116,12 @@ _LIMITS = {each.name: _COUNT for each in fields(Limits)}
 
 
 class _ConfigReader:
-    """Checks the tables of one file. TOML's parser keeps no positions, so a key's line is looked up in the text."""
+    """Validates one config file. `tomllib` keeps no positions, so a key's line is found by searching the text."""
 
     def __init__(self, file: Path, lines: list[str]) -> None:
         self.file, self.lines = file, lines
         self.line = min(self._lines_like(r"\s*\[+\s*tool\s*\.\s*nkic"), default=1)
-        """Where the table being read starts."""
+        """The first line of the table that is being read."""
 
     def config(self, table: Any) -> Config:
         if not isinstance(table, dict):

@@ -1,4 +1,4 @@
-"""Passes from the user's own files and packages."""
+"""Loads plugin passes from the user's own files and packages."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, Site
 
 @dataclass(frozen=True)
 class PassReference:
-    """A pass as `--pass` names it."""
+    """A parsed `--pass STAGE=PASS` option."""
 
     stage: str
     source: Path | str | None
-    """A file or a module. With None, `text` is a pass of the xDSL universe, as `-p` writes it."""
+    """The file or module that defines the pass. If None, `text` names a registered pass in the syntax of `-p`."""
     text: str
 
     @classmethod
@@ -56,7 +56,7 @@ class PassReference:
 
 
 def passes_in(source: str, loader: Loader) -> list[type[ModulePass]]:
-    """The named passes that a file or a module has."""
+    """The pass classes in a file or a module that have a `name`."""
     values = _names_in(split_reference(source)[0] if source.endswith(".py") else source, loader).values()
     return [
         each for each in values if isinstance(each, type) and issubclass(each, ModulePass) and hasattr(each, "name")
@@ -64,7 +64,7 @@ def passes_in(source: str, loader: Loader) -> list[type[ModulePass]]:
 
 
 def guarded(inner: ModulePass, fallback: Site = UNKNOWN_SITE) -> ModulePass:
-    """The pass, such that an exception in it is reported as its fault and not as ours."""
+    """Wrap a pass so that an exception in it is reported as `pass-failed`, and not as an internal error."""
 
     class Guarded(ModulePass):
         name = getattr(inner, "name", type(inner).__name__)

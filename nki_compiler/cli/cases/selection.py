@@ -1,4 +1,4 @@
-"""From what the command line names to cases: arguments come from `-a`, else from a config, else from the script."""
+"""Selects the cases for a command line. Arguments come from `-a`, else from a config file, else from the script."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from nki_compiler.target.devices import device_named
 
 @dataclass(frozen=True)
 class Selection:
-    """The options that every command with a kernel shares."""
+    """The options that choose a kernel's cases, with a cache of the config files read so far."""
 
     args: Mapping[str, Spec]
     settings: Settings
@@ -34,14 +34,14 @@ class Selection:
         return self._configs[file]
 
     def configs_of(self, folder: Path) -> list[Config]:
-        """The configs that may speak of the folder's files, nearest first."""
+        """The configs that apply to the folder's files, nearest first."""
         if folder not in self._configs_by_folder:
             files = [self.config_file] if self.config_file else list(config_files_above(folder))
             self._configs_by_folder[folder] = [self.config(file) for file in files]
         return self._configs_by_folder[folder]
 
     def configured_cases(self, file: Path, kernel: str | None) -> list[Case]:
-        """The cases for a file in the configs above it, or above the current folder."""
+        """The file's cases in the configs of its own folder, of the current folder and of their parents."""
         configs = {config.file: config for config in (*self.configs_of(file.parent), *self.configs_of(Path.cwd()))}
         return [
             case.with_settings(self.settings)
@@ -53,7 +53,7 @@ class Selection:
         ]
 
     def unconfigured_case(self, file: Path, kernel: str | None) -> Case:
-        """The case of `-a`, or without it that of the file's own calls."""
+        """A case with the arguments of `-a`, or without `-a` one that uses the file's own calls."""
         nearest_config = next(iter(self.configs_of(file.parent)), Config())
         settings = self.settings.overriding(nearest_config.settings)
         return Case(file, kernel, self.args or None, settings, fallbacks=tuple(self.configured_cases(file, kernel)))
@@ -86,6 +86,6 @@ class Selection:
 
 
 def single_target(case: Case) -> str | None:
-    """Of a case's targets, the default one if it is among them, else the first."""
+    """Choose one of a case's targets: the default target if it is listed, and otherwise the first."""
     targets = case.settings.targets
     return None if not targets else default if (default := device_named().name) in targets else targets[0]

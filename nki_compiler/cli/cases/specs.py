@@ -1,4 +1,4 @@
-"""A SPEC, the way an argument is written on the command line and in nkic.toml, and the value that it stands for."""
+"""Parses and evaluates a SPEC, the syntax of a kernel argument on the command line and in nkic.toml."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ _HEXADECIMAL = re.compile(r"0x[0-9a-f_]+", re.IGNORECASE)
 class Spec:
     text: str
     file: Path | None = None
-    """The .npy file that it names, if it does."""
+    """The .npy file that the text names, if any."""
 
     @classmethod
     def of(cls, text: str, base: Path) -> Spec:
-        """A path in the text starts at `base`."""
+        """Parse a SPEC. A path in it is relative to `base`."""
         text = text.strip()
         if not text.lower().endswith(".npy"):
             return cls(text)
@@ -45,7 +45,7 @@ class Spec:
 
 
 def value_of(name: str, written: object, names: Mapping[str, Any], site: Site) -> Any:
-    """The value of a Spec, or of a TOML array or table that holds some. Expressions see `names`."""
+    """Evaluate a Spec, or a TOML array or table of Specs. `names` are the globals of its expressions."""
     if isinstance(written, tuple):
         return tuple(value_of(name, each, names, site) for each in written)
     if isinstance(written, dict):
@@ -66,8 +66,8 @@ def value_of(name: str, written: object, names: Mapping[str, Any], site: Site) -
 
 
 def evaluate(text: str, names: Mapping[str, Any]) -> Any:
-    """A Python expression, in which `f32[4, 8]` is a TensorSpec, and dtypes, `np`, `nl` and `nisa` are known."""
-    nki = import_module("nki")  # only now, when `loading()` has put ours first on the path
+    """Evaluate a Python expression in which `f32[4, 8]` is a TensorSpec, and dtypes, `np`, `nl` and `nisa` exist."""
+    nki = import_module("nki")  # imported late, after `loading()` has put nkic's package first on the path
     tree = ast.fix_missing_locations(_ShapesAsCalls().visit(ast.parse(text.strip(), mode="eval")))
     dtypes = {name: dtype_named(name).name for name in _DTYPE_NAMES - {"bool"}}
     known = {**dtypes, "np": np, "nki": nki, "nl": nki.language, "nisa": nki.isa, **names, "__tensor__": TensorSpec}
@@ -83,7 +83,7 @@ class _ShapesAsCalls(ast.NodeTransformer):
 
 
 def _cause_and_help(error: BaseException, text: str, names: Mapping[str, Any]) -> tuple[str, str | None]:
-    """The cause, and a help where there is a better one than the usual."""
+    """Explain why a SPEC failed to evaluate. Returns the cause, and a help text if one beats the default."""
     if isinstance(error, SyntaxError):
         return "it is not a shape, a .npy file or a Python expression", None
     if isinstance(error, NameError) and error.name and f"{error.name}[" in text:
@@ -101,7 +101,7 @@ def _dtype_prefix(text: str) -> DType | None:
 
 
 def _array_in(file: Path, dtype: DType | None) -> np.ndarray[Any, Any]:
-    """The file is mapped, so only the pages used are read, and writes to the array never reach it."""
+    """Load a .npy file as a copy-on-write mapping, so only the pages in use are read and the file never changes."""
     name = short_path(file)
     try:
         array = np.asarray(np.lib.format.open_memmap(file, mode="c"))

@@ -1,1 +1,1 @@
-"""The work of `nkic check`: which files and cases to look at, and the task that checks one."""
+"""The implementation of `nkic check`: the check plan, and the task that checks one case."""

@@ -1,4 +1,4 @@
-"""What `nkic check` has to do for its paths, so that each kernel in them is checked or named as unchecked."""
+"""The check plan, which makes sure that each kernel in the given paths is either checked or reported as unchecked."""
 
 from __future__ import annotations
 
@@ -23,17 +23,17 @@ TaskRunner = Callable[[Sequence[CheckTask]], list[CheckResult]]
 
 @dataclass
 class _File:
-    """A Python file whose kernels, or one of them, must be accounted for."""
+    """A Python file whose kernels must all be checked, or only the one that `kernel` names."""
 
     source: Source
     kernel: str | None
     is_named: bool
-    """By the user, and not just found in a folder."""
+    """Whether the user named the file, as opposed to a folder that contains it."""
     results: list[CheckResult] = field(default_factory=list)
-    """Those of the tasks that ran it."""
+    """The results of the tasks that ran the file."""
 
     def kernels(self) -> dict[int, tuple[str, Site]]:
-        """The name and site of each, by first line."""
+        """The name and site of each kernel to check, keyed by its first line."""
         found = {each.first_line: (each.name, each.site) for each in self.source.kernels()}
         for result in self.results:
             for (file, line), name in result.defined.items():
@@ -43,7 +43,11 @@ class _File:
 
 
 class CheckPlan:
-    """Checks in three rounds, each only where the last left need: cases, then scripts, then the scripts' importers."""
+    """Decides which cases and scripts to run, and collects their results.
+
+    There are three rounds, and each covers only the kernels that are still unchecked. The first runs the cases that
+    have arguments, the second runs the kernels' files as scripts, and the third runs the files that import those.
+    """
 
     def __init__(self, selection: Selection, run: TaskRunner) -> None:
         self.selection, self._run = selection, run
@@ -171,7 +175,7 @@ class CheckPlan:
     def _report_unchecked(self) -> None:
         for file in self._files.values():
             path, unchecked = short_path(file.source.file), self._unchecked(file)
-            if unchecked and any(result.has_errors for result in file.results):  # which may be why
+            if unchecked and any(result.has_errors for result in file.results):  # the errors may be why
                 names = ", ".join(name for name, _ in unchecked)
                 self._plan_result.notes.append(f"not checked in {path}, which has errors: {names}")
                 continue

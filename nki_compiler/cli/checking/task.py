@@ -1,4 +1,4 @@
-"""One task of `nkic check`: a case, or a file run as a script, on each of its targets."""
+"""The task of `nkic check`. It checks one case, or one file run as a script, on each of its targets."""
 
 from __future__ import annotations
 
@@ -26,31 +26,33 @@ from nki_compiler.tracer import definition_site, trace
 from nki_compiler.tracer.arguments import name_of
 
 KernelId = tuple[str, int]
-"""A kernel's file and first line."""
+"""Identifies a kernel across processes, by its file and its first line."""
 
 
 @dataclass
 class CallResult:
-    """What came of one kernel with one set of arguments on one target."""
+    """The result of checking one kernel with one set of arguments on one target."""
 
     file: str
     call: str
     target: str
     diagnostics: list[Diagnostic]
     time: str = ""
-    """The estimate beside its budget, if the case has one."""
+    """The estimated time and the time budget as text, if the case has a budget."""
 
 
 @dataclass
 class CheckResult:
+    """The result of one task."""
+
     call_results: list[CallResult] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    """Those that belong to no verdict, such as a file's failure to load."""
+    """The diagnostics that belong to no call, such as a file's failure to load."""
     notes: list[str] = field(default_factory=list)
     defined: dict[KernelId, str] = field(default_factory=dict)
-    """The names of the kernels that running the file showed it to have."""
+    """The names of the kernels that the file defined when it ran."""
     called_on_stubs: dict[KernelId, tuple[str, Site]] = field(default_factory=dict)
-    """The kernels that it called on values from a missing framework."""
+    """The kernels that the file called with values from a stub module."""
     covered: set[KernelId] = field(default_factory=set)
 
     @property
@@ -85,7 +87,7 @@ class _Checker:
     def __init__(self, discovery: Discovery) -> None:
         self.discovery, self.result = discovery, CheckResult()
         self.has_substituted_zeros = False
-        """Whether the script was handed zeros for a result, so that its later failure would say nothing."""
+        """Whether the script got zeros in place of a result. If so, its later failure is not an error."""
 
     def check_case(self) -> None:
         if self.discovery.case.uses_script:
@@ -95,12 +97,12 @@ class _Checker:
             self._check(unit)
 
     def _check(self, unit: CompilationUnit) -> tuple[Program, CallResult] | None:
-        """Add a verdict for each target. Gives the first program that compiled."""
+        """Compile the unit for each target, and record the results. Returns the first program that compiled."""
         first = None
         if isinstance(unit, KernelUnit):
             self.result.covered.add(kernel_id(unit.kernel))
         for target in unit.case.settings.targets or [None]:
-            is_unknown = target is None and unit.case.is_ir  # an IR file names its own
+            is_unknown = target is None and unit.case.is_ir  # an IR file names its own target
             call_result = CallResult(unit.site.file, str(unit), "" if is_unknown else device_named(target).name, [])
             self.result.call_results.append(call_result)
             try:
@@ -150,7 +152,7 @@ class _Checker:
                 self._check(discovery.bind_kernel(kernel))
 
     def _on_launch(self, unit: KernelUnit) -> Any:
-        """Check a call that the script makes, and give it a result to go on with."""
+        """Check a call that the script makes, and return a result so that the script can continue."""
         try:
             if not self.discovery.is_wanted(unit.kernel):
                 return self.discovery.simulate(unit)
@@ -167,7 +169,7 @@ class _Checker:
 
 
 def _zeros_like_result(unit: KernelUnit) -> Any:
-    """What a faulty kernel would return if it ran, so that the script may reach its other kernels."""
+    """Zeros in the shape of a failed kernel's result, so that the script can go on to call its other kernels."""
     settings, kernel = unit.case.settings, unit.kernel
     with collecting(), suppress(Exception):
         device, lnc = device_named(next(iter(settings.targets), None)), settings.lnc or kernel.lnc or 1

@@ -1,1 +1,1 @@
-"""One file a command. Each defines `command`, whose function returns the exit status."""
+"""The subcommands, one per file. Each file defines `command`, whose function returns the exit status."""

@@ -1,4 +1,4 @@
-"""`nkic check`: the compiler's verdict on files and folders, for people and for CI."""
+"""`nkic check` reports the errors and warnings of files and folders, for people and for CI."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _NAMED_CALLS = 3
     "output_format",
     type=click.Choice(["text", "json", "github", "sarif"]),
     default="text",
-    help="Text goes to stderr, the others to stdout.",
+    help="The output format. Text goes to stderr, and the others to stdout.",
 )
 @click.option("-W", "warnings", type=click.Choice(["error"]), help="Treat warnings as errors.")
 @worker_options
@@ -81,7 +81,7 @@ def _as_errors(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 
 
 def _merged(call_results: Sequence[CallResult], others: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """Each diagnostic once, with a note of the calls and targets that gave it."""
+    """Merge equal diagnostics, and add notes that list the calls and targets that had each one."""
     merged: dict[object, tuple[Diagnostic, dict[str, dict[str, None]]]] = {}
     for call_result, diagnostics in [*((each, each.diagnostics) for each in call_results), (None, others)]:
         for each in diagnostics:
@@ -113,7 +113,7 @@ def _report(found: Sequence[Diagnostic], output_format: str) -> None:
 
 
 def _log_summary(call_results: Sequence[CallResult], found: Sequence[Diagnostic]) -> None:
-    """A line for each call that was checked, then the totals."""
+    """Print a line for each call that was checked, then the totals."""
     lines: dict[tuple[bool, str, str], dict[str, None]] = {}
     for each in call_results:
         target = each.target + (f" ({each.time})" if each.time else "")

@@ -1,4 +1,4 @@
-"""`nkic compile`: a kernel's listing or IR."""
+"""`nkic compile` prints a kernel's listing or its IR."""
 
 from __future__ import annotations
 
@@ -21,7 +21,9 @@ from nki_compiler.cli.running.data import profile_of
 @click.argument("kernel", metavar="FILE[:KERNEL]")
 @click.option("--emit", "form", type=click.Choice(["listing", "nki", "trn"]), default="listing", help="What to print.")
 @click.option("--times", is_flag=True, help="Give each instruction's estimated start and end in the listing.")
-@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="OUT", help="Write here, not to stdout.")
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), metavar="OUT", help="Write to this file, not to stdout."
+)
 @time_passes_option
 @kernel_options()
 def command(kernel: str, form: str, times: bool, output: Path | None, time_passes: bool, selection: Selection) -> int:

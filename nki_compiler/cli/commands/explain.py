@@ -1,4 +1,4 @@
-"""`nkic explain`: what a diagnostic's code means."""
+"""`nkic explain` prints the catalogue's entry for a diagnostic code."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`nkic opt`: run passes on IR, on xDSL's own driver."""
+"""`nkic opt` runs passes on IR. It is built on the driver of xdsl-opt."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _SEPARATOR = "// -----"
 
 
 class _Driver(xDSLOptMain):
-    """xdsl-opt, with our diagnostics in place of exceptions, and a pipeline that stops at the first errors."""
+    """The xdsl-opt driver, changed to report diagnostics and to stop after the first pass that has an error."""
 
     def __init__(self, xdsl_options: Sequence[str], extra_passes: Sequence[type[ModulePass]]) -> None:
         self.extra_passes = extra_passes
@@ -53,7 +53,7 @@ class _Driver(xDSLOptMain):
             raise CommandError("bad-option", f"cannot read -p {self.args.passes}", notes=[str(error)]) from None
 
     def transform(self, text: str, name: str, print_after_all: bool) -> tuple[ModuleOp | None, list[Diagnostic]]:
-        """The module that the passes make of the text, unless there are errors, and the diagnostics."""
+        """Parse the text and run the passes. Returns the module, or None after an error, and the diagnostics."""
         try:
             module = new_parser(self.ctx, text, name).parse_module(not self.args.no_implicit_module)
         except Exception as error:
@@ -82,7 +82,7 @@ class _Driver(xDSLOptMain):
 
 
 def _split_input(text: str) -> list[str]:
-    """The parts between separators, each after as many newlines as keep its line numbers those of the file."""
+    """Split the input at its separators. Each chunk is padded with newlines, so that it keeps its line numbers."""
     chunks, line = [], 0
     for chunk in re.split(rf"(?m)^[ \t]*{_SEPARATOR}[ \t]*$", text):
         chunks.append("\n" * line + chunk)
@@ -100,12 +100,12 @@ def _pass_list(extra_passes: Sequence[type[ModulePass]]) -> str:
 @click.command("opt", context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[FILE.mlir] [XDSL-OPTION]...")
 @click.option("-p", "--passes", default="", metavar="PASS,PASS", help="The passes to run, in order.")
-@click.option("--load", multiple=True, metavar="FILE.py|MODULE", help="Let -p name the passes defined there.")
+@click.option("--load", multiple=True, metavar="FILE.py|MODULE", help="Load the passes defined there, for -p.")
 @click.option("--list-passes", is_flag=True, help="List nkic's passes and stop.")
 @click.option("--print-after-all", is_flag=True, help="Print the IR on stderr after each pass.")
 @click.option("--verify-diagnostics", is_flag=True, help="Succeed if the diagnostics are those that comments expect.")
 @click.option("--split-input-file", is_flag=True, help=f"Treat each part between `{_SEPARATOR}` lines as a file.")
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write here, not to stdout.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file, not to stdout.")
 def command(
     words: tuple[str, ...],
     passes: str,
@@ -143,7 +143,7 @@ def _passes_from(sources: Sequence[str]) -> Iterator[list[type[ModulePass]]]:
 def _transformed(
     driver: _Driver, split_input_file: bool, print_after_all: bool, verify_diagnostics: bool
 ) -> tuple[str, bool]:
-    """The IR of each part of the input that has no errors, and whether the command has failed."""
+    """Run the passes on the input. Returns the IR of the chunks without errors, and whether the command failed."""
     if driver.args.input_file in (None, "-"):
         name, text = "stdin", decode_text(sys.stdin.buffer.read(), "stdin")
     else:

@@ -1,4 +1,4 @@
-"""`nkic profile`: how long a kernel takes, and why."""
+"""`nkic profile` estimates how long a kernel takes, and reports what limits it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.running.data import profile_of
 
 
-@click.command("profile", short_help="Estimate a kernel's time, and say what bounds it.")
+@click.command("profile", short_help="Estimate a kernel's time, and report what limits it.")
 @click.argument("kernel", metavar="FILE[:KERNEL]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the report.")
 @click.option("--trace", type=click.Path(path_type=Path), metavar="OUT.json", help="Write a trace for Perfetto.")
@@ -35,12 +35,12 @@ def command(
     time_passes: bool,
     selection: Selection,
 ) -> int:
-    """Estimate a kernel's time, and say what bounds it and what to change."""
+    """Estimate a kernel's time, and report what limits it and what to change."""
     with building(selection.single_case(kernel), time_passes) as built, showing_progress():
         profile = profile_of(built.program, built.arguments, data_seed, note)
         if no_advice:
             profile.advisor = tuple
-        _ = profile.advice  # it compiles again, so work it out while progress shows and users' passes print to stderr
+        _ = profile.advice  # advice recompiles, so compute it while the progress bar and the stdout redirect are active
     if trace is not None:
         from nki_compiler.backends.timing.perfetto import trace_json
 

@@ -1,4 +1,4 @@
-"""`nkic run`: a kernel's results, from the machine."""
+"""`nkic run` runs a kernel on the simulated machine, and prints, saves or compares its results."""
 
 from __future__ import annotations
 
@@ -31,9 +31,9 @@ from nki_compiler.diagnostics.text import short_path
 
 @click.command("run")
 @click.argument("kernel", metavar="FILE[:KERNEL]")
-@click.option("--sanitize", is_flag=True, help="Find stray offsets, unwritten data and races.")
+@click.option("--sanitize", is_flag=True, help="Detect out-of-bounds offsets, unwritten data and races.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Run engines and DMAs in a random legal order.")
-@click.option("--backend", type=click.Choice(BACKENDS), help="What runs it.  [default: machine]")
+@click.option("--backend", type=click.Choice(BACKENDS), help="The backend to run on.  [default: machine]")
 @click.option("--expect", metavar="FILE:FUNCTION", help="Check the results against this NumPy function.")
 @tolerance_options
 @data_seed_option
@@ -95,7 +95,7 @@ def command(
 
 
 def _expected(reference: str, built: BuiltProgram, arguments: Arguments) -> tuple[list[Array], list[Array]]:
-    """What the user's function returns, and its tensor arguments as it leaves them."""
+    """Call the reference function. Returns its results, and its tensor arguments after the call."""
     file, name = split_reference(reference) if ":" in reference else (built.unit.case.file, reference)
     names = built.loader.names_in(file)
     function: Any = names.get(name or "")
@@ -124,7 +124,7 @@ def _format_result(name: str, array: Array, *, values: bool) -> str:
 
 
 def _as_numpy_dtype(array: Array) -> Array:
-    """NumPy can neither save nor lay out bfloat16 and float8, and float32 holds them exactly."""
+    """Widen bfloat16 and float8 to float32, which is exact. NumPy can neither save nor format those types."""
     return array if array.dtype.type.__module__ == "numpy" else array.astype(np.float32)
 
 

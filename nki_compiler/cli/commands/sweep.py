@@ -1,4 +1,4 @@
-"""`nkic sweep`: time a kernel over a grid of constants, shapes and targets."""
+"""`nkic sweep` times a kernel over a grid of constants, shapes and targets."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def command(
     is_incomplete = any(each.code == "worker-lost" for each in found)
     if not is_incomplete:
         journal.discard()
-    # That some points do not compile is a finding of the sweep, not a failure.
+    # A point that does not compile is a normal result of a sweep, so it does not fail the command.
     status = exit_status(found)
     return (
         status
@@ -105,7 +105,7 @@ def _timings(tasks: list[SweepTask], journal: Journal, executor: Executor) -> li
 
 
 def _merged(points: Sequence[Point]) -> list[Diagnostic]:
-    """Each diagnostic once, with a note of the points that gave it."""
+    """Merge equal diagnostics, and add a note that lists the points that had each one."""
     where: dict[Diagnostic, list[str]] = {}
     for point in points:
         for diagnostic in point.timing.diagnostics:
@@ -119,7 +119,10 @@ def _merged(points: Sequence[Point]) -> list[Diagnostic]:
 
 
 def _verify(winner: Point, points: Sequence[Point], data_seed: int, tolerance: Tolerance) -> list[Diagnostic] | None:
-    """How the winner's results differ from those of the first other point with its tensors. None if there is none."""
+    """Compare the winner's results with those of the first other point that has the same shapes and dtypes.
+
+    Returns the differences, or None if there is no such point.
+    """
     peers = (
         each for each in points if each.timing.time_ns is not None and each.timing.tensors == winner.timing.tensors
     )

@@ -1,1 +1,1 @@
-"""Running the user's files, to find a case's kernel and the values of its arguments."""
+"""Reads and runs the user's Python files."""

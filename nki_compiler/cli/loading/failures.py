@@ -1,4 +1,4 @@
-"""An exception in the user's Python, as a diagnostic at the user's line."""
+"""Converts an exception in the user's Python to a diagnostic at the user's line."""
 
 from __future__ import annotations
 
@@ -6,29 +6,27 @@ import os
 import sysconfig
 from pathlib import Path
 
-import nki_compiler
 from nki_compiler.cli.errors import CommandError, exception_summary
 from nki_compiler.cli.loading.sources import syntax_error
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site
 from nki_compiler.diagnostics.text import short_path
+from nki_compiler.layout import SOURCE_FOLDERS
 from nki_compiler.tracer import failed_lookup, site_of, stack_of
-
-_PACKAGE = os.path.dirname(nki_compiler.__file__)
 
 
 def is_installed(file: str) -> bool:
     """Whether a file belongs to Python, to an installed package or to nkic, and so is not the user's."""
-    folders = (_PACKAGE, *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+    folders = (*SOURCE_FOLDERS, *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
     return file.startswith(("<", *(folder + os.sep for folder in folders)))
 
 
 def site_of_exception(error: BaseException) -> Site:
-    """The innermost line of the user's that an exception passed through, and the calls that led there."""
+    """The innermost site in the user's code that an exception passed through, with its call stack."""
     return site_of([each for each in stack_of(error) if not is_installed(each[0].co_filename)]) or UNKNOWN_SITE
 
 
 def file_failure(error: BaseException, file: Path) -> list[Diagnostic]:
-    """The diagnostics of an exception that ended a file."""
+    """The diagnostics for an exception that stopped a file from running."""
     if isinstance(error, CompileError):
         return error.diagnostics
     if isinstance(error, CommandError | DeviceError):

@@ -1,4 +1,4 @@
-"""Running the user's Python as Python would, and leaving the process as it was."""
+"""Runs the user's files as scripts or modules, and then restores the state of the process."""
 
 from __future__ import annotations
 
@@ -21,43 +21,44 @@ from nki_compiler.diagnostics import CompileError
 
 
 class StopScript(BaseException):
-    """Ends a script early. It is no Exception, so the script's own handlers let it through."""
+    """Ends a script early. It derives from BaseException, so that the script's `except Exception` cannot catch it."""
 
 
 @dataclass(frozen=True)
 class Execution:
-    """What running a file left."""
+    """The result of running a file: its globals, and the exception that ended it, if any."""
 
     names: dict[str, Any]
     error: Exception | SystemExit | None
 
 
 class Loader:
-    """Runs files inside `loading()`."""
+    """Runs the user's files. Use it only inside the `loading()` block that created it."""
 
     def __init__(self) -> None:
         self.stubs = StubImporter()
         self.folders: list[Path] = []
         self.modules: dict[Path, dict[str, Any]] = {}
-        """The names of each file that was run to its end as a module."""
+        """The globals of each file that ran to completion."""
         self._registered: dict[str, ModuleType | None] = {}
 
     def add_search_path(self, folder: Path, *, last: bool = False) -> None:
-        """Let imports find what is in the folder."""
+        """Add a folder to `sys.path`."""
         if folder not in self.folders:
             sys.path.insert(len(sys.path) if last else 1, str(folder))
             self.folders.append(folder)
 
     def names_in(self, file: Path) -> dict[str, Any]:
-        """The globals of a file that is run as a module, once."""
+        """Run a file as a module, unless it has run already, and return its globals."""
         if file not in self.modules and (error := self.execute(Source.read(file)).error):
             raise CompileError(file_failure(error, file))
         return self.modules[file]
 
     def execute(self, source: Source, *, as_script: bool = False) -> Execution:
-        """Run a file. If it fails for want of a framework, run it again with a stand-in.
+        """Run a file. If it fails because a framework is not installed, run it again with a stub module for that.
 
-        Standing in only then leaves a file that tests for the framework on the path that it would really take.
+        Stubs are added only after a failure, so a file that tests whether the framework is installed gets the true
+        answer.
         """
         sys.argv = [str(source.file)]
         while True:
@@ -120,7 +121,7 @@ class Loader:
 
 @contextmanager
 def loading(python_path: tuple[Path, ...] = ()) -> Iterator[Loader]:
-    """Inside, `import nki` gives ours even if the vendor's is installed, and what users print goes to stderr."""
+    """Yield a Loader. Inside the block `import nki` finds nkic's package, and the user's prints go to stderr."""
     loader = Loader()
     known, path, argv, environment = set(sys.modules), list(sys.path), sys.argv, dict(os.environ)
     sys.path.insert(0, COMPAT_FOLDER)
@@ -144,7 +145,7 @@ def loading(python_path: tuple[Path, ...] = ()) -> Iterator[Loader]:
 
 @contextmanager
 def _stdout_as_stderr() -> Iterator[None]:
-    """For child processes and C libraries too, which write to the descriptor."""
+    """Redirect stdout to stderr. The file descriptor is redirected too, for child processes and C libraries."""
     sys.stdout.flush()
     with ExitStack() as stack:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""What can be told of a Python file without running it."""
+"""Static analysis of a Python file: its imports, kernels and constants, found without running it."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _NKI_PACKAGES = ("nki", "neuronxcc")
 
 
 class Definition(NamedTuple):
-    """A function that a file makes a kernel of."""
+    """A function definition in a source file."""
 
     name: str
     site: Site
     first_line: int
-    """That of its first decorator, as its code object has it."""
+    """The line of the first decorator, or else of the `def`. It equals the code object's `co_firstlineno`."""
     parameters: tuple[str, ...]
     required: tuple[str, ...]
     """The parameters that have no default."""
@@ -52,7 +52,7 @@ class Source:
 
     @cached_property
     def imports(self) -> dict[str, str]:
-        """The dotted name that each imported name stands for. `import a.b` and `import *` give their own keys."""
+        """The dotted name behind each imported name. `import a.b` and `import *` use the dotted name as the key."""
         found: dict[str, str] = {}
         for node in self._nodes:
             if isinstance(node, ast.Import):
@@ -73,7 +73,7 @@ class Source:
 
     @property
     def package_depth(self) -> int:
-        """How many of the folders around the file are packages: those that say so, or that its imports treat so."""
+        """The number of enclosing folders that are packages, judged by `__init__.py` files and relative imports."""
         levels = [node.level for node in self._nodes if isinstance(node, ast.ImportFrom)]
         return min(max(len(package_folders(self.file)), *levels, 0), len(self.file.parents) - 1)
 
@@ -90,7 +90,7 @@ class Source:
                 yield node, Definition(node.name, site, first_line, (*positional, *keywords), tuple(required))
 
     def kernels(self) -> list[Definition]:
-        """The functions that `nki.jit` decorates or is called on, those inside factories too."""
+        """The functions that `nki.jit` decorates or is called on, including those inside factory functions."""
         calls = (node for node in self._nodes if isinstance(node, ast.Call) and node.args and self._is_jit(node.func))
         wrapped = {call.args[0].id for call in calls if isinstance(call.args[0], ast.Name)}
         return sorted(
@@ -111,14 +111,14 @@ class Source:
         return parts[0] in _NKI_PACKAGES and parts[-1] == "jit"
 
     def constants(self) -> Iterator[tuple[str, ast.Assign | ast.AnnAssign]]:
-        """The statements at the top of the file that assign to one name."""
+        """Yield each top-level assignment to a single name, with that name."""
         for node in self.tree.body:
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
                     yield name, node
 
     def set_constants(self, expressions: Mapping[str, str]) -> None:
-        """Change what the file assigns, so that whatever it derives from a constant follows."""
+        """Replace the values of top-level assignments, so that values derived from these constants change too."""
         for name, node in self.constants():
             if name in expressions:
                 try:

@@ -1,4 +1,4 @@
-"""Stand-ins for frameworks that a file imports only to launch its kernels, where they are not installed."""
+"""Stub modules for frameworks that are not installed, and that a file imports only to launch its kernels."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ FRAMEWORKS = frozenset(
 
 
 class StubImporter:
-    """An import hook that serves each package in `packages`, and whatever is imported from it."""
+    """An import hook that provides a stub module for each package in `packages`, and for its submodules."""
 
     def __init__(self) -> None:
         self.packages: list[str] = []
         self.were_called = False
-        """Whether the file wanted real work of one, so that what it did afterwards may be our fault."""
+        """Whether the file called a stub for a real result. If so, the stub may have caused its later failure."""
         self.changes = ExitStack()
-        """Undoes what was done to installed frameworks."""
+        """Undoes the patches that were applied to installed frameworks."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name.partition(".")[0] not in self.packages:
@@ -41,7 +41,7 @@ class StubImporter:
             self._make_neuron_the_cpu()
 
     def _make_neuron_the_cpu(self) -> None:
-        """torch_neuronx would give torch the device "neuron", and the module `torch.neuron`."""
+        """Emulate what torch_neuronx adds to torch: map the device "neuron" to the CPU, and stub `torch.neuron`."""
         import torch
 
         def on_cpu(value: object) -> object:
@@ -57,7 +57,7 @@ class StubImporter:
 
 
 class Stub:
-    """Anything from a missing framework. It serves as a decorator, a base class or an annotation, but not as data."""
+    """An attribute of a stub module. It works as a decorator, a base class or an annotation, but holds no data."""
 
     def __init__(self, name: str, owner: StubImporter) -> None:
         self._name, self._owner = name, owner

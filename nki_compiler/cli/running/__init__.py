@@ -1,1 +1,1 @@
-"""What goes into a run and what comes out of it: random data, results, and their comparison."""
+"""The inputs and outputs of a run: random data, named results, and the comparison of results."""

@@ -1,4 +1,4 @@
-"""How a kernel's results differ from expected ones."""
+"""Compares a kernel's results with expected ones."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _RTOL_OF_FLOAT8 = 0.13
 
 
 class Tolerance(NamedTuple):
-    """None stands for the default of the dtypes."""
+    """A relative and an absolute tolerance. None selects the default for the dtypes."""
 
     rtol: float | None = None
     atol: float | None = None
@@ -31,12 +31,12 @@ def differences(
     other: str,
     site: Site,
 ) -> list[Diagnostic]:
-    """A diagnostic for each result that is not as `other` has it."""
+    """Return a diagnostic for each result that differs. `other` names the source of the expected results."""
     expected = list(expected)
     if len(expected) != len(actual):
         message = f"the kernel gives {len(actual)} results ({', '.join(actual)}), and {other} {len(expected)}"
         return [diagnose("wrong-result", site, message, help="return the same tensors from both")]
-    # Results are no more exact than the narrowest float that went into them.
+    # The default tolerance follows the narrowest float among the inputs, which limits the results' precision.
     dtypes = [spec.dtype for spec in program.arguments.values()]
     found = (
         _difference(*pair, wanted, dtypes, tolerance, other, site) for pair, wanted in zip(actual.items(), expected)
@@ -57,7 +57,7 @@ def _difference(
         if rtol is None:
             floats = [each for each in (*dtypes, actual.dtype.name) if "float" in each]
             rtol = 0.0 if is_exact else max(_RTOL.get(each, _RTOL_OF_FLOAT8) for each in floats)
-        if atol is None:  # a sum that cancels keeps the error of its terms, so allow for a typical element's
+        if atol is None:  # cancellation leaves the error of the terms, so scale by a typical element
             finite = np.abs(wanted[np.isfinite(wanted) & (wanted != 0)])
             atol = rtol * float(np.median(finite)) if finite.size else 0.0
         if is_exact and not rtol and not atol:

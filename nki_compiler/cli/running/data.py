@@ -1,4 +1,4 @@
-"""Data for the tensors that were given only by shape."""
+"""Generates random data for the tensors that were given only by shape."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ _PLAIN_BOUND = 16
 
 
 def fill_with_random_data(arguments: Arguments, program: Program, seed: int) -> tuple[Arguments, str | None]:
-    """The arguments with random data for each TensorSpec, and a sentence that says so if there was one.
+    """Replace each TensorSpec with random data. Returns the arguments, and a note for the user if any was replaced.
 
-    Integers are often indices, so they stay below the fewest rows of any float tensor.
+    Integers are often indices, so they stay below the smallest row count of the float tensors.
     """
     generator = np.random.default_rng(seed)
     specs = list(program.arguments.values())
@@ -59,7 +59,7 @@ def _random(spec: TensorSpec, generator: np.random.Generator, bound: int) -> np.
 
 
 def profile_of(program: Program, arguments: Arguments, seed: int, note: Callable[[str], None]) -> Profile:
-    """The program's profile, made with data only if its control flow needs some."""
+    """Profile the program. Random data is generated only if its control flow depends on data."""
     try:
         return program.profile()
     except ValueError:

@@ -1,4 +1,4 @@
-"""The tensors that a kernel takes and gives, as NumPy arrays with names."""
+"""Collects a kernel's tensor arguments and results as named NumPy arrays."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from nki_compiler.tracer.arguments import is_tensor
 
 
 def arrays_in(value: object, name: str = "result") -> dict[str, Array]:
-    """The tensors in a value, each by the way to it, such as `result[0]`."""
+    """The tensors in a nested value, keyed by their paths, such as `result[0]`."""
     found: dict[str, Array] = {}
     map_leaves(value, _has_array, lambda path, leaf: found.setdefault(path, as_array(leaf)), name)
     return found
 
 
 def copy_arguments(arguments: Arguments) -> Arguments:
-    """The arguments with NumPy copies of their tensors, which must have data."""
+    """Copy the arguments, with each tensor as a NumPy array. Every tensor must have data."""
     copy: Arguments = map_leaves(arguments, is_tensor, lambda _, leaf: np.array(as_array(leaf)))
     return copy
 
@@ -38,12 +38,12 @@ def tensors_of(arguments: Arguments, program: Program) -> dict[str, Array]:
 
 
 def _has_array(value: object) -> bool:
-    """A NumPy scalar is a constant as an argument, but a tensor as an expected result."""
+    """Whether a value converts to an array. Unlike `is_tensor`, this accepts NumPy scalars, as expected results."""
     return hasattr(type(value), "__array__")
 
 
 def run_for_results(program: Program, arguments: Arguments, **how: Any) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Run a program. Gives the tensors that it returns, and the arguments that it writes."""
+    """Run a program. Returns the tensors that it returns, and the arguments that it writes."""
     returned = arrays_in(program.run(*arguments.args, kwargs=arguments.kwargs, **how))
     tensors = tensors_of(arguments, program)
     return returned, {name: tensors[name] for name in tensors if name in program.written_arguments}

@@ -1,4 +1,4 @@
-"""Which of the user's files a piece of work read, so that its result can be known to be stale."""
+"""Records which of the user's files a task reads, so that a stale result can be detected later."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _OPENED: ContextVar[set[str] | None] = ContextVar("opened", default=None)
 
 @contextmanager
 def recording_dependencies() -> Iterator[set[str]]:
-    """Gives a set that, after the block, holds the modules and data files that were read, less installed ones."""
+    """Yield a set that, after the block, holds the paths of the user's modules and data files that were read."""
     _install_audit_hook()
     opened: set[str] = set()
     inputs: set[str] = set()
@@ -36,7 +36,7 @@ def recording_dependencies() -> Iterator[set[str]]:
 
 @cache
 def _install_audit_hook() -> None:
-    """An audit hook cannot be removed, so there is one for the life of the process."""
+    """Install the hook that records opened files. This happens once, because an audit hook cannot be removed."""
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and (opened := _OPENED.get()) is not None:

@@ -1,4 +1,4 @@
-"""The points of a sweep, from its `-p` options."""
+"""Builds the points of a sweep from its `-p` options."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _CLOSERS: Mapping[str, str] = {"(": ")", "[": "]", "{": "}", "'": "'", '"': '"'}
 
 
 def grid(case: Case, words: Iterable[str], targets: tuple[str, ...]) -> list[Case]:
-    """A case for each combination of the values of `-p NAME=V1,V2`, in which the last name changes fastest."""
+    """Return a case for each combination of the values of `-p NAME=V1,V2`. The last name varies fastest."""
     axes = {name: _values(name, text) for name, text in assignments("-p", words).items()}
     targets = target_names(axes.pop("target", targets)) or (single_target(case) or device_named().name,)
     cores = axes.pop("lnc", None)
@@ -46,7 +46,7 @@ def grid(case: Case, words: Iterable[str], targets: tuple[str, ...]) -> list[Cas
 
 
 def _values(name: str, text: str) -> list[str]:
-    """The parts between the commas that stand outside brackets and quotes."""
+    """Split a list of values at the commas that are outside brackets and quotes."""
     values, closers = [""], [""]
     for character in text:
         if character == "," and len(closers) == 1:

@@ -1,6 +1,6 @@
-"""The points that an unfinished sweep has timed, kept on disk so that it can resume.
+"""The journal of a sweep: the points timed so far, kept on disk so that an interrupted sweep can resume.
 
-A point is reused only if nothing that went into it has changed: the command's settings, the files that it read, the
+A point is reused only if none of its inputs has changed: the command's settings, the files that it read, the
 environment variables that those files name, and nkic itself.
 """
 
@@ -15,19 +15,20 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import nki_compiler
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.output import note
 from nki_compiler.cli.sweeping.task import SweepTask, Timing
 from nki_compiler.cli.workers.remote import forwarded_environment
 from nki_compiler.diagnostics import Diagnostic, Site
+from nki_compiler.layout import SOURCE_FOLDERS
 
 
 class Journal:
-    """One line of JSON a point, in the user's cache folder."""
+    """A file in the user's cache folder, with one line of JSON for each timed point."""
 
     def __init__(self, case: Case) -> None:
         cache_folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -38,7 +39,7 @@ class Journal:
         self._can_write = True
 
     def load(self, tasks: list[SweepTask]) -> dict[int, Timing]:
-        """The timings that still hold, by the tasks' positions."""
+        """Return the recorded timings that are still valid, keyed by the position of their task."""
         positions = {self._key(task): position for position, task in enumerate(tasks)}
         found = {}
         with suppress(OSError), self.path.open("rb") as lines:
@@ -51,7 +52,7 @@ class Journal:
         return found
 
     def record(self, task: SweepTask, timing: Timing) -> None:
-        """Record a point, unless a file of its was edited since the sweep began: it may have read either version."""
+        """Record a point, unless one of its files changed during the sweep, when it may have read either version."""
         if timing.inputs is None or not self._can_write or any(map(self._is_edited, timing.inputs)):
             return
         states = [self._fingerprint(path) for path in timing.inputs]
@@ -97,7 +98,7 @@ def _fingerprint(path: str) -> str:
 
 def _nkic_files() -> list[tuple[str, int, int]]:
     found = []
-    for folder, _, names in os.walk(os.path.dirname(nki_compiler.__file__), followlinks=True):
+    for folder, _, names in chain.from_iterable(os.walk(top, followlinks=True) for top in SOURCE_FOLDERS):
         for path in (os.path.join(folder, name) for name in names if name.endswith((".py", ".toml"))):
             status = os.stat(path)
             found.append((path, status.st_size, status.st_mtime_ns))

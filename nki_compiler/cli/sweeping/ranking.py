@@ -1,4 +1,4 @@
-"""A sweep's results, fastest first, as a table or as JSON."""
+"""Ranks the results of a sweep, and renders them as a table or as JSON."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Point(NamedTuple):
 
 
 def ranked(points: Iterable[Point]) -> list[Point]:
-    """Points that tie, and those without a time, stay in the grid's order."""
+    """Sort the points by time. Points without a time come last, and ties keep the grid's order."""
     return sorted(points, key=lambda point: (point.timing.time_ns is None, point.timing.time_ns or 0))
 
 
@@ -82,7 +82,7 @@ def json_text(case: Case, points: Sequence[Point], verified: bool | None) -> str
 
 
 def _plain(text: str) -> Any:
-    """The value of a literal that JSON can hold, else the text."""
+    """The text's value if it is a Python literal that JSON can represent, and otherwise the text."""
     try:
         return json.loads(json.dumps(ast.literal_eval(text), allow_nan=False))
     except (ValueError, SyntaxError, TypeError, RecursionError):

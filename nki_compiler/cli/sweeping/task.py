@@ -16,7 +16,7 @@ from nki_compiler.diagnostics.suppression import without_ignored
 
 @dataclass
 class Timing:
-    """What came of one point. Without a time, its diagnostics say why."""
+    """The result of timing one point. If there is no time, the diagnostics say why."""
 
     time_ns: float | None = None
     cycles: float | None = None
@@ -25,7 +25,7 @@ class Timing:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     inputs: list[str] | None = None
-    """The user's files that went into it. None if it should not be kept, as when its worker died."""
+    """The user's files that the point read, or None if the result must not be reused, as when its worker died."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class SweepTask(Task[Timing]):
                 timing.diagnostics += diagnostics_of(error)
         timing.diagnostics = without_ignored(timing.diagnostics)
         timing.notes += discovery.notes
-        # A failure to load may be for want of a file, whose coming no list of inputs would show.
+        # A failure to load is never reused: a missing file may have caused it, and missing files are not tracked.
         if not any(
             each.code in ("file-failed", "python-error", "cannot-read", "bad-argument") for each in timing.diagnostics
         ):

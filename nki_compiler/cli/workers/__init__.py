@@ -1,1 +1,1 @@
-"""Where tasks run: in this process, in local ones, or on a Dask cluster."""
+"""Runs tasks in this process, in local worker processes, or on a Dask cluster."""

@@ -1,4 +1,4 @@
-"""Tasks on the workers of a Dask cluster. Dask gives the tasks of a worker that dies to the others."""
+"""Runs tasks on a Dask cluster. If a worker dies, Dask reassigns its tasks to the others."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def _connected(address: str) -> Any:
         raise CommandError(
             "bad-option", "--scheduler needs Dask", help="install the extra: nki-compiler[dask]"
         ) from None
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its faults come to us as exceptions too
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its errors also arrive as exceptions
     try:
         if not address.strip():  # Dask would start a cluster of its own
             raise ValueError("the address is empty")

@@ -16,7 +16,7 @@ class Executor:
     timeout: float | None = None
 
     def results(self, tasks: Sequence[Task[Result]], label: str) -> Generator[tuple[int, Result], None, None]:
-        """Each task's position and result, as it ends. Closing the generator stops the rest."""
+        """Yield each task's position and result as it finishes. Closing the generator cancels the other tasks."""
         done = 0
         for finished in self._events(tasks):
             if finished is not None:
@@ -25,10 +25,10 @@ class Executor:
             advance(label, done, len(tasks))
 
     def _events(self, tasks: Sequence[Task[Result]]) -> Generator[tuple[int, Result] | None, None, None]:
-        """Results, and None now and then while there is none."""
+        """Yield the results, and None at intervals while waiting, so that the progress bar can refresh."""
         if not tasks:
             return
-        # A script may end its process, so only a lone case with arguments is trusted with this one.
+        # A script may exit its process, so by default only a single case with explicit arguments runs in this one.
         is_single_case = len(tasks) == 1 and not tasks[0].case.uses_script
         if self.scheduler is not None:
             from nki_compiler.cli.workers.cluster import run_on_cluster

@@ -1,6 +1,7 @@
-"""Tasks on this machine, each in a process of its own.
+"""Runs tasks on this machine, each in its own process.
 
-A pool would be simpler, but one task that exits or crashes breaks a pool for all, and none of its tasks can be stopped.
+A process pool would be simpler, but one task that exits or crashes breaks the whole pool, and a pool cannot stop a
+single task.
 """
 
 from __future__ import annotations
@@ -71,7 +72,7 @@ def run_in_processes(
 
 
 def _worker_main(task: Task[Any], sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, which ends us
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C, and kills its workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with displaying(lambda *_: None), suppress(BrokenPipeError):
         result = task.perform()
@@ -80,7 +81,7 @@ def _worker_main(task: Task[Any], sender: Connection) -> None:
 
 
 def _terminate(receiver: Connection, process: BaseProcess) -> None:
-    """Killed even when it is done, since a thread that a script left running would keep it alive."""
+    """Kill a worker, even one that has finished, since a thread that a script left running would keep it alive."""
     process.kill()
     process.join()
     receiver.close()

@@ -1,7 +1,7 @@
-"""Running a task on another machine, which has nkic and none of the user's files.
+"""Runs a task on another machine, which has nkic installed but none of the user's files.
 
-The files are sent along and laid out under a temporary folder as they lie under `/` here. Paths in the task get that
-folder in front, and lose it again in the result.
+The files are sent in an archive, and unpacked under a temporary folder at their original absolute paths. That folder is
+prefixed to the paths in the task, and stripped from the paths in the result.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _Replace = Callable[[Any], Any]
 
 
 def _deep_replace(value: Any, replacement: _Replace) -> Any:
-    """A deep copy, with `replacement(part)` for each part for which that is not None."""
+    """Deep-copy a value, and substitute `replacement(part)` for each part for which it does not return None."""
     buffer, parts = io.BytesIO(), []
 
     class Pickler(pickle.Pickler):
@@ -49,7 +49,7 @@ def _deep_replace(value: Any, replacement: _Replace) -> Any:
 
 
 def archive_for(tasks: Iterable[Task[Any]]) -> bytes:
-    """A zip of the files that the tasks name, and of the Python files that theirs could import."""
+    """Zip the files that the tasks name, and the Python files that those could import."""
     tasks = list(tasks)
     named: set[Path] = set()
     _deep_replace(tasks, lambda part: named.add(part) if isinstance(part, Path) else None)
@@ -81,7 +81,7 @@ def archive_for(tasks: Iterable[Task[Any]]) -> bytes:
 def run_remote(
     task: Task[Result], archive: bytes, folder: Path, environment: Mapping[str, str], timeout: float | None
 ) -> Result:
-    """On a worker: run a task as if in the user's `folder`, in a new process, since threads would share modules."""
+    """Run a task on a worker as if in the user's `folder`. It gets a new process, since threads share modules."""
     with tempfile.TemporaryDirectory(prefix="nkic-") as scratch:
         exchange, root = Path(scratch, "task"), Path(scratch, "root").resolve()
 
@@ -110,7 +110,7 @@ def run_remote(
 
 
 def forwarded_environment() -> dict[str, str]:
-    """The variables that NKI reads, which workers must take from the user."""
+    """The environment variables that NKI reads. Workers must use the user's values of them."""
     return {name: value for name, value in os.environ.items() if name.startswith(("NEURON_", "NKI_"))}
 
 

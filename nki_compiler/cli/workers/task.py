@@ -1,4 +1,4 @@
-"""Tasks, and the choice of where they run."""
+"""The base class of the tasks that the executor runs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Task(Generic[Result]):
-    """Work on one case. Both it and its result can be pickled."""
+    """A unit of work on one case. The task and its result must be picklable."""
 
     case: Case
 
@@ -25,7 +25,7 @@ class Task(Generic[Result]):
         raise NotImplementedError
 
     def perform(self) -> Result:
-        """The result, whatever goes wrong."""
+        """Run the task, and convert any exception to a failed result."""
         try:
             return self.run()
         except BrokenPipeError:
@@ -34,7 +34,7 @@ class Task(Generic[Result]):
             return self.failed(diagnostics_of(error))
 
     def lost(self, how: str) -> Result:
-        """The result of a task whose process never gave one."""
+        """The failed result for a task whose process ended without returning one."""
         error = CommandError("worker-lost", f"the process for {self.case} {how}", Site(str(self.case.file), 0))
         return self.failed([error.diagnostic])
 
