@@ -1,21 +1,20 @@
-"""What the optimizations share. xDSL's own would take two ops from different lines for different ops."""
+"""The base class of the passes on scalars, and their view of memory effects."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
-from nki_compiler.passes.analysis.scalars import LOAD_OPS, has_scalars, is_named
+from nki_compiler.passes.analysis.scalars import has_scalars, is_named
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import Device
 
 
 class ScalarPass(NkiPass):
-    """A pass that has nothing to do in a core without scalars."""
+    """A pass that skips a core without scalars."""
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         if has_scalars(ops_of(core.block)):
@@ -26,28 +25,30 @@ class ScalarPass(NkiPass):
 
 
 def storage_of(value: SSAValue) -> Hashable:
-    """What a write to a buffer or a register changes. All tiles that are placed by hand may overlap."""
-    properties: Any = getattr(value.owner, "properties", ())
-    return "pinned" if "pinned" in properties else value
+    """The alias class of a buffer or a register. All tiles that are pinned to an address may overlap."""
+    owner = value.owner
+    return "pinned" if type(owner) is nki.AllocOp and owner.pinned is not None else value
 
 
-def storage_written(ops: Iterable[Any]) -> set[Hashable]:
+def storage_written(ops: Iterable[Operation]) -> set[Hashable]:
+    """The alias classes that these ops write. This is asked of every op, so it avoids the cost of `get_effects`."""
     written: set[Hashable] = set()
     for op in ops:
-        if "form" in op.properties:
+        if nki.is_instruction(op):
             written.update(storage_of(buffer) for buffer, writes in zip(operands_of(op), op.form.written) if writes)
         elif type(op) is nki.RegisterMoveOp:
-            written.add(operands_of(op)[0])
+            written.add(op.register)
     return written
 
 
-def storage_read(op: Any) -> Hashable | None:
-    """The storage of a read that gives the same value until this core writes there; None for any other op.
+def storage_read(op: Operation) -> Hashable | None:
+    """The alias class that a load reads, if the load gives the same value until this core writes there.
 
-    A load from HBM is not one, since the other core may write it.
+    The result is None for any other op. That includes a load from HBM, which the other core may write.
     """
     if type(op) is nki.RegisterReadOp:
-        return operands_of(op)[0]
-    if type(op) in LOAD_OPS and not is_named(op) and len(op.form.roles) == 1 and op.form.accesses[0].on_chip:
-        return storage_of(operands_of(op)[0])
+        return storage_of(op.register)
+    if isinstance(op, nki.LoadInstruction) and not is_named(op):
+        source = op.src
+        return storage_of(source.buffer) if source.access.on_chip and source.index is None else None
     return None

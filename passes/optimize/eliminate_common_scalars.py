@@ -1,13 +1,14 @@
-"""Common subexpression elimination."""
+"""Common subexpression elimination for scalars."""
 
 from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import Commutative
+from xdsl.transforms.common_subexpression_elimination import OperationInfo
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, discard, operands_of, ops_of, set_ops
@@ -23,31 +24,33 @@ class EliminateCommonScalarsPass(ScalarPass):
         %b = nki.mul %y, %x          ->    %c = nki.add %a, %a
         %c = nki.add %a, %b
 
-    Two loads of one element of SBUF are the same unless something between them writes its tile.
+    Two loads of one element of SBUF are the same unless something between them writes its tile. Ops are compared
+    as xDSL's `cse` compares them. That pass gives up at a write to any tile, keeps equal divisions, and does not
+    commute operands, and each of those would cost register instructions here.
     """
 
     name = "eliminate-common-scalars"
 
     def run_on_block(self, block: Block) -> None:
-        _Numbering().visit(block, ChainMap())
+        _ValueNumbering().visit(block, ChainMap())
 
 
-class _Numbering:
+class _ValueNumbering:
     def __init__(self) -> None:
         self.versions: dict[Hashable, int] = {}
-        """For each storage that has been read, how often it may have changed since."""
+        """For each alias class that has been read, the number of writes to it since."""
 
     def visit(self, block: Block, known: ChainMap[Hashable, SSAValue]) -> None:
         output = []
         for op in ops_of(block):
             if type(op) in nki.LOOP_OPS:
                 written = storage_written(all_ops_of(op.block))
-                self._change(written)  # by the trip before
+                self._invalidate(written)  # The previous trip may have written them.
                 self.visit(op.block, known.new_child())
-                self._change(written)
+                self._invalidate(written)
             elif type(op) not in VALUE_OPS:
                 if self.versions:
-                    self._change(storage_written([op]))
+                    self._invalidate(storage_written([op]))
             elif (key := self._key(op)) is not None and known.setdefault(key, op.results[0]) is not op.results[0]:
                 op.results[0].replace_all_uses_with(known[key])
                 discard(op)
@@ -55,19 +58,19 @@ class _Numbering:
             output.append(op)
         set_ops(block, output)
 
-    def _change(self, written: Iterable[Hashable]) -> None:
+    def _invalidate(self, written: Iterable[Hashable]) -> None:
         for storage in written:
             if storage in self.versions:
                 self.versions[storage] += 1
 
-    def _key(self, op: Any) -> Hashable | None:
-        """What two ops that give the same value have in common; None for one that is like no other."""
-        kind, operands = type(op), tuple(operands_of(op))
-        if kind in (nki.AddOp, nki.MulOp):
-            return op.name, frozenset(operands)
-        if kind in ARITHMETIC_OPS:
-            return op.name, operands, nki.width_of(op.results[0]), op.get("value"), op.get("predicate")
+    def _key(self, op: Operation) -> Hashable | None:
+        """A key that is equal for ops which give the same value, or None if the op cannot be merged."""
+        if op.has_trait(Commutative):
+            return op.name, frozenset(operands_of(op))
+        if type(op) in ARITHMETIC_OPS:
+            return OperationInfo(op)
         storage = storage_read(op)
         if storage is None:
             return None
-        return operands, op.get("form"), op.get("offsets"), self.versions.setdefault(storage, 0)
+        address = (op.form, op.offsets) if nki.is_instruction(op) else None
+        return tuple(operands_of(op)), address, self.versions.setdefault(storage, 0)

@@ -1,14 +1,13 @@
-"""Dead code elimination."""
+"""Dead code elimination for scalars and virtual registers."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of, discard, operands_of, ops_of, set_ops
+from nki_compiler.dialects.building import all_ops_of, discard, ops_of, set_ops
 from nki_compiler.passes.analysis.scalars import VALUE_OPS, engines_needing
 from nki_compiler.passes.optimize.base import ScalarPass
 
@@ -21,7 +20,8 @@ class EliminateDeadScalarsPass(ScalarPass):
         %b = nki.mul %a, %a                   ->    %c = nki.floordiv %a, %a
         %c = nki.floordiv %a, %a
 
-    A division that may be by zero stays, and so does a load that the kernel names or orders.
+    A division that may be by zero stays, and so does a load that the kernel names or orders. Unlike xDSL's
+    `dce`, this pass also drops a register that is written but never read, and it leaves unused tiles alone.
     """
 
     name = "eliminate-dead-scalars"
@@ -30,9 +30,9 @@ class EliminateDeadScalarsPass(ScalarPass):
         ops = all_ops_of(block)
         needed = engines_needing(ops)
 
-        def is_dead(op: Any) -> bool:
+        def is_dead(op: Operation) -> bool:
             if type(op) is nki.RegisterMoveOp:
-                return operands_of(op)[0] not in needed
+                return op.register not in needed
             return type(op) in VALUE_OPS and op.results[0] not in needed
 
         dead = dict.fromkeys(filter(is_dead, ops))

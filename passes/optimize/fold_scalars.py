@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.dialects import nki
+from nki_compiler.dialects.attributes import NumberAttr
 from nki_compiler.dialects.building import all_ops_of, discard, operands_of, ops_of, set_ops
-from nki_compiler.passes.analysis.scalars import BINARY_OPS, can_fault, literal_of
+from nki_compiler.passes.analysis.scalars import BINARY_OPS
 from nki_compiler.passes.optimize.base import ScalarPass
-from nki_compiler.target.alu import ALU_OPERATORS, wrap
-
-_RIGHT_IDENTITY = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
-_LEFT_IDENTITY = {"add": 0, "multiply": 1}
+from nki_compiler.target.alu import ALU_OPERATORS
 
 
 @dataclass(frozen=True)
@@ -26,8 +23,8 @@ class FoldScalarsPass(ScalarPass):
         %b = nki.mul %a, %four
         %c = nki.add %x, %zero
 
-    leaves `nki.constant 16` for `%b` and `%x` for `%c`. Arithmetic that wraps or divides by zero stays, so that the
-    sanitizer and the machine still meet it.
+    leaves `nki.constant 16` for `%b` and `%x` for `%c`. The folders are those of `canonicalize`, but arithmetic that
+    wraps is left unfolded here, so that the sanitizer still reports it.
     """
 
     name = "fold-scalars"
@@ -37,8 +34,8 @@ class FoldScalarsPass(ScalarPass):
 
 
 def _fold_block(block: Block, held: dict[SSAValue, SSAValue]) -> None:
-    """`held` is the scalar that each register is known to hold."""
-    output: list[Any] = []
+    """`held` maps each register to the scalar that it is known to hold."""
+    output: list[Operation] = []
     for op in ops_of(block):
         kind, replacement = type(op), None
         if kind in BINARY_OPS:
@@ -65,19 +62,13 @@ def _forget(held: dict[SSAValue, SSAValue], registers: list[SSAValue]) -> None:
         held.pop(register, None)
 
 
-def _folded(op: nki.BinaryOp, output: list[Any]) -> SSAValue | None:
-    """A simpler value for the op's result. A new constant joins `output`."""
-    lhs, rhs = operands_of(op)
-    first, second = literal_of(lhs), literal_of(rhs)
-    if first is not None and second is not None and not can_fault(op):
-        result = ALU_OPERATORS[op.OPERATOR](first, second)
-        if any(wrap(value, nki.width_of(op.result)) != value for value in (first, second, result)):
-            return None
-        output.append(nki.ConstantOp.new(result, op.result.type, op.site_attr))
-        constant: SSAValue = output[-1].result
-        return constant
-    if second is not None and second == _RIGHT_IDENTITY.get(op.OPERATOR):
-        return lhs
-    if first is not None and first == _LEFT_IDENTITY.get(op.OPERATOR):
-        return rhs
-    return None
+def _folded(op: nki.BinaryOp, output: list[Operation]) -> SSAValue | None:
+    """A simpler value for the op's result. A new constant is appended to `output`."""
+    (folded,) = op.fold() or (None,)
+    if not isinstance(folded, NumberAttr):
+        return folded if isinstance(folded, SSAValue) else None
+    first, second = (nki.literal_of(operand) or 0 for operand in operands_of(op))
+    if folded.data != ALU_OPERATORS[op.OPERATOR](first, second):
+        return None
+    output.append(constant := nki.ConstantOp(folded.data, op.result.type, site=op.site_attr))
+    return constant.result

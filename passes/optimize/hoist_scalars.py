@@ -1,28 +1,28 @@
-"""Loop-invariant code motion."""
+"""Loop-invariant code motion for scalars. xDSL's `licm` handles `scf.for` only, and moves no loads."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.ir import Block, Operation
+from xdsl.traits import is_side_effect_free, is_speculatable
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, set_ops
-from nki_compiler.passes.analysis.scalars import ARITHMETIC_OPS, VALUE_OPS, can_fault
+from nki_compiler.passes.analysis.scalars import VALUE_OPS
 from nki_compiler.passes.optimize.base import ScalarPass, storage_read, storage_written
 
 
 @dataclass(frozen=True)
 class HoistScalarsPass(ScalarPass):
-    """Move before a loop the scalars that are the same in every trip.
+    """Move loop-invariant scalars in front of their loop.
 
         nki.for %i = %zero to %n step 1 {           %a = nki.mul %x, %x
           %a = nki.mul %x, %x                 ->    nki.for %i = %zero to %n step 1 {
           %b = nki.add %a, %i                         %b = nki.add %a, %i
 
-    A load moves if the loop does not write its tile. The loop may have no trips, so what can fault stays inside.
+    A load moves if the loop does not write its tile. The loop may have no trips, so an op that can fault stays.
     """
 
     name = "hoist-scalars"
@@ -51,8 +51,8 @@ def _take_invariants(body: Block) -> list[Operation]:
     return taken
 
 
-def _can_move(op: Any, written: set[Hashable]) -> bool:
-    if type(op) in ARITHMETIC_OPS:
-        return not can_fault(op)
+def _can_move(op: Operation, written: set[Hashable]) -> bool:
+    if is_speculatable(op) and is_side_effect_free(op):
+        return True
     storage = storage_read(op)
-    return storage is not None and storage not in written and ("form" not in op.properties or op.form.is_static)
+    return storage is not None and storage not in written and (not nki.is_instruction(op) or op.form.is_static)
