@@ -1,4 +1,4 @@
-"""What decides an `nki.while`, so that a run can tell one that repeats for ever."""
+"""Computes the backward slice of an `nki.while` condition, so that a run can detect an endless loop."""
 
 from __future__ import annotations
 
@@ -13,21 +13,24 @@ from nki_compiler.dialects.building import all_ops_of, operands_of
 from nki_compiler.dialects.trn import Tensor
 
 
-def deciders_of(loop: nki.WhileOp, tensors: Mapping[SSAValue, Tensor], alone: bool) -> list[SSAValue] | None:
-    """The scalars, registers and buffers that decide it and last from trip to trip. None if that is not all."""
+def condition_slice(loop: nki.WhileOp, tensors: Mapping[SSAValue, Tensor], single_core: bool) -> list[SSAValue] | None:
+    """The scalars, registers and buffers that the condition depends on and that are carried between trips.
+
+    Returns None if the condition also depends on other state, such as the other core or an accumulator.
+    """
     body = all_ops_of(loop.block)
     conditions = [value for op in (loop, *body) if op.regions for value in operands_of(op)]
-    keys = backward_slice(conditions, (effect for op in body for effect in _effects(op, tensors, alone)))
+    keys = backward_slice(conditions, (effect for op in body for effect in _effects(op, tensors, single_core)))
     if keys is None:
         return None
-    new = {op.results[0] for op in body if type(op) is nki.AllocOp}
-    new = {value for value in new if tensors[value].buffer.on_chip and tensors[value].role != "pinned"}
-    return [key for key in keys if isinstance(key, SSAValue) and key not in new]
+    loop_local = {op.results[0] for op in body if type(op) is nki.AllocOp}
+    loop_local = {value for value in loop_local if tensors[value].buffer.on_chip and tensors[value].role != "pinned"}
+    return [key for key in keys if isinstance(key, SSAValue) and key not in loop_local]
 
 
-def _effects(op: Any, tensors: Mapping[SSAValue, Tensor], alone: bool) -> list[Effect]:
+def _effects(op: Any, tensors: Mapping[SSAValue, Tensor], single_core: bool) -> list[Effect]:
     operands = operands_of(op)
     if "form" not in op.properties:
         return [Effect(operands[:1] if type(op) is nki.RegisterMoveOp else op.results, operands)]
     buffers, scalars = op.buffers, Effect(op.results, operands[len(op.form.roles) :])
-    return effects_of(op.form, buffers, [tensors[buffer] for buffer in buffers], scalars, alone)
+    return effects_of(op.form, buffers, [tensors[buffer] for buffer in buffers], scalars, single_core)

@@ -1,4 +1,4 @@
-"""Runs an `nki` module op by op. It knows nothing of allocation, engines' order or semaphores."""
+"""Runs an `nki` module op by op, independently of allocation, scheduling and semaphores."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from nki_compiler.backends.faults import StepCounter, division_by_zero
 from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Place, Space
 from nki_compiler.backends.memory.spaces import fresh_hbm
-from nki_compiler.backends.reference.conditions import deciders_of
+from nki_compiler.backends.reference.conditions import condition_slice
 from nki_compiler.backends.runtime.endless_loops import CycleDetector, contents_of
 from nki_compiler.backends.runtime.execution import Execution, locate, static_places
 from nki_compiler.backends.runtime.link import LINK_KINDS, Exchange, Link
@@ -31,14 +31,14 @@ from nki_compiler.target.devices import ENGINES, Device
 from nki_compiler.target.forms import ON_CHIP
 from nki_compiler.target.limits import Limits
 
-_EDGE_STEPS = 4 * len(ENGINES)
-"""What a trip costs beside its body: on each engine a label, a step or a load, a barrier and a branch."""
+_LOOP_OVERHEAD_STEPS = 4 * len(ENGINES)
+"""The steps of a trip besides its body: on each engine a label, an increment or a load, a barrier and a branch."""
 
 
 def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> list[Array]:
-    """The results of core 0. A `return` of a tile, on any core, ends the run at once and gives that tile.
+    """Run a module and return core 0's results. A `return` of a tile, on any core, ends the run with that tile.
 
-    Engines must be selected, accumulation resolved and HBM placed. `inputs` are used in place.
+    Engines must be selected, accumulation resolved and HBM placed. `inputs` are modified in place.
     """
     ops = nki.cores_of(module)
     tables = [
@@ -56,7 +56,7 @@ def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> 
 
 
 class _TileReturned(Exception):
-    """Its arguments are the values of the tiles."""
+    """Ends the run when a core returns tiles. Its arguments are their values."""
 
 
 def _tensor(op: nki.BufferOp) -> Tensor:
@@ -79,35 +79,35 @@ class _Core:
         self.state = CoreState()
         self.spaces: dict[SSAValue, Space] = {}
         self.scalars: dict[SSAValue, int] = {}
-        self.alone = True
-        self.deciders: dict[Operation, list[SSAValue] | None] = {}
+        self.single_core = True
+        self.condition_slices: dict[Operation, list[SSAValue] | None] = {}
         self.loop_numbers: dict[Operation, int] = {}
         self.operands: dict[Operation, Execution | tuple[list[Place], list[Space]]] = {}
-        """What later trips of the running loop need not work out again."""
+        """A cache of each instruction's resolved operands, for the later trips of the running loop."""
         self.exchanges: deque[Exchange] = deque()
-        """Those issued whose data is not needed yet. Waiting at once could hang where the device does not."""
+        """The issued exchanges whose data is not needed yet. Waiting at once could hang where the device does not."""
         self.results: list[Array] = []
 
-    def run(self, core: nki.CoreOp, alone: bool) -> Iterator[Wait]:
-        self.alone = alone
+    def run(self, core: nki.CoreOp, single_core: bool) -> Iterator[Wait]:
+        self.single_core = single_core
         ops, last_users, numbers = ops_of(core.block), {}, count()
         for top in ops:
             for op in (top, *all_ops_of(top.block)) if top.regions else (top,):
                 last_users.update(dict.fromkeys(operands_of(op), top))
                 if op.regions:
                     self.loop_numbers[op] = next(numbers)
-        ending = defaultdict(list)
+        last_uses = defaultdict(list)
         for value, user in last_users.items():
-            ending[user].append(value)
+            last_uses[user].append(value)
         for op in ops:
             yield from self._run_ops((op,), None)
             self.operands.clear()
-            for value in ending.get(op, ()):
-                self.spaces.pop(value, None)  # or a long kernel would hold every tile that it ever made
+            for value in last_uses.get(op, ()):
+                self.spaces.pop(value, None)  # Otherwise a long kernel would keep every tile alive.
         yield from self._receive_all()
 
     def _run_ops(self, ops: Sequence[Any], loop: Site | None) -> Iterator[Wait]:
-        self.counter.count(len(ops) + (_EDGE_STEPS if loop else 0), loop)
+        self.counter.count(len(ops) + (_LOOP_OVERHEAD_STEPS if loop else 0), loop)
         for op in ops:
             if "form" in op.properties:
                 if self.exchanges and self._needs_exchange(op):
@@ -134,7 +134,7 @@ class _Core:
             else iter(lambda: self.scalars[operands[0]], 0)
         )
         variables, wait = loop.block.args, Wait(site, BarrierRole(number, is_latch=True))
-        watch = self._watch(loop) if type(loop) is nki.WhileOp else None
+        detector = self._cycle_detector(loop) if type(loop) is nki.WhileOp else None
         for value in trips:
             for variable in variables:
                 self.scalars[variable] = value
@@ -142,13 +142,13 @@ class _Core:
             if self.exchanges:
                 yield from self._receive_all()
             yield wait
-            if watch:
-                watch.end_trip()
+            if detector:
+                detector.end_trip()
 
-    def _watch(self, loop: nki.WhileOp) -> CycleDetector | None:
-        if loop not in self.deciders:
-            self.deciders[loop] = deciders_of(loop, self.tensors, self.alone)
-        values = self.deciders[loop]
+    def _cycle_detector(self, loop: nki.WhileOp) -> CycleDetector | None:
+        if loop not in self.condition_slices:
+            self.condition_slices[loop] = condition_slice(loop, self.tensors, self.single_core)
+        values = self.condition_slices[loop]
         return None if values is None else CycleDetector(loop.site, lambda: list(map(self._value_of, values)))
 
     def _value_of(self, value: SSAValue) -> object:
@@ -212,22 +212,22 @@ class _Core:
         return False
 
     def _locate(self, op: nki.Instruction) -> Execution:
-        known = self.operands.get(op)
-        if isinstance(known, Execution):
-            return known
+        cached = self.operands.get(op)
+        if isinstance(cached, Execution):
+            return cached
         form = op.form
-        if known is None:
+        if cached is None:
             buffers = op.buffers
             tensors = [self.tensors[buffer] for buffer in buffers]
             addresses = [tensor.address + offset for tensor, offset in zip(tensors, op.offsets)]
-            known = static_places(form, addresses, tensors), [self.spaces[buffer] for buffer in buffers]
+            cached = static_places(form, addresses, tensors), [self.spaces[buffer] for buffer in buffers]
         scalars, values = [], map(self.scalars.__getitem__, op.scalars)
         for access in form.accesses if form.scalar_count else ():
             if access.dynamic is not None and not access.dynamic.has_index_tile:
                 scalars.append(wrap(next(values) * access.dynamic.step, 64))
             scalars += [next(values) for _ in access.slots]
-        execution = locate(form, op.site, *known, scalars)
-        self.operands[op] = execution if form.is_static else known
+        execution = locate(form, op.site, *cached, scalars)
+        self.operands[op] = execution if form.is_static else cached
         return execution
 
     def _needs_exchange(self, op: nki.Instruction) -> bool:

@@ -1,15 +1,16 @@
-"""The sanitizer: an observer of the machine that finds what a device would let through in silence.
+"""The sanitizer: an observer of the machine that reports the faults which a device does not detect.
 
-| module       | finds                                                                  |
-|--------------|------------------------------------------------------------------------|
-| `addresses`  | an offset that leaves its tensor; repeated indices in a scatter        |
-| `outputs`    | unwritten data in a result, tracked by `tensors`, `flow` and `rules`   |
-| `overlays`   | data that is lost, or left over, where `address=` tiles overlap        |
-| `registers`  | a scalar that wrapped; unwritten data in an offset or a loop bound     |
-| `races`      | a core that writes what the other reads, or writes otherwise           |
-| `numerics`   | rounded integers, saturated casts, activations outside their domain    |
+| module            | reports                                                                      |
+|-------------------|------------------------------------------------------------------------------|
+| `addresses`       | out-of-bounds run-time offsets; repeated indices in a scatter                |
+| `outputs`         | unwritten data in a result, as tracked by `tensors`, `propagation`, `rules`  |
+| `aliased_tensors` | overwritten or stale data where tiles overlap through `address=`             |
+| `registers`       | scalars that wrapped; unwritten data in an offset or a loop bound            |
+| `races`           | data races between the two cores on shared HBM                               |
+| `numerics`        | rounded integers, saturated casts, activations outside their domain          |
 
-Most instructions need none of this: `proof` exempts them before the run, or `Sanitizer.glance` passes them.
+Most instructions skip these checks. The static analysis in `initialization` exempts some before the run, and others
+take the fast path in `Sanitizer.glance`.
 """
 
 from nki_compiler.backends.sanitizer.sanitizer import Sanitizer

@@ -1,4 +1,4 @@
-"""Values that an instruction changes in silence. Only defined elements that are really written count."""
+"""Checks for values that an instruction silently changes. Only defined elements that are really written count."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nki_compiler.backends.memory import Array
-from nki_compiler.backends.sanitizer.report import first_of
+from nki_compiler.backends.sanitizer.report import first_nonzero
 from nki_compiler.backends.sanitizer.rules import accumulates
 from nki_compiler.backends.semantics import CoreState, function_for
 from nki_compiler.backends.semantics.activations import argument_of
 from nki_compiler.backends.semantics.casts import extremes, widening
-from nki_compiler.backends.semantics.elementwise import path_of
-from nki_compiler.backends.semantics.operands import FLOATS, Path, Views, reader
-from nki_compiler.backends.semantics.operators import PLAIN, fold, stage
+from nki_compiler.backends.semantics.elementwise import data_path_of
+from nki_compiler.backends.semantics.operands import FLOATS, DataPath, Views, reader
+from nki_compiler.backends.semantics.operators import BASIC_UFUNCS, fold, stage
 from nki_compiler.backends.semantics.reductions import folded_size
 from nki_compiler.target.dtypes import FLOAT32, INT32
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
@@ -32,7 +32,7 @@ DOMAINS: Mapping[str, tuple[float, float, str]] = {
     "sin": (-math.pi, math.pi, "-pi to pi"),
     "arctan": (-math.pi / 2, math.pi / 2, "-pi/2 to pi/2"),
 }
-"""Where the Scalar engine's approximations hold."""
+"""The input range in which each of the Scalar engine's approximations is valid."""
 
 _BY_PATH = frozenset({"tensor_tensor", "tensor_scalar", "tensor_reduce", "tensor_partition_reduce"})
 _COPIES = frozenset({"dma_copy", "tensor_copy", "nc_transpose", "affine_select"})
@@ -41,48 +41,48 @@ _IN_FLOAT32 = frozenset(
     | {"exponential", "range_select", "select_reduce", "tensor_scalar_reduce", "tensor_scalar_cumulative"}
     | {"tensor_tensor_scan", "bn_stats", "bn_aggr", "max8", "nc_find_index8", "nc_match_replace8"}
 )
-_FLOAT64 = Path(
+_FLOAT64 = DataPath(
     lambda dtype: lambda array: array.astype(np.float64, order="C"),
     lambda dtype: np.asarray,
     lambda value: np.array(value, np.float64),
 )
 
 
-class Suspect(NamedTuple):
-    """Elements of one operand that would be a finding if they are defined."""
+class Candidate(NamedTuple):
+    """The elements of one operand that are a finding if they are defined."""
 
     code: str
     operand: int
     where: Array
-    """Booleans in the operand's shape."""
+    """A mask in the operand's shape."""
     message: Callable[[tuple[int, ...]], str]
 
 
-Check = Callable[[Views], Iterator[Suspect]]
+Check = Callable[[Views], Iterator[Candidate]]
 
 
 def checks_of(form: Form) -> list[Check]:
-    """Those that can find anything in this form. They run before the instruction does."""
+    """The numeric checks that apply to a form. They run before the instruction does."""
     checks: list[Check] = []
     if form.kind.startswith("activat") and form.engine == "scalar" and form.options["op"] in DOMAINS:
-        checks.append(_domain(form))
-    if _takes_float32(form):
+        checks.append(_domain_check(form))
+    if _computes_in_float32(form):
         for index, (role, access) in enumerate(form.operands()):
             is_read = not form.written[index] or form.options.get("dst_rmw_op")
             is_data = role != "predicate" and not role.endswith(INDEX_SUFFIX)
             if is_read and is_data and access.dtype.is_integer and access.dtype.size >= 4:
-                checks.append(_rounded_input(form, index))
+                checks.append(_rounded_input_check(form, index))
         continues = form.kind == "tensor_scalar_cumulative" and form.options["reduce_cmd"] == "reduce"
         if form["dst"].dtype.is_integer and form.kind != "nc_find_index8" and not continues:
-            checks.append(_integer_result(form))
+            checks.append(_integer_result_check(form))
     elif form.kind == "iota" and form["dst"].dtype.is_integer and form["dst"].dtype is not INT32:
-        checks.append(_integer_result(form))
+        checks.append(_integer_result_check(form))
     return checks
 
 
-def _takes_float32(form: Form) -> bool:
+def _computes_in_float32(form: Form) -> bool:
     if form.kind in _BY_PATH:
-        return path_of(form) is FLOATS
+        return data_path_of(form) is FLOATS
     if form.kind not in _COPIES:
         return form.kind in _IN_FLOAT32
     dtypes = {access.dtype for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)}
@@ -90,29 +90,29 @@ def _takes_float32(form: Form) -> bool:
     return len(dtypes) > 1 or on_scalar or form.options.get("dst_rmw_op") is not None
 
 
-def _domain(form: Form) -> Check:
+def _domain_check(form: Form) -> Check:
     name, argument = form.options["op"], argument_of(form)
-    low, high, words = DOMAINS[name]
+    low, high, domain = DOMAINS[name]
 
-    def check(views: Views) -> Iterator[Suspect]:
+    def check(views: Views) -> Iterator[Candidate]:
         values = argument(views).reshape(form["dst"].shape)
-        judged = np.abs(values) if name == "reciprocal" else values
-        outside = (judged < low) | (judged > high)
+        compared = np.abs(values) if name == "reciprocal" else values
+        outside = (compared < low) | (compared > high)
         if name == "sqrt":
-            outside &= values != 0  # outside the documented range, but the engine has no trouble with it
+            outside &= values != 0  # Zero is outside the documented range, but the engine handles it.
         if outside.any():
-            yield Suspect(
+            yield Candidate(
                 "activation-domain",
                 0,
                 outside,
-                lambda at: f"`{name}` is applied to {values[at]!s} at {list(at)}, outside its domain of {words}",
+                lambda at: f"`{name}` is applied to {values[at]!s} at {list(at)}, outside its domain of {domain}",
             )
 
     return check
 
 
-def _rounded_input(form: Form, index: int) -> Check:
-    def check(views: Views) -> Iterator[Suspect]:
+def _rounded_input_check(form: Form, index: int) -> Check:
+    def check(views: Views) -> Iterator[Candidate]:
         values = views[index]
         least, most = extremes(values)
         if least >= -_EXACT_LIMIT and most <= _EXACT_LIMIT:
@@ -120,7 +120,7 @@ def _rounded_input(form: Form, index: int) -> Check:
         rounded = values.astype(np.float32)
         changed = (rounded.astype(values.dtype) != values) | (rounded >= np.iinfo(values.dtype).max)
         subject = f"of `{form.roles[index]}` is rounded to"
-        yield Suspect(
+        yield Candidate(
             "integer-rounded",
             index,
             changed,
@@ -132,25 +132,26 @@ def _rounded_input(form: Form, index: int) -> Check:
     return check
 
 
-def _integer_result(form: Form) -> Check:
-    """Runs the instruction aside with a float32 `dst`, to see the values before their cast."""
+def _integer_result_check(form: Form) -> Check:
+    """The check runs the instruction on a scratch float32 `dst`, to see the values before their cast."""
     dst = form["dst"]
     function = function_for(form.with_accesses([dst.replace(dtype=FLOAT32), *form.accesses[1:]]))
     low, high = np.iinfo(dst.dtype.numpy).min, np.iinfo(dst.dtype.numpy).max
     widen, exact = widening(dst.dtype), _exact_result(form)
     others = [index for index, written in enumerate(form.written) if written and index]
-    state = None if accumulates(form) or form.kind == "tensor_scalar_cumulative" else CoreState()  # never touched
+    # An instruction that leaves the accumulators alone can reuse one state. The others get a new one each time.
+    state = None if accumulates(form) or form.kind == "tensor_scalar_cumulative" else CoreState()
 
-    def check(views: Views) -> Iterator[Suspect]:
+    def check(views: Views) -> Iterator[Candidate]:
         values = widen(views[0]).reshape(dst.shape)
-        aside = [values, *views[1:]]
+        scratch = [values, *views[1:]]
         for index in others:
-            aside[index] = aside[index].copy()
-        function(state or CoreState(), *aside)
+            scratch[index] = scratch[index].copy()
+        function(state or CoreState(), *scratch)
         least, most = extremes(values)
         if not low <= least <= most <= high:
             whole = np.rint(values).astype(np.float64)
-            yield Suspect(
+            yield Candidate(
                 "cast-saturated",
                 0,
                 ~((whole >= low) & (whole <= high)),
@@ -159,12 +160,15 @@ def _integer_result(form: Form) -> Check:
                 ),
             )
         if exact is not None and not max(-least, most) < _EXACT_LIMIT:
-            true = exact(views).reshape(dst.shape)
-            yield Suspect(
+            exact_values = exact(views).reshape(dst.shape)
+            yield Candidate(
                 "integer-rounded",
                 0,
-                (np.abs(true) > _EXACT_LIMIT) & (np.abs(true - values) >= 1) & (true >= low) & (true <= high),
-                lambda at: f"the result {true[at]:.0f} at {list(at)} is rounded to {values[at]:.0f} in float32",
+                (np.abs(exact_values) > _EXACT_LIMIT)
+                & (np.abs(exact_values - values) >= 1)
+                & (exact_values >= low)
+                & (exact_values <= high),
+                lambda at: f"the result {exact_values[at]:.0f} at {list(at)} is rounded to {values[at]:.0f} in float32",
             )
 
     def clamp(value: float) -> int:
@@ -174,10 +178,13 @@ def _integer_result(form: Form) -> Check:
 
 
 def _exact_result(form: Form) -> Callable[[Views], Array] | None:
-    """For plain arithmetic on integer tiles, the same in float64. Large results round even if no input does."""
+    """A function that computes the result in float64, if the instruction is plain arithmetic.
+
+    It is needed because a large integer result can be rounded even if no input is.
+    """
     options, kind = form.options, form.kind
     operators = [options.get(name) for name in ("op", "op0", "op1", "reduce_op", "dst_rmw_op")]
-    if not all(operator is None or operator in PLAIN for operator in operators):
+    if not all(operator is None or operator in BASIC_UFUNCS for operator in operators):
         return None
     if kind in ("dma_copy", "dma_compute"):
         terms = [index for index, role in enumerate(form.roles) if role in ("src", "srcs")]
@@ -196,9 +203,9 @@ def _exact_result(form: Form) -> Callable[[Views], Array] | None:
     return None
 
 
-def first_defined(suspect: Suspect, tags: Array | None, mask: Array | None) -> tuple[int, ...] | None:
-    """`tags` are those of the suspect's operand. `mask` says which elements a DMA does not skip."""
-    where = suspect.where if tags is None else suspect.where & (tags == 0)
+def first_defined(candidate: Candidate, tags: Array | None, mask: Array | None) -> tuple[int, ...] | None:
+    """The candidate's first element that is defined according to `tags` and not skipped according to `mask`."""
+    where = candidate.where if tags is None else candidate.where & (tags == 0)
     if mask is not None and mask.size == where.size:
         where = where & mask.reshape(where.shape)
-    return first_of(where) if where.any() else None
+    return first_nonzero(where) if where.any() else None

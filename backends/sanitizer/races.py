@@ -1,4 +1,6 @@
-"""Two cores that touch one place with no meeting in between. The verdict does not depend on which came first.
+"""Detects data races: two cores that access one location with no synchronization point in between.
+
+The verdict does not depend on which access happened first.
 
 | one core writes, and the other | finding                                                              |
 |--------------------------------|----------------------------------------------------------------------|
@@ -14,109 +16,113 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from nki_compiler.backends.memory import Array, Place, Space
-from nki_compiler.backends.sanitizer.contests import Contest, Side, Store, span_of, words_at
+from nki_compiler.backends.sanitizer.race_state import CoreAccesses, MemoryAccess, RaceState, span_of, words_at
 from nki_compiler.backends.sanitizer.report import (
-    Moment,
+    Instance,
     Origin,
     Reporter,
     describe,
     element_at,
     first_address,
-    first_of,
+    first_nonzero,
 )
 from nki_compiler.backends.sanitizer.shadow import Shadow, bytes_of
 
 
-class Races:
-    """Only each core's last value counts: whatever the order, one of those two is what the place holds in the end.
+class RaceDetector:
+    """Compares the two cores' accesses at each synchronization point.
 
-    Each `tags` is the shadow of a tensor, or of the tensors that overlap there.
+    Only each core's last value matters, since in any order the location ends up with one of those two. A tensor is
+    identified by `tags`, its shadow, which overlapping tensors share.
     """
 
     def __init__(
-        self, reporter: Reporter, space: Space, contested: Iterable[Shadow], reread: Collection[Shadow]
+        self, reporter: Reporter, space: Space, may_race: Iterable[Shadow], may_race_on_read: Collection[Shadow]
     ) -> None:
-        """`reread` are those of the contested tensors that a core reads."""
-        self._reporter, self._space, self._reread = reporter, space, reread
-        self.contests = {tags: Contest(tags.extent, space) for tags in contested}
-        self._touched: dict[Shadow, Contest] = {}
+        """`may_race_on_read` is the subset of `may_race` that a core reads."""
+        self._reporter, self._space, self._may_race_on_read = reporter, space, may_race_on_read
+        self.states = {tags: RaceState(tags.extent, space) for tags in may_race}
+        self._touched: dict[Shadow, RaceState] = {}
 
-    def write(self, tags: Shadow, store: Store) -> None:
-        """A core is about to write, and the tags are still the old ones."""
-        contest = self._touched[tags] = self.contests[tags]
-        own, other, span = contest.sides[store.moment.core], contest.sides[1 - store.moment.core], span_of(store.place)
-        if other.store_hull.meets(*span):
-            other.record()
+    def write(self, tags: Shadow, store: MemoryAccess) -> None:
+        """Record a store. Call it before the values and the tags change."""
+        state = self._touched[tags] = self.states[tags]
+        own, other, span = state.cores[store.instance.core], state.cores[1 - store.instance.core], span_of(store.place)
+        if other.store_range.overlaps(*span):
+            other.flush()
         own.stores.append(store)
-        own.store_hull.include(*span)
-        if tags in self._reread:
-            contest.replaced.append((store, words_at(store.place, self._space).copy(), tags.load(store.place)))
+        own.store_range.include(*span)
+        if tags in self._may_race_on_read:
+            state.pending_old_state.append((store, words_at(store.place, self._space).copy(), tags.load(store.place)))
 
-    def read(self, tags: Shadow, place: Place, moment: Moment) -> tuple[Array, int] | None:
-        """The bytes of a read that are defined only because the other core happened to be first, and their tag."""
-        contest = self._touched[tags] = self.contests[tags]
-        read = Store(place, None if place.inside is None else place.broadcast_rows(place.inside), moment)
-        contest.sides[moment.core].reads.append(read)
-        contest.sides[moment.core].read_hull.include(*span_of(place))
-        if (theirs := contest.written_by_other(read)) is None:
+    def read(self, tags: Shadow, place: Place, instance: Instance) -> tuple[Array, int] | None:
+        """Record a read. Returns the bytes that are defined only because the other core ran first, and a tag."""
+        state = self._touched[tags] = self.states[tags]
+        read = MemoryAccess(place, None if place.inside is None else place.broadcast_rows(place.inside), instance)
+        state.cores[instance.core].reads.append(read)
+        state.cores[instance.core].read_range.include(*span_of(place))
+        if (theirs := state.written_by_other(read)) is None:
             return None
-        early = theirs & (bytes_of(contest.old_tags.load(place)) != 0)
-        if not early.any():
+        racy = theirs & (bytes_of(state.old_tags.load(place)) != 0)
+        if not racy.any():
             return None
 
         def origin() -> Origin:
-            address, when = first_address(place, early), self._reporter.when
-            store = contest.sides[1 - moment.core].last_store(address).moment
+            address, when = first_address(place, racy), self._reporter.when
+            store = state.cores[1 - instance.core].last_store(address).instance
             return Origin(
                 f"element {element_at(place.tensor, address)} of {describe(place.tensor)}, which is read at "
-                f"{moment.site}{when(moment)}, and written at {store.site}{when(store)}, with no core_barrier between"
+                f"{instance.site}{when(instance)}, and written at {store.site}{when(store)}, "
+                "with no core_barrier between"
             )
 
-        return early, self._reporter.tag_of_read("early", moment, origin)
+        return racy, self._reporter.tag_of_read("early", instance, origin)
 
-    def meet(self) -> None:
-        """The cores meet, or end."""
-        for tags, contest in self._touched.items():
-            first, second = contest.sides
-            if first.store_hull.meets(second.store_hull.start, second.store_hull.end):
-                first.record()
-                second.record()
+    def synchronize(self) -> None:
+        """Check and clear the recorded accesses, at a synchronization point or at the end of the run."""
+        for tags, state in self._touched.items():
+            first, second = state.cores
+            if first.store_range.overlaps(second.store_range.start, second.store_range.end):
+                first.flush()
+                second.flush()
                 for store in reversed(second.stores):
                     if not first.written.holds(store.place, 0):
-                        self._compare(tags, first, second, store)
+                        self._check_writes(tags, first, second, store)
             for own, other in ((first, second), (second, first)):
-                for read in own.reads if own.read_hull.meets(other.store_hull.start, other.store_hull.end) else ():
-                    self._judge(contest, read)
-            contest.clear()
+                for read in (
+                    own.reads if own.read_range.overlaps(other.store_range.start, other.store_range.end) else ()
+                ):
+                    self._check_read(state, read)
+            state.clear()
         self._touched.clear()
 
-    def _judge(self, contest: Contest, read: Store) -> None:
-        """Only a warning: the read may be padding, or be masked later."""
-        place, reporter, other = read.place, self._reporter, contest.sides[1 - read.moment.core]
-        if (theirs := contest.written_by_other(read)) is None:
+    def _check_read(self, state: RaceState, read: MemoryAccess) -> None:
+        """Warn if the other core changed what was read. It is no error, as the data may be padding or masked later."""
+        place, reporter, other = read.place, self._reporter, state.cores[1 - read.instance.core]
+        if (theirs := state.written_by_other(read)) is None:
             return
-        differs = bytes_of(other.values.load(place) ^ contest.old_values.load(place)) != 0
-        if (changed := theirs & differs & (bytes_of(contest.old_tags.load(place)) == 0)).any():
+        differs = bytes_of(other.values.load(place) ^ state.old_values.load(place)) != 0
+        if (changed := theirs & differs & (bytes_of(state.old_tags.load(place)) == 0)).any():
             address = first_address(place, changed)
-            store, element = other.last_store(address).moment, element_at(place.tensor, address)
+            store, element = other.last_store(address).instance, element_at(place.tensor, address)
             message = f"this reads element {element} of `{place.tensor.display_name}` while the other core changes it"
             note = f"the write is at {store.site}{reporter.when(store)}"
-            reporter.warn("cores-read-race", read.moment, message, [note])
+            reporter.warn("cores-read-race", read.instance, message, [note])
 
-    def _compare(self, tags: Shadow, first: Side, second: Side, store: Store) -> None:
-        """Undefined data may differ: it is a finding of its own if it matters."""
+    def _check_writes(self, tags: Shadow, first: CoreAccesses, second: CoreAccesses, store: MemoryAccess) -> None:
+        """Report different values written to one location. Undefined data may differ, as other checks cover it."""
         place = store.place
-        values = [writer.values.load(place) for writer in (first, second)]
+        values = [core.values.load(place) for core in (first, second)]
         both = bytes_of(first.written.load(place) & second.written.load(place)) != 0
-        clashes = both & (bytes_of(values[0] ^ values[1]) != 0) & (bytes_of(tags.load(place)) == 0)
+        conflicts = both & (bytes_of(values[0] ^ values[1]) != 0) & (bytes_of(tags.load(place)) == 0)
         if store.mask is not None:
-            clashes &= store.mask[..., None]
-        if not clashes.any():
+            conflicts &= store.mask[..., None]
+        if not conflicts.any():
             return
-        element, address = first_of(clashes)[:-1], first_address(place, clashes)
+        element, address = first_nonzero(conflicts)[:-1], first_address(place, conflicts)
         other = first.last_store(address)
         theirs, ours = (np.asarray(words[element]).view(place.access.dtype.numpy) for words in values)
         where = f"element {element_at(place.tensor, address)} of `{place.tensor.display_name}`"
         message = f"the cores write different values to {where}: core 0 writes {theirs}, and this writes {ours}"
-        note = f"the other write is at {other.moment.site}{self._reporter.when(other.moment)}"
-        raise self._reporter.error("cores-write-race", store.moment, message, [note])
+        note = f"the other write is at {other.instance.site}{self._reporter.when(other.instance)}"
+        raise self._reporter.error("cores-write-race", store.instance, message, [note])

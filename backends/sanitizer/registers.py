@@ -1,6 +1,6 @@
-"""Scalars that wrapped, and scalars loaded from unwritten memory or never set.
+"""Taint tracking for registers: scalars that wrapped, that were loaded from unwritten memory, or that were never set.
 
-Both are findings only where the scalar is used, since the compiler may compute one ahead of a loop that never runs.
+A tainted scalar is reported only where it is used, since the compiler may hoist it out of a loop that never runs.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from nki_compiler.backends.runtime.execution import Execution
-from nki_compiler.backends.sanitizer.report import CLEAN, Moment, Origin, Reporter
+from nki_compiler.backends.sanitizer.report import DEFINED, Instance, Origin, Reporter
 from nki_compiler.dialects import trn
 from nki_compiler.target.alu import wrap
 
@@ -18,108 +18,108 @@ _RESULTS = {"add": "sum", "subtract": "difference", "multiply": "product", "divi
 class _Wrap(NamedTuple):
     op: trn.Instruction
     exact: int
-    moment: Moment
+    instance: Instance
 
 
-class _Mark(NamedTuple):
-    tag: int = CLEAN
+class _Taint(NamedTuple):
+    tag: int = DEFINED
     wraps: tuple[_Wrap, ...] = ()
-    """One for each line whose arithmetic wrapped on the way to this value."""
+    """One entry for each instruction whose arithmetic wrapped on the way to this value."""
 
 
-_UNMARKED = _Mark()
+_UNTAINTED = _Taint()
 _SPILLED = "spilled"
 
 
-class Registers:
-    """The marks of all registers. A pair goes by its first."""
+class RegisterTaints:
+    """The taints of all registers. A register pair is keyed by its first register."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self.marks: dict[tuple[int, str, int], _Mark] = {}
-        """By core, engine and number, or for one that is spilled by address. It is empty while all is well."""
+        self.taints: dict[tuple[int, str, int], _Taint] = {}
+        """Keyed by (core, engine, number), or by address for a spilled register. Untainted ones have no entry."""
 
     def compute(self, core: int, op: trn.Instruction, exact: int) -> None:
-        """A move, widen or alu gives this result, not yet wrapped."""
+        """Propagate taints through a move, widen or alu. `exact` is its result before wrapping."""
         target, *sources = op.placement.registers
         wrapped = type(op) is trn.AluOp and wrap(exact, 64 if target.wide else 32) != exact
         if op.form.options.get("unset"):
             origin = Origin(f"the register that is allocated at {op.site}, which nothing had set")
-            self._set(core, op, _Mark(self._reporter.tag(origin, lambda: origin)))
-        elif wrapped or self.marks:
-            marks = [self._mark(core, op, register) for register in sources]
-            wraps = {item.op: item for mark in marks for item in mark.wraps}
+            self._set(core, op, _Taint(self._reporter.tag(origin, lambda: origin)))
+        elif wrapped or self.taints:
+            taints = [self._taint_of(core, op, register) for register in sources]
+            wraps = {item.op: item for taint in taints for item in taint.wraps}
             if wrapped:
                 wraps.setdefault(op, _Wrap(op, exact, self._reporter.now(core, op.site)))
-            self._set(core, op, _Mark(max([CLEAN, *(mark.tag for mark in marks)]), tuple(wraps.values())))
+            self._set(core, op, _Taint(max([DEFINED, *(taint.tag for taint in taints)]), tuple(wraps.values())))
 
     def load(self, core: int, op: trn.Instruction, tag: int) -> None:
-        self._set(core, op, _Mark(tag))
+        self._set(core, op, _Taint(tag))
 
     def store(self, core: int, op: trn.Instruction) -> int:
-        """The tag of the scalar that a tensor_store writes."""
-        mark = self._mark(core, op, op.placement.registers[-1])
-        if mark.tag == CLEAN:
-            self._warn(mark)
-        return mark.tag
+        """Report wraps in the scalar that a tensor_store writes, and return its tag."""
+        taint = self._taint_of(core, op, op.placement.registers[-1])
+        if taint.tag == DEFINED:
+            self._warn(taint)
+        return taint.tag
 
     def spill(self, core: int, op: trn.Instruction, address: int) -> None:
-        """The compiler's own store or load of a register, which is no use of it."""
+        """Carry a taint through a spill or a reload, which does not count as a use of the register."""
         if op.DEFINES:
-            self._set(core, op, self.marks.get((core, _SPILLED, address), _UNMARKED))
+            self._set(core, op, self.taints.get((core, _SPILLED, address), _UNTAINTED))
         else:
-            self._put((core, _SPILLED, address), self._mark(core, op, op.placement.registers[-1]))
+            self._put((core, _SPILLED, address), self._taint_of(core, op, op.placement.registers[-1]))
 
     def check_branch(self, core: int, op: trn.Instruction) -> None:
         for register in op.placement.registers:
-            self._use(self._mark(core, op, register), core, op, "the number of trips of this loop")
+            self._use(self._taint_of(core, op, register), core, op, "the number of trips of this loop")
 
     def check_accesses(self, core: int, op: trn.Instruction, execution: Execution) -> None:
         registers = iter(op.placement.registers[op.DEFINES :])
         for (role, access), place in zip(op.form.operands(), execution.places):
             name = place.tensor.display_name
             for position in range(access.scalar_count):
-                mark = self._mark(core, op, next(registers))
+                taint = self._taint_of(core, op, next(registers))
                 is_offset = position < access.scalar_count - len(access.slots)
-                if is_offset and access.dynamic is not None and mark.tag == CLEAN:
-                    mark = self._without_scaling(mark, access.dynamic.step, core, op, f"`{role}` outside `{name}`")
-                self._use(mark, core, op, f"the {'offset' if is_offset else 'pattern'} of `{role}` in `{name}`")
+                if is_offset and access.dynamic is not None and taint.tag == DEFINED:
+                    taint = self._check_scaling(taint, access.dynamic.step, core, op, f"`{role}` outside `{name}`")
+                self._use(taint, core, op, f"the {'offset' if is_offset else 'pattern'} of `{role}` in `{name}`")
 
-    def _without_scaling(self, mark: _Mark, step: int, core: int, op: trn.Instruction, where: str) -> _Mark:
-        """The compiler multiplies an offset by its step. If that wraps, the offset is far outside any tensor."""
-        if not mark.wraps or step == 1:
-            return mark
-        last, target = mark.wraps[-1], mark.wraps[-1].op.placement.registers[0]
+    def _check_scaling(self, taint: _Taint, step: int, core: int, op: trn.Instruction, where: str) -> _Taint:
+        """Report a wrap in the compiler's multiplication of an offset by its step as an out-of-bounds offset."""
+        if not taint.wraps or step == 1:
+            return taint
+        last, target = taint.wraps[-1], taint.wraps[-1].op.placement.registers[0]
         options = last.op.form.options
         if (options["op"], options["immediate"]) != ("multiply", step) or target not in op.placement.registers:
-            return mark
-        mark = mark._replace(wraps=mark.wraps[:-1])
+            return taint
+        taint = taint._replace(wraps=taint.wraps[:-1])
         if op.form.options.get("oob_mode") == "skip":
-            return mark
-        self._warn(mark)
+            return taint
+        self._warn(taint)
         message = f"offset {last.exact // step} takes {where}"
         raise self._reporter.error("offset-out-of-bounds", self._reporter.now(core, op.site), message)
 
-    def _use(self, mark: _Mark, core: int, op: trn.Instruction, use: str) -> None:
-        if mark.tag != CLEAN:
-            moment = self._reporter.now(core, op.site)
-            raise self._reporter.undefined("unwritten-address", moment, f"{use} depends on unwritten data", mark.tag)
-        self._warn(mark)
+    def _use(self, taint: _Taint, core: int, op: trn.Instruction, use: str) -> None:
+        if taint.tag != DEFINED:
+            instance = self._reporter.now(core, op.site)
+            raise self._reporter.undefined("unwritten-address", instance, f"{use} depends on unwritten data", taint.tag)
+        self._warn(taint)
 
-    def _warn(self, mark: _Mark) -> None:
-        for op, exact, moment in mark.wraps:
+    def _warn(self, taint: _Taint) -> None:
+        for op, exact, instance in taint.wraps:
             width, result = 64 if op.placement.registers[0].wide else 32, _RESULTS.get(op.form.options["op"], "result")
             message = f"the {result} {exact} does not fit in int{width}, and wrapped to {wrap(exact, width)}"
-            self._reporter.warn("scalar-wrapped", moment, message)
+            self._reporter.warn("scalar-wrapped", instance, message)
 
-    def _mark(self, core: int, op: trn.Instruction, register: trn.Register) -> _Mark:
-        return self.marks.get((core, op.form.engine, register.number), _UNMARKED)
+    def _taint_of(self, core: int, op: trn.Instruction, register: trn.Register) -> _Taint:
+        return self.taints.get((core, op.form.engine, register.number), _UNTAINTED)
 
-    def _set(self, core: int, op: trn.Instruction, mark: _Mark) -> None:
-        self._put((core, op.form.engine, op.placement.registers[0].number), mark)
+    def _set(self, core: int, op: trn.Instruction, taint: _Taint) -> None:
+        self._put((core, op.form.engine, op.placement.registers[0].number), taint)
 
-    def _put(self, key: tuple[int, str, int], mark: _Mark) -> None:
-        if mark == _UNMARKED:
-            self.marks.pop(key, None)
+    def _put(self, key: tuple[int, str, int], taint: _Taint) -> None:
+        if taint == _UNTAINTED:
+            self.taints.pop(key, None)
         else:
-            self.marks[key] = mark
+            self.taints[key] = taint

@@ -1,4 +1,4 @@
-"""Findings: where the run stands when one is made, and where bad data came from."""
+"""Creates the sanitizer's diagnostics, and records where undefined data came from."""
 
 from __future__ import annotations
 
@@ -12,18 +12,20 @@ from nki_compiler.diagnostics import DeviceError, Site, diagnose, warn
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
 
-CLEAN, ELSEWHERE, FRESH = 0, 254, 255
-"""Each byte has a tag: CLEAN if its value is defined, FRESH if nothing has written it, else that of an `Origin`."""
+DEFINED, UNKNOWN_ORIGIN, UNWRITTEN = 0, 254, 255
+"""Each byte has a tag: DEFINED, UNWRITTEN if nothing has written it, or else the tag of an `Origin`."""
 
 
 class Trip(NamedTuple):
+    """One iteration of a device loop."""
+
     loop: int
     site: Site
     number: int
 
 
-class Moment(NamedTuple):
-    """One run of one instruction."""
+class Instance(NamedTuple):
+    """A dynamic instruction instance: one execution of an instruction, on one core and in one trip of each loop."""
 
     core: int
     site: Site
@@ -31,11 +33,11 @@ class Moment(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Why some data is not defined. It is a finding only once the data reaches an output or an address."""
+    """The reason why some data is undefined. It is reported only if the data reaches an output or an address."""
 
     description: str
     error: DeviceError | None = None
-    """The finding, if it belongs to the place where the data went bad and not to the place that it reaches."""
+    """The finding, if it should be reported where the data became undefined and not where it is used."""
 
 
 def describe(tensor: Tensor) -> str:
@@ -53,14 +55,14 @@ def element_at(tensor: Tensor, address: int) -> list[int]:
     return [int(index) for index in np.unravel_index(offset // buffer.dtype.size, buffer.shape)]
 
 
-def first_of(chosen: Array) -> tuple[int, ...]:
+def first_nonzero(chosen: Array) -> tuple[int, ...]:
     """The index of the first element that is not zero."""
     return tuple(int(index) for index in np.unravel_index(np.argmax(chosen != 0), chosen.shape))
 
 
 def first_address(place: Place, chosen: Array) -> int:
-    """That of the first of the chosen bytes of a place."""
-    first = first_of(chosen)
+    """The address of the first byte of a place that the mask `chosen` selects."""
+    first = first_nonzero(chosen)
     return int(place.addresses()[first[:-1]]) + first[-1]
 
 
@@ -69,47 +71,53 @@ class Reporter:
 
     def __init__(self, cores: int) -> None:
         self.trips: tuple[Trip, ...] = ()
-        """The open loops, outermost first. All engines and cores are in the same trip."""
+        """The current trip of each active loop, outermost first. All engines and cores are in the same trip."""
         self._cores = cores
         self._warned: set[tuple[str, Site]] = set()
         self._tags: dict[Hashable, int] = {}
-        self._origins = {ELSEWHERE: Origin("memory that nothing wrote")}
+        self._origins = {UNKNOWN_ORIGIN: Origin("memory that nothing wrote")}
 
-    def now(self, core: int, site: Site) -> Moment:
-        return Moment(core, site, self.trips)
+    def now(self, core: int, site: Site) -> Instance:
+        return Instance(core, site, self.trips)
 
-    def error(self, code: str, moment: Moment, message: str, notes: Iterable[str] = ()) -> DeviceError:
-        return DeviceError(diagnose(code, moment.site, message + self.when(moment), notes=notes))
+    def error(self, code: str, instance: Instance, message: str, notes: Iterable[str] = ()) -> DeviceError:
+        return DeviceError(diagnose(code, instance.site, message + self.when(instance), notes=notes))
 
     def has_warned(self, code: str, site: Site) -> bool:
         return (code, site) in self._warned
 
-    def warn(self, code: str, moment: Moment, message: str, notes: Iterable[str] = ()) -> None:
-        """A line gives each warning once a run."""
-        site = moment.site
+    def warn(self, code: str, instance: Instance, message: str, notes: Iterable[str] = ()) -> None:
+        """Issue a warning, at most once per run for each code and site."""
+        site = instance.site
         if not self.has_warned(code, site):
             self._warned.add((code, site))
-            warn(diagnose(code, site, message + self.when(moment), notes=notes))
+            warn(diagnose(code, site, message + self.when(instance), notes=notes))
 
-    def when(self, moment: Moment) -> str:
-        parts = [f"on core {moment.core}"] if self._cores > 1 else []
-        parts += [f"in trip {trip.number} of the loop at {trip.site}" for trip in moment.trips]
+    def when(self, instance: Instance) -> str:
+        """The end of a message that names an instance's core and trips."""
+        parts = [f"on core {instance.core}"] if self._cores > 1 else []
+        parts += [f"in trip {trip.number} of the loop at {trip.site}" for trip in instance.trips]
         return "".join(f", {part}" for part in parts)
 
     def tag(self, key: Hashable, origin: Callable[[], Origin]) -> int:
-        """The tag of an origin. Only those whose data is read take one, and if they run out the rest share the last."""
+        """The tag of an origin, allocated on first use. Once all tags are taken, new origins get UNKNOWN_ORIGIN."""
         if key not in self._tags:
-            if len(self._origins) >= ELSEWHERE:
-                return ELSEWHERE
+            if len(self._origins) >= UNKNOWN_ORIGIN:
+                return UNKNOWN_ORIGIN
             tag = self._tags[key] = len(self._origins)
             self._origins[tag] = origin()
         return self._tags[key]
 
-    def tag_of_read(self, cause: str, moment: Moment, origin: Callable[[], Origin]) -> int:
-        """The tag of data that went bad at a read: one for each such read while tags are plenty, then for each line."""
-        return self.tag((cause, len(self._origins) if len(self._origins) < ELSEWHERE // 2 else moment.site), origin)
+    def tag_of_read(self, cause: str, instance: Instance, origin: Callable[[], Origin]) -> int:
+        """The tag of data that became undefined at a read.
 
-    def undefined(self, code: str, moment: Moment, message: str, tag: int) -> DeviceError:
-        """The finding for data with this tag. `message` says what it has reached."""
+        Each such read gets its own tag until half of all tags are taken. After that, the reads of one site share a tag.
+        """
+        return self.tag(
+            (cause, len(self._origins) if len(self._origins) < UNKNOWN_ORIGIN // 2 else instance.site), origin
+        )
+
+    def undefined(self, code: str, instance: Instance, message: str, tag: int) -> DeviceError:
+        """The error for undefined data with this tag. `message` says where the data is used."""
         origin = self._origins[tag]
-        return origin.error or self.error(code, moment, message, [f"the value comes from {origin.description}"])
+        return origin.error or self.error(code, instance, message, [f"the value comes from {origin.description}"])

@@ -1,8 +1,8 @@
-"""How undefined data spreads through each instruction.
+"""The rules by which each instruction propagates definedness tags.
 
-A rule takes the tag of each element of the inputs, as (P, F) arrays, and gives those of the outputs. A result that
-depends on several undefined elements takes the largest tag, which is as true an origin as any. Arithmetic never
-cleans a value: zero times garbage may be NaN.
+A rule takes the tag of each input element, as (P, F) arrays, and computes the tags of the outputs. A result that
+depends on several undefined elements takes the largest tag, since any of them is a true origin. Arithmetic never makes
+an undefined value defined: zero times garbage may be NaN.
 """
 
 from __future__ import annotations
@@ -20,40 +20,40 @@ from nki_compiler.backends.semantics.gathers import GATHER_ROLES, positions_of, 
 from nki_compiler.backends.semantics.matmul import is_transpose, matrix_shape
 from nki_compiler.backends.semantics.operands import Views
 from nki_compiler.backends.semantics.reductions import folded_size
-from nki_compiler.backends.semantics.search import GROUP, unsnake, write_snake
+from nki_compiler.backends.semantics.search import GROUP, deinterleave, write_interleaved
 from nki_compiler.backends.semantics.selection import condition_of
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 
-_NONE: Array = np.zeros((1, 1), np.uint8)
+_ALL_DEFINED: Array = np.zeros((1, 1), np.uint8)
 
 
 @dataclass
 class Tags:
-    """What a rule works on."""
+    """The inputs and outputs of a rule."""
 
     form: Form
     values: Views
     """The operands' data, before the instruction runs."""
     inputs: list[Array]
-    """The tags of each operand. Those of an output are its old ones, and are there only if `reads_outputs`."""
-    hidden: Callable[[str], Array]
+    """The tags of each operand. For an output they are its old tags, which are loaded only if `reads_outputs`."""
+    engine_state: Callable[[str], Array]
     """The tags of the engine's "accumulator" or "generator", by partition. A rule changes them in place."""
-    spoilt: Callable[[], int]
-    """The tag of an accumulator that this instruction leaves undefined."""
+    clobbered_tag: Callable[[], int]
+    """Returns the tag for an accumulator that this instruction leaves undefined."""
     outputs: dict[str, Array] = field(default_factory=dict)
-    """What the rule gives: arrays that broadcast to (P, F)."""
+    """The rule's result for each output role, as an array that broadcasts to (P, F)."""
     written: dict[str, Array] = field(default_factory=dict)
-    """For an output that is written in part, (P, F) booleans that say where."""
+    """For an output that is written only in part, a (P, F) mask of the written elements."""
 
     def __getitem__(self, role: str) -> Array:
-        return self.inputs[self.form.roles.index(role)] if role in self.form.roles else _NONE
+        return self.inputs[self.form.roles.index(role)] if role in self.form.roles else _ALL_DEFINED
 
     def sources(self) -> list[Array]:
         """The tags of the tiles that the result is computed from."""
         operands = zip(self.form.roles, self.form.written, self.inputs)
         return [tags for role, written, tags in operands if not written and _is_data(role)]
 
-    def blank(self, role: str) -> Array:
+    def defined_tags(self, role: str) -> Array:
         return np.zeros((self.form[role].partitions, self.form[role].free_size), np.uint8)
 
 
@@ -62,10 +62,10 @@ def _is_data(role: str) -> bool:
 
 
 def _join(*tags: Array) -> Array:
-    return reduce(np.maximum, tags, _NONE)
+    return reduce(np.maximum, tags, _ALL_DEFINED)
 
 
-def _rows(tags: Array) -> Array:
+def _join_rows(tags: Array) -> Array:
     joined: Array = tags.max(axis=1, keepdims=True)
     return joined
 
@@ -75,7 +75,7 @@ def _elementwise(tags: Tags) -> None:
 
 
 def _by_row(tags: Tags) -> None:
-    tags.outputs["dst"] = _join(*map(_rows, tags.sources()))
+    tags.outputs["dst"] = _join(*map(_join_rows, tags.sources()))
 
 
 def _transfer(tags: Tags) -> None:
@@ -87,10 +87,10 @@ def _transpose(tags: Tags) -> None:
     tags.outputs["dst"] = tags.sources()[0].T.reshape(tags.form["dst"].partitions, -1)
 
 
-def _select(on_true: str, on_false: str, *deciders: str) -> Callable[[Tags], None]:
+def _select(on_true: str, on_false: str, *conditions: str) -> Callable[[Tags], None]:
     def rule(tags: Tags) -> None:
         chosen = np.where(condition_of(tags.form)(tags.values), tags[on_true], tags[on_false])
-        tags.outputs["dst"] = _join(chosen, *(tags[role] for role in deciders))
+        tags.outputs["dst"] = _join(chosen, *(tags[role] for role in conditions))
 
     return rule
 
@@ -114,26 +114,26 @@ def _scan(tags: Tags) -> None:
 
 
 def _cumulative(tags: Tags) -> None:
-    accumulators = _started(tags, "imm1")
+    accumulators = _initial_accumulators(tags, "imm1")
     scan = tags.outputs["dst"] = np.maximum.accumulate(_join(tags["src"], tags["imm0"], accumulators), axis=1)
     accumulators[...] = scan[:, -1:]
 
 
 def _find(tags: Tags) -> None:
-    """A slot may take the position that a later one would have had."""
-    tags.outputs["dst"] = _join(_rows(tags["data"]), np.maximum.accumulate(tags["vals"], axis=1))
+    """An undefined search value also taints the later results, since it may take the position that they would find."""
+    tags.outputs["dst"] = _join(_join_rows(tags["data"]), np.maximum.accumulate(tags["vals"], axis=1))
 
 
 def _replace(tags: Tags) -> None:
-    """An undefined element may take the match that a later one would have had."""
-    tags.outputs["dst"] = _join(np.maximum.accumulate(tags["data"], axis=1), _rows(tags["vals"]))
-    tags.outputs["dst_idx"] = _join(_rows(tags["data"]), _rows(tags["vals"]))
+    """An undefined element also taints the later elements, since it may take the match that they would get."""
+    tags.outputs["dst"] = _join(np.maximum.accumulate(tags["data"], axis=1), _join_rows(tags["vals"]))
+    tags.outputs["dst_idx"] = _join(_join_rows(tags["data"]), _join_rows(tags["vals"]))
 
 
 def _topk(tags: Tags) -> None:
-    groups, k = _rows(unsnake(tags["src"])[:, : tags.form.options["n"]]), tags.form["val_dst"].free_size
-    written = tags.blank("val_dst").view(bool)
-    write_snake(written, np.ones((len(groups), k), bool))
+    groups, k = _join_rows(deinterleave(tags["src"])[:, : tags.form.options["n"]]), tags.form["val_dst"].free_size
+    written = tags.defined_tags("val_dst").view(bool)
+    write_interleaved(written, np.ones((len(groups), k), bool))
     for role in ("val_dst", "idx_dst"):
         tags.outputs[role], tags.written[role] = groups.repeat(GROUP, axis=0), written
 
@@ -145,19 +145,19 @@ def _nonzero(tags: Tags) -> None:
 
 def _gather(tags: Tags) -> None:
     table = tags[GATHER_ROLES[tags.form.kind][0]]
-    positions = np.clip(positions_of(tags.form)(tags.values), 0, table.shape[1] - 1)  # the machine reports the rest
+    positions = np.clip(positions_of(tags.form)(tags.values), 0, table.shape[1] - 1)  # The machine reports bad indices.
     tags.outputs["dst"] = np.take_along_axis(table, positions, axis=1)
 
 
 def _shuffle(tags: Tags) -> None:
     rows, sources = shuffled_rows(tags.form)
-    result, written = tags.blank("dst"), tags.blank("dst").view(bool)
+    result, written = tags.defined_tags("dst"), tags.defined_tags("dst").view(bool)
     result[rows], written[rows] = tags["src"][sources], True
     tags.outputs["dst"], tags.written["dst"] = result, written
 
 
-def _columns(tags: Tags, role: str) -> Array:
-    """For each free position of a matmul's operand, the tags of all that is contracted."""
+def _join_columns(tags: Tags, role: str) -> Array:
+    """For each free position of a matmul's operand, the largest tag along the contracted dim."""
     contracted = tags[role].reshape(matrix_shape(tags.form, role))
     if f"{role}_scale" in tags.form.roles:
         contracted = np.vstack([contracted, tags[f"{role}_scale"][mx.scale_rows(len(contracted))]])
@@ -170,7 +170,7 @@ def _matmul(tags: Tags) -> None:
     if form.kind == "nc_matmul" and is_transpose(form):
         _transpose(tags)
         return
-    product = np.maximum.outer(_columns(tags, "stationary"), _columns(tags, "moving"))
+    product = np.maximum.outer(_join_columns(tags, "stationary"), _join_columns(tags, "moving"))
     total = tags.outputs["dst"] = _join(product, tags["dst"]) if reads_outputs(form) else product
     for top, bottom, left, right in form.options["overwrite"]:
         total[top:bottom, left:right] = product[top:bottom, left:right]
@@ -179,35 +179,39 @@ def _matmul(tags: Tags) -> None:
 def _quantize(tags: Tags) -> None:
     source = tags["src"]
     blocks = source.reshape(len(source) // mx.BLOCK_ROWS, mx.BLOCK_ROWS, -1, mx.LANES_PACKED).max(axis=(1, 3))
-    scales, written, rows = tags.blank("dst_scale"), tags.blank("dst_scale").view(bool), mx.scale_rows(len(source))
+    scales, written, rows = (
+        tags.defined_tags("dst_scale"),
+        tags.defined_tags("dst_scale").view(bool),
+        mx.scale_rows(len(source)),
+    )
     scales[rows], written[rows] = blocks, True
     tags.outputs |= {"dst": blocks.repeat(mx.BLOCK_ROWS, axis=0), "dst_scale": scales}
     tags.written["dst_scale"] = written
 
 
-def _draw(tags: Tags) -> None:
-    tags.outputs["dst"] = _join(*tags.sources(), tags.hidden("generator")[lanes_of(tags.form)])
+def _random(tags: Tags) -> None:
+    tags.outputs["dst"] = _join(*tags.sources(), tags.engine_state("generator")[lanes_of(tags.form)])
 
 
 def _seed(tags: Tags) -> None:
     lanes = slice(None) if tags.form.kind == "set_rng_seed" else lanes_of(tags.form)
-    tags.hidden("generator")[lanes] = _rows(tags["src_seeds"])
+    tags.engine_state("generator")[lanes] = _join_rows(tags["src_seeds"])
 
 
-def _started(tags: Tags, initial: str) -> Array:
-    accumulators, command = tags.hidden("accumulator")[lanes_of(tags.form)], command_of(tags.form)
+def _initial_accumulators(tags: Tags, initial: str) -> Array:
+    accumulators, command = tags.engine_state("accumulator")[lanes_of(tags.form)], command_of(tags.form)
     if command not in ("idle", "reduce"):
         accumulators[...] = tags[initial] if command == "load_reduce" else 0
     return accumulators
 
 
 def _accumulate(tags: Tags) -> None:
-    accumulators, command = _started(tags, "reduce_init"), command_of(tags.form)
+    accumulators, command = _initial_accumulators(tags, "reduce_init"), command_of(tags.form)
     if command in FOLDING_COMMANDS:
-        accumulators[...] = _join(accumulators, _rows(tags.outputs["dst"]))
+        accumulators[...] = _join(accumulators, _join_rows(tags.outputs["dst"]))
     tags.outputs["reduce_res"] = accumulators.copy()
     if command == "idle" and tags.form.engine == "vector":
-        accumulators[...] = tags.spoilt()
+        accumulators[...] = tags.clobbered_tag()
 
 
 def _each(rule: Callable[[Tags], None], *kinds: str) -> dict[str, Callable[[Tags], None]]:
@@ -222,7 +226,7 @@ RULES: Mapping[str, Callable[[Tags], None]] = {
     **_each(_transfer, "dma_copy", "dma_compute"),
     **_each(_matmul, "nc_matmul", "nc_matmul_mx"),
     **_each(_gather, *GATHER_ROLES),
-    **_each(_draw, "rng", "rand2", "dropout", "rand_get_state"),
+    **_each(_random, "rng", "rand2", "dropout", "rand_get_state"),
     **_each(_seed, "set_rng_seed", "rand_set_state"),
     "nc_transpose": _transpose,
     "affine_select": _select("on_true_tile", "on_false_value"),
@@ -240,30 +244,32 @@ RULES: Mapping[str, Callable[[Tags], None]] = {
     "nc_stream_shuffle": _shuffle,
     "quantize_mx": _quantize,
 }
-"""By kind. An instruction that only moves bits needs none, and one that has none is taken to mix all its inputs."""
+"""The rules by kind. An instruction without a rule gets `_conservative`, unless it only moves bits."""
 
-_PARTIAL = (_predicated_copy, _topk, _nonzero, _shuffle, _quantize)
+_PARTIAL_WRITES = (_predicated_copy, _topk, _nonzero, _shuffle, _quantize)
 
 
-def _everything(tags: Tags) -> None:
+def _conservative(tags: Tags) -> None:
+    """Every output element depends on every input element."""
     joined = _join(*(source.max(keepdims=True) for source in tags.sources()))
     tags.outputs |= dict.fromkeys(tags.form.roles, joined)
 
 
 def propagate(tags: Tags) -> None:
-    RULES.get(tags.form.kind, _everything)(tags)
+    RULES.get(tags.form.kind, _conservative)(tags)
     if accumulates(tags.form):
         _accumulate(tags)
 
 
-def accumulate_defined(form: Form, hidden: Callable[[str], Array], spoilt: Callable[[], int]) -> bool:
-    """Update the accumulators for an instruction whose inputs are all defined. True if its outputs are, too."""
-    tags = Tags(form, (), [_NONE] * len(form.roles), hidden, spoilt, {"dst": _NONE})
+def accumulate_defined(form: Form, engine_state: Callable[[str], Array], clobbered_tag: Callable[[], int]) -> bool:
+    """Update the accumulators' tags for an instruction with defined inputs. Returns whether its outputs are defined."""
+    tags = Tags(form, (), [_ALL_DEFINED] * len(form.roles), engine_state, clobbered_tag, {"dst": _ALL_DEFINED})
     _accumulate(tags)
     return "reduce_res" not in form.roles or not tags.outputs["reduce_res"].any()
 
 
 def accumulates(form: Form) -> bool:
+    """Whether an instruction reads, writes or clobbers its engine's accumulators, apart from a scan's own use."""
     if "reduce_res" in form.roles or form.kind == "activation_reduce":
         return True
     command = form.options.get("reduce_cmd")
@@ -279,5 +285,5 @@ def reads_outputs(form: Form) -> bool:
 
 
 def defines_outputs(form: Form) -> bool:
-    """Whether defined inputs make all of every output defined, but for what is read from an accumulator."""
-    return RULES.get(form.kind) not in (*_PARTIAL, _draw, _seed, _cumulative)
+    """Whether defined inputs make every output fully defined, apart from values read from an accumulator."""
+    return RULES.get(form.kind) not in (*_PARTIAL_WRITES, _random, _seed, _cumulative)

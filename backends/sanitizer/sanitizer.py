@@ -16,16 +16,16 @@ from nki_compiler.backends.memory import Array, Place, Space
 from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.runtime.link import Exchange
 from nki_compiler.backends.sanitizer import addresses, outputs
-from nki_compiler.backends.sanitizer.contests import Store
-from nki_compiler.backends.sanitizer.flow import Flow, Write, element_tags, words_of
+from nki_compiler.backends.sanitizer.check_plans import CheckPlan, check_plan
 from nki_compiler.backends.sanitizer.numerics import first_defined
-from nki_compiler.backends.sanitizer.plans import Plan, plan_of
-from nki_compiler.backends.sanitizer.races import Races
-from nki_compiler.backends.sanitizer.registers import Registers
-from nki_compiler.backends.sanitizer.report import CLEAN, Moment, Reporter, Trip
+from nki_compiler.backends.sanitizer.preanalysis import PreAnalysis, UnorderedCore
+from nki_compiler.backends.sanitizer.propagation import TagPropagator, TagWrite, element_tags, words_of
+from nki_compiler.backends.sanitizer.race_state import MemoryAccess
+from nki_compiler.backends.sanitizer.races import RaceDetector
+from nki_compiler.backends.sanitizer.registers import RegisterTaints
+from nki_compiler.backends.sanitizer.report import DEFINED, Instance, Reporter, Trip
 from nki_compiler.backends.sanitizer.shadow import Shadow
-from nki_compiler.backends.sanitizer.survey import Listed, Survey
-from nki_compiler.backends.sanitizer.tensors import Tainted, Tracked
+from nki_compiler.backends.sanitizer.tensors import TaintedRead, TrackedTensor
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.trn.cfg import BarrierRole
 
@@ -33,7 +33,7 @@ _INT32_END = 1 << 31
 
 
 class Sanitizer(Observer):
-    """Follows one run at a time. An error is raised as DeviceError, and a warning issued as KernelWarning."""
+    """Observes one run at a time. It raises errors as DeviceError and issues warnings as KernelWarning."""
 
     EVERY_ENGINE: ClassVar[bool] = False
 
@@ -41,50 +41,52 @@ class Sanitizer(Observer):
         self._module = module
 
     def exempt(self, cores: Sequence[MergedCore], memo: dict[object, Any]) -> Collection[trn.Instruction]:
-        survey = memo[Survey] = Survey(cores)
-        return survey.prove(cores)
+        analysis = memo[PreAnalysis] = PreAnalysis(cores)
+        return analysis.prove_initialized(cores)
 
     def start(self, memories: Sequence[Mapping[str, Space]], memo: dict[object, Any]) -> None:
-        if Survey not in memo:
-            memo[Survey] = Survey([Listed.of(core) for core in trn.cores_of(self._module)])
-        survey: Survey = memo[Survey]
-        self._survey = survey
-        self._reporter = Reporter(len(survey.tables))
-        self._flow, self._registers = Flow(self._reporter), Registers(self._reporter)
-        self._tracked = tracked = survey.track()
-        self._local = {loop: [tracked[core][number] for core, number in keys] for loop, keys in survey.locals.items()}
-        contested, reread = (
-            {tracked[core][n].shadow for core, n in keys} for keys in (survey.contested, survey.reread)
+        if PreAnalysis not in memo:
+            memo[PreAnalysis] = PreAnalysis([UnorderedCore.of(core) for core in trn.cores_of(self._module)])
+        analysis: PreAnalysis = memo[PreAnalysis]
+        self._analysis = analysis
+        self._reporter = Reporter(len(analysis.tables))
+        self._propagator, self._registers = TagPropagator(self._reporter), RegisterTaints(self._reporter)
+        self._tracked = tracked = analysis.create_shadows()
+        self._loop_locals = {
+            loop: [tracked[core][number] for core, number in keys] for loop, keys in analysis.loop_locals.items()
+        }
+        may_race, may_race_on_read = (
+            {tracked[core][n].shadow for core, n in keys} for keys in (analysis.may_race, analysis.may_race_on_read)
         )
-        self._races = Races(self._reporter, memories[0]["shared_hbm"], contested, reread)
-        self._undefined_stores: defaultdict[Shadow, list[Store]] = defaultdict(list)
-        self._payloads: dict[Exchange, Array] = {}
-        self._own_payloads: dict[Exchange, Array] = {}
-        """The tags of each source that is on its way, kept for the receiver and for the sender."""
-        self._edge: trn.Instruction | None = None
+        self._races = RaceDetector(self._reporter, memories[0]["shared_hbm"], may_race, may_race_on_read)
+        self._undefined_stores: defaultdict[Shadow, list[MemoryAccess]] = defaultdict(list)
+        self._sent_tags: dict[Exchange, Array] = {}
+        self._own_sent_tags: dict[Exchange, Array] = {}
+        """The source tags of each exchange in flight. The receiver pops the first dict, and the sender this one."""
+        self._last_barrier: trn.Instruction | None = None
 
     def glance(self, core: int, op: trn.Instruction, places: Sequence[Place], views: Sequence[Array]) -> bool:
-        """Most instructions make defined outputs of defined inputs, and nothing more is to be said of them."""
+        """The fast path, for an instruction whose inputs are defined and which has nothing to report."""
         form, table, numbers = op.form, self._tracked[core], op.placement.tensors
-        plan = plan_of(form)
-        if not plan.is_routine or (plan.has_registers and self._registers.marks):
+        plan = check_plan(form)
+        if not plan.has_fast_path or (plan.has_registers and self._registers.taints):
             return False
         for index in plan.reads:
-            if not table[numbers[index]].is_clean(places[index]):
+            if not table[numbers[index]].is_defined(places[index]):
                 return False
         for check in plan.checks:
-            if not all(self._reporter.has_warned(suspect.code, op.site) for suspect in check(views)):
+            if not all(self._reporter.has_warned(candidate.code, op.site) for candidate in check(views)):
                 return False
-        if plan.is_shared and self._races.contests and self._reads_early(core, op, places):
+        if plan.uses_shared_hbm and self._races.states and self._has_racy_read(core, op, places):
             return False
-        if plan.accumulates and not self._flow.accumulate_defined(core, form, op.site):
+        if plan.accumulates and not self._propagator.accumulate_defined(core, form, op.site):
             return False
-        for index, cover in plan.outputs:
+        for index, rectangle in plan.outputs:
             target = table[numbers[index]]
-            target.writer = op
-            if plan.is_shared and target.shadow in self._races.contests:
-                self._races.write(target.shadow, Store(places[index], None, self._reporter.now(core, op.site)))
-            if cover == target.outline:
+            target.last_writer = op
+            if plan.uses_shared_hbm and target.shadow in self._races.states:
+                self._races.write(target.shadow, MemoryAccess(places[index], None, self._reporter.now(core, op.site)))
+            if rectangle == target.rectangle:
                 target.define()
             else:
                 target.store(places[index], None)
@@ -92,140 +94,145 @@ class Sanitizer(Observer):
             _count_uses(table, numbers)
         return True
 
-    def _reads_early(self, core: int, op: trn.Instruction, places: Sequence[Place]) -> bool:
+    def _has_racy_read(self, core: int, op: trn.Instruction, places: Sequence[Place]) -> bool:
         operands = [self._tracked[core][number] for number in op.placement.tensors]
-        return self._as_read(op, operands, places, core) != operands
+        return self._record_shared_reads(op, operands, places, core) != operands
 
-    def _as_read(
-        self, op: trn.Instruction, operands: list[Tracked], places: Sequence[Place], core: int
-    ) -> list[Tracked]:
-        """Tell `Races` of the inputs that the other core may write, and taint those that are read too early."""
+    def _record_shared_reads(
+        self, op: trn.Instruction, operands: list[TrackedTensor], places: Sequence[Place], core: int
+    ) -> list[TrackedTensor]:
+        """Record the reads of inputs that the other core may write. Returns the operands, with racy reads tainted."""
         seen = operands.copy()
         for index, (tracked, is_written) in enumerate(zip(operands, op.form.written)):
-            if not is_written and tracked.shadow in self._races.contests:
-                early = self._races.read(tracked.shadow, places[index], self._reporter.now(core, op.site))
-                seen[index] = tracked if early is None else Tainted(tracked, *early)
+            if not is_written and tracked.shadow in self._races.states:
+                racy = self._races.read(tracked.shadow, places[index], self._reporter.now(core, op.site))
+                seen[index] = tracked if racy is None else TaintedRead(tracked, *racy)
         return seen
 
-    def _in_reach(self, core: int, op: trn.Instruction) -> Iterable[trn.Tensor]:
-        """What a stray address may hit. Tiles take turns at an address, so the one that was written last goes first."""
-        in_hbm = (tensor for tensor in self._survey.tables[core] if not tensor.buffer.on_chip)
-        return chain(self._survey.written_before(core, op), in_hbm)
+    def _tensors_by_recency(self, core: int, op: trn.Instruction) -> Iterable[trn.Tensor]:
+        """The tensors that a bad address may hit. Tiles reuse addresses, so the most recently written come first."""
+        in_hbm = (tensor for tensor in self._analysis.tables[core] if not tensor.buffer.on_chip)
+        return chain(self._analysis.written_before(core, op), in_hbm)
 
     def before(self, core: int, op: trn.Instruction, execution: Execution) -> None:
-        if self._registers.marks:
+        if self._registers.taints:
             self._registers.check_accesses(core, op, execution)
-        self._examine(core, op, plan_of(execution.form), execution)
+        self._check_instruction(core, op, check_plan(execution.form), execution)
         if not self._reporter.trips:
             _count_uses(self._tracked[core], op.placement.tensors)
 
-    def _examine(self, core: int, op: trn.Instruction, plan: Plan, execution: Execution) -> None:
+    def _check_instruction(self, core: int, op: trn.Instruction, plan: CheckPlan, execution: Execution) -> None:
         reporter, table, places = self._reporter, self._tracked[core], execution.places
-        operands, moment = [table[number] for number in op.placement.tensors], reporter.now(core, op.site)
+        operands, instance = [table[number] for number in op.placement.tensors], reporter.now(core, op.site)
         if plan.has_indices:
-            addresses.check_index_tiles(execution, operands, reporter, moment)
+            addresses.check_index_tiles(execution, operands, reporter, instance)
         if execution.views is None:
-            addresses.check_bounds(execution, self._in_reach(core, op), reporter, moment)
-        if plan.needs_unique:
-            addresses.check_unique(places[0], reporter, moment)
-        if self._races.contests:
-            operands = self._as_read(op, operands, places, core)
+            addresses.check_bounds(execution, self._tensors_by_recency(core, op), reporter, instance)
+        if plan.needs_unique_indices:
+            addresses.check_unique(places[0], reporter, instance)
+        if self._races.states:
+            operands = self._record_shared_reads(op, operands, places, core)
         if type(op) in (trn.TensorLoadOp, trn.TensorStoreOp):
-            self._move_scalar(op, operands[0], places[0], moment)
+            self._move_scalar(op, operands[0], places[0], instance)
             return
         if execution.form.kind == "device_print":
             return
-        writes = self._flow.writes(execution, operands, moment)
+        writes = self._propagator.writes(execution, operands, instance)
         if plan.checks:
-            self._check_values(plan, execution, operands, writes, moment)
+            self._check_values(plan, execution, operands, writes, instance)
         for operand, words, mask in writes:
-            self._write(op, operands[operand], Store(places[operand], mask, moment), words)
+            self._write(op, operands[operand], MemoryAccess(places[operand], mask, instance), words)
 
-    def _move_scalar(self, op: trn.Instruction, tracked: Tracked, place: Place, moment: Moment) -> None:
+    def _move_scalar(self, op: trn.Instruction, tracked: TrackedTensor, place: Place, instance: Instance) -> None:
         if tracked.tensor.role == "spill":
-            self._registers.spill(moment.core, op, place.address)
+            self._registers.spill(instance.core, op, place.address)
         elif op.DEFINES:
-            tags = self._tags_of(tracked, place, moment)
-            self._registers.load(moment.core, op, CLEAN if tags is None else int(tags.max()))
+            tags = self._tags_of(tracked, place, instance)
+            self._registers.load(instance.core, op, DEFINED if tags is None else int(tags.max()))
         else:
-            tag = self._registers.store(moment.core, op)
+            tag = self._registers.store(instance.core, op)
             words = words_of(np.array(tag), place.access.dtype) if tag else None
-            self._write(op, tracked, Store(place, None, moment), words)
+            self._write(op, tracked, MemoryAccess(place, None, instance), words)
 
     def _check_values(
-        self, plan: Plan, execution: Execution, operands: Sequence[Tracked], writes: Sequence[Write], moment: Moment
+        self,
+        plan: CheckPlan,
+        execution: Execution,
+        operands: Sequence[TrackedTensor],
+        writes: Sequence[TagWrite],
+        instance: Instance,
     ) -> None:
         views, results = execution.load(), {write.operand: write.words for write in writes}
-        for suspect in (suspect for check in plan.checks for suspect in check(views)):
-            if self._reporter.has_warned(suspect.code, moment.site):
+        for candidate in (candidate for check in plan.checks for candidate in check(views)):
+            if self._reporter.has_warned(candidate.code, instance.site):
                 continue
-            if suspect.operand in results:
-                words = results[suspect.operand]
+            if candidate.operand in results:
+                words = results[candidate.operand]
                 tags = None if words is None else element_tags(words)
             else:
-                tags = self._tags_of(operands[suspect.operand], execution.places[suspect.operand], moment)
-            if (element := first_defined(suspect, tags, execution.mask)) is not None:
-                self._reporter.warn(suspect.code, moment, suspect.message(element))
+                tags = self._tags_of(operands[candidate.operand], execution.places[candidate.operand], instance)
+            if (element := first_defined(candidate, tags, execution.mask)) is not None:
+                self._reporter.warn(candidate.code, instance, candidate.message(element))
 
-    def _tags_of(self, tracked: Tracked, place: Place, moment: Moment) -> Array | None:
-        return None if tracked.is_clean(place) else element_tags(tracked.load(place, self._reporter, moment))
+    def _tags_of(self, tracked: TrackedTensor, place: Place, instance: Instance) -> Array | None:
+        return None if tracked.is_defined(place) else element_tags(tracked.load(place, self._reporter, instance))
 
-    def _write(self, op: trn.Instruction, tracked: Tracked, store: Store, words: Array | None) -> None:
+    def _write(self, op: trn.Instruction, tracked: TrackedTensor, store: MemoryAccess, words: Array | None) -> None:
         if store.mask is None or store.mask.any():
-            tracked.writer = op
-            if tracked.shadow in self._races.contests:
+            tracked.last_writer = op
+            if tracked.shadow in self._races.states:
                 self._races.write(tracked.shadow, store)
             tracked.store(store.place, words, store.mask)
             if words is not None and not store.place.access.on_chip:
                 self._undefined_stores[tracked.shadow].append(store)
 
     def register(self, core: int, op: trn.Instruction, exact: int) -> None:
-        is_notable = self._registers.marks or type(op) is trn.MoveOp or not -_INT32_END <= exact < _INT32_END
-        if is_notable and type(op) is not trn.TensorLoadOp:
+        needs_tracking = self._registers.taints or type(op) is trn.MoveOp or not -_INT32_END <= exact < _INT32_END
+        if needs_tracking and type(op) is not trn.TensorLoadOp:
             self._registers.compute(core, op, exact)
 
     def barrier(self, op: trn.Instruction) -> None:
-        self._edge = op
-        self._races.meet()
+        self._last_barrier = op
+        self._races.synchronize()
 
     def branch(self, core: int, op: trn.Instruction, taken: bool) -> None:
-        """The first branch after a barrier says if a trip begins. Barrier 2n opens loop n; 2n + 1 ends a trip."""
-        if self._registers.marks:
+        """Track loop trips. The first branch after a barrier decides whether a trip begins."""
+        if self._registers.taints:
             self._registers.check_branch(core, op)
-        if self._edge is None:
+        if self._last_barrier is None:
             return
-        loop, is_end = BarrierRole.of(self._edge)
-        trips, number, self._edge = self._reporter.trips, 0, None
-        if is_end and trips:
+        loop, is_latch = BarrierRole.of(self._last_barrier)
+        trips, number, self._last_barrier = self._reporter.trips, 0, None
+        if is_latch and trips:
             trips, number = trips[:-1], trips[-1].number + 1
-        if taken == is_end:
+        if taken == is_latch:
             trips = (*trips, Trip(loop, op.site, number))
-            for tracked in self._local.get(loop, ()):
-                tracked.forget()
+            for tracked in self._loop_locals.get(loop, ()):
+                tracked.reallocate()
         self._reporter.trips = trips
 
     def core_barrier(self, ops: Sequence[trn.Instruction]) -> None:
-        self._races.meet()
+        self._races.synchronize()
 
     def send(self, core: int, op: trn.Instruction, exchange: Exchange) -> None:
-        execution, table, moment = exchange.execution, self._tracked[core], self._reporter.now(core, op.site)
+        execution, table, instance = exchange.execution, self._tracked[core], self._reporter.now(core, op.site)
         self._registers.check_accesses(core, op, execution)
-        addresses.check_bounds(execution, self._in_reach(core, op), self._reporter, moment)
+        addresses.check_bounds(execution, self._tensors_by_recency(core, op), self._reporter, instance)
         source = execution.form.roles.index("src")
-        words = table[op.placement.tensors[source]].load(execution.places[source], self._reporter, moment)
-        self._payloads[exchange] = self._own_payloads[exchange] = words
+        words = table[op.placement.tensors[source]].load(execution.places[source], self._reporter, instance)
+        self._sent_tags[exchange] = self._own_sent_tags[exchange] = words
 
     def receive(self, core: int, op: trn.Instruction, exchange: Exchange, sender: Exchange) -> None:
         place = exchange.execution.places[0]
-        own, words = self._own_payloads.pop(exchange), self._payloads.pop(sender).reshape(place.access.shape)
+        own, words = self._own_sent_tags.pop(exchange), self._sent_tags.pop(sender).reshape(place.access.shape)
         if op.form.kind == "sendrecv_compute":
             tags = np.maximum(element_tags(own).reshape(words.shape), element_tags(words))
             words = words_of(tags, place.access.dtype)
-        tracked, moment = self._tracked[core][op.placement.tensors[0]], self._reporter.now(core, op.site)
-        self._write(op, tracked, Store(place, None, moment), words if words.any() else None)
+        tracked, instance = self._tracked[core][op.placement.tensors[0]], self._reporter.now(core, op.site)
+        self._write(op, tracked, MemoryAccess(place, None, instance), words if words.any() else None)
 
     def finish(self, op: trn.Instruction, results: Execution) -> None:
-        self._races.meet()
+        self._races.synchronize()
         table, end = self._tracked[0], self._reporter.now(0, op.site)
         for number, place in zip(op.placement.tensors, results.places):
             stores = self._undefined_stores[table[number].shadow]
@@ -236,7 +243,8 @@ class Sanitizer(Observer):
                 outputs.check_argument(tracked, self._undefined_stores[tracked.shadow], self._reporter, end)
 
 
-def _count_uses(table: Sequence[Tracked], numbers: Sequence[int]) -> None:
+def _count_uses(table: Sequence[TrackedTensor], numbers: Sequence[int]) -> None:
+    """Count one use of each tensor, and release the shadows of those that have no use left."""
     for number in numbers:
         tracked = table[number]
         tracked.uses_left -= 1

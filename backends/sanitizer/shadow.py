@@ -1,4 +1,4 @@
-"""A byte of our own for each byte of a tensor."""
+"""Shadow memory: one byte of metadata for each byte of a tensor."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _NOTHING: Array = np.zeros(0, np.uint8)
 
 
 class Extent(NamedTuple):
-    """A rectangle of one memory. In HBM it has one row."""
+    """A rectangle of one memory, in partitions and bytes. In HBM it has one row."""
 
     on_chip: bool
     partition: int
@@ -47,23 +47,23 @@ class Extent(NamedTuple):
 
 
 def repeated(byte: int, dtype: DType) -> int:
-    """The element all of whose bytes are `byte`."""
+    """The integer of an element's size whose bytes all equal `byte`."""
     return byte * (0x0101010101010101 >> 64 - 8 * dtype.size)
 
 
 def bytes_of(words: Array) -> Array:
-    """A C-contiguous array with one more dim, for the bytes of each element."""
+    """View a C-contiguous array as bytes, with one more dim for the bytes of each element."""
     return words.reshape(-1).view(np.uint8).reshape(*words.shape, words.itemsize)
 
 
 class Shadow:
-    """Values are read and written through the machine's own places, as unsigned words of an element's size.
+    """The shadow bytes of a tensor or an extent, accessed through the machine's places as words of an element's size.
 
-    Most tensors are the same throughout, and take no storage. Storage holds each byte's difference from `base`, so a
-    fresh one is zeros, and a huge tensor costs only the pages that are touched.
+    Most shadows have one value throughout, and take no storage. Storage holds each byte XOR `base`, so new storage is
+    all zeros, and a huge tensor costs only the pages that are touched.
     """
 
-    __slots__ = ("_data", "_due", "_subject", "base", "space")
+    __slots__ = ("_bytes_until_check", "_data", "_subject", "base", "space")
 
     def __init__(self, subject: Tensor | Extent, byte: int) -> None:
         self._subject = subject
@@ -87,7 +87,7 @@ class Shadow:
         return bool((place.load(self.space).view(unsigned(dtype)) == repeated(byte ^ self.base, dtype)).all())
 
     def load(self, place: Place) -> Array:
-        """A new, C-contiguous array."""
+        """The shadow bytes of a place, as a new C-contiguous array of words."""
         dtype = place.access.dtype
         if self.space is None:
             return np.full(place.access.shape, repeated(self.base, dtype), unsigned(dtype))
@@ -99,7 +99,7 @@ class Shadow:
         access = place.access
         differences = np.asarray(words ^ repeated(self.base, access.dtype)).view(access.dtype.numpy)
         place.store(self.space or self._allocate(), np.broadcast_to(differences, access.shape), mask)
-        self._count(place)
+        self._maybe_compact(place)
 
     def fill(self, place: Place, byte: int, mask: Array | None = None) -> None:
         if self.space is None and byte == self.base:
@@ -110,21 +110,21 @@ class Shadow:
             self.store(place, np.array(repeated(byte, dtype), unsigned(dtype)), mask)
         else:
             view.view(unsigned(dtype)).fill(repeated(byte ^ self.base, dtype))
-            self._count(place)
+            self._maybe_compact(place)
 
     def _allocate(self) -> Space:
         extent = self.extent
-        self._due = extent.rows * extent.width
-        self._data = np.zeros(self._due, np.uint8)
+        self._bytes_until_check = extent.rows * extent.width
+        self._data = np.zeros(self._bytes_until_check, np.uint8)
         origin = extent.partition * PARTITION_PITCH + extent.address
         chip = OnChipSpace(self._data, extent.rows, extent.width, extent.width, origin)
         self.space = chip if extent.on_chip else Hbm({origin: self._data}, {})
         return self.space
 
-    def _count(self, place: Place) -> None:
-        """Each time that as many bytes have been written as it has, see whether it can do without storage again."""
-        self._due -= place.access.size * place.access.dtype.size
-        if self._due <= 0:
-            self._due, first = self._data.size, int(self._data[0])
+    def _maybe_compact(self, place: Place) -> None:
+        """Drop the storage if it has become uniform. This is tested once for each shadow's worth of bytes written."""
+        self._bytes_until_check -= place.access.size * place.access.dtype.size
+        if self._bytes_until_check <= 0:
+            self._bytes_until_check, first = self._data.size, int(self._data[0])
             if self._data[-1] == first and self._data.min() == self._data.max():
                 self.reset(self.base ^ first)

@@ -1,6 +1,6 @@
-"""Which bytes of each tensor hold defined data.
+"""Tracks which bytes of each tensor hold defined data.
 
-The shadow goes with the tensor and not with the address, so a new tile is unwritten wherever it is placed.
+The shadow belongs to the tensor and not to its address, so a new tile is unwritten wherever it is placed.
 """
 
 from __future__ import annotations
@@ -8,92 +8,92 @@ from __future__ import annotations
 import numpy as np
 
 from nki_compiler.backends.memory import Array, Place
-from nki_compiler.backends.sanitizer.report import CLEAN, FRESH, Moment, Origin, Reporter, describe
+from nki_compiler.backends.sanitizer.report import DEFINED, UNWRITTEN, Instance, Origin, Reporter, describe
 from nki_compiler.backends.sanitizer.shadow import Shadow, bytes_of
 from nki_compiler.dialects.trn import Instruction, Tensor
 
 DEFINED_ROLES = ("argument", "constant")
 
 
-def outline_of(tensor: Tensor) -> tuple[int, int]:
-    """Its rows and their bytes."""
+def rectangle_of(tensor: Tensor) -> tuple[int, int]:
+    """The size of a tensor as (rows, bytes per row)."""
     buffer = tensor.buffer
     return buffer.partitions if buffer.on_chip else 1, buffer.bytes
 
 
-class Tracked:
-    """A tensor that shares its bytes with no other."""
+class TrackedTensor:
+    """The definedness state of a tensor that overlaps no other."""
 
-    __slots__ = ("outline", "shadow", "tensor", "uses_left", "writer")
+    __slots__ = ("last_writer", "rectangle", "shadow", "tensor", "uses_left")
 
     def __init__(self, tensor: Tensor, uses: int = 0) -> None:
-        self.tensor, self.outline = tensor, outline_of(tensor)
-        self.shadow = Shadow(tensor, CLEAN if tensor.role in DEFINED_ROLES else FRESH)
+        self.tensor, self.rectangle = tensor, rectangle_of(tensor)
+        self.shadow = Shadow(tensor, DEFINED if tensor.role in DEFINED_ROLES else UNWRITTEN)
         self.uses_left = uses
-        self.writer: Instruction | None = None
+        self.last_writer: Instruction | None = None
 
-    def is_clean(self, place: Place) -> bool:
-        """True only if all of a place is defined. `load` has the last word."""
+    def is_defined(self, place: Place) -> bool:
+        """A quick, conservative test of whether all of a place is defined. `load` gives the exact tags."""
         shadow = self.shadow
-        return shadow.base == CLEAN if shadow.space is None else shadow.holds(place, CLEAN)
+        return shadow.base == DEFINED if shadow.space is None else shadow.holds(place, DEFINED)
 
-    def load(self, place: Place, reporter: Reporter, moment: Moment) -> Array:
+    def load(self, place: Place, reporter: Reporter, instance: Instance) -> Array:
         """The tags of a place, as words. Bytes that nothing wrote get this tensor as their origin."""
         words, tensor = self.shadow.load(place), self.tensor
         tags = bytes_of(words)
-        if (fresh := tags == FRESH).any():
+        if (fresh := tags == UNWRITTEN).any():
             description = f"a part of {describe(tensor)} that nothing had written"
             np.putmask(tags, fresh, reporter.tag(tensor.site, lambda: Origin(description)))
         return words
 
     def store(self, place: Place, words: Array | None, mask: Array | None = None) -> None:
-        """None stands for defined data."""
+        """Write the tags of a place. If `words` is None, the data is defined."""
         if words is None:
-            self.shadow.fill(place, CLEAN, mask)
+            self.shadow.fill(place, DEFINED, mask)
         else:
             self.shadow.store(place, words, mask)
 
     def define(self) -> None:
-        """All of it is written with defined data."""
-        self.shadow.reset(CLEAN)
+        """Mark the whole tensor as defined."""
+        self.shadow.reset(DEFINED)
 
-    def forget(self) -> None:
-        """Its life begins again."""
+    def reallocate(self) -> None:
+        """Mark the tensor as newly allocated, as at the start of a loop trip."""
         if self.tensor.role not in DEFINED_ROLES:
-            self.shadow.reset(FRESH)
+            self.shadow.reset(UNWRITTEN)
 
     def release(self) -> None:
-        """It has had its last use. The shadows of partly written tiles must not pile up."""
+        """Free the shadow after the last use, so that the shadows of partly written tiles do not accumulate."""
         if self.shadow.space is not None and self.tensor.buffer.on_chip:
-            self.forget()
+            self.reallocate()
 
 
-class Sure(Tracked):
-    """A tensor that is proved to give only defined data. It has no state, so every run can use the same one."""
+class InitializedTensor(TrackedTensor):
+    """A tensor that is proven initialized. It has no state, so all runs can share one instance."""
 
     __slots__ = ()
 
     def __init__(self, tensor: Tensor) -> None:
         super().__init__(tensor)
-        self.shadow.reset(CLEAN)
+        self.shadow.reset(DEFINED)
 
-    def forget(self) -> None:
+    def reallocate(self) -> None:
         pass
 
 
-class Tainted(Tracked):
-    """A tensor as one read sees it: some elements count as undefined, whatever they hold."""
+class TaintedRead(TrackedTensor):
+    """A tensor as one read sees it, with some bytes counted as undefined whatever their tags are."""
 
     __slots__ = ("_tag", "_tracked", "_where")
 
-    def __init__(self, tracked: Tracked, where: Array, tag: int) -> None:
+    def __init__(self, tracked: TrackedTensor, where: Array, tag: int) -> None:
         super().__init__(tracked.tensor)
         self._tracked, self._where, self._tag = tracked, where, tag
 
-    def is_clean(self, place: Place) -> bool:
+    def is_defined(self, place: Place) -> bool:
         return False
 
-    def load(self, place: Place, reporter: Reporter, moment: Moment) -> Array:
-        words = self._tracked.load(place, reporter, moment)
+    def load(self, place: Place, reporter: Reporter, instance: Instance) -> Array:
+        words = self._tracked.load(place, reporter, instance)
         bytes_of(words)[self._where] = self._tag
         return words

@@ -15,20 +15,22 @@ FOLDING_COMMANDS = ("reduce", "reset_reduce", "load_reduce")
 
 
 def command_of(form: Form) -> str:
-    """`activation_reduce` has no such option, and always starts afresh."""
+    """The `reduce_cmd` of a form. `activation_reduce` has no such option, and always resets the accumulators."""
     command: str = form.options.get("reduce_cmd", "reset_reduce")
     return command
 
 
 def lanes_of(form: Form) -> slice:
-    """The lanes at work: the physical partitions of the first tile that the instruction reads, else of `dst`."""
+    """The active lanes: the physical partitions of the instruction's data operand, or else of its first operand."""
     sources = [access for role, access in form.operands() if role in ("data", "src", "on_true_tile", "on_true")]
     access = sources[0] if sources else form.accesses[0]
     return slice(access.partition, access.partition + access.partitions)
 
 
-def starter(form: Form, operator: str, initial: str = "reduce_init") -> Callable[[CoreState, Views], Array]:
-    """Resets or loads the accumulators, as the command says, and gives them as a (P, 1) view."""
+def accumulator_initializer(
+    form: Form, operator: str, initial: str = "reduce_init"
+) -> Callable[[CoreState, Views], Array]:
+    """A function that resets or loads the accumulators as `reduce_cmd` says, and returns them as a (P, 1) view."""
     engine, lanes, command = form.engine, lanes_of(form), command_of(form)
     identity = IDENTITIES[operator]
     load = reader(form, initial) if command == "load_reduce" and initial in form.options else None
@@ -44,14 +46,14 @@ def starter(form: Form, operator: str, initial: str = "reduce_init") -> Callable
     return start
 
 
-def finisher(form: Form) -> Callable[[CoreState, Views, Array], None]:
-    """Takes an instruction's float32 results: folds them into the accumulators, then writes `dst` and `reduce_res`."""
+def epilogue(form: Form) -> Callable[[CoreState, Views, Array], None]:
+    """A function that folds float32 results into the accumulators, and then writes `dst` and `reduce_res`."""
     write, command = writer(form), command_of(form)
     read_out = writer(form, "reduce_res") if "reduce_res" in form.roles else None
     if command == "idle" and read_out is None:
         return lambda state, views, values: write(views, values)
     operator = form.options.get("reduce_op") or "add"
-    start, combine = starter(form, operator), stage(operator)
+    start, combine = accumulator_initializer(form, operator), stage(operator)
     negate = form.options.get("reduce_res_negate", False)
 
     def finish(state: CoreState, views: Views, values: Array) -> None:

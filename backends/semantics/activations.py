@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from nki_compiler.backends.semantics.accumulators import finisher
+from nki_compiler.backends.semantics.accumulators import epilogue
 from nki_compiler.backends.semantics.functions import activation_function
-from nki_compiler.backends.semantics.operands import Function, Meaning, Reader, reader
+from nki_compiler.backends.semantics.operands import Builder, Function, Reader, reader
 from nki_compiler.backends.semantics.operators import fused_multiply_add, stage
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target.forms import Form
@@ -35,12 +35,12 @@ def _two_stages(form: Form) -> Reader:
 
 
 def argument_of(form: Form) -> Reader:
-    """Gives the (P, F) values that an activation applies its function to. A multiply and an add round once."""
+    """A reader of the (P, F) values that an activation's function is applied to. A multiply and add round once."""
     return _two_stages(form) if form.kind == "activate2" else _scaled_and_biased(form)
 
 
 def activation(form: Form) -> Function:
-    argument, finish = argument_of(form), finisher(form)
+    argument, finish = argument_of(form), epilogue(form)
     if form.options["op"] != "prelu":
         function = activation_function(form.options["op"])
         return lambda state, *views: finish(state, views, function(argument(views)))
@@ -55,11 +55,11 @@ def activation(form: Form) -> Function:
 
 def exponential(form: Form) -> Function:
     src, max_value = reader(form, "src"), reader(form, "max_value")
-    exp, finish = activation_function("exp"), finisher(form)
+    exp, finish = activation_function("exp"), epilogue(form)
     return lambda state, *views: finish(state, views, exp(src(views) - max_value(views)))
 
 
-MEANINGS: dict[str, Meaning] = {
+SEMANTICS: dict[str, Builder] = {
     "activation": activation,
     "activation_reduce": activation,
     "activate2": activation,

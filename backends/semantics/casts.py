@@ -1,4 +1,4 @@
-"""Conversions between dtypes. All but the identity pass through float32, and so may round twice."""
+"""Conversions between dtypes. Every conversion except the identity goes through float32, and so may round twice."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ def unsigned(dtype: DType) -> np.dtype[Any]:
 
 @cache
 def widening(dtype: DType) -> Cast:
-    """From `dtype` to a C-contiguous float32 array, which may be the argument itself."""
+    """The cast from `dtype` to a C-contiguous float32 array. It may return its argument."""
     if dtype is BFLOAT16:
         return _widen_bfloat16
-    if dtype.kind == "float" and dtype.size <= 2:  # NumPy and ml_dtypes go element by element, and a table is quicker
+    if dtype.kind == "float" and dtype.size <= 2:  # A lookup table beats the scalar loops of NumPy and ml_dtypes.
         bits = unsigned(dtype)
         table = np.arange(1 << 8 * dtype.size, dtype=bits).view(dtype.numpy).astype(np.float32)
         return lambda array: table.take(array.view(bits))
@@ -34,7 +34,7 @@ def widening(dtype: DType) -> Cast:
 
 @cache
 def narrowing(dtype: DType) -> Cast:
-    """From float32 to `dtype`: to nearest, ties to even. Integers saturate, and floats overflow."""
+    """The cast from float32 to `dtype`. It rounds to nearest even; integers saturate, and floats overflow."""
     storage = dtype.numpy
     if dtype is FLOAT32:
         return lambda array: array
@@ -53,7 +53,7 @@ def conversion(source: DType, target: DType) -> Cast:
 
 
 def convert(array: Array, source: DType, target: DType) -> Array:
-    """`array`, which holds elements of `source`, as the hardware would write it to a tensor of `target`."""
+    """Convert an array of `source` elements as the hardware does when it writes to a tensor of `target`."""
     return conversion(source, target)(array)
 
 
@@ -66,7 +66,7 @@ def literal(value: float, dtype: DType) -> Array:
 
 
 def float32_of(value: float) -> Array:
-    """A constant as an instruction holds it. NumPy takes an array without dims quicker than a scalar."""
+    """A constant as a float32 immediate. It is a 0-d array, which NumPy handles faster than a scalar."""
     with np.errstate(over="ignore"):
         return np.array(max(-(2**128), min(value, 2**128)) if isinstance(value, int) else value, np.float32)
 
@@ -79,31 +79,31 @@ def round_to_tfloat32(array: Array) -> Array:
 
 
 def _widen_bfloat16(array: Array) -> Array:
-    """Several times quicker than ml_dtypes' cast, which goes element by element."""
+    """Widen by shifting, which is several times faster than the element-by-element cast of ml_dtypes."""
     bits = array.view(np.uint16).astype(np.uint32, order="C")
     bits <<= 16
     return bits.view(np.float32)
 
 
 def extremes(array: Array) -> tuple[float, float]:
-    """The least and the largest value of an array that is not empty. Both are NaN if any value is."""
+    """The minimum and maximum of a non-empty array. Both are NaN if any value is."""
     if array.size == 1:
         return array.item(), array.item()
     return array.item(array.argmin()), array.item(array.argmax())
 
 
 def _saturation(storage: np.dtype[Any]) -> Cast:
-    least, most = np.iinfo(storage).min, np.iinfo(storage).max
+    minimum, maximum = np.iinfo(storage).min, np.iinfo(storage).max
 
     def saturate(array: Array) -> Array:
         rounded: Array = np.rint(array)
         low, high = extremes(rounded) if rounded.size else (0, 0)
-        if least <= low and high <= most:
+        if minimum <= low and high <= maximum:
             return rounded.astype(storage)
-        over = rounded >= np.float32(most)  # float32 may round the limit up, to a value that does not fit
+        over = rounded >= np.float32(maximum)  # float32 may round the limit up, to a value that does not fit
         rounded[over | np.isnan(rounded)] = 0
-        result: Array = np.maximum(rounded, least, out=rounded).astype(storage)
-        result[over] = most
+        result: Array = np.maximum(rounded, minimum, out=rounded).astype(storage)
+        result[over] = maximum
         return result
 
     return saturate

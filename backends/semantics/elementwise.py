@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from nki_compiler.backends.semantics.accumulators import finisher
+from nki_compiler.backends.semantics.accumulators import epilogue
 from nki_compiler.backends.semantics.casts import convert, float32_of, literal
 from nki_compiler.backends.semantics.operands import (
     BITS,
     FLOATS,
     INTEGERS,
+    Builder,
+    DataPath,
     Function,
-    Meaning,
-    Path,
     cast_writer,
     is_exact,
     reader,
     writer,
 )
-from nki_compiler.backends.semantics.operators import PLAIN, fused_multiply_add, stage
+from nki_compiler.backends.semantics.operators import BASIC_UFUNCS, fused_multiply_add, stage
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.backends.semantics.transfers import copy
 from nki_compiler.target.dtypes import FLOAT32, INT32
@@ -26,7 +26,7 @@ from nki_compiler.target.forms import Form
 from nki_compiler.target.operators import BITWISE
 
 
-def path_of(form: Form) -> Path:
+def data_path_of(form: Form) -> DataPath:
     """The data path of `tensor_tensor`, `tensor_scalar` or a reduction."""
     operators = [form.options.get(name) for name in ("op", "op0", "op1")]
     if not BITWISE.isdisjoint(operators):
@@ -36,17 +36,17 @@ def path_of(form: Form) -> Path:
     return INTEGERS if is_exact(form) and not inexact else FLOATS
 
 
-def _is_plain(form: Form, operator: str, roles: tuple[str, ...]) -> bool:
-    """Whether one ufunc can run on the views as they are."""
+def _is_single_ufunc(form: Form, operator: str, roles: tuple[str, ...]) -> bool:
+    """Whether the instruction is one ufunc call on its views, without a cast or a reshape."""
     shape = form["dst"].shape
     alike = all(access.dtype is FLOAT32 and access.shape == shape for access in form.accesses)
-    return operator in PLAIN and form.roles == roles and alike
+    return operator in BASIC_UFUNCS and form.roles == roles and alike
 
 
 def tensor_copy(form: Form) -> Function:
     if form.engine != "scalar" or form["src"].dtype is FLOAT32:
         return copy(form, form.roles.index("src"))
-    read, write = reader(form, "src"), writer(form)  # Scalar has no path that leaves bits alone
+    read, write = reader(form, "src"), writer(form)  # The Scalar engine always converts through float32.
     return lambda state, *views: write(views, read(views))
 
 
@@ -57,20 +57,20 @@ def memset(form: Form) -> Function:
 
 def tensor_tensor(form: Form) -> Function:
     name = form.options["op"]
-    if _is_plain(form, name, ("dst", "data1", "data2")):
-        ufunc = PLAIN[name]
+    if _is_single_ufunc(form, name, ("dst", "data1", "data2")):
+        ufunc = BASIC_UFUNCS[name]
 
         def run(state: CoreState, dst: Array, data1: Array, data2: Array) -> None:
             ufunc(data1, data2, out=dst)
 
         return run
-    path, operator = path_of(form), stage(name)
+    path, operator = data_path_of(form), stage(name)
     left, right, write = reader(form, "data1", path), reader(form, "data2", path), writer(form, "dst", path)
     return lambda state, *views: write(views, operator(left(views), right(views)))
 
 
-def _plain_tensor_scalar(form: Form) -> Function:
-    ufunc, operand = PLAIN[form.options["op0"]], float32_of(form.options["operand0"])
+def _single_ufunc_tensor_scalar(form: Form) -> Function:
+    ufunc, operand = BASIC_UFUNCS[form.options["op0"]], float32_of(form.options["operand0"])
 
     def run(state: CoreState, dst: Array, data: Array) -> None:
         ufunc(data, operand, out=dst)
@@ -84,9 +84,13 @@ def _plain_tensor_scalar(form: Form) -> Function:
 def tensor_scalar(form: Form) -> Function:
     """Vector and GpSimd round after each stage. Scalar runs a multiply and an add as an activation, and rounds once."""
     options = form.options
-    if options["op1"] is None and _is_plain(form, options["op0"], ("dst", "data")) and options["operand0"] is not None:
-        return _plain_tensor_scalar(form)
-    path = path_of(form)
+    if (
+        options["op1"] is None
+        and _is_single_ufunc(form, options["op0"], ("dst", "data"))
+        and options["operand0"] is not None
+    ):
+        return _single_ufunc_tensor_scalar(form)
+    path = data_path_of(form)
     data, operand0, operand1 = (reader(form, role, path) for role in ("data", "operand0", "operand1"))
     first, second = stage(options["op0"], options["reverse0"]), stage(options["op1"], options["reverse1"])
     write = writer(form, "dst", path)
@@ -98,7 +102,7 @@ def tensor_scalar(form: Form) -> Function:
 
 
 def scalar_tensor_tensor(form: Form) -> Function:
-    options, finish = form.options, finisher(form)
+    options, finish = form.options, epilogue(form)
     data, operand0, operand1 = (reader(form, role) for role in ("data", "operand0", "operand1"))
     first, second = stage(options["op0"], options["reverse0"]), stage(options["op1"], options["reverse1"])
     return lambda state, *views: finish(state, views, second(first(data(views), operand0(views)), operand1(views)))
@@ -119,7 +123,7 @@ def affine_values(form: Form) -> Array:
 
 
 def iota(form: Form) -> Function:
-    """The values are made on each run, since a kernel may hold thousands of forms that differ in their offset."""
+    """The values are computed on each run and not cached, since thousands of forms may differ only in their offset."""
     dtype, write = form["dst"].dtype, cast_writer(form)
     if not dtype.is_integer:
         return lambda state, *views: write(views, convert(affine_values(form), INT32, dtype))
@@ -127,7 +131,7 @@ def iota(form: Form) -> Function:
     return lambda state, *views: write(views, np.clip(affine_values(form), low, high))
 
 
-MEANINGS: dict[str, Meaning] = {
-    meaning.__name__: meaning
-    for meaning in (tensor_copy, memset, tensor_tensor, tensor_scalar, scalar_tensor_tensor, reciprocal, iota)
+SEMANTICS: dict[str, Builder] = {
+    builder.__name__: builder
+    for builder in (tensor_copy, memset, tensor_tensor, tensor_scalar, scalar_tensor_tensor, reciprocal, iota)
 }

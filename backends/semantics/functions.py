@@ -12,10 +12,10 @@ from nki_compiler.backends.semantics.state import Array
 
 Unary = Callable[[Array], Array]
 
-_FLAT = 1e4
-"""Beyond this the gates are exactly 0 or 1. Clipping to it keeps infinity times zero out of the formulas."""
+_SATURATION = 1e4
+"""The magnitude beyond which the gates are exactly 0 or 1. Clipping to it avoids infinity times zero."""
 _ERFC_END = 11.0
-"""From here on erfc is too small for float32."""
+"""The argument from which erfc underflows float32."""
 _GELU_SLOPE = 1.702
 
 
@@ -61,21 +61,23 @@ def _softplus(x: Array) -> Array:
 
 
 def _gated(gate: Unary) -> Unary:
-    return lambda x: np.maximum(x, -_FLAT) * gate(x)
+    return lambda x: np.maximum(x, -_SATURATION) * gate(x)
 
 
 def _silu_dx(x: Array) -> Array:
-    result: Array = _sigmoid(x) * (1 + np.clip(x, -_FLAT, _FLAT) * _sigmoid(-x))
+    result: Array = _sigmoid(x) * (1 + np.clip(x, -_SATURATION, _SATURATION) * _sigmoid(-x))
     return result
 
 
 def _gelu_dx(x: Array) -> Array:
-    result: Array = _normal_cdf(x) + np.clip(x, -_FLAT, _FLAT) * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+    result: Array = _normal_cdf(x) + np.clip(x, -_SATURATION, _SATURATION) * np.exp(-0.5 * x * x) / math.sqrt(
+        2 * math.pi
+    )
     return result
 
 
 def _sin(x: Array) -> Array:
-    """The engine does not reduce the range: past pi it goes on with the cubic that it uses just before."""
+    """The engine does no range reduction: beyond pi, it extends the cubic that it uses just below pi."""
     past = np.abs(x) - math.pi
     return np.where(past > 0, np.sign(x) * (past**3 / 6 - past), np.sin(x))
 
@@ -115,10 +117,10 @@ _IN_FLOAT64: Mapping[str, Unary] = {
 
 
 def activation_function(name: str) -> Unary:
-    """From float32 to float32. `prelu` is not here, since it takes a slope."""
+    """The float32 function of this name. `prelu` is not included, since it takes a slope."""
     if name in _EXACT_IN_FLOAT32:
         return _EXACT_IN_FLOAT32[name]
     function = _IN_FLOAT64[name]
-    if isinstance(function, np.ufunc):  # in place, since a second large array may cost a page fault for every page
+    if isinstance(function, np.ufunc):  # Work in place: a second large array costs a page fault per page.
         return lambda x: function(wide := x.astype(np.float64), out=wide).astype(np.float32)
     return lambda x: function(x.astype(np.float64)).astype(np.float32)

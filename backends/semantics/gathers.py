@@ -1,4 +1,4 @@
-"""Gathers and shuffles on chip. All of them keep bits."""
+"""On-chip gathers and shuffles. All of them copy bits unchanged."""
 
 from __future__ import annotations
 
@@ -6,44 +6,46 @@ import numpy as np
 
 from nki_compiler.backends.semantics.operands import (
     INTEGERS,
+    Builder,
     Function,
-    Meaning,
     Reader,
     Views,
     cast_reader,
     cast_writer,
     reader,
 )
-from nki_compiler.backends.semantics.search import unsnake
+from nki_compiler.backends.semantics.search import deinterleave
 from nki_compiler.backends.semantics.state import Array, CoreState, Fault
 from nki_compiler.target.devices import GPSIMD_GROUP, QUADRANT
 from nki_compiler.target.forms import Form
 
 GATHER_ROLES = {"nc_n_gather": ("data", "indices"), "local_gather": ("src_buffer", "index")}
-"""The table and the index tile of each gather."""
+"""The roles of the table and of the index tile of each gather."""
 
 
-def for_each_result(form: Form, indices: Array) -> Array:
-    """From the (P, n) values of a gather's index tile to the one that each element of `dst` goes by."""
+def index_per_result(form: Form, indices: Array) -> Array:
+    """Expand the (P, n) values of a gather's index tile to the index that each element of `dst` uses."""
     if form.kind == "nc_n_gather":
         return indices
     length = form.options["num_elem_per_idx"]
-    return unsnake(indices)[:, : form["dst"].free_size // length].repeat(GPSIMD_GROUP, axis=0).repeat(length, axis=1)
+    return (
+        deinterleave(indices)[:, : form["dst"].free_size // length].repeat(GPSIMD_GROUP, axis=0).repeat(length, axis=1)
+    )
 
 
 def positions_of(form: Form) -> Reader:
-    """Gives the place in its row of the table that each element of a gather's `dst` comes from."""
+    """A reader of the table column that each element of a gather's `dst` comes from."""
     indices, length = reader(form, GATHER_ROLES[form.kind][1], INTEGERS), form.options.get("num_elem_per_idx", 1)
 
     def positions(views: Views) -> Array:
-        starts = for_each_result(form, indices(views))
+        starts = index_per_result(form, indices(views))
         return starts if length == 1 else starts + np.arange(starts.shape[1]) % length
 
     return positions
 
 
 def gather(form: Form) -> Function:
-    """An index out of range has no defined result, so it is a fault here."""
+    """An out-of-range index has no defined result on the device, so it raises a fault here."""
     role = GATHER_ROLES[form.kind][0]
     table, positions, write = cast_reader(form, role), positions_of(form), cast_writer(form)
     count = form[role].free_size
@@ -77,4 +79,4 @@ def nc_stream_shuffle(form: Form) -> Function:
     return run
 
 
-MEANINGS: dict[str, Meaning] = {"nc_n_gather": gather, "local_gather": gather, "nc_stream_shuffle": nc_stream_shuffle}
+SEMANTICS: dict[str, Builder] = {"nc_n_gather": gather, "local_gather": gather, "nc_stream_shuffle": nc_stream_shuffle}

@@ -1,7 +1,7 @@
-"""Matrix products and transposes.
+"""Matrix multiplications and transposes.
 
-A product has three steps, each a function of its own so that a backend can cache or batch around them:
-`preparation` makes a matrix of an operand, `product` multiplies two, and `deposit` puts the result in PSUM.
+A matmul has three steps, which are separate functions so that a backend can cache or batch them: `matrix_conversion`
+converts an operand to a matrix, `product` multiplies two matrices, and `psum_writer` writes the result to PSUM.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ from collections.abc import Callable
 import numpy as np
 
 from nki_compiler.backends.semantics.casts import Cast, conversion, narrowing, round_to_tfloat32, widening
-from nki_compiler.backends.semantics.operands import Function, Meaning, cast_reader, cast_writer
+from nki_compiler.backends.semantics.operands import Builder, Function, cast_reader, cast_writer
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target.dtypes import FLOAT32, TFLOAT32
 from nki_compiler.target.forms import Form
 
 
 def is_matrix(array: Array) -> bool:
-    """Whether BLAS can take a float32 array as it is. The distance between its rows changes no bit of a product."""
+    """Whether BLAS can take a float32 array without a copy. The row stride does not affect a product's bits."""
     if array.ndim != 2:
         return False
     row_stride, stride = array.strides
@@ -26,13 +26,16 @@ def is_matrix(array: Array) -> bool:
 
 
 def matrix_shape(form: Form, role: str) -> tuple[int, int]:
-    """(contracted, free). `double_row` contracts the first free dim too."""
+    """The (contracted, free) shape of an operand. `double_row` also contracts the first free dim."""
     access, folded = form[role], 2 if form.options.get("perf_mode") == "double_row" else 1
     return access.partitions * folded, access.free_size // folded
 
 
-def preparation(form: Form, role: str) -> Cast:
-    """From the view of `stationary` or `moving` to the float32 matrix that `product` takes: itself, if it can."""
+def matrix_conversion(form: Form, role: str) -> Cast:
+    """The cast from a view of `stationary` or `moving` to the matrix that `product` takes.
+
+    It avoids a copy if it can.
+    """
     dtype, shape = form[role].dtype, matrix_shape(form, role)
     widen = widening(dtype)
     if dtype is TFLOAT32:
@@ -56,8 +59,8 @@ def product(stationary: Array, moving: Array, out: Array | None = None) -> Array
     return result
 
 
-def deposit(form: Form) -> Callable[[Array, Array], None]:
-    """Writes a product to the view of `dst`, or adds it there. A bfloat16 PSUM is rounded on every instruction."""
+def psum_writer(form: Form) -> Callable[[Array, Array], None]:
+    """A function that writes or adds a product to the view of `dst`. A bfloat16 PSUM is rounded every time."""
     dst, accumulate, overwrite = form["dst"], form.options["accumulate"], form.options["overwrite"]
     shape, widen, narrow = dst.shape, widening(dst.dtype), narrowing(dst.dtype)
 
@@ -80,23 +83,27 @@ def _transpose(form: Form, role: str) -> Function:
 
 
 def is_transpose(form: Form) -> bool:
-    """Whether `nc_matmul` only moves bits."""
+    """Whether an `nc_matmul` is a transpose, which only moves bits."""
     return bool(form.options["is_transpose"]) and form["dst"].size == form["stationary"].size
 
 
 def nc_matmul(form: Form) -> Function:
-    """A tile of the array computes what the whole would, so `tile_position` and `tile_size` change no value."""
+    """`tile_position` and `tile_size` affect only timing: a tile of the array computes the same values as all of it."""
     if is_transpose(form):
         return _transpose(form, "stationary")
     left, right = form.roles.index("stationary"), form.roles.index("moving")
-    stationary, moving, put = preparation(form, "stationary"), preparation(form, "moving"), deposit(form)
+    stationary, moving, write_psum = (
+        matrix_conversion(form, "stationary"),
+        matrix_conversion(form, "moving"),
+        psum_writer(form),
+    )
     direct = form["dst"].dtype is FLOAT32 and not form.options["accumulate"]
 
     def run(state: CoreState, *views: Array) -> None:
         if direct and is_matrix(views[0]):
             product(stationary(views[left]), moving(views[right]), views[0])
         else:
-            put(views[0], product(stationary(views[left]), moving(views[right])))
+            write_psum(views[0], product(stationary(views[left]), moving(views[right])))
 
     return run
 
@@ -105,4 +112,4 @@ def nc_transpose(form: Form) -> Function:
     return _transpose(form, "data")
 
 
-MEANINGS: dict[str, Meaning] = {"nc_matmul": nc_matmul, "nc_transpose": nc_transpose}
+SEMANTICS: dict[str, Builder] = {"nc_matmul": nc_matmul, "nc_transpose": nc_transpose}

@@ -1,12 +1,12 @@
-"""Microscaling formats: four values to an element, and one power of two for 8 partitions of one element each."""
+"""Microscaling formats. Each element packs four values, and a block of 8 partitions by 1 element shares a scale."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from nki_compiler.backends.semantics.casts import narrowing, widening
-from nki_compiler.backends.semantics.matmul import deposit, product
-from nki_compiler.backends.semantics.operands import Function, Meaning, Reader, Views, cast_reader, cast_writer, reader
+from nki_compiler.backends.semantics.matmul import product, psum_writer
+from nki_compiler.backends.semantics.operands import Builder, Function, Reader, Views, cast_reader, cast_writer, reader
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target import dtypes
 from nki_compiler.target.devices import MX_LANES, QUADRANT
@@ -28,7 +28,7 @@ def scale_rows(partitions: int) -> Array:
 
 
 def unpack(rows: Array, dtype: DType) -> Array:
-    """From (P, F) packed elements to (P, F, 4) float32 values. The first value has the lowest bits."""
+    """Unpack (P, F) elements to (P, F, 4) float32 values. The first value is in the lowest bits."""
     fields = rows[..., None] >> (2 * dtype.size * np.arange(LANES_PACKED, dtype=rows.dtype))
     if dtype is dtypes.FLOAT4_E2M1FN_X4:
         return np.asarray(_FLOAT4[fields & 0xF])
@@ -36,7 +36,7 @@ def unpack(rows: Array, dtype: DType) -> Array:
 
 
 def _dequantized(form: Form, role: str) -> Reader:
-    """Gives an operand as a (4P, F) matrix."""
+    """A reader of an operand as a scaled (4P, F) matrix."""
     access, data, scales = form[role], cast_reader(form, role), cast_reader(form, f"{role}_scale")
     rows, powers = scale_rows(access.partitions).repeat(BLOCK_ROWS), widening(dtypes.FLOAT8_E8M0FNU)
 
@@ -48,12 +48,12 @@ def _dequantized(form: Form, role: str) -> Reader:
 
 
 def nc_matmul_mx(form: Form) -> Function:
-    stationary, moving, put = _dequantized(form, "stationary"), _dequantized(form, "moving"), deposit(form)
-    return lambda state, *views: put(views[0], product(stationary(views), moving(views)))
+    stationary, moving, write_psum = _dequantized(form, "stationary"), _dequantized(form, "moving"), psum_writer(form)
+    return lambda state, *views: write_psum(views[0], product(stationary(views), moving(views)))
 
 
 def quantize_mx(form: Form) -> Function:
-    """A block's largest value lands one binade under the top of the element type, so that no rounding overflows."""
+    """The scale puts a block's maximum one binade below the top of the element type, so rounding cannot overflow."""
     read, write, partitions = reader(form, "src"), cast_writer(form), form["src"].partitions
     element, largest_exponent = _ELEMENTS[form["dst"].dtype]
     narrow, rows, scale_index = narrowing(element), scale_rows(partitions), form.roles.index("dst_scale")
@@ -69,4 +69,4 @@ def quantize_mx(form: Form) -> Function:
     return run
 
 
-MEANINGS: dict[str, Meaning] = {"nc_matmul_mx": nc_matmul_mx, "quantize_mx": quantize_mx}
+SEMANTICS: dict[str, Builder] = {"nc_matmul_mx": nc_matmul_mx, "quantize_mx": quantize_mx}

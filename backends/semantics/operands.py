@@ -1,8 +1,8 @@
-"""Reading and writing an instruction's operands.
+"""Readers and writers of an instruction's operands.
 
-A reader gives a C-contiguous (P, F) array whatever the operand's strides are. NumPy picks its loops, and with them
-the order of a sum, by the layout, so this is what makes the bits the same in every backend. The array may be the
-operand's own memory: a function must not change it, and must be done with it before its first write.
+A reader returns a C-contiguous (P, F) array, whatever the operand's strides are. NumPy chooses its loops, and so the
+order of a sum, by memory layout, so this keeps the bits identical in every backend. The array may be the operand's own
+memory: a function must not modify it, and must finish reading it before its first write.
 """
 
 from __future__ import annotations
@@ -19,13 +19,14 @@ from nki_compiler.target.forms import Form
 
 Views = Sequence[Array]
 Function = Callable[..., None]
-Meaning = Callable[[Form], Function]
+Builder = Callable[[Form], Function]
+"""A semantics function: it takes a form, and builds the function that executes it."""
 Reader = Callable[[Views], Array]
 Writer = Callable[[Views, Array], None]
 
 
-class Path(NamedTuple):
-    """A data path: the type in which an engine holds values between its operands."""
+class DataPath(NamedTuple):
+    """The internal type in which an engine computes, with the casts from and to the operands' dtypes."""
 
     decode: Callable[[DType], Cast]
     encode: Callable[[DType], Cast]
@@ -42,25 +43,25 @@ def _zero_extension(dtype: DType) -> Cast:
     return lambda array: np.ascontiguousarray(array.view(bits), np.uint32)
 
 
-FLOATS = Path(widening, narrowing, float32_of)
-"""float32, which all arithmetic takes unless it is GpSimd's on 32-bit integers."""
-INTEGERS = Path(
+FLOATS = DataPath(widening, narrowing, float32_of)
+"""The float32 path, which all arithmetic uses except GpSimd's on 32-bit integers."""
+INTEGERS = DataPath(
     lambda dtype: lambda array: np.ascontiguousarray(array, np.int64),
     _truncation,
     lambda value: literal(value, INT64).reshape(()),
 )
-"""Exact integers, of which a result keeps its low bits."""
-BITS = Path(_zero_extension, _truncation, lambda value: literal(value, UINT32).reshape(()))
-"""32 bits without a sign, so that a shift to the right brings in zeros."""
+"""The exact integer path. A result is truncated to its low bits."""
+BITS = DataPath(_zero_extension, _truncation, lambda value: literal(value, UINT32).reshape(()))
+"""The unsigned 32-bit path of bitwise operators, on which a right shift brings in zeros."""
 
 
 def is_exact(form: Form) -> bool:
-    """Whether arithmetic is on integers: GpSimd's is, when every tile is int32 or uint32."""
+    """Whether the arithmetic is exact integer arithmetic, as it is on GpSimd when every tile is int32 or uint32."""
     return form.engine == "gpsimd" and all(access.dtype in (INT32, UINT32) for access in form.data_accesses)
 
 
-def reader(form: Form, role: str, path: Path = FLOATS) -> Reader:
-    """Reads a tile, or gives the constant that stands in its place. An absent constant is 0."""
+def reader(form: Form, role: str, path: DataPath = FLOATS) -> Reader:
+    """A reader of an operand that is a tile or a constant. An absent constant is 0."""
     if role not in form.roles:
         value = path.constant(0 if form.options[role] is None else form.options[role])
         return lambda views: value
@@ -68,7 +69,7 @@ def reader(form: Form, role: str, path: Path = FLOATS) -> Reader:
 
 
 def cast_reader(form: Form, role: str, cast: Cast = np.ascontiguousarray) -> Reader:
-    """Reads a tile through `cast`; by default, in its own dtype."""
+    """A reader that applies `cast` to a tile. By default it keeps the tile's dtype."""
     index, access = form.roles.index(role), form[role]
     rows = (access.partitions, access.free_size)
     if access.shape == rows:
@@ -76,13 +77,13 @@ def cast_reader(form: Form, role: str, cast: Cast = np.ascontiguousarray) -> Rea
     return lambda views: cast(views[index]).reshape(rows)
 
 
-def writer(form: Form, role: str = "dst", path: Path = FLOATS) -> Writer:
-    """Writes as many values as the tile has elements, in row-major order."""
+def writer(form: Form, role: str = "dst", path: DataPath = FLOATS) -> Writer:
+    """A writer that casts values from a data path and fills a tile with them in row-major order."""
     return cast_writer(form, role, path.encode(form[role].dtype))
 
 
 def cast_writer(form: Form, role: str = "dst", cast: Cast = np.asarray) -> Writer:
-    """Writes a tile through `cast`; by default, values that have its dtype."""
+    """A writer that applies `cast`. By default the values must already have the tile's dtype."""
     index, shape = form.roles.index(role), form[role].shape
 
     def write(views: Views, values: Array) -> None:

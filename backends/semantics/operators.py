@@ -11,19 +11,19 @@ from nki_compiler.target.operators import COMPARISONS, LOGICAL
 
 Operator = Callable[[Array, Array], Array]
 
-PLAIN: Mapping[str, np.ufunc] = {
+BASIC_UFUNCS: Mapping[str, np.ufunc] = {
     "add": np.add,
     "subtract": np.subtract,
     "multiply": np.multiply,
     "maximum": np.maximum,
     "minimum": np.minimum,
 }
-"""Correctly rounded in every loop of NumPy's, so they may run on operands of any layout."""
+"""The operators that all of NumPy's loops round correctly, so that they can run on operands of any layout."""
 
 PREDICATES: Mapping[str, np.ufunc] = {name: getattr(np, name) for name in COMPARISONS | LOGICAL}
 
 _UFUNCS: Mapping[str, np.ufunc] = {
-    **PLAIN,
+    **BASIC_UFUNCS,
     "bitwise_and": np.bitwise_and,
     "bitwise_or": np.bitwise_or,
     "bitwise_xor": np.bitwise_xor,
@@ -40,7 +40,7 @@ IDENTITIES: Mapping[str, float] = {
     "abs_max": 0.0,
     "abs_min": np.inf,
 }
-"""What a reset leaves in an accumulator."""
+"""The identity of each reduction operator, which is the value of an accumulator after a reset."""
 
 
 def _power(base: Array, exponent: Array) -> Array:
@@ -93,7 +93,7 @@ def fold(name: str, values: Array, axis: int = -1) -> Array:
     elif name == "average":
         result = np.add.reduce(values, axis, keepdims=True) / np.float32(values.shape[axis])
     else:
-        backwards = np.flip(values, axis)  # of two equal magnitudes, the later one wins
+        backwards = np.flip(values, axis)  # Of two equal magnitudes, the later one wins.
         pick = np.argmax if name == "abs_max" else np.argmin
         result = np.take_along_axis(backwards, pick(np.abs(backwards), axis, keepdims=True), axis)
     return result

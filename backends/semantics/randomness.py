@@ -1,8 +1,8 @@
-"""Random numbers.
+"""Random number instructions.
 
-The device's stream is not public, so this one promises only what that one does: each lane has a state of its own, and
-equal states give equal values. It is SplitMix64, whose values need no loop: the last word of a state counts the
-values drawn, and the others make the key.
+The device's generator is not public, so this one gives only the same guarantees: each lane has its own state, and equal
+states give equal values. It is SplitMix64, which is counter-based and so needs no loop: the last word of a state counts
+the values drawn, and the other words form the key.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from nki_compiler.backends.semantics.accumulators import lanes_of
-from nki_compiler.backends.semantics.operands import BITS, Function, Meaning, cast_reader, cast_writer, reader, writer
+from nki_compiler.backends.semantics.operands import BITS, Builder, Function, cast_reader, cast_writer, reader, writer
 from nki_compiler.backends.semantics.state import LANES, Array, CoreState
 from nki_compiler.target.devices import GENERATOR_WORDS
 from nki_compiler.target.forms import Form
@@ -48,7 +48,7 @@ def _draw(state: CoreState, form: Form) -> Array:
 
 
 def _uniform(state: CoreState, form: Form) -> Array:
-    """In [0, 1)."""
+    """A uniform float32 value in [0, 1) for each element of `dst`."""
     return (_draw(state, form) >> 8).astype(np.float32) * np.float32(2**-24)
 
 
@@ -92,6 +92,6 @@ def rand_get_state(form: Form) -> Function:
     return lambda state, *views: write(views, _states(state, form))
 
 
-MEANINGS: dict[str, Meaning] = {
-    meaning.__name__: meaning for meaning in (rng, rand2, dropout, set_rng_seed, rand_set_state, rand_get_state)
+SEMANTICS: dict[str, Builder] = {
+    builder.__name__: builder for builder in (rng, rand2, dropout, set_rng_seed, rand_set_state, rand_get_state)
 }

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from nki_compiler.backends.semantics.accumulators import finisher, starter
-from nki_compiler.backends.semantics.elementwise import path_of
-from nki_compiler.backends.semantics.operands import Function, Meaning, reader, writer
-from nki_compiler.backends.semantics.operators import PLAIN, fold, stage
+from nki_compiler.backends.semantics.accumulators import accumulator_initializer, epilogue
+from nki_compiler.backends.semantics.elementwise import data_path_of
+from nki_compiler.backends.semantics.operands import Builder, Function, reader, writer
+from nki_compiler.backends.semantics.operators import BASIC_UFUNCS, fold, stage
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target.forms import Form
 
 
 def folded_size(form: Form) -> int:
-    """How many elements of `tensor_reduce`'s data make one of its results. They are the trailing ones."""
+    """The number of trailing elements of `data` that `tensor_reduce` folds into each result."""
     return form["data"].size // max(form["dst"].size, 1)
 
 
 def tensor_reduce(form: Form) -> Function:
-    path, operator, negate = path_of(form), form.options["op"], form.options["negate"]
+    path, operator, negate = data_path_of(form), form.options["op"], form.options["negate"]
     read, write = reader(form, "data", path), writer(form, "dst", path)
     shape = (form["dst"].size, folded_size(form))
 
@@ -30,23 +30,23 @@ def tensor_reduce(form: Form) -> Function:
 
 
 def tensor_partition_reduce(form: Form) -> Function:
-    path, operator = path_of(form), form.options["op"]
+    path, operator = data_path_of(form), form.options["op"]
     read, write = reader(form, "data", path), writer(form, "dst", path)
     return lambda state, *views: write(views, fold(operator, read(views), 0))
 
 
 def tensor_scalar_reduce(form: Form) -> Function:
-    data, operand, finish = reader(form, "data"), reader(form, "operand0"), finisher(form)
+    data, operand, finish = reader(form, "data"), reader(form, "operand0"), epilogue(form)
     operator = stage(form.options["op0"], form.options["reverse0"])
     return lambda state, *views: finish(state, views, operator(data(views), operand(views)))
 
 
-def _running(operator: str, initial: Array, values: Array) -> Array:
-    """`s = values[i] op s` along each row, from `s = initial`; the first column of the result is `initial`."""
+def _inclusive_scan(operator: str, initial: Array, values: Array) -> Array:
+    """The scan `s = values[i] op s` along each row, from `s = initial`. The result's first column is `initial`."""
     scan = np.empty((len(values), values.shape[1] + 1), np.float32)
     scan[:, :1], scan[:, 1:] = initial, values
     if operator != "subtract":
-        return PLAIN[operator].accumulate(scan, axis=1)
+        return BASIC_UFUNCS[operator].accumulate(scan, axis=1)
     for column in range(1, scan.shape[1]):
         scan[:, column] -= scan[:, column - 1]
     return scan
@@ -55,11 +55,11 @@ def _running(operator: str, initial: Array, values: Array) -> Array:
 def tensor_scalar_cumulative(form: Form) -> Function:
     src, imm0, write = reader(form, "src"), reader(form, "imm0"), writer(form)
     first, operator = stage(form.options["op0"]), form.options["op1"]
-    start = starter(form, operator, "imm1")
+    start = accumulator_initializer(form, operator, "imm1")
 
     def run(state: CoreState, *views: Array) -> None:
         accumulators = start(state, views)
-        scan = _running(operator, accumulators, first(src(views), imm0(views)))
+        scan = _inclusive_scan(operator, accumulators, first(src(views), imm0(views)))
         accumulators[...] = scan[:, -1:]
         write(views, scan[:, 1:])
 
@@ -75,7 +75,7 @@ def tensor_tensor_scan(form: Form) -> Function:
     def run(state: CoreState, *views: Array) -> None:
         left, right, carried = data0(views), data1(views), initial(views)
         if sums and (left == 1).all():  # a cumulative sum, for which NumPy has a loop with the same roundings
-            write(views, _running("add", carried, right)[:, 1:])
+            write(views, _inclusive_scan("add", carried, right)[:, 1:])
             return
         scan, carried = np.empty(left.shape[::-1], np.float32), carried.reshape(-1)
         for column, (a, b) in enumerate(zip(left.T.copy(), right.T.copy())):
@@ -115,9 +115,9 @@ def bn_aggr(form: Form) -> Function:
     return run
 
 
-MEANINGS: dict[str, Meaning] = {
-    meaning.__name__: meaning
-    for meaning in (
+SEMANTICS: dict[str, Builder] = {
+    builder.__name__: builder
+    for builder in (
         tensor_reduce,
         tensor_partition_reduce,
         tensor_scalar_reduce,

@@ -9,8 +9,8 @@ import numpy as np
 from nki_compiler.backends.semantics.casts import literal
 from nki_compiler.backends.semantics.operands import (
     INTEGERS,
+    Builder,
     Function,
-    Meaning,
     cast_reader,
     cast_writer,
     reader,
@@ -30,7 +30,10 @@ def max8(form: Form) -> Function:
 
 
 def _match(data: Array, values: Array, slots: Iterable[int]) -> tuple[Array, Array]:
-    """Each slot in turn takes the first free position of its value. Gives the positions, or -1, and those left free."""
+    """Match each slot in turn to the first unmatched position of its value.
+
+    Returns the position of each slot, or -1, and a mask of the positions that are still unmatched.
+    """
     rows = np.arange(len(data))
     positions, free = np.empty(values.shape, np.int64), np.ones(data.shape, bool)
     for slot in slots:
@@ -61,13 +64,13 @@ def nc_match_replace8(form: Form) -> Function:
     return run
 
 
-def unsnake(rows: Array) -> Array:
-    """One list for each group of 16 partitions, in which item `j` stood at `[j % 16, j // 16]`."""
+def deinterleave(rows: Array) -> Array:
+    """Read one list from each group of 16 partitions. Item `j` of a list is stored at `[j % 16, j // 16]`."""
     return rows.reshape(len(rows) // GROUP, GROUP, -1).transpose(0, 2, 1).reshape(len(rows) // GROUP, -1)
 
 
-def write_snake(view: Array, lists: Array) -> None:
-    """The reverse of `unsnake`. What lies past the end of the lists stays."""
+def write_interleaved(view: Array, lists: Array) -> None:
+    """The inverse of `deinterleave`. Elements past the end of the lists are left unchanged."""
     groups, items = np.indices(lists.shape)
     view = view[..., None]  # it may have no free dim
     view[(GROUP * groups + items % GROUP, *np.unravel_index(items // GROUP, view.shape[1:]))] = lists
@@ -78,10 +81,10 @@ def topk(form: Form) -> Function:
     read, n, k = reader(form, "src"), form.options["n"], form["val_dst"].free_size
 
     def run(state: CoreState, val_dst: Array, idx_dst: Array, src: Array) -> None:
-        lists = unsnake(read((val_dst, idx_dst, src)))[:, :n]
+        lists = deinterleave(read((val_dst, idx_dst, src)))[:, :n]
         positions = np.argsort(-lists, axis=1, kind="stable")[:, :k]
-        write_snake(val_dst, np.take_along_axis(lists, positions, 1))
-        write_snake(idx_dst, positions)
+        write_interleaved(val_dst, np.take_along_axis(lists, positions, 1))
+        write_interleaved(idx_dst, positions)
 
     return run
 
@@ -111,7 +114,7 @@ def sequence_bounds(form: Form) -> Function:
     return run
 
 
-MEANINGS: dict[str, Meaning] = {
-    meaning.__name__: meaning
-    for meaning in (max8, nc_find_index8, nc_match_replace8, topk, nonzero_with_count, sequence_bounds)
+SEMANTICS: dict[str, Builder] = {
+    builder.__name__: builder
+    for builder in (max8, nc_find_index8, nc_match_replace8, topk, nonzero_with_count, sequence_bounds)
 }

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from nki_compiler.backends.semantics.accumulators import finisher
+from nki_compiler.backends.semantics.accumulators import epilogue
 from nki_compiler.backends.semantics.casts import conversion, convert, float32_of, literal
 from nki_compiler.backends.semantics.elementwise import affine_values
-from nki_compiler.backends.semantics.operands import Function, Meaning, Reader, Views, cast_reader, cast_writer, reader
+from nki_compiler.backends.semantics.operands import Builder, Function, Reader, Views, cast_reader, cast_writer, reader
 from nki_compiler.backends.semantics.operators import PREDICATES
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target.dtypes import FLOAT32
@@ -15,7 +15,7 @@ from nki_compiler.target.forms import Form
 
 
 def condition_of(form: Form) -> Reader:
-    """Gives the (P, F) booleans that say where a selection takes its first value."""
+    """A reader of the (P, F) mask of the elements for which a selection takes its first value."""
     options = form.options
     if form.kind == "affine_select":
         compare = PREDICATES[options["cmp_op"]]
@@ -49,7 +49,7 @@ def affine_select(form: Form) -> Function:
 
 
 def _select_and_reduce(form: Form, true_role: str, false_role: str) -> Function:
-    condition, finish = condition_of(form), finisher(form)
+    condition, finish = condition_of(form), epilogue(form)
     on_true, on_false = reader(form, true_role), reader(form, false_role)
     return lambda state, *views: finish(
         state, views, np.ascontiguousarray(np.where(condition(views), on_true(views), on_false(views)))
@@ -76,6 +76,6 @@ def tensor_copy_predicated(form: Form) -> Function:
     return run
 
 
-MEANINGS: dict[str, Meaning] = {
-    meaning.__name__: meaning for meaning in (affine_select, range_select, select_reduce, tensor_copy_predicated)
+SEMANTICS: dict[str, Builder] = {
+    builder.__name__: builder for builder in (affine_select, range_select, select_reduce, tensor_copy_predicated)
 }

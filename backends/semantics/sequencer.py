@@ -1,9 +1,9 @@
-"""One element between a tensor and a register, and printing."""
+"""Scalar loads and stores between a tensor and a register, and `device_print`."""
 
 from __future__ import annotations
 
 from nki_compiler.backends.semantics.casts import unsigned, widening
-from nki_compiler.backends.semantics.operands import Function, Meaning
+from nki_compiler.backends.semantics.operands import Builder, Function
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target.alu import wrap
 from nki_compiler.target.dtypes import DType
@@ -19,7 +19,7 @@ def load_scalar(view: Array, dtype: DType) -> int:
 
 
 def store_scalar(view: Array, dtype: DType, value: int) -> None:
-    """Write as many of a value's low bits as one element holds."""
+    """Store a value in one element, truncated to the element's width."""
     view.view(unsigned(dtype))[...] = value & ((1 << 8 * dtype.size) - 1)
 
 
@@ -33,4 +33,4 @@ def device_print(form: Form) -> Function:
     return run
 
 
-MEANINGS: dict[str, Meaning] = {"device_print": device_print}
+SEMANTICS: dict[str, Builder] = {"device_print": device_print}

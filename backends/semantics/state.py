@@ -1,4 +1,4 @@
-"""What a core's engines remember between instructions, and how an instruction fails."""
+"""The engine state that persists between instructions, and the exception that a failing instruction raises."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LANES = PARTITIONS
 
 
 class Fault(Exception):
-    """An instruction cannot run on its data. The backend knows the site, and makes the diagnostic."""
+    """An instruction cannot run on its data. The backend catches this and adds the site to make a diagnostic."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -25,11 +25,11 @@ class Fault(Exception):
 
 
 class CoreState:
-    """The accumulators and the random generators of one core: by engine, then by physical partition."""
+    """The accumulators and random generators of one core, indexed by engine and then by physical partition."""
 
     def __init__(self) -> None:
         self.accumulators: dict[str, Array] = {
             engine: np.zeros((LANES, 1), np.float32) for engine in ("vector", "scalar", "gpsimd")
         }
         self.generators: dict[str, Array] = {}
-        """Each is made when it is first used."""
+        """The state of each engine's generator, which is created on first use."""

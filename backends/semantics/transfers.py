@@ -1,4 +1,4 @@
-"""DMA, and what passes between the two cores."""
+"""DMA transfers, including the exchanges between the two cores."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from nki_compiler.backends.semantics.casts import conversion, unsigned, widening
-from nki_compiler.backends.semantics.operands import Function, Meaning, writer
+from nki_compiler.backends.semantics.operands import Builder, Function, writer
 from nki_compiler.backends.semantics.operators import stage
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target.devices import DMA_TRANSPOSE_AXES
@@ -22,8 +22,8 @@ def copy(form: Form, source: int) -> Function:
     """Copy the view at position `source` to `dst`, each walked row-major. Equal dtypes keep their bits."""
     dst, src = form.accesses[0], form.accesses[source]
     shape, cast = dst.shape, conversion(src.dtype, dst.dtype)
-    plain = dst.dtype is src.dtype and len(shape) > 1  # between 1-D views, NumPy looks for few kinds of overlap
-    if plain and shape == src.shape and source == 1 == len(form.roles) - 1 and dst.dtype.numpy.isbuiltin == 1:
+    bitwise = dst.dtype is src.dtype and len(shape) > 1  # NumPy misses some overlaps between 1-D views.
+    if bitwise and shape == src.shape and source == 1 == len(form.roles) - 1 and dst.dtype.numpy.isbuiltin == 1:
         return _assign
     bits = unsigned(dst.dtype)
 
@@ -34,11 +34,11 @@ def copy(form: Form, source: int) -> Function:
         values = cast(views[source]).reshape(shape)
         views[0][...] = values if len(shape) > 1 else values.copy()
 
-    return move if plain else convert
+    return move if bitwise else convert
 
 
-def _combination(form: Form, sources: list[int], operator: str) -> Function:
-    """Fold, in float32 and in order, the views at these positions."""
+def _reduction(form: Form, sources: list[int], operator: str) -> Function:
+    """A function that folds the views at the positions `sources`, in order and in float32."""
     terms = [(index, widening(form.accesses[index].dtype)) for index in sources]
     combine, write = stage(operator), writer(form)
 
@@ -52,12 +52,12 @@ def dma_copy(form: Form) -> Function:
     source = form.roles.index("src")
     if form.options["dst_rmw_op"] is None:
         return copy(form, source)
-    return _combination(form, [0, source], form.options["dst_rmw_op"])
+    return _reduction(form, [0, source], form.options["dst_rmw_op"])
 
 
 def dma_compute(form: Form) -> Function:
     sources = [index for index, role in enumerate(form.roles) if role == "srcs"]
-    return _combination(form, sources, form.options["reduce_op"])
+    return _reduction(form, sources, form.options["reduce_op"])
 
 
 def transpose_axes(form: Form) -> tuple[int, ...]:
@@ -82,9 +82,9 @@ def sendrecv(form: Form) -> Function:
 
 def sendrecv_compute(form: Form) -> Function:
     """The last view is the sender's `src`."""
-    return _combination(form, [form.roles.index("src"), -1], form.options["reduce_op"])
+    return _reduction(form, [form.roles.index("src"), -1], form.options["reduce_op"])
 
 
-MEANINGS: dict[str, Meaning] = {
-    meaning.__name__: meaning for meaning in (dma_copy, dma_compute, dma_transpose, sendrecv, sendrecv_compute)
+SEMANTICS: dict[str, Builder] = {
+    builder.__name__: builder for builder in (dma_copy, dma_compute, dma_transpose, sendrecv, sendrecv_compute)
 }

@@ -5,7 +5,7 @@ import pytest
 from instructions import CALLS
 
 from nki_compiler.backends.sanitizer import rules
-from nki_compiler.backends.semantics import MEANINGS, CoreState, Fault, function_for
+from nki_compiler.backends.semantics import SEMANTICS, CoreState, Fault, function_for
 
 TAG = 3
 INDEX_TILES = ("indices", "index")
@@ -67,4 +67,4 @@ def test_one_element_does_not_spoil_all_of_an_output(call):
 
 
 def test_every_instruction_has_a_rule():
-    assert MEANINGS.keys() - rules.RULES.keys() == {"dma_transpose", "sendrecv", "sendrecv_compute", "device_print"}
+    assert SEMANTICS.keys() - rules.RULES.keys() == {"dma_transpose", "sendrecv", "sendrecv_compute", "device_print"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from instructions import CALLS
 
-from nki_compiler.backends.semantics import MEANINGS, CoreState, function_for
+from nki_compiler.backends.semantics import SEMANTICS, CoreState, function_for
 from nki_compiler.dialects import nki
 from nki_compiler.target.dtypes import FLOAT32
 from nki_compiler.target.forms import Access
@@ -17,9 +17,9 @@ def test_result(call):
     call.check()
 
 
-def test_every_data_instruction_has_a_meaning():
+def test_every_data_instruction_has_semantics():
     kinds = {kind for kind, op in nki.INSTRUCTIONS.items() if not issubclass(op, nki.SequencerInstruction)}
-    assert kinds | {"device_print"} == MEANINGS.keys()
+    assert kinds | {"device_print"} == SEMANTICS.keys()
 
 
 def misaligned(array):
