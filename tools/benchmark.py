@@ -27,7 +27,7 @@ sys.path.append(str(EXAMPLES))
 
 
 def fastest(work, repeat=3):
-    """The least time of several calls, in seconds, and the last result."""
+    """The shortest time of several calls, in seconds, and the last result."""
     times = []
     for _ in range(repeat):
         gc.collect()
@@ -62,7 +62,7 @@ def print_head(*cells):
 
 
 def measure(title, kernel, args, baseline=None, **options):
-    """One row of the table of kernels."""
+    """Measure one kernel, and print its row of the table."""
     build = partial(nki_compiler.compile, kernel, *args, **options)
     count = traced_instructions(kernel, *args, **options)
     compile_time, program = fastest(build)

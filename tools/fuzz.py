@@ -19,14 +19,14 @@ import click
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))  # the generator is the package tests/fuzz
 
 from fuzz.compare import Failure, failure_of
-from fuzz.mutations import SORTS, mutants, survive
+from fuzz.mutations import INPUT_KINDS, is_refused, mutants
 from fuzz.plans import draw_plans, shrink
 
 BATCH = 50
 
 
 def run_batch(first, *, count, seed, statements, mutant_count):
-    """Run the kernels from number `first` on. Gives digests of their sources, the failures and the CPU time."""
+    """Run one batch of kernels, from number `first`. Returns their sources' digests, the failures and the CPU time."""
     start, digests, failures = time.process_time(), set(), []
     for number, plan in enumerate(draw_plans(min(BATCH, count - first), seed << 32 | first, statements), first):
         source, name = plan.source(), f"seed-{seed}-kernel-{number}"
@@ -34,16 +34,16 @@ def run_batch(first, *, count, seed, statements, mutant_count):
         if failure := failure_of(source):
             failures.append((failure.route, failure.kind, f"{name}.py", plan))
             continue
-        for sort in SORTS if mutant_count else ():
-            for index, text in enumerate(mutants(sort, source, random.Random(name), mutant_count)):
-                if failure := crash_of(sort, text):
-                    failures.append((failure.route, failure.kind, f"{name}-mutant-{index}.{sort}", text))
+        for input_kind in INPUT_KINDS if mutant_count else ():
+            for index, text in enumerate(mutants(input_kind, source, random.Random(name), mutant_count)):
+                if failure := crash_of(input_kind, text):
+                    failures.append((failure.route, failure.kind, f"{name}-mutant-{index}.{input_kind}", text))
     return digests, failures, time.process_time() - start
 
 
-def crash_of(sort, text):
+def crash_of(input_kind, text):
     try:
-        survive(sort, text)
+        is_refused(input_kind, text)
     except Failure as failure:
         return failure
     return None
@@ -55,7 +55,7 @@ def replayed(path):
 
 
 def write_reproducer(case, kind, path):
-    """`case` is a mutant's text, or a plan, which is shrunk first."""
+    """Write a failing case to a file. `case` is a mutant's text, or a plan, which is shrunk first."""
 
     def fails(plan):
         failure = failure_of(plan.source())
@@ -69,9 +69,9 @@ def write_reproducer(case, kind, path):
 @click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
 @click.option("--count", default=1000, type=click.IntRange(1), help="Kernels to run.")
 @click.option("--seed", default=0, type=click.IntRange(0), help="The same seed gives the same kernels.")
-@click.option("--jobs", "-j", default=1, type=click.IntRange(1), help="Processes.")
-@click.option("--statements", default=8, type=click.IntRange(3, 200), help="The most outside a kernel's loops.")
-@click.option("--mutants", "mutant_count", default=0, type=click.IntRange(0), help="Of each kernel and of its IR.")
+@click.option("--jobs", "-j", default=1, type=click.IntRange(1), help="Worker processes.")
+@click.option("--statements", default=8, type=click.IntRange(3, 200), help="Most top-level statements per kernel.")
+@click.option("--mutants", "mutant_count", default=0, type=click.IntRange(0), help="Mutants per kernel and IR text.")
 @click.option("--out", default="fuzz-failures", type=click.Path(path_type=Path), help="The folder for failures.")
 @click.option("--replay", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Run only this failure.")
 def main(count, seed, jobs, statements, mutant_count, out, replay):

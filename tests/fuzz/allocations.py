@@ -1,7 +1,7 @@
-"""Statements that start and end the lives of tensors, and so give the allocator its work."""
+"""Statements that allocate and retire tensors, to exercise the allocator."""
 
-from fuzz.compute import products
-from fuzz.views import FAR, read, transferred, write
+from fuzz.compute import fill_with_matmuls
+from fuzz.views import LARGE_STEP, read, transferred, write
 from fuzz.writer import FLOATS, NUMBERS, SBUF
 from nki_compiler.target.devices import PSUM_BANK_BYTES
 from nki_compiler.target.dtypes import dtype_named
@@ -22,7 +22,7 @@ def retire(w):
 
 
 def pinned(w):
-    """A tile at a fixed address, which ends the lives of those that it lies over."""
+    """Allocate a tile at a fixed address, and retire the tiles that it overlaps."""
     rows, columns = w.shape()
     if w.chance(0.3):
         memory, dtype, rows, columns, address = (
@@ -42,25 +42,25 @@ def pinned(w):
         if tensor.pinned and tensor.memory == memory
         if -size < address[1] - tensor.pinned[1] < tensor.bytes and -rows < address[0] - tensor.pinned[0] < tensor.rows
     ]
-    if all(tensor in w.scopes[-1].tensors for tensor in covered):  # the next trip needs those of outer scopes
+    if all(tensor in w.scopes[-1].tensors for tensor in covered):  # The next trip needs the outer scopes' tensors.
         for tensor in covered:
             w.retire(tensor)
         tile = w.allocate(rows, columns, dtype, memory, address)
-        products(w, tile) if memory == "psum" else w.fill(tile)
+        fill_with_matmuls(w, tile) if memory == "psum" else w.fill(tile)
 
 
 def pressure(w):
-    """Nearly as many live bytes a partition as SBUF has, or more. The tiles have few partitions, to be quick."""
+    """Allocate tiles until SBUF is nearly full or overfull. They have few partitions, so that they run quickly."""
     wanted = w.device.sbuf_usable_bytes * w.pick(0.6, 0.95, 1.1, 1.4)
     while sum(tensor.bytes for tensor in w.tensors() if tensor.memory == "sbuf") < wanted:
         dtype, size = w.pick("float32", "float32", "int32", "uint8"), w.pick(*LARGE_TILE_BYTES)
         w.fill(w.allocate(min(4, *w.heights), size // dtype_named(dtype).size, dtype))
 
 
-def vast(w):
-    """A tile so wide that views of it have steps which no compute instruction holds."""
-    if min(w.heights) <= 8 and all(tensor.columns < FAR for tensor in w.tensors()):
-        w.fill(w.allocate(min(w.heights), FAR + 128, w.pick("bfloat16", "bfloat16", "uint8")))
+def wide_tile(w):
+    """Allocate a tile so wide that its views can have steps which no compute instruction can encode."""
+    if min(w.heights) <= 8 and all(tensor.columns < LARGE_STEP for tensor in w.tensors()):
+        w.fill(w.allocate(min(w.heights), LARGE_STEP + 128, w.pick("bfloat16", "bfloat16", "uint8")))
 
 
 def partly_written(w):
@@ -80,4 +80,4 @@ def constant(w):
     w.call("dma_copy", dst=transferred(w, rows, columns, NUMBERS, SBUF, written=True), src=values)
 
 
-STATEMENTS = {scratch: 1, retire: 5, pinned: 3, pressure: 2, vast: 4, partly_written: 1, constant: 1}
+STATEMENTS = {scratch: 1, retire: 5, pinned: 3, pressure: 2, wide_tile: 4, partly_written: 1, constant: 1}

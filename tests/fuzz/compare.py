@@ -1,4 +1,4 @@
-"""What every generated kernel must do: give the same bits by every route, and pass the checker and the sanitizer."""
+"""The differential test: a kernel must give the same bits by every route, and pass the checker and the sanitizer."""
 
 import linecache
 import traceback
@@ -13,7 +13,7 @@ FILE = "generated.py"
 
 
 class Failure(Exception):
-    """`kind` tells one fault from another, so that shrinking stays with the first."""
+    """A failed comparison. `kind` identifies the fault, so that shrinking does not drift to a different one."""
 
     def __init__(self, route, kind, details):
         super().__init__(f"{route}: {kind}\n{details}")
@@ -44,13 +44,13 @@ def route(name):
 
 
 def outcome(program, arguments, **how):
-    """The results of a run, then its arguments as it left them."""
+    """The results of a run, followed by the final values of its arguments."""
     arrays = [array.copy() for array in arguments]
     results = program.run(*arrays, **how)
     return [*(results if isinstance(results, list | tuple) else [results] * (results is not None)), *arrays]
 
 
-def prove(name, program):
+def verify(name, program):
     with route(name):
         if found := check_trn(program.module):
             raise nki_compiler.CompileError(found)
@@ -69,8 +69,8 @@ def compare(source, *, passes=(), checked=True):
     with route("compile"):
         program = nki_compiler.compile(case.kernel, *arguments, passes=passes, **options)
     if checked:
-        prove("check -O0", naive)
-        prove("check", program)
+        verify("check -O0", naive)
+        verify("check", program)
     with route("reference"):
         expected = outcome(naive, arguments, backend="reference")
 

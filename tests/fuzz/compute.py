@@ -1,4 +1,4 @@
-"""Statements for the four compute engines. Each writes one instruction or a few, and whatever operands they lack."""
+"""Statements for the four compute engines. Each emits a few instructions, and creates any operands that are missing."""
 
 from itertools import pairwise
 
@@ -20,13 +20,13 @@ def _constant_or_vec(w, rows, **how):
 
 
 def _engine(w, *names):
-    """The `engine` parameter, and the memories that it reaches."""
+    """A random `engine` parameter, and the memories that the engine can access."""
     name = w.pick(None, *names)
     return name and f"nisa.engine.{name}", SBUF if name == "gpsimd" else ON_CHIP
 
 
-def _beside(view):
-    """At most one input may be in PSUM."""
+def _memories_for_second_input(view):
+    """The memories that a second input may be in. At most one input may be in PSUM."""
     return SBUF if view.tensor.memory == "psum" else ON_CHIP
 
 
@@ -56,7 +56,7 @@ def tensor_tensor(w):
         w.call("tensor_tensor", dst=write(w, *shape, dtypes, SBUF), data1=first, data2=second, op=op)
         return
     first = read(w, *shape)
-    second = read(w, *shape, FLOATS, _beside(first))
+    second = read(w, *shape, FLOATS, _memories_for_second_input(first))
     dst = write(w, *shape)
     w.call("tensor_tensor", dst=dst, data1=first, data2=second, op=w.pick(*ARITHMETIC, "nl.greater"))
 
@@ -130,7 +130,7 @@ def scan(w):
         dst = write(w, rows, columns, FLOATS)
         w.call("tensor_scalar_cumulative", dst=dst, src=first, op0="nl.multiply", op1="nl.add", imm0=_constant(w))
         return
-    second, initial = read(w, rows, columns, FLOATS, _beside(first)), _constant_or_vec(w, rows)
+    second, initial = read(w, rows, columns, FLOATS, _memories_for_second_input(first)), _constant_or_vec(w, rows)
     ops = {"op0": w.pick(*ARITHMETIC), "op1": "nl.add"}
     w.call("tensor_tensor_scan", dst=write(w, rows, columns), data0=first, data1=second, initial=initial, **ops)
 
@@ -204,7 +204,7 @@ def transpose(w):
     w.call("nc_transpose", dst=dst.name, data=data, engine="nisa.engine.tensor")
 
 
-def product(w, tile, start, end, accumulate):
+def one_matmul(w, tile, start, end, accumulate):
     """One matmul into some columns of a PSUM tile."""
     depth, dtypes = w.shape()[0], w.pick(F32, ("bfloat16",), ("bfloat16", "float16"))
     stationary = read(w, depth, tile.rows, dtypes, SBUF, at_zero=True, plain=True)
@@ -214,25 +214,25 @@ def product(w, tile, start, end, accumulate):
     )
 
 
-def products(w, tile):
+def fill_with_matmuls(w, tile):
     """Write all of a new PSUM tile with matmuls whose destinations overlap in part."""
     cuts = sorted({0, tile.columns, *(w.between(0, tile.columns) for _ in range(w.pick(0, 1, 2)))})
     spans = [(w.between(0, start), w.between(end, tile.columns)) for start, end in pairwise(cuts)]
     w.random.shuffle(spans)
     for start, end in spans:
-        product(w, tile, start, end, w.pick(None, None, None, False))
-    tile.summable = True
+        one_matmul(w, tile, start, end, w.pick(None, None, None, False))
+    tile.can_accumulate = True
     w.keep(tile)
 
 
 def matmul(w):
-    open_tiles = [tensor for tensor in w.tensors() if tensor.summable]
+    open_tiles = [tensor for tensor in w.tensors() if tensor.can_accumulate]
     if open_tiles and w.chance(0.6):
         tile = w.pick(*open_tiles)
         start = w.between(0, tile.columns - 1)
-        product(w, tile, start, w.between(start + 1, tile.columns), w.pick(None, True, False))
+        one_matmul(w, tile, start, w.between(start + 1, tile.columns), w.pick(None, True, False))
     else:
-        products(w, w.allocate(min(w.shape()[0], w.pick(16, 16, 128)), w.pick(8, 16, 32), "float32", "psum"))
+        fill_with_matmuls(w, w.allocate(min(w.shape()[0], w.pick(16, 16, 128)), w.pick(8, 16, 32), "float32", "psum"))
 
 
 STATEMENTS = {
@@ -253,4 +253,4 @@ STATEMENTS = {
     transpose: 2,
     matmul: 6,
 }
-"""Each with its weight."""
+"""The weight of each statement."""

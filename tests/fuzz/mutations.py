@@ -1,4 +1,4 @@
-"""Small random edits of kernels and of IR text. Whatever they do, nkic must answer with results or diagnostics."""
+"""Small random mutations of kernels and IR text. nkic must answer every mutant with results or diagnostics."""
 
 import ast
 import re
@@ -9,13 +9,13 @@ from math import prod
 import numpy as np
 
 import nki_compiler
-from fuzz.compare import load, outcome, prove, route
+from fuzz.compare import load, outcome, route, verify
 from nki_compiler.target.limits import Limits
 
 LIMITS = Limits(max_instructions=5000, max_steps=3000, max_hbm_bytes=1 << 26)
 NUMBERS = (0, 1, -1, 2, 3, 31, 33, 127, 129, 513, 65_537, 2**31, 2**32, 2**63, 2**70, -(2**31) - 1)
-WILD_DATA = (0, 1, -1, -7, 200, 70_000, 2**31 - 1, -(2**31), 2**62, -(2**63))
-STRANGERS = (
+EXTREME_VALUES = (0, 1, -1, -7, 200, 70_000, 2**31 - 1, -(2**31), 2**62, -(2**63))
+ILL_TYPED_VALUES = (
     "None",
     "True",
     "1.5",
@@ -33,9 +33,9 @@ NAMES = {
     "nl": "float32 bfloat16 int64 uint8 bool_ float8_e4m3fn_x4 sbuf psum hbm shared_hbm add divide exp power invert",
     "nisa": "tensor_copy dma_copy tensor_tensor nc_matmul memset dma_transpose reciprocal max8 scalar_load engine",
 }
-WORDS = re.compile(r'"[^"\n]*"|-?\d+(?:\.\d+)?|%?[A-Za-z_][\w.]*|%\d+|\S')
+TOKENS = re.compile(r'"[^"\n]*"|-?\d+(?:\.\d+)?|%?[A-Za-z_][\w.]*|%\d+|\S')
 """The tokens of IR text."""
-SORTS = ("py", "nki", "trn")
+INPUT_KINDS = ("py", "nki", "trn")
 
 
 def _mutate_kernel(source, random):
@@ -64,7 +64,7 @@ def _mutate_kernel(source, random):
         case 4:
             del kernel.body[random.randrange(len(kernel.body))]
         case _:
-            value = random.choice([expression(random.choice(STRANGERS)), any_of(ast.keyword).value])
+            value = random.choice([expression(random.choice(ILL_TYPED_VALUES)), any_of(ast.keyword).value])
             if call.keywords:
                 random.choice(call.keywords).value = expression(ast.unparse(value))
             else:
@@ -73,7 +73,7 @@ def _mutate_kernel(source, random):
 
 
 def _mutate_ir(text, random):
-    """The text with one edit. Most put one token in the place of a like one, so that the text still parses."""
+    """The text with one edit. Most edits replace a token with another of its class, so that the text still parses."""
     lines = text.splitlines()
     row, other = random.randrange(len(lines)), random.randrange(len(lines))
     match random.randrange(12):
@@ -84,18 +84,24 @@ def _mutate_ir(text, random):
         case 2:
             lines.insert(row, lines[other])
         case choice:
-            tokens = [token for token in WORDS.finditer(lines[row].split(" at ")[0]) if choice == 3 or _sort(token[0])]
+            tokens = [
+                token for token in TOKENS.finditer(lines[row].split(" at ")[0]) if choice == 3 or _token_class(token[0])
+            ]
             if tokens:
                 token = random.choice(tokens)
-                like = sorted(word for word in set(WORDS.findall(text)) if _sort(word) == _sort(token[0]))
-                like = [*NUMBERS, int(token[0]) + 1, int(token[0]) // 2] if _sort(token[0]) == "number" else like
-                lines[row] = f"{lines[row][: token.start()]}{random.choice(like or [''])}{lines[row][token.end() :]}"
+                similar = sorted(
+                    word for word in set(TOKENS.findall(text)) if _token_class(word) == _token_class(token[0])
+                )
+                similar = (
+                    [*NUMBERS, int(token[0]) + 1, int(token[0]) // 2] if _token_class(token[0]) == "number" else similar
+                )
+                lines[row] = f"{lines[row][: token.start()]}{random.choice(similar or [''])}{lines[row][token.end() :]}"
     return "\n".join(lines) + "\n"
 
 
-def _sort(token):
-    """Tokens of one sort can stand for each other. Punctuation has none."""
-    sorts = {
+def _token_class(token):
+    """The class of a token. Tokens of one class can replace each other, and punctuation has none."""
+    classes = {
         "number": r"-?\d+",
         "value": r"%\w+",
         "op": r"(nki|trn)\..*",
@@ -109,23 +115,23 @@ def _sort(token):
         "text": r'".*"',
         "word": r"\w+",
     }
-    return next((sort for sort, pattern in sorts.items() if re.fullmatch(pattern, token)), None)
+    return next((name for name, pattern in classes.items() if re.fullmatch(pattern, token)), None)
 
 
-def mutants(sort, source, random, count):
-    """Texts that are one edit away from a generated kernel, or from its IR in the dialect `sort`."""
-    if sort == "py":
+def mutants(input_kind, source, random, count):
+    """Texts that are one edit away from a generated kernel, or from its IR in the dialect `input_kind`."""
+    if input_kind == "py":
         return [_mutate_kernel(source, random) for _ in range(count)]
     case = load(source)
-    text = nki_compiler.compile(case.kernel, *case.arguments(), target=case.TARGET, lnc=case.LNC).ir(sort)
+    text = nki_compiler.compile(case.kernel, *case.arguments(), target=case.TARGET, lnc=case.LNC).ir(input_kind)
     return [_mutate_ir(text, random) for _ in range(count)]
 
 
-def survive(sort, text):
-    """Whether a mutant is refused. Raises `Failure` if nkic crashes on it."""
-    with route(f"mutated {sort}"), warnings.catch_warnings():
+def is_refused(input_kind, text):
+    """Check and run a mutant, and return whether nkic refuses it. Raises `Failure` if nkic crashes."""
+    with route(f"mutated {input_kind}"), warnings.catch_warnings():
         warnings.simplefilter("ignore", nki_compiler.KernelWarning)
-        if sort == "py":
+        if input_kind == "py":
             case = load(text)
             given, options = (case.kernel, *case.arguments()), {"target": case.TARGET, "lnc": case.LNC}
             check, compile = nki_compiler.check, nki_compiler.compile
@@ -133,19 +139,19 @@ def survive(sort, text):
             given, options = (text, "mutant.mlir"), {}
             check, compile = nki_compiler.check_ir, nki_compiler.compile_ir
         refused = any(diagnostic.severity == "error" for diagnostic in check(*given, **options, limits=LIMITS))
-        if not refused or sort == "trn":  # a module with a race still runs
+        if not refused or input_kind == "trn":  # a module with a race still runs
             with suppress(*[nki_compiler.CompileError] * refused):
                 _run(compile(*given, **options, limits=LIMITS))
         return refused
 
 
 def _run(program):
-    """Run on small numbers and on wild ones, whatever arguments the edit has left. A fault is an answer too."""
+    """Run a program on small values and on extreme ones. A DeviceError is an acceptable outcome."""
     specs, rng = program.arguments.values(), np.random.default_rng(0)
     if sum(prod(spec.shape) for spec in specs) > LIMITS.max_hbm_bytes:
         return
     program.listing()
-    for values in ((0, 1, 2, 3), WILD_DATA):
+    for values in ((0, 1, 2, 3), EXTREME_VALUES):
         with np.errstate(all="ignore"):
             arguments = [rng.choice(values, spec.shape).astype(spec.numpy_dtype) for spec in specs]
         with suppress(nki_compiler.DeviceError):
@@ -154,4 +160,4 @@ def _run(program):
             with suppress(nki_compiler.DeviceError):
                 outcome(program, arguments, **how)
     if program.is_trusted:
-        prove("a legal mutant", program)
+        verify("a legal mutant", program)

@@ -1,6 +1,6 @@
-"""The hypothesis strategy. It draws a kernel's outline; each statement's details come from a seed of its own.
+"""The Hypothesis strategy. It draws a kernel's outline, and each statement's details come from its own seed.
 
-So a statement costs hypothesis one draw, and any statement can be left out of a plan that stays legal.
+A statement therefore costs Hypothesis one draw, and a plan stays legal when any statement is removed.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from fuzz.writer import Writer
 
 FAMILIES = (allocations, compute, rare, scalars, tilings, transfers)
 STATEMENTS = {statement: weight for family in FAMILIES for statement, weight in family.STATEMENTS.items()}
-DEEPEST = 3
+MAX_LOOP_DEPTH = 3
 SEEDS = st.integers(0, 2**32 - 1)
 
 
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
 def _bodies(draw, depth, longest):
     body = []
     for _ in range(draw(st.integers(0 if depth else 3, longest))):
-        nested = depth < DEEPEST and draw(st.integers(0, 5 if depth else 11)) == 1
+        nested = depth < MAX_LOOP_DEPTH and draw(st.integers(0, 5 if depth else 11)) == 1
         body.append(Loop(draw(SEEDS), draw(_bodies(depth + 1, 6))) if nested else draw(SEEDS))
     return tuple(body)
 
@@ -53,7 +53,7 @@ def plans(longest=8):
 
 
 def draw_plans(count, from_seed, longest=8):
-    """`count` plans. Hypothesis likes to vary an earlier example, so each is salted to give a kernel of its own."""
+    """Draw `count` plans. Hypothesis often varies an earlier example, so the seeds are salted to keep them distinct."""
     found = []
 
     @seed(from_seed)
@@ -79,7 +79,7 @@ def draw_plans(count, from_seed, longest=8):
 
 
 def shrink(plan, fails):
-    """A plan that still fails, from which no statement and no loop can be taken."""
+    """A minimal failing plan: it passes if any statement or loop is removed."""
     while smaller := next(filter(fails, _smaller(plan)), None):
         plan = smaller
     return plan

@@ -1,7 +1,7 @@
-"""Statements for the instructions that ask much of their operands or of the target."""
+"""Statements for instructions that have strict operand requirements or need a newer target."""
 
 from fuzz.views import count, find, read, vec, write
-from fuzz.writer import FLOATS, MOST_TRIPS, NUMBERS, SBUF
+from fuzz.writer import FLOATS, MAX_TRIPS, NUMBERS, SBUF
 
 F32 = ("float32",)
 
@@ -34,7 +34,7 @@ def counted(w):
     """A compute instruction whose number of columns is in a register."""
     rows, register = w.shape()[0], w.assign("r", "nisa.register_alloc()")
     w.emit(f"nisa.register_load({register}, {count(w)})")
-    tiles = [find(w, rows, MOST_TRIPS, FLOATS, SBUF, fits=lambda tile: not tile.pinned) for _ in range(2)]
+    tiles = [find(w, rows, MAX_TRIPS, FLOATS, SBUF, fits=lambda tile: not tile.pinned) for _ in range(2)]
     dst, data = (f"{tile.name}.ap([[{tile.columns}, {rows}], [1, {register}]])" for tile in tiles)
     w.call("tensor_scalar", dst=dst, data=data, op0="nl.add", operand0=1.0)
 

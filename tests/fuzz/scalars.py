@@ -3,7 +3,7 @@
 from operator import add, mul, sub
 
 from fuzz.views import any_scalar, count, transferred
-from fuzz.writer import HBM, MOST_TRIPS, SBUF, Scalar
+from fuzz.writer import HBM, MAX_TRIPS, SBUF, Scalar
 
 OPERATORS = {"+": add, "-": sub, "*": mul}
 LITERALS = {"int32": (0, 1, -1, 2, 3, 7, 100_003, 2**31 - 1, -(2**31)), "int64": (0, 1, -1, 5, 2**32, 3**39, -(2**63))}
@@ -46,7 +46,7 @@ def arithmetic(w):
 
 
 def store(w):
-    """Sometimes by way of a load of the same element, which carries a value from trip to trip."""
+    """Store a scalar. Sometimes it depends on a load of the same element, which makes a loop-carried dependence."""
     dtype = w.pick("int32", "int32", "int64")
     value, element = _scalar(w, dtype).name, _element(w, dtype)
     carried = f"nisa.scalar_load({element}) * 3 + " if w.chance(0.5) else ""
@@ -56,17 +56,17 @@ def store(w):
 def register(w):
     kind = w.pick("move", "load", "store") if w.registers() and w.chance(0.7) else "new"
     if kind == "new":
-        w.scopes[-1].registers.append(w.assign("r", f"nisa.register_alloc({w.between(0, MOST_TRIPS)})"))
+        w.scopes[-1].registers.append(w.assign("r", f"nisa.register_alloc({w.between(0, MAX_TRIPS)})"))
     elif kind == "move":
-        w.emit(f"nisa.register_move({w.pick(*w.registers())}, {w.pick(w.between(0, MOST_TRIPS), *w.registers())})")
+        w.emit(f"nisa.register_move({w.pick(*w.registers())}, {w.pick(w.between(0, MAX_TRIPS), *w.registers())})")
     elif kind == "load":
         w.emit(f"nisa.register_load({w.pick(*w.registers())}, {count(w)})")
     else:
         w.emit(f"nisa.register_store({_element(w, 'int32')}, {w.pick(*w.registers())})")
 
 
-def crowd(w):
-    """More live scalars than a sequencer has registers: two passes over them all, the second at the scope's end."""
+def register_pressure(w):
+    """Keep more scalars live than a sequencer has registers, by summing them all at the end of the scope."""
     if w.counts["many"] or w.chance(0.5):
         return
     dtype = w.pick("int32", "int64", "int64")
@@ -77,25 +77,25 @@ def crowd(w):
         f"    {many}.append({many}[-1] * {many}[n // 2] + 3)" if w.chance(0.2) else f"    {many}.append({many}[-1] * 3)"
     )
     w.scopes[-1].scalars += [Scalar(f"{many}[{w.between(0, size)}]", dtype) for _ in range(4)]
-    w.scopes[-1].endings.append(f"nisa.scalar_store({w.table(1, 1, dtype).name}, sum(reversed({many})))")
+    w.scopes[-1].epilogue.append(f"nisa.scalar_store({w.table(1, 1, dtype).name}, sum(reversed({many})))")
 
 
 def _bound(w):
-    """A bound that is the same on both cores, with its least and its greatest value."""
+    """A loop bound that is the same on both cores and has known bounds."""
     known = [scalar for scalar in w.scalars("int32") if scalar.bounds and max(map(abs, scalar.bounds)) <= 4]
     if known and w.chance(0.5):
         return w.pick(*known)
     if w.chance(0.3):
-        value = w.between(0, MOST_TRIPS)
+        value = w.between(0, MAX_TRIPS)
         return Scalar(str(value), bounds=(value, value))
-    return Scalar(w.assign("k", f"nisa.scalar_load({count(w)})"), bounds=(0, MOST_TRIPS))
+    return Scalar(w.assign("k", f"nisa.scalar_load({count(w)})"), bounds=(0, MAX_TRIPS))
 
 
 def for_loop(w, write_body):
     variable, step = w.name("i"), w.pick(1, 1, 1, 2)
     by_register = w.registers() and w.chance(0.3)
     lower = _bound(w) if not by_register and w.chance(0.2) else Scalar("0", bounds=(0, 0))
-    upper = Scalar(w.pick(*w.registers()), bounds=(0, MOST_TRIPS)) if by_register else _bound(w)
+    upper = Scalar(w.pick(*w.registers()), bounds=(0, MAX_TRIPS)) if by_register else _bound(w)
     with w.loop_body(variable) as body:
         if not by_register:
             bounds = lower.bounds[0], max(lower.bounds[0], upper.bounds[1] - 1)
@@ -123,5 +123,5 @@ def while_loop(w, write_body):
     w.emit(f"nl.while_loop({condition}, {body})")
 
 
-STATEMENTS = {load: 3, arithmetic: 5, store: 4, register: 3, crowd: 1}
+STATEMENTS = {load: 3, arithmetic: 5, store: 4, register: 3, register_pressure: 1}
 LOOPS = {for_loop: 3, while_loop: 1}

@@ -1,4 +1,4 @@
-"""Faults are planted in the compiler's output. The checker must name them, and the generated kernels must go wrong."""
+"""Fault injection in the compiler's output. The checker must name each fault, and a generated kernel must expose it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class PlantPass(KernelPass):
 
 
 def drop_a_wait(core, ops):
-    """That of the first DMA that stores a result."""
+    """Drop the wait of the first DMA that stores a result."""
     next(op for op in ops if op.form.queue and op.get("wait") and not op.form["dst"].on_chip).properties.pop("wait")
 
 

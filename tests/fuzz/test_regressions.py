@@ -1,4 +1,4 @@
-"""Faults that generated and mutated kernels have shown, each cut down to its cause."""
+"""Minimized regression tests for the bugs that generated and mutated kernels have found."""
 
 import nki.isa as nisa
 import nki.language as nl

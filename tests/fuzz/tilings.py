@@ -1,4 +1,4 @@
-"""Statements that unroll a Python loop over tiles, as real kernels do: many like instructions and rotating buffers."""
+"""Statements that unroll a Python loop over tiles, as real kernels do, so that buffers rotate."""
 
 from fuzz.compute import ARITHMETIC, FUNCTIONS
 from fuzz.views import find, read, write
@@ -25,10 +25,10 @@ def stream(w):
         f"nisa.tensor_scalar(dst={second}, data={first}, op0=nl.add, operand0={w.pick('1.0', 'float(n)')})",
     )
     body.append(w.pick(*changes))
-    endings = [f"nisa.dma_copy(dst={part(target, w.pick(0, 0, 1, columns))}, src={second})"]
-    endings += [f"nisa.tensor_tensor(dst={carried}, data1={carried}, data2={first}, op=nl.add)"] * w.chance(0.4)
-    w.random.shuffle(endings)
-    _repeat(w, trips, body + endings)
+    epilogue = [f"nisa.dma_copy(dst={part(target, w.pick(0, 0, 1, columns))}, src={second})"]
+    epilogue += [f"nisa.tensor_tensor(dst={carried}, data1={carried}, data2={first}, op=nl.add)"] * w.chance(0.4)
+    w.random.shuffle(epilogue)
+    _repeat(w, trips, body + epilogue)
 
 
 def tiled_matmul(w):
@@ -41,7 +41,7 @@ def tiled_matmul(w):
         for tile, source, width in zip(tiles, (left, right), (rows, columns))
     ]
     _repeat(w, trips, [*body, f"nisa.nc_matmul(dst={total.name}, stationary={tiles[0]}, moving={tiles[1]})"])
-    w.keep(total).summable = True
+    w.keep(total).can_accumulate = True
 
 
 def large_matmuls(w):

@@ -3,7 +3,7 @@
 from math import prod
 
 from fuzz.views import any_scalar, count, find, index, read, transferred, write
-from fuzz.writer import FLOATS, HBM, MOST_TRIPS, NUMBERS, SBUF
+from fuzz.writer import FLOATS, HBM, MAX_TRIPS, NUMBERS, SBUF
 
 
 def _mode(w, src, dst, moving=False):
@@ -14,7 +14,7 @@ def _mode(w, src, dst, moving=False):
 
 
 def dma(w):
-    """Its source and its destination never share a tensor: the parts of a transfer have no order."""
+    """A DMA between two different tensors. They must differ, because the parts of a transfer are unordered."""
     shape, (source, target) = w.shape(), w.pick((HBM, SBUF), (HBM, SBUF), (SBUF, HBM), (SBUF, SBUF), (HBM, HBM))
     moving = w.pick(None, None, None, "src", "dst")
     src = transferred(w, *shape, NUMBERS, source, moving=moving == "src")
@@ -29,12 +29,12 @@ def reshaping(w):
     counts = [w.pick(2, 2, 3, 4) for _ in range(w.between(3, 5))]
     rows = prod(counts[: w.between(0, 3)]) if w.chance(0.6) else w.pick(*counts)
     tile = transferred(w, rows, prod(counts) // rows, NUMBERS, SBUF, written=True)
-    pattern, reach = [], 1
+    pattern, extent = [], 1
     for number in counts:
-        pattern.append([reach + w.between(0, 1), number])
-        reach += pattern[-1][0] * (number - 1)
+        pattern.append([extent + w.between(0, 1), number])
+        extent += pattern[-1][0] * (number - 1)
     w.random.shuffle(pattern)
-    table, kind = find(w, 4, reach, (tile.dtype,), HBM), w.pick("static", "scalar", "scalar", "vector")
+    table, kind = find(w, 4, extent, (tile.dtype,), HBM), w.pick("static", "scalar", "scalar", "vector")
     offset, mode = "", _mode(w, tile.dtype, tile.dtype, kind == "scalar")
     if kind == "scalar":
         offset = f", scalar_offset={index(w, table.rows - 1, wide=True)}"
@@ -46,15 +46,15 @@ def reshaping(w):
     w.call("dma_copy", dst=dst, src=src, **options, **mode)
 
 
-def within(w):
+def same_tensor(w):
     """A DMA from the even columns of a tensor to its odd ones."""
     rows, columns = w.shape()
     name = find(w, rows, 2 * columns, NUMBERS, w.pick(SBUF, HBM)).name
     w.call("dma_copy", dst=f"{name}[0:{rows}, 1:{2 * columns}:2]", src=f"{name}[0:{rows}, 0:{2 * columns}:2]")
 
 
-def edge(w):
-    """An order that the data does not ask for."""
+def explicit_dependence(w):
+    """A `depends_on` edge between instructions that need no data dependence."""
     source = transferred(w, 1, 4, NUMBERS, HBM)
     earlier = w.assign("op", f"nisa.dma_copy(dst={transferred(w, 1, 4, NUMBERS, SBUF, written=True)}, src={source})")
     dst, kind = read(w, *w.shape(), written=True), w.pick("runtime", "schedule")
@@ -116,8 +116,8 @@ def counted(w):
     """A DMA whose number of rows is in a register."""
     columns, register = w.shape()[1], w.assign("r", "nisa.register_alloc()")
     w.emit(f"nisa.register_load({register}, {count(w)})")
-    table = find(w, MOST_TRIPS, columns, NUMBERS, HBM)
-    tile = find(w, MOST_TRIPS, columns, (table.dtype,), SBUF)
+    table = find(w, MAX_TRIPS, columns, NUMBERS, HBM)
+    tile = find(w, MAX_TRIPS, columns, (table.dtype,), SBUF)
     inner = w.pick(f"[1, {columns}]", "[2, 2], [1, 2]", "[1, 2], [2, 2]") if columns >= 4 else f"[1, {columns}]"
     sides = [f"{side.name}.ap([[{side.columns}, {register}], {inner}])" for side in (table, tile)]
     w.random.shuffle(sides)
@@ -144,20 +144,20 @@ def other_core(w):
     else:
         shared = w.name("shared")
         w.prologue.append(f"{shared} = nl.ndarray((2, {rows}, {columns}), nl.{src.dtype}, nl.shared_hbm)")
-        meeting = {"data": shared, "cores": (0, 1), "engine": w.pick(None, "nisa.engine.vector", "nisa.engine.sync")}
+        barrier = {"data": shared, "cores": (0, 1), "engine": w.pick(None, "nisa.engine.vector", "nisa.engine.sync")}
         w.call("dma_copy", dst=f"{shared}[me]", src=src)
-        w.call("core_barrier", **meeting)
+        w.call("core_barrier", **barrier)
         w.call("dma_copy", dst=dst, src=f"{shared}[1 - me]")
         if len(w.scopes) > 1:
-            w.call("core_barrier", **meeting)
+            w.call("core_barrier", **barrier)
 
 
 STATEMENTS = {
     dma: 12,
     reshaping: 3,
     skipping: 1,
-    within: 1,
-    edge: 1,
+    same_tensor: 1,
+    explicit_dependence: 1,
     dma_compute: 2,
     dma_transpose: 1,
     indexed: 4,

@@ -1,4 +1,4 @@
-"""The state of a kernel that is being written: its lines, and what a statement may use.
+"""Writes a generated kernel's source, and tracks the tensors and scalars that its statements may use.
 
 Every tensor in a scope is written in full and every index is in range, so whatever the statements pick is legal.
 """
@@ -17,10 +17,10 @@ FLOATS = ("float32", "float32", "float32", "bfloat16", "float16")
 INTEGERS = ("int32", "int32", "uint32", "int16", "uint16", "int8", "uint8")
 NUMBERS = (*FLOATS, *FLOATS, *INTEGERS, "float8_e4m3", "float8_e5m2")
 SBUF, PSUM, ON_CHIP, HBM = ("sbuf",), ("psum",), ("sbuf", "psum"), ("hbm",)
-MOST_TRIPS = 3
-"""Counts, and so virtual registers, hold 0 to this."""
+MAX_TRIPS = 3
+"""The largest trip count, and so the largest value of a virtual register."""
 PSUM_TILES = 4
-"""Live at a time, beside the two banks in which tiles are pinned."""
+"""The number of PSUM tiles that may be live at once, besides the two banks for pinned tiles."""
 
 HEADER = """\
 import ml_dtypes
@@ -57,8 +57,8 @@ class Tensor:
     rows: int
     columns: int
     pinned: tuple[int, int] | None = None
-    summable: bool = False
-    """Only matmuls have written it, so another may add to it."""
+    can_accumulate: bool = False
+    """Whether only matmuls have written it, so that another matmul may add to it."""
 
     @property
     def bytes(self):
@@ -80,7 +80,7 @@ class Scalar:
     name: str
     dtype: str = "int32"
     bounds: tuple[int, int] | None = None
-    """Its least and its greatest value, if they are known. Then it is also the same on both cores."""
+    """Its minimum and maximum, if they are known. A scalar with known bounds is the same on both cores."""
 
 
 @dataclass
@@ -90,8 +90,8 @@ class Scope:
     tensors: list[Tensor] = field(default_factory=list)
     scalars: list[Scalar] = field(default_factory=list)
     registers: list[str] = field(default_factory=list)
-    endings: list[str] = field(default_factory=list)
-    """Lines to run last."""
+    epilogue: list[str] = field(default_factory=list)
+    """The lines to emit at the end of the scope."""
 
 
 class Writer:
@@ -102,7 +102,7 @@ class Writer:
         self.lines, self.prologue, self.arguments, self.results = [], [], {}, []
         self.scopes, self.counts = [Scope()], Counter()
         self.accumulators = {}
-        """For an engine whose accumulator holds a value, the operator that made it."""
+        """For each engine whose accumulator holds a value, the reduction operator that produced it."""
 
     @property
     def generation(self):
@@ -118,7 +118,7 @@ class Writer:
         return self.random.randint(low, high)
 
     def shape(self):
-        """Few heights and small widths, so that operands often fit the tensors that exist."""
+        """A random shape. There are few heights and small widths, so that operands often fit existing tensors."""
         return self.pick(*self.heights), self.pick(1, 2, 4, 6, 8, 8, 12, 16, 24)
 
     def name(self, stem):
@@ -185,7 +185,7 @@ class Writer:
         return self.keep(tensor)
 
     def retire(self, tensor):
-        """End a tensor's life, and send its values where the caller sees them."""
+        """End a tensor's lifetime, and store its values in a result or an argument."""
         next(scope for scope in self.scopes if tensor in scope.tensors).tensors.remove(tensor)
         if tensor.name.startswith("x"):
             return
@@ -202,7 +202,7 @@ class Writer:
 
     def close_scope(self):
         scope = self.scopes[-1]
-        for line in scope.endings:
+        for line in scope.epilogue:
             self.emit(line)
         for scalar in scope.scalars[-2:]:
             self.emit(f"nisa.scalar_store({self.table(1, 1, scalar.dtype).name}, {scalar.name})")
@@ -211,7 +211,7 @@ class Writer:
 
     @contextmanager
     def loop_body(self, variable):
-        """Write a function for a device loop, and give its name. PSUM cannot be live across its edges."""
+        """Write the body function of a device loop, and yield its name. PSUM cannot be live across a loop barrier."""
         for tensor in self.tensors():
             if tensor.memory == "psum":
                 self.retire(tensor)

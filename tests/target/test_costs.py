@@ -36,7 +36,7 @@ def test_every_instruction_has_a_row_on_each_of_its_engines():
     assert {kind for kind, _ in ROWS} == instructions.keys()
 
 
-def test_every_device_has_a_table_and_the_marks_name_parameters():
+def test_every_device_has_a_table_and_assumed_names_are_parameters():
     assert set(PARAMETERS) == set(DEVICES)
     assert {field.name for field in fields(Parameters)} >= ASSUMED
 
@@ -51,7 +51,7 @@ def test_every_device_has_a_table_and_the_marks_name_parameters():
         (TRN1, FLOAT32, 8, 2),
     ],
 )
-def test_a_vector_copy_takes_the_documented_cycles_an_element(device, dtype, step, cycles):
+def test_a_vector_copy_takes_the_documented_cycles_per_element(device, dtype, step, cycles):
     short, long = (cost_of(copy(tile(n, dtype), tile(n, dtype, step=step)), device) for n in (1000, 2000))
     assert long.issue_ns - short.issue_ns == pytest.approx(1000 * cycles / device.clock_ghz["vector"])
 
@@ -61,7 +61,7 @@ def test_only_timings_of_trn2_count_as_measured():
     assert not cost_of(copy(tile(64), tile(64), "gpsimd"), TRN2).measured
 
 
-def test_a_full_product_needs_one_cycle_a_column_at_the_peak():
+def test_a_full_matmul_needs_one_cycle_per_column_at_the_peak():
     operands = {"dst": tile(512, memory="psum"), "stationary": tile(128, BFLOAT16), "moving": tile(512, BFLOAT16)}
     cost = cost_of(form("nc_matmul", {"engine": "tensor"}, **operands), TRN2)
     assert cost.flops == 2 * 128 * 128 * 512

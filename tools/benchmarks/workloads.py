@@ -1,4 +1,4 @@
-"""Kernels to time, and where it is short, the same work as one NumPy call an instruction."""
+"""The benchmark's kernels. The short ones have a baseline that makes one NumPy call per instruction."""
 
 import nki
 import nki.isa as nisa
@@ -43,7 +43,7 @@ def reloading_matmul_in_numpy(a_t, b):
 
 @nki.jit
 def tiny_tiles(x):
-    """(x + 1) * x on tiles of 8 columns: all overhead."""
+    """Computes (x + 1) * x on tiles of 8 columns, so that per-instruction overhead dominates."""
     y = hbm_like(x)
     for left in range(0, x.shape[1], 8):
         tile = nl.load(x[:, left : left + 8])
@@ -92,7 +92,7 @@ def one_tile_rewritten(x, count):
 
 @nki.jit
 def slices_of_one_tensor(x, count):
-    """Columns, in an order that jumps about."""
+    """Accesses the columns of one tensor in a scattered order."""
     tile, y = nl.load(x), nl.ndarray((128, count), dtype=x.dtype, buffer=nl.shared_hbm)
     for step in range(count):
         nl.store(y[:, nl.ds(step * 7919 % count, 1)], tile[:, :1])
@@ -101,7 +101,7 @@ def slices_of_one_tensor(x, count):
 
 @nki.jit
 def slices_of_one_tile(x, count):
-    """Written column by column, then read whole as often."""
+    """Writes a tile column by column, and then reads all of it as many times."""
     wide = nl.ndarray((128, count // 2), dtype=nl.uint8, buffer=nl.sbuf)
     tile = nl.load(x)
     for column in range(count // 2):

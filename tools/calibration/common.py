@@ -1,4 +1,4 @@
-"""What the predictions share. Each gives its figure in ns, in ns an element or in GB/s."""
+"""Helpers for the predictions. Each prediction is in ns, in ns per element or in GB/s."""
 
 from functools import partial
 
@@ -29,7 +29,7 @@ def my_half(rows, step):
 
 
 def build(kernel, *args, **options):
-    """A kernel must have an output. One that has none gets a tensor that costs no instruction."""
+    """Compile a kernel. A kernel must have an output, so one without is given a tensor that costs no instruction."""
 
     def with_output(*tensors):
         result = kernel(*tensors)
@@ -43,7 +43,7 @@ def profile(kernel, *args, **options):
 
 
 def events(timed, kind, *, moving=False):
-    """Core 0's runs of one kind of instruction; with `moving`, the stretches in which such a DMA moves data."""
+    """Core 0's events for one kind of instruction. With `moving`, the intervals in which such a DMA moves data."""
     of_kind = (event for event in timed.timeline.events if event.core == 0 and event.op.form.kind == kind)
     return [event for event in of_kind if (event.engine == "dma") == moving]
 
@@ -57,12 +57,12 @@ def held(event):
 
 
 def interval(runs):
-    """The time from one start to the next, at the end of a stream."""
+    """The steady-state issue interval: the time between the last two starts."""
     return runs[-1].start_ns - runs[-2].start_ns
 
 
 def line(name, time_of, small, large):
-    """The rows `name-base` and `name-slope`: the line through the times at two sizes."""
+    """Predictions for the rows `name-base` and `name-slope`, from a line through the times at two sizes."""
 
     def slope():
         return (time_of(large) - time_of(small)) / (large - small)

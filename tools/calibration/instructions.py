@@ -55,7 +55,7 @@ def exp_sum(tile, read=False):
 
 
 def accumulator_read(until):
-    """From the end of the activation's own issue."""
+    """The time of an accumulator read, counted from the end of the activation's own issue."""
     plain, read = (events(timed(partial(exp_sum, read=read), 256), "activation")[-1] for read in (False, True))
     return until(read) - held(plain)
 

@@ -22,7 +22,7 @@ def copy(x, through_sbuf, alone=False):
 
 
 def multiply_add(x, engines, trips):
-    """Two tiles for each engine."""
+    """Runs a chain of multiply-adds on two tiles for each engine."""
     out = hbm(*x.shape, dtype=x.dtype)
     tiles = {row: load(x[row : row + TILE]) for row in my_half(x.shape[0], TILE)}
 

@@ -23,7 +23,7 @@ def round_trip(x, mode):
 
 
 def lone(which, mode=nisa.dge_mode.unknown, shape=(128, 8)):
-    """The issue and the movement of a load or of a store."""
+    """The issue event and the data movement event of a single load or store."""
     timed = profile(round_trip, TensorSpec(shape, "bfloat16"), mode)
     return events(timed, "dma_copy")[which], events(timed, "dma_copy", moving=True)[which]
 
@@ -34,7 +34,7 @@ def dispatch(which):
 
 
 def notify(which, flight_ns):
-    """The timeline holds one span from the end of the movement to the consumer. The source tells two parts apart."""
+    """The notification time: the timeline's span from the end of the movement to the consumer, less `flight_ns`."""
     _, moving = lone(which)
     return moving.done_ns + TABLE.semaphore_ns - moving.end_ns - flight_ns
 

@@ -1,4 +1,4 @@
-"""Each finding, at its line and with its values, and the look-alikes that are none."""
+"""Tests the line and the message of each finding, and similar kernels that must give no finding."""
 
 import inspect
 import warnings
@@ -17,7 +17,7 @@ SKIP = nisa.oob_mode.skip
 
 
 def run(kernel, *args, **options):
-    """The result, and any warning as an error. Every order of the engines must give the same verdict."""
+    """Run a kernel with warnings as errors. Every order of the engines must give the same verdict."""
     program = compiled(kernel, *args, **options)
     with warnings.catch_warnings():
         warnings.simplefilter("error", KernelWarning)
@@ -25,7 +25,7 @@ def run(kernel, *args, **options):
 
 
 def finds(code, kernel, *args, words=(), **options):
-    """The kernel gives this finding, at its line marked `# here`, with these words."""
+    """Assert that the kernel gives this finding at its line marked `# here`, and that the message has these words."""
     with pytest.raises((DeviceError, KernelWarning)) as caught:
         run(kernel, *args, **options)
     found, (lines, first) = caught.value.diagnostic, inspect.getsourcelines(kernel)
@@ -52,7 +52,7 @@ def rows(tensor, indices):
     return tensor.ap([[8, indices.shape[0]], [1, 8]], vector_offset=indices)
 
 
-def test_a_stray_offset_names_its_trip_and_the_tensor_that_it_hits():
+def test_an_out_of_bounds_offset_names_its_trip_and_the_tensor_that_it_hits():
     def kernel(first, second, count):
         total = nl.zeros((1, 8), nl.float32)
 
@@ -68,7 +68,7 @@ def test_a_stray_offset_names_its_trip_and_the_tensor_that_it_hits():
 
 
 @pytest.mark.parametrize("offset", [8, -1, 2**30])
-def test_a_stray_offset_on_chip(offset):
+def test_an_out_of_bounds_offset_on_chip(offset):
     def kernel(x, at):
         values = nl.load(x)
         picked = tile(4, 1)
@@ -122,7 +122,7 @@ def test_an_output_that_is_written_in_part():
     finds("unwritten-output", kernel, TABLE, words=["element [4, 0]"])
 
 
-def test_an_argument_is_an_output_and_can_be_mended():
+def test_an_argument_is_an_output_and_can_be_overwritten():
     def kernel(x, mend):
         nisa.dma_copy(x[2:3], tile(1, 8))  # here
         if mend:
@@ -345,7 +345,7 @@ ODD, EVEN, ONE = i32([[2**24 + 1]]), i32([[2**24]]), i32([[1]])
     ],
     ids=lambda value: getattr(value, "kind", None) or "-".join(value) or "clean",
 )
-def test_values_that_change_in_silence(case, codes):
+def test_silently_changed_values(case, codes):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         case.program.run(*case.tiles.values(), sanitize=True)
@@ -383,7 +383,7 @@ def test_a_register_that_was_never_set():
     finds("unwritten-output", output, i32([[1]]), words=["register"])
 
 
-def test_a_stray_offset_names_the_tile_that_it_hits():
+def test_an_out_of_bounds_offset_names_the_tile_that_it_hits():
     def kernel(x, at):
         values, old, new = (tile(4, 8, address=(0, byte)) for byte in (0, 32, 32))
         for each in (values, old, new):
@@ -408,7 +408,7 @@ def test_a_tile_that_is_first_written_in_a_loop_that_never_runs():
         compiled(kernel, TABLE, i32([[0]])).run(TABLE, i32([[0]]), sanitize=True)
 
 
-def test_unwritten_data_that_comes_round_in_the_next_trip():
+def test_loop_carried_unwritten_data():
     def kernel(x, count):
         first, second, out = nl.load(x), nl.load(x), hbm(4, 8)
 

@@ -1,4 +1,4 @@
-"""The rules for unwritten data, against what each instruction really does with one changed element."""
+"""Tests each propagation rule against what its instruction really does when one input element changes."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from nki_compiler.backends.semantics import SEMANTICS, CoreState, Fault, functio
 
 TAG = 3
 INDEX_TILES = ("indices", "index")
-"""Unwritten data there is a finding at once."""
+"""Unwritten data in these operands is reported at once, so it is not propagated."""
 
 
 def outputs(form, operands):
@@ -20,11 +20,11 @@ def outputs(form, operands):
 
 
 def tagged(call, index, position):
-    """Where each output is undefined if one element of one input is."""
-    form, hidden = call.form, np.zeros((128, 1), np.uint8)
+    """The mask of each output's undefined elements, given one undefined input element."""
+    form, engine_state = call.form, np.zeros((128, 1), np.uint8)
     inputs = [np.zeros((access.partitions, access.free_size), np.uint8) for access in form.accesses]
     inputs[index].flat[position] = TAG
-    tags = rules.Tags(form, call.operands(), inputs, lambda name: hidden, lambda: 0)
+    tags = rules.Tags(form, call.operands(), inputs, lambda name: engine_state, lambda: 0)
     rules.propagate(tags)
     return {role: (found == TAG) & tags.written.get(role, True) for role, found in tags.outputs.items()}
 
@@ -37,10 +37,10 @@ def experiments(call):
                 yield index, position
 
 
-RULED = [call for call in CALLS if call.kind in rules.RULES]
+CALLS_WITH_RULES = [call for call in CALLS if call.kind in rules.RULES]
 
 
-@pytest.mark.parametrize("call", RULED, ids=lambda call: call.kind)
+@pytest.mark.parametrize("call", CALLS_WITH_RULES, ids=lambda call: call.kind)
 def test_whatever_an_element_can_change_is_tagged(call):
     before = outputs(call.form, call.operands())
     for index, position in experiments(call):
@@ -56,8 +56,8 @@ def test_whatever_an_element_can_change_is_tagged(call):
                 assert not ((before[role] != after[role]) & ~found[role]).any(), (call.form.roles[index], position)
 
 
-@pytest.mark.parametrize("call", RULED, ids=lambda call: call.kind)
-def test_one_element_does_not_spoil_all_of_an_output(call):
+@pytest.mark.parametrize("call", CALLS_WITH_RULES, ids=lambda call: call.kind)
+def test_one_element_does_not_taint_all_of_an_output(call):
     role, access = next(call.form.operands())
     if access.size > 1 and call.kind != "sequence_bounds" and not (call.kind == "nc_matmul" and 1 in access.shape):
         assert not any(

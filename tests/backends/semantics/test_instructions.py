@@ -23,7 +23,7 @@ def test_every_data_instruction_has_semantics():
 
 
 def misaligned(array):
-    """With padded rows, an odd number of elements into its block."""
+    """An array of the same shape with padded rows, which starts at an odd element of its storage."""
     rows = np.zeros((len(array), array[0].size + 3), array.dtype)
     return rows[:, 1:-2].reshape(array.shape)
 

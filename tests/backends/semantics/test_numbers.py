@@ -86,7 +86,7 @@ def test_what_each_engine_rounds(case):
 
 
 def test_a_fused_multiply_add_is_not_rounded_twice():
-    """Each true sum lies a hair from halfway between two float32 values, too near for float64 to tell."""
+    """Each exact sum is so close to halfway between two float32 values that float64 rounds it to the midpoint."""
     a, b = f32([1 + 2**-12] * 2), f32([1 + 2**-12] * 2)
     c = f32([2**-80, -(2**-80)])
     assert Fraction(float(a[0])) ** 2 == 1 + Fraction(1, 2**11) + Fraction(1, 2**24)

@@ -1,4 +1,4 @@
-"""What one instruction leaves for the next: accumulators, PSUM, generators, and the other core."""
+"""The state that persists between instructions: accumulators, PSUM, generators, and exchanges between cores."""
 
 import nki
 import nki.isa as nisa
@@ -52,7 +52,7 @@ def test_a_product_adds_only_where_an_earlier_one_wrote():
     )
 
 
-def test_tiles_of_the_array_compute_apart():
+def test_tiles_of_the_array_compute_independently():
     def kernel(a, b):
         left, right, total = nl.load(a), nl.load(b), nl.ndarray((128, 4), nl.float32, nl.psum)
         for at in (0, 64):

@@ -1,4 +1,7 @@
-"""The proof and the glance may save work, but no finding. Generated kernels lose some writes, to give them findings."""
+"""The static exemptions and the fast path must lose no finding.
+
+Some writes are deleted from generated kernels, so that there is something to find.
+"""
 
 import random
 import re
@@ -11,7 +14,7 @@ import nki_compiler
 from nki_compiler.backends.sanitizer import Sanitizer
 
 
-def damaged(source, chance):
+def with_writes_deleted(source, chance):
     return re.sub(r"(?m)^( +)nisa\..*\)$", lambda line: line[1] + "pass" if chance.random() < 0.2 else line[0], source)
 
 
@@ -28,10 +31,10 @@ def findings(program, arguments):
 
 
 def compare(monkeypatch, count, seed):
-    """The codes that were found."""
+    """Compare runs with and without the fast paths, and return the codes that were found."""
     chance, codes = random.Random(seed), []
     for plan in draw_plans(count, seed, 8):
-        case = load(source := damaged(plan.source(), chance))
+        case = load(source := with_writes_deleted(plan.source(), chance))
         arguments, options = case.arguments(), {"target": case.TARGET, "lnc": case.LNC}
         try:
             quick, thorough = (nki_compiler.compile(case.kernel, *arguments, **options) for _ in range(2))
@@ -46,5 +49,5 @@ def compare(monkeypatch, count, seed):
     return codes
 
 
-def test_the_shortcuts_lose_no_finding(monkeypatch):
+def test_the_fast_paths_lose_no_finding(monkeypatch):
     assert compare(monkeypatch, 12, seed=1).count("unwritten-output") >= 3
