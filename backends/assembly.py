@@ -1,4 +1,4 @@
-"""The mnemonics and operands of a listing's lines."""
+"""Formats the mnemonics and operands of the lines of a listing."""
 
 from __future__ import annotations
 
@@ -7,33 +7,33 @@ from itertools import count
 from typing import Any, TypeAlias
 
 from nki_compiler.diagnostics import Site
-from nki_compiler.dialects import trn
-from nki_compiler.target.descriptors import DMA_KINDS, descriptor_count, side_of
+from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.traits import READ_ACCUMULATOR, mnemonics
+from nki_compiler.target.descriptors import descriptor_count, side_of
 from nki_compiler.target.devices import GATHER_GROUP
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
-from nki_compiler.target.mnemonics import READ_ACCUMULATOR, mnemonics
 from nki_compiler.target.semaphores import BARRIER_SEMAPHORE
 
 Lines: TypeAlias = list[tuple[str, str]]
-"""Mnemonics, each with its operands."""
+"""Pairs of a mnemonic and the text of its operands."""
 
-_TAKEN_BY = {
+_AUXILIARY_FIELDS = {
     "LDWEIGHTS": ("stationary",),
     "LDWEIGHTS_MX": ("stationary", "stationary_scale"),
     "MATCH_VALUE_LOAD": ("vals",),
     "LOAD_MASK_SELECT": ("shuffle_mask",),
     "MOVE": ("on_false_value",),
 } | dict.fromkeys(READ_ACCUMULATOR.values(), ("reduce_res", "reduce_res_negate"))
-"""The operands and options of the machine instructions that assist another. That one has all the rest."""
+"""The operands and options that each auxiliary machine instruction shows. The main instruction shows the rest."""
 
 
 def one_line(text: str) -> str:
-    """A user's text on one line, with each control character as its escape."""
+    """A user's text on one line, with each control character escaped."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 class Assembler:
-    """Writes the ops of one core. Each form is written once, with fields for its names, addresses and registers."""
+    """Formats the ops of one core. Each form is formatted once, as a template for names, addresses and registers."""
 
     def __init__(self, core: trn.CoreOp) -> None:
         self.tensors = core.tensors
@@ -46,7 +46,7 @@ class Assembler:
 
     def instructions(self, op: trn.Instruction) -> Lines:
         form, (addresses, tensors, registers) = op.form, op.placement
-        if form.kind == "widen":
+        if type(op) is trn.WidenOp:
             pair, source = registers
             low, high = pair._replace(wide=False), pair._replace(number=pair.number + 1, wide=False)
             return list(zip(mnemonics(form), (f"{low} = {source}", f"{high} = shift_right {low}, 31")))
@@ -61,43 +61,43 @@ def _template(op: trn.Instruction) -> Lines:
     result = f"{next(registers)} = " if op.DEFINES else ""
     operands = [(role, _operand(form, index, registers)) for index, role in enumerate(form.roles)]
     if isinstance(op, trn.SequencerInstruction):
-        return list(zip(names, _sequencer_operands(form, result, [text for _, text in operands], registers)))
+        return list(zip(names, _sequencer_operands(op, result, [text for _, text in operands], registers)))
 
     fields = [(role.removesuffix(INDEX_SUFFIX), f"{role}={text}") for role, text in operands]
     shown = op.signature().unusual_options(form)
     fields += [(name, f"{name}={_value(value)}") for name, value in shown.items() if name not in ("engine", "dge_mode")]
     if form.queue is not None:
         fields += [("", text) for text in _transfer_fields(form)]
-    if form.kind == "nc_n_gather":
+    if nki.NcNGatherOp.matches(form):
         return _gather_lines(form, fields)
-    if form.kind == "core_barrier":
+    if nki.CoreBarrierOp.matches(form):
         return list(zip(names, ("signal the other core", "meet it, " + " ".join(text for _, text in fields))))
-    taken_by = {name: _TAKEN_BY[name] for name in names if name in _TAKEN_BY}
-    if form.kind == "nc_transpose" and form.engine == "tensor":
-        taken_by["LDWEIGHTS"] = ("data",)
+    auxiliary = {name: _AUXILIARY_FIELDS[name] for name in names if name in _AUXILIARY_FIELDS}
+    if nki.NcTransposeOp.matches(form) and form.engine == "tensor":
+        auxiliary["LDWEIGHTS"] = ("data",)
         fields.append(("", "moving=identity is_transpose=True"))
-    rest = {key for key, _ in fields}.difference(*taken_by.values())
-    return [(name, " ".join(text for key, text in fields if key in taken_by.get(name, rest))) for name in names]
+    rest = {key for key, _ in fields}.difference(*auxiliary.values())
+    return [(name, " ".join(text for key, text in fields if key in auxiliary.get(name, rest))) for name in names]
 
 
-def _sequencer_operands(form: Form, result: str, accesses: list[str], registers: Iterator[str]) -> list[str]:
-    options = form.options
+def _sequencer_operands(op: trn.Instruction, result: str, accesses: list[str], registers: Iterator[str]) -> list[str]:
+    options = op.form.options
 
-    def last() -> str:
+    def last_operand() -> str:
         return next(registers) if options["immediate"] is None else str(options["immediate"])
 
-    match form.kind:
-        case "move":
-            return [result + last()]
-        case "alu":
-            return [f"{result}{options['op']} {next(registers)}, {last()}"]
-        case "compare_branch":
-            return [f"if {options['condition']} {next(registers)}, {last()} goto {_value(options['target'])}"]
-        case "tensor_load":
+    match op:
+        case trn.MoveOp():
+            return [result + last_operand()]
+        case trn.AluOp():
+            return [f"{result}{options['op']} {next(registers)}, {last_operand()}"]
+        case trn.CompareBranchOp():
+            return [f"if {options['condition']} {next(registers)}, {last_operand()} goto {_value(options['target'])}"]
+        case trn.TensorLoadOp():
             return [result + " by ".join(accesses)]
-        case "tensor_store":
+        case trn.TensorStoreOp():
             return [f"{' by '.join(accesses)} = {next(registers)}"]
-        case "barrier":
+        case trn.BarrierOp():
             return ["", f"meet on S[{BARRIER_SEMAPHORE}] at barrier {options['number']}", ""]
     return [""]
 
@@ -112,14 +112,14 @@ def _gather_lines(form: Form, fields: list[tuple[str, str]]) -> Lines:
 
 def _transfer_fields(form: Form) -> Iterator[str]:
     if not any(access.slots for access in form.accesses):
-        yield f"descriptors={descriptor_count(form, form.kind == 'dma_transpose')}"
+        yield f"descriptors={descriptor_count(form, nki.DmaTransposeOp.matches(form))}"
     yield f"queue={form.queue}"
     if "dge_mode" in form.options:
         yield f"dge={form.options['dge_mode']}"
 
 
 def _operand(form: Form, index: int, registers: Iterator[str]) -> str:
-    """`name@place dtype[pattern]`"""
+    """The template of one operand: `name@place:dtype[pattern]`."""
     access, dynamic = form.accesses[index], form.accesses[index].dynamic
     place = f"{access.memory}:p{access.partition}+" if access.on_chip else "hbm:"
     place += f"{{a[{index}]:#x}}"
@@ -128,7 +128,7 @@ def _operand(form: Form, index: int, registers: Iterator[str]) -> str:
     elif dynamic is not None:
         place += f"+{next(registers)}{'(checked)' if dynamic.kind == 'checked' else ''}"
     slots = {slot: next(registers) for slot in access.slots}
-    in_bytes = form.kind in DMA_KINDS and not form.roles[index].endswith(INDEX_SUFFIX)
+    in_bytes = nki.DmaInstruction.matches(form) and not form.roles[index].endswith(INDEX_SUFFIX)
     pattern = _byte_pattern(access, slots) if in_bytes else _element_pattern(access, slots)
     return f"{{n[{index}]}}@{place}:{access.dtype.short}[{pattern}]"
 

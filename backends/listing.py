@@ -1,4 +1,4 @@
-"""A `trn` module as assembly for people to read. docs/listing.md explains the notation."""
+"""Prints a `trn` module as assembly. docs/listing.md explains the notation."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from nki_compiler.backends.assembly import Assembler, one_line
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.module import device_of, kernel_name
-from nki_compiler.target.descriptors import DMA_KINDS
 from nki_compiler.target.devices import ENGINES, PSUM_BYTES, Device
 from nki_compiler.target.forms import MEMORIES
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
@@ -26,7 +25,7 @@ _COMMENT_COLUMN = 62
 _ADDRESSES_SHOWN = 4
 
 Times = Mapping[tuple[int, int], tuple[float, float]]
-"""When each instruction starts and when it is done, in ns, by its core and its `order`."""
+"""The start and completion time of each instruction in ns, keyed by its core and its `order`."""
 
 
 def listing(module: ModuleOp, times: Times | None = None) -> str:
@@ -42,7 +41,7 @@ def listing(module: ModuleOp, times: Times | None = None) -> str:
 
 
 def describe(op: trn.Instruction, core: trn.CoreOp) -> str:
-    """One op on one line: its machine instructions with their operands."""
+    """The machine instructions of one op with their operands, on one line."""
     if type(op) is trn.LabelOp:
         return f"{one_line(op.form.options['target'])}:"
     return "; ".join(f"{mnemonic} {operands}".rstrip() for mnemonic, operands in Assembler(core).instructions(op))
@@ -56,7 +55,8 @@ def instruction_lines(op: trn.Instruction, assembler: Assembler) -> Iterator[tup
         if wait is not None and index == 0:
             events += "  S[{}]>={}".format(*wait)
         if update is not None and index == len(instructions) - 1:
-            events += f"  S[{update}]{f'+={TRANSFER_INCREMENT}' if op.form.kind in DMA_KINDS else '++'}@complete"
+            increment = f"+={TRANSFER_INCREMENT}" if trn.DmaInstruction.matches(op.form) else "++"
+            events += f"  S[{update}]{increment}@complete"
         yield mnemonic, operands, events
 
 
@@ -85,7 +85,7 @@ def _stream(ops: Sequence[trn.Instruction], assembler: Assembler, core: int, tim
 
 
 def _memory_map(assembler: Assembler, device: Device) -> Iterator[str]:
-    """One line for all the tensors that one line of source makes, however often it is unrolled."""
+    """The memory map. All tensors that one source line allocates share a row, however often it is unrolled."""
     groups: dict[object, list[trn.Tensor]] = {}
     for index, tensor in enumerate(assembler.tensors):
         key = (assembler.name_of(index), tensor.buffer, tensor.site, tensor.role, tensor.partition)

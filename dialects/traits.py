@@ -61,6 +61,18 @@ class Float32Arithmetic(InstructionTrait):
     """Some instructions also have an integer path. Copies move bits unchanged unless they have to convert them."""
 
 
+class Activation(InstructionTrait):
+    """The instruction applies the activation function that its `op` option names."""
+
+
+@dataclass(frozen=True)
+class Gather(InstructionTrait):
+    """The instruction looks up elements of one operand at the positions that another operand holds."""
+
+    table_role: str
+    index_role: str
+
+
 class Rendezvous(InstructionTrait):
     """A synchronization point between cores: the instruction completes only once the other core reaches its own."""
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from nki_compiler.backends.runtime.endless_loops import Effect, backward_slice, effects_of
 from nki_compiler.dialects import nki
@@ -28,9 +27,9 @@ def condition_slice(loop: nki.WhileOp, tensors: Mapping[SSAValue, Tensor], singl
     return [key for key in keys if isinstance(key, SSAValue) and key not in loop_local]
 
 
-def _effects(op: Any, tensors: Mapping[SSAValue, Tensor], single_core: bool) -> list[Effect]:
+def _effects(op: Operation, tensors: Mapping[SSAValue, Tensor], single_core: bool) -> list[Effect]:
     operands = operands_of(op)
-    if "form" not in op.properties:
+    if not nki.is_instruction(op):
         return [Effect(operands[:1] if type(op) is nki.RegisterMoveOp else op.results, operands)]
     buffers, scalars = op.buffers, Effect(op.results, operands[len(op.form.roles) :])
     return effects_of(op.form, buffers, [tensors[buffer] for buffer in buffers], scalars, single_core)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any
+from typing import cast
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -17,11 +17,11 @@ from nki_compiler.backends.memory.spaces import fresh_hbm
 from nki_compiler.backends.reference.conditions import condition_slice
 from nki_compiler.backends.runtime.endless_loops import CycleDetector, contents_of
 from nki_compiler.backends.runtime.execution import Execution, locate, static_places
-from nki_compiler.backends.runtime.link import LINK_KINDS, Exchange, Link
+from nki_compiler.backends.runtime.link import Exchange, Link
 from nki_compiler.backends.runtime.multicore import YIELD, Wait, run_cores, yields_before
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.diagnostics import Site
-from nki_compiler.dialects import nki
+from nki_compiler.dialects import nki, traits
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import Tensor
@@ -106,24 +106,24 @@ class _Core:
                 self.spaces.pop(value, None)  # Otherwise a long kernel would keep every tile alive.
         yield from self._receive_all()
 
-    def _run_ops(self, ops: Sequence[Any], loop: Site | None) -> Iterator[Wait]:
+    def _run_ops(self, ops: Sequence[Operation], loop: Site | None) -> Iterator[Wait]:
         self.counter.count(len(ops) + (_LOOP_OVERHEAD_STEPS if loop else 0), loop)
         for op in ops:
-            if "form" in op.properties:
+            if nki.is_instruction(op):
                 if self.exchanges and self._needs_exchange(op):
                     yield from self._receive_all()
                 if yields_before(op.form):
                     yield YIELD
                 if self._instruction(op):
                     yield Wait(op.site)
-            elif op.regions:
+            elif type(op) is nki.ForOp or type(op) is nki.WhileOp:
                 yield from self._loop(op)
             elif type(op) in nki.BUFFER_OPS:
                 self._allocate(op.results[0])
             else:
                 self._scalar(op)
 
-    def _loop(self, loop: Any) -> Iterator[Wait]:
+    def _loop(self, loop: nki.ForOp | nki.WhileOp) -> Iterator[Wait]:
         body, site, number = ops_of(loop.block), loop.site, self.loop_numbers[loop]
         operands = operands_of(loop)
         yield from self._receive_all()
@@ -167,23 +167,24 @@ class _Core:
             data = np.zeros(buffer.partitions * buffer.bytes, np.uint8)
             self.spaces[value] = OnChipSpace(data, buffer.partitions, buffer.bytes, buffer.bytes)
 
-    def _scalar(self, op: Any) -> None:
-        kind, operands = type(op), operands_of(op)
+    def _scalar(self, op: Operation) -> None:
+        operands = operands_of(op)
         values = [self.scalars[operand] for operand in operands]
-        if kind is nki.RegisterMoveOp:
+        if type(op) is nki.RegisterMoveOp:
             self.scalars[operands[0]] = wrap(values[1], 32)
             return
-        if kind is nki.ConstantOp:
-            value = op.get("value")
-        elif kind is nki.CompareOp:
-            value = CONDITIONS[op.get("predicate")](*values)
-        elif kind is nki.RegisterAllocOp or kind is nki.RegisterReadOp:
+        if type(op) is nki.ConstantOp:
+            value = op.value
+        elif type(op) is nki.CompareOp:
+            value = CONDITIONS[op.predicate.data](*values)
+        elif type(op) in (nki.RegisterAllocOp, nki.RegisterReadOp):
             value = values[0] if values else 0
         else:
+            binary = cast(nki.BinaryOp, op)
             try:
-                value = ALU_OPERATORS[op.OPERATOR](*values)
+                value = ALU_OPERATORS[binary.OPERATOR](*values)
             except ZeroDivisionError:
-                raise division_by_zero(op.site, values[0]) from None
+                raise division_by_zero(binary.site, values[0]) from None
         self._define(op, value)
 
     def _define(self, op: Operation, value: int) -> None:
@@ -192,18 +193,17 @@ class _Core:
 
     def _instruction(self, op: nki.Instruction) -> bool:
         """Run an instruction. True if the core must now wait for its peer."""
-        kind = op.form.kind
-        if kind == "core_barrier":
+        if type(op) is nki.CoreBarrierOp:
             return True
         execution = self._locate(op)
         if op.LOADS:
             self._define(op, execution.read_scalar())
         elif op.STORES:
             execution.write_scalar(self.scalars[operands_of(op)[-1]])
-        elif kind in LINK_KINDS:
+        elif traits.Exchange.of(op.form) is not None:
             self.exchanges.append(self.link.issue(self.number, execution))
             self.exchanges[-1].read_source()
-        elif kind == "return":
+        elif type(op) is nki.ReturnOp:
             self.results = execution.load()
             if any(access.on_chip for access in op.form.accesses):
                 raise _TileReturned(*(values.copy() for values in self.results))

@@ -41,7 +41,7 @@ def effects_of(
     written = [key for key, writes in zip(keys, form.written) if writes]
     reads = [*keys, *scalars.reads]
     has_state = "reduce_res" in form.roles or form.options.get("reduce_cmd") == "reduce"
-    if has_state or form.kind in LINK_KINDS or form.kind in randomness.MEANINGS:
+    if has_state or form.kind in LINK_KINDS or form.kind in randomness.SEMANTICS:
         reads.append(_UNKNOWN)
     effects = [Effect([*written, *scalars.writes], reads)]
     for key, tensor, access, writes in zip(keys, tensors, form.accesses, form.written):

@@ -12,7 +12,8 @@ from nki_compiler.backends.sanitizer.propagation import element_tags
 from nki_compiler.backends.sanitizer.report import Instance, Reporter, describe, element_at, first_nonzero
 from nki_compiler.backends.sanitizer.shadow import Extent
 from nki_compiler.backends.sanitizer.tensors import TrackedTensor
-from nki_compiler.backends.semantics.gathers import GATHER_ROLES, index_per_result
+from nki_compiler.backends.semantics.gathers import index_per_result
+from nki_compiler.dialects.traits import Gather
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
@@ -22,9 +23,9 @@ def check_index_tiles(
     execution: Execution, operands: Sequence[TrackedTensor], reporter: Reporter, instance: Instance
 ) -> None:
     """Check that every index in use is defined. A skipped index counts too, since it might have been in range."""
-    form = execution.form
+    form, gather = execution.form, Gather.of(execution.form)
     for index, (role, place) in enumerate(zip(form.roles, execution.places)):
-        is_gather_index = form.kind in GATHER_ROLES and role == GATHER_ROLES[form.kind][1]
+        is_gather_index = gather is not None and role == gather.index_role
         if not (is_gather_index or role.endswith(INDEX_SUFFIX)) or operands[index].is_defined(place):
             continue
         tags = element_tags(operands[index].load(place, reporter, instance))

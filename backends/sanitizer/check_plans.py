@@ -8,8 +8,9 @@ from nki_compiler.backends.sanitizer import rules
 from nki_compiler.backends.sanitizer.addresses import needs_unique_indices
 from nki_compiler.backends.sanitizer.numerics import Check, checks_of
 from nki_compiler.backends.sanitizer.propagation import read_operands
-from nki_compiler.backends.semantics.gathers import GATHER_ROLES
-from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form, merge_dims
+from nki_compiler.dialects import trn
+from nki_compiler.dialects.traits import Gather
+from nki_compiler.target.forms import Access, Form, merge_dims
 
 
 class CheckPlan(NamedTuple):
@@ -25,6 +26,7 @@ class CheckPlan(NamedTuple):
     has_fast_path: bool
     """Whether defined inputs and in-bounds addresses make every output fully defined."""
     has_registers: bool
+    """Whether it reads or writes a register, which may be tainted."""
     accumulates: bool
     uses_shared_hbm: bool
 
@@ -32,23 +34,22 @@ class CheckPlan(NamedTuple):
 def check_plan(form: Form) -> CheckPlan:
     plan: CheckPlan | None = form.memo.get(check_plan)
     if plan is None:
-        checks = checks_of(form)
         outputs = tuple(
             (index, _dense_rectangle(form.accesses[index])) for index, written in enumerate(form.written) if written
         )
-        has_indices = form.kind in GATHER_ROLES or any(role.endswith(INDEX_SUFFIX) for role in form.roles)
+        has_indices = Gather.of(form) is not None or form.has_index_tile
         has_fast_path = rules.defines_outputs(form) and not has_indices and not any(a.slots for a in form.accesses)
-        has_registers = form.scalar_count > 0 or form.kind in ("tensor_load", "tensor_store")
+        has_registers = form.scalar_count > 0 or trn.TensorLoadOp.matches(form) or trn.TensorStoreOp.matches(form)
         plan = form.memo[check_plan] = CheckPlan(
-            read_operands(form),
-            outputs,
-            checks,
-            has_indices,
-            needs_unique_indices(form),
-            has_fast_path,
-            has_registers,
-            rules.accumulates(form),
-            any(access.memory == "shared_hbm" for access in form.accesses),
+            reads=read_operands(form),
+            outputs=outputs,
+            checks=checks_of(form),
+            has_indices=has_indices,
+            needs_unique_indices=needs_unique_indices(form),
+            has_fast_path=has_fast_path,
+            has_registers=has_registers,
+            accumulates=rules.accumulates(form),
+            uses_shared_hbm=any(access.memory == "shared_hbm" for access in form.accesses),
         )
     return plan
 

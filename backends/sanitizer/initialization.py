@@ -12,10 +12,10 @@ from collections.abc import Collection, Sequence
 from itertools import compress
 
 from nki_compiler.backends.machine.merged_core import MergedCore
-from nki_compiler.backends.runtime.link import LINK_KINDS
 from nki_compiler.backends.sanitizer.check_plans import check_plan
 from nki_compiler.backends.sanitizer.tensors import DEFINED_ROLES, rectangle_of
-from nki_compiler.dialects.trn import Instruction
+from nki_compiler.dialects.traits import Exchange
+from nki_compiler.dialects.trn import Instruction, TensorStoreOp
 from nki_compiler.target.forms import Form
 
 
@@ -58,7 +58,8 @@ def initialized_tensors(core: MergedCore, aliased: Collection[int]) -> set[int]:
 def _preserves_definedness(form: Form) -> bool:
     """Whether defined inputs always give defined outputs, whatever the state of the engines and the other core."""
     plan = check_plan(form)
-    return plan.has_fast_path and not plan.accumulates and form.kind not in ("tensor_store", *LINK_KINDS)
+    has_other_source = plan.accumulates or TensorStoreOp.matches(form) or Exchange.of(form) is not None
+    return plan.has_fast_path and not has_other_source
 
 
 def _writes_every_element(form: Form, output: int) -> bool:

@@ -16,9 +16,11 @@ from nki_compiler.backends.semantics import CoreState, function_for
 from nki_compiler.backends.semantics.activations import argument_of
 from nki_compiler.backends.semantics.casts import extremes, widening
 from nki_compiler.backends.semantics.elementwise import data_path_of
-from nki_compiler.backends.semantics.operands import FLOATS, DataPath, Views, reader
+from nki_compiler.backends.semantics.operands import FLOATS, DataPath, Reader, Views, reader
 from nki_compiler.backends.semantics.operators import BASIC_UFUNCS, fold, stage
 from nki_compiler.backends.semantics.reductions import folded_size
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.traits import Activation, Float32Arithmetic
 from nki_compiler.target.dtypes import FLOAT32, INT32
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 
@@ -34,13 +36,6 @@ DOMAINS: Mapping[str, tuple[float, float, str]] = {
 }
 """The input range in which each of the Scalar engine's approximations is valid."""
 
-_BY_PATH = frozenset({"tensor_tensor", "tensor_scalar", "tensor_reduce", "tensor_partition_reduce"})
-_COPIES = frozenset({"dma_copy", "tensor_copy", "nc_transpose", "affine_select"})
-_IN_FLOAT32 = frozenset(
-    {"dma_compute", "scalar_tensor_tensor", "reciprocal", "activation", "activation_reduce", "activate2"}
-    | {"exponential", "range_select", "select_reduce", "tensor_scalar_reduce", "tensor_scalar_cumulative"}
-    | {"tensor_tensor_scan", "bn_stats", "bn_aggr", "max8", "nc_find_index8", "nc_match_replace8"}
-)
 _FLOAT64 = DataPath(
     lambda dtype: lambda array: array.astype(np.float64, order="C"),
     lambda dtype: np.asarray,
@@ -64,7 +59,7 @@ Check = Callable[[Views], Iterator[Candidate]]
 def checks_of(form: Form) -> list[Check]:
     """The numeric checks that apply to a form. They run before the instruction does."""
     checks: list[Check] = []
-    if form.kind.startswith("activat") and form.engine == "scalar" and form.options["op"] in DOMAINS:
+    if Activation.of(form) is not None and form.engine == "scalar" and form.options["op"] in DOMAINS:
         checks.append(_domain_check(form))
     if _computes_in_float32(form):
         for index, (role, access) in enumerate(form.operands()):
@@ -72,22 +67,25 @@ def checks_of(form: Form) -> list[Check]:
             is_data = role != "predicate" and not role.endswith(INDEX_SUFFIX)
             if is_read and is_data and access.dtype.is_integer and access.dtype.size >= 4:
                 checks.append(_rounded_input_check(form, index))
-        continues = form.kind == "tensor_scalar_cumulative" and form.options["reduce_cmd"] == "reduce"
-        if form["dst"].dtype.is_integer and form.kind != "nc_find_index8" and not continues:
+        continues_scan = nki.TensorScalarCumulativeOp.matches(form) and form.options["reduce_cmd"] == "reduce"
+        if form["dst"].dtype.is_integer and not nki.NcFindIndex8Op.matches(form) and not continues_scan:
             checks.append(_integer_result_check(form))
-    elif form.kind == "iota" and form["dst"].dtype.is_integer and form["dst"].dtype is not INT32:
+    elif nki.IotaOp.matches(form) and form["dst"].dtype.is_integer and form["dst"].dtype is not INT32:
         checks.append(_integer_result_check(form))
     return checks
 
 
 def _computes_in_float32(form: Form) -> bool:
-    if form.kind in _BY_PATH:
+    trait = Float32Arithmetic.of(form)
+    if trait is None:
+        return False
+    if trait.when == "always":
+        return True
+    if trait.when == "on the float path":
         return data_path_of(form) is FLOATS
-    if form.kind not in _COPIES:
-        return form.kind in _IN_FLOAT32
-    dtypes = {access.dtype for role, access in form.operands() if not role.endswith(INDEX_SUFFIX)}
-    on_scalar = form.kind == "tensor_copy" and form.engine == "scalar"
-    return len(dtypes) > 1 or on_scalar or form.options.get("dst_rmw_op") is not None
+    converts = len({access.dtype for access in form.data_accesses}) > 1
+    on_scalar = nki.TensorCopyOp.matches(form) and form.engine == "scalar"
+    return converts or on_scalar or form.options.get("dst_rmw_op") is not None
 
 
 def _domain_check(form: Form) -> Check:
@@ -140,7 +138,7 @@ def _integer_result_check(form: Form) -> Check:
     widen, exact = widening(dst.dtype), _exact_result(form)
     others = [index for index, written in enumerate(form.written) if written and index]
     # An instruction that leaves the accumulators alone can reuse one state. The others get a new one each time.
-    state = None if accumulates(form) or form.kind == "tensor_scalar_cumulative" else CoreState()
+    state = None if accumulates(form) or nki.TensorScalarCumulativeOp.matches(form) else CoreState()
 
     def check(views: Views) -> Iterator[Candidate]:
         values = widen(views[0]).reshape(dst.shape)
@@ -177,29 +175,45 @@ def _integer_result_check(form: Form) -> Check:
     return check
 
 
-def _exact_result(form: Form) -> Callable[[Views], Array] | None:
-    """A function that computes the result in float64, if the instruction is plain arithmetic.
+def _exact_sum(form: Form) -> Reader:
+    terms = [index for index, role in enumerate(form.roles) if role in ("src", "srcs")]
+    terms += [0] if form.options.get("dst_rmw_op") else []
+    return lambda views: reduce(np.add, (views[index].astype(np.float64).reshape(-1) for index in terms))
 
-    It is needed because a large integer result can be rounded even if no input is.
-    """
-    options, kind = form.options, form.kind
-    operators = [options.get(name) for name in ("op", "op0", "op1", "reduce_op", "dst_rmw_op")]
-    if not all(operator is None or operator in BASIC_UFUNCS for operator in operators):
-        return None
-    if kind in ("dma_copy", "dma_compute"):
-        terms = [index for index, role in enumerate(form.roles) if role in ("src", "srcs")]
-        terms += [0] if options.get("dst_rmw_op") else []
-        return lambda views: reduce(np.add, (views[index].astype(np.float64).reshape(-1) for index in terms))
-    if kind == "tensor_tensor":
-        left, right = reader(form, "data1", _FLOAT64), reader(form, "data2", _FLOAT64)
-        return lambda views: stage(options["op"])(left(views), right(views))
-    if kind in ("tensor_scalar", "scalar_tensor_tensor"):
-        data, operand0, operand1 = (reader(form, role, _FLOAT64) for role in ("data", "operand0", "operand1"))
-        first, second = stage(options["op0"], options["reverse0"]), stage(options["op1"], options["reverse1"])
-        return lambda views: second(first(data(views), operand0(views)), operand1(views))
-    if kind == "tensor_reduce":
-        read, sign = reader(form, "data", _FLOAT64), -1 if options["negate"] else 1
-        return lambda views: sign * fold(options["op"], read(views).reshape(-1, folded_size(form)))
+
+def _exact_binary(form: Form) -> Reader:
+    left, right = reader(form, "data1", _FLOAT64), reader(form, "data2", _FLOAT64)
+    return lambda views: stage(form.options["op"])(left(views), right(views))
+
+
+def _exact_two_stages(form: Form) -> Reader:
+    options = form.options
+    data, operand0, operand1 = (reader(form, role, _FLOAT64) for role in ("data", "operand0", "operand1"))
+    first, second = stage(options["op0"], options["reverse0"]), stage(options["op1"], options["reverse1"])
+    return lambda views: second(first(data(views), operand0(views)), operand1(views))
+
+
+def _exact_reduction(form: Form) -> Reader:
+    read, sign = reader(form, "data", _FLOAT64), -1 if form.options["negate"] else 1
+    return lambda views: sign * fold(form.options["op"], read(views).reshape(-1, folded_size(form)))
+
+
+_EXACT_RESULTS: Mapping[str, Callable[[Form], Reader]] = {
+    "dma_copy": _exact_sum,
+    "dma_compute": _exact_sum,
+    "tensor_tensor": _exact_binary,
+    "tensor_scalar": _exact_two_stages,
+    "scalar_tensor_tensor": _exact_two_stages,
+    "tensor_reduce": _exact_reduction,
+}
+"""The float64 semantics of the basic arithmetic instructions. Other results are not checked for rounding."""
+
+
+def _exact_result(form: Form) -> Reader | None:
+    """A function that computes the result in float64, to find large integers that round although no input does."""
+    operators = [form.options.get(name) for name in ("op", "op0", "op1", "reduce_op", "dst_rmw_op")]
+    if form.kind in _EXACT_RESULTS and all(operator is None or operator in BASIC_UFUNCS for operator in operators):
+        return _EXACT_RESULTS[form.kind](form)
     return None
 
 

@@ -14,7 +14,7 @@ from nki_compiler.backends.sanitizer.aliased_tensors import AliasedTensor, Share
 from nki_compiler.backends.sanitizer.initialization import exempt_ops, initialized_tensors
 from nki_compiler.backends.sanitizer.shadow import Extent, Shadow
 from nki_compiler.backends.sanitizer.tensors import InitializedTensor, TrackedTensor
-from nki_compiler.dialects import trn
+from nki_compiler.dialects import nki, trn
 from nki_compiler.target.forms import Form
 
 Key: TypeAlias = tuple[int, int]
@@ -125,7 +125,7 @@ class PreAnalysis:
                 for access, writes, address, number in zip(form.accesses, form.written, addresses, numbers):
                     key = self._cross_core_aliases.get((core, number), (core, number))
                     touched[writes].add(key)
-                    if access.memory == "shared_hbm" and form.kind != "return" and len(self.tables) > 1:
+                    if access.memory == "shared_hbm" and len(self.tables) > 1 and not nki.ReturnOp.matches(form):
                         shared[key].append(_Use(core, writes, Place(access, address, table[number])))
         self._independent = touched[False] & touched[True]
         for key, uses in shared.items():

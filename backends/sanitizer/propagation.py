@@ -22,6 +22,7 @@ from nki_compiler.backends.semantics import CoreState, function_for
 from nki_compiler.backends.semantics.casts import unsigned
 from nki_compiler.backends.semantics.state import LANES
 from nki_compiler.diagnostics import Site
+from nki_compiler.dialects import nki
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Access, Form
 
@@ -50,9 +51,9 @@ def words_of(tags: Array, dtype: DType) -> Array:
 
 def moves_bits(form: Form) -> bool:
     """Whether an instruction only moves its source's bits to `dst`, so that its semantics can move the tags too."""
-    if form.kind == "dma_transpose":
+    if nki.DmaTransposeOp.matches(form):
         return True
-    copies = form.kind == "dma_copy" or (form.kind == "tensor_copy" and form.engine != "scalar")
+    copies = nki.DmaCopyOp.matches(form) or (nki.TensorCopyOp.matches(form) and form.engine != "scalar")
     return copies and form["dst"].dtype is form["src"].dtype and not rules.reads_outputs(form)
 
 

@@ -16,12 +16,13 @@ import numpy as np
 from nki_compiler.backends.memory import Array
 from nki_compiler.backends.semantics import mx
 from nki_compiler.backends.semantics.accumulators import FOLDING_COMMANDS, command_of, lanes_of
-from nki_compiler.backends.semantics.gathers import GATHER_ROLES, positions_of, shuffled_rows
+from nki_compiler.backends.semantics.gathers import gather_roles, positions_of, shuffled_rows
 from nki_compiler.backends.semantics.matmul import is_transpose, matrix_shape
 from nki_compiler.backends.semantics.operands import Views
 from nki_compiler.backends.semantics.reductions import folded_size
 from nki_compiler.backends.semantics.search import GROUP, deinterleave, write_interleaved
 from nki_compiler.backends.semantics.selection import condition_of
+from nki_compiler.dialects import nki
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 
 _ALL_DEFINED: Array = np.zeros((1, 1), np.uint8)
@@ -144,7 +145,7 @@ def _nonzero(tags: Tags) -> None:
 
 
 def _gather(tags: Tags) -> None:
-    table = tags[GATHER_ROLES[tags.form.kind][0]]
+    table = tags[gather_roles(tags.form).table_role]
     positions = np.clip(positions_of(tags.form)(tags.values), 0, table.shape[1] - 1)  # The machine reports bad indices.
     tags.outputs["dst"] = np.take_along_axis(table, positions, axis=1)
 
@@ -167,7 +168,7 @@ def _join_columns(tags: Tags, role: str) -> Array:
 
 def _matmul(tags: Tags) -> None:
     form = tags.form
-    if form.kind == "nc_matmul" and is_transpose(form):
+    if nki.NcMatmulOp.matches(form) and is_transpose(form):
         _transpose(tags)
         return
     product = np.maximum.outer(_join_columns(tags, "stationary"), _join_columns(tags, "moving"))
@@ -194,7 +195,7 @@ def _random(tags: Tags) -> None:
 
 
 def _seed(tags: Tags) -> None:
-    lanes = slice(None) if tags.form.kind == "set_rng_seed" else lanes_of(tags.form)
+    lanes = slice(None) if nki.SetRngSeedOp.matches(tags.form) else lanes_of(tags.form)
     tags.engine_state("generator")[lanes] = _join_rows(tags["src_seeds"])
 
 
@@ -225,7 +226,7 @@ RULES: Mapping[str, Callable[[Tags], None]] = {
     **_each(_by_row, "bn_stats", "bn_aggr", "max8", "sequence_bounds"),
     **_each(_transfer, "dma_copy", "dma_compute"),
     **_each(_matmul, "nc_matmul", "nc_matmul_mx"),
-    **_each(_gather, *GATHER_ROLES),
+    **_each(_gather, "nc_n_gather", "local_gather"),
     **_each(_random, "rng", "rand2", "dropout", "rand_get_state"),
     **_each(_seed, "set_rng_seed", "rand_set_state"),
     "nc_transpose": _transpose,
@@ -270,10 +271,10 @@ def accumulate_defined(form: Form, engine_state: Callable[[str], Array], clobber
 
 def accumulates(form: Form) -> bool:
     """Whether an instruction reads, writes or clobbers its engine's accumulators, apart from a scan's own use."""
-    if "reduce_res" in form.roles or form.kind == "activation_reduce":
+    if "reduce_res" in form.roles or nki.ActivationReduceOp.matches(form):
         return True
     command = form.options.get("reduce_cmd")
-    if command is None or form.kind == "tensor_scalar_cumulative":
+    if command is None or nki.TensorScalarCumulativeOp.matches(form):
         return False
     return bool(command != "idle" or form.engine == "vector")
 

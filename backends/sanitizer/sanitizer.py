@@ -26,7 +26,7 @@ from nki_compiler.backends.sanitizer.registers import RegisterTaints
 from nki_compiler.backends.sanitizer.report import DEFINED, Instance, Reporter, Trip
 from nki_compiler.backends.sanitizer.shadow import Shadow
 from nki_compiler.backends.sanitizer.tensors import TaintedRead, TrackedTensor
-from nki_compiler.dialects import trn
+from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.trn.cfg import BarrierRole
 
 _INT32_END = 1 << 31
@@ -135,7 +135,7 @@ class Sanitizer(Observer):
         if type(op) in (trn.TensorLoadOp, trn.TensorStoreOp):
             self._move_scalar(op, operands[0], places[0], instance)
             return
-        if execution.form.kind == "device_print":
+        if nki.DevicePrintOp.matches(execution.form):
             return
         writes = self._propagator.writes(execution, operands, instance)
         if plan.checks:
@@ -225,7 +225,7 @@ class Sanitizer(Observer):
     def receive(self, core: int, op: trn.Instruction, exchange: Exchange, sender: Exchange) -> None:
         place = exchange.execution.places[0]
         own, words = self._own_sent_tags.pop(exchange), self._sent_tags.pop(sender).reshape(place.access.shape)
-        if op.form.kind == "sendrecv_compute":
+        if nki.SendrecvComputeOp.matches(op.form):
             tags = np.maximum(element_tags(own).reshape(words.shape), element_tags(words))
             words = words_of(tags, place.access.dtype)
         tracked, instance = self._tracked[core][op.placement.tensors[0]], self._reporter.now(core, op.site)

@@ -28,7 +28,7 @@ from nki_compiler.backends.semantics.sequencer import load_scalar, store_scalar
 from nki_compiler.backends.semantics.state import CoreState, Fault
 from nki_compiler.target.forms import Form
 
-__all__ = ["MEANINGS", "CoreState", "Fault", "Function", "convert", "function_for", "load_scalar", "store_scalar"]
+__all__ = ["SEMANTICS", "CoreState", "Fault", "Function", "convert", "function_for", "load_scalar", "store_scalar"]
 
 SEMANTICS: dict[str, Builder] = {
     **activations.SEMANTICS,

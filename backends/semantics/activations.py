@@ -9,6 +9,7 @@ from nki_compiler.backends.semantics.functions import activation_function
 from nki_compiler.backends.semantics.operands import Builder, Function, Reader, reader
 from nki_compiler.backends.semantics.operators import fused_multiply_add, stage
 from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.dialects import nki
 from nki_compiler.target.forms import Form
 
 
@@ -36,7 +37,7 @@ def _two_stages(form: Form) -> Reader:
 
 def argument_of(form: Form) -> Reader:
     """A reader of the (P, F) values that an activation's function is applied to. A multiply and add round once."""
-    return _two_stages(form) if form.kind == "activate2" else _scaled_and_biased(form)
+    return _two_stages(form) if nki.Activate2Op.matches(form) else _scaled_and_biased(form)
 
 
 def activation(form: Form) -> Function:

@@ -16,16 +16,22 @@ from nki_compiler.backends.semantics.operands import (
 )
 from nki_compiler.backends.semantics.search import deinterleave
 from nki_compiler.backends.semantics.state import Array, CoreState, Fault
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.traits import Gather
 from nki_compiler.target.devices import GPSIMD_GROUP, QUADRANT
 from nki_compiler.target.forms import Form
 
-GATHER_ROLES = {"nc_n_gather": ("data", "indices"), "local_gather": ("src_buffer", "index")}
-"""The roles of the table and of the index tile of each gather."""
+
+def gather_roles(form: Form) -> Gather:
+    """The roles of the table and of the index tile of a form that is known to be a gather."""
+    trait = Gather.of(form)
+    assert trait is not None
+    return trait
 
 
 def index_per_result(form: Form, indices: Array) -> Array:
     """Expand the (P, n) values of a gather's index tile to the index that each element of `dst` uses."""
-    if form.kind == "nc_n_gather":
+    if nki.NcNGatherOp.matches(form):
         return indices
     length = form.options["num_elem_per_idx"]
     return (
@@ -35,7 +41,7 @@ def index_per_result(form: Form, indices: Array) -> Array:
 
 def positions_of(form: Form) -> Reader:
     """A reader of the table column that each element of a gather's `dst` comes from."""
-    indices, length = reader(form, GATHER_ROLES[form.kind][1], INTEGERS), form.options.get("num_elem_per_idx", 1)
+    indices, length = reader(form, gather_roles(form).index_role, INTEGERS), form.options.get("num_elem_per_idx", 1)
 
     def positions(views: Views) -> Array:
         starts = index_per_result(form, indices(views))
@@ -46,7 +52,7 @@ def positions_of(form: Form) -> Reader:
 
 def gather(form: Form) -> Function:
     """An out-of-range index has no defined result on the device, so it raises a fault here."""
-    role = GATHER_ROLES[form.kind][0]
+    role = gather_roles(form).table_role
     table, positions, write = cast_reader(form, role), positions_of(form), cast_writer(form)
     count = form[role].free_size
 

@@ -10,6 +10,7 @@ from nki_compiler.backends.semantics.elementwise import affine_values
 from nki_compiler.backends.semantics.operands import Builder, Function, Reader, Views, cast_reader, cast_writer, reader
 from nki_compiler.backends.semantics.operators import PREDICATES
 from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.dialects import nki
 from nki_compiler.target.dtypes import FLOAT32
 from nki_compiler.target.forms import Form
 
@@ -17,10 +18,10 @@ from nki_compiler.target.forms import Form
 def condition_of(form: Form) -> Reader:
     """A reader of the (P, F) mask of the elements for which a selection takes its first value."""
     options = form.options
-    if form.kind == "affine_select":
+    if nki.AffineSelectOp.matches(form):
         compare = PREDICATES[options["cmp_op"]]
         return lambda views: compare(affine_values(form), 0)
-    if form.kind == "range_select":
+    if nki.RangeSelectOp.matches(form):
         return _within_bounds(form)
     predicate, test = cast_reader(form, "predicate"), np.equal if options["reverse_pred"] else np.not_equal
     return lambda views: test(predicate(views), 0)

@@ -16,6 +16,7 @@ from nki_compiler.dialects.nki.vocabulary import (
 )
 from nki_compiler.dialects.schema import Operand, Signature, engine, flag, number, operator
 from nki_compiler.dialects.traits import (
+    Activation,
     Elementwise,
     Float32Arithmetic,
     Mnemonics,
@@ -57,6 +58,7 @@ class ActivationOp(ComputeInstruction):
             state=accumulator,
         ),
         Mnemonics("ACTIVATE"),
+        Activation(),
         Elementwise(),
         OverwritesDestination(),
         PartitionRelocatable(),
@@ -83,6 +85,7 @@ class ActivationReduceOp(ComputeInstruction):
             state=accumulator,
         ),
         Mnemonics("ACTIVATE"),
+        Activation(),
         Float32Arithmetic(),
     )
 
@@ -120,6 +123,7 @@ class Activate2Op(ComputeInstruction):
             state=accumulator,
         ),
         Mnemonics("ACTIVATE2"),
+        Activation(),
         Elementwise(),
         Float32Arithmetic(),
     )

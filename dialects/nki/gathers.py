@@ -10,7 +10,7 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Signature, integer, integers
-from nki_compiler.dialects.traits import Elementwise, Mnemonics
+from nki_compiler.dialects.traits import Elementwise, Gather, Mnemonics
 from nki_compiler.target.devices import GATHER_GROUP
 from nki_compiler.target.dtypes import (
     UINT16,
@@ -41,6 +41,7 @@ class NcNGatherOp(ComputeInstruction):
             engines=("gpsimd",),
         ),
         Mnemonics(*_GATHER, special=_gather_in_groups),
+        Gather(table_role="data", index_role="indices"),
     )
 
 
@@ -60,6 +61,7 @@ class LocalGatherOp(ComputeInstruction):
             engines=("gpsimd",),
         ),
         Mnemonics("INDIRECT_COPY"),
+        Gather(table_role="src_buffer", index_role="index"),
     )
 
 

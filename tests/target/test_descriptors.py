@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.traits import Mnemonics
 from nki_compiler.target.activation_tables import TABLES
 from nki_compiler.target.descriptors import descriptor_count, free_dims_fit, side_of
 from nki_compiler.target.dtypes import FLOAT32
 from nki_compiler.target.forms import Access, Dynamic
-from nki_compiler.target.mnemonics import MNEMONICS
 from nki_compiler.target.operators import SCALAR_ACTIVATIONS
 
 ISA = Path(__file__).parents[2] / "docs" / "isa.md"
@@ -53,9 +53,10 @@ def test_compute_fields(pair, fits):
 
 
 def test_every_instruction_has_mnemonics_that_the_manual_lists():
-    assert MNEMONICS.keys() == trn.INSTRUCTIONS.keys()
+    traits = [op.get_trait(Mnemonics) for op in trn.INSTRUCTIONS.values()]
+    assert None not in traits
     listed = set(re.findall(r"[A-Z][A-Z0-9_]+", ISA.read_text(encoding="utf-8")))
-    assert {name for names in MNEMONICS.values() for name in names} <= listed
+    assert {name for trait in traits for name in trait.usual} <= listed
 
 
 def test_every_activation_has_a_table():

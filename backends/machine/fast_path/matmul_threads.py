@@ -21,7 +21,7 @@ from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.memory import Array
 from nki_compiler.backends.semantics import CoreState, function_for
 from nki_compiler.backends.semantics.casts import Cast
-from nki_compiler.backends.semantics.matmul import deposit, is_transpose, matrix_shape, preparation, product
+from nki_compiler.backends.semantics.matmul import is_transpose, matrix_conversion, matrix_shape, product, psum_writer
 from nki_compiler.target.forms import Form
 
 _MAX_THREADS = 4
@@ -151,7 +151,7 @@ def _multiply(unclaimed: deque[_Job]) -> None:
 
 def starting(forms: Sequence[Form]) -> Callable[..., None]:
     """`function(crew, *views)` starts a batch. For each matmul it takes both inputs and room for the product."""
-    casts = {form: (preparation(form, "stationary"), preparation(form, "moving")) for form in set(forms)}
+    casts = {form: (matrix_conversion(form, "stationary"), matrix_conversion(form, "moving")) for form in set(forms)}
     preparations = [casts[form] for form in forms]
     return lambda crew, *views: crew.start(zip(preparations, views[::3], views[1::3], views[2::3]))
 
@@ -159,7 +159,7 @@ def starting(forms: Sequence[Form]) -> Callable[..., None]:
 @lru_cache(maxsize=256)
 def member(form: Form) -> Callable[..., None]:
     """`function(state, crew, room, *views)` runs a matmul of a batch, with the product in `room` if that is there."""
-    whole, put = function_for(form), deposit(form)
+    whole, put = function_for(form), psum_writer(form)
 
     def run(state: CoreState, crew: Crew, room: Array, *views: Array) -> None:
         if crew.claim():
