@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.api.errors import UsageError
-from nki_compiler.dialects import trn
+from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.dialects.module import kernel_name
 from nki_compiler.target.dtypes import DType
@@ -43,16 +44,17 @@ class Interface:
         for core in self._cores:
             arguments = [index for index, tensor in enumerate(core.tensors) if tensor.role == "argument"]
             targets = {
-                op.placement.tensors[0]
+                tensor
                 for op in all_ops_of(core.block)
-                if (form := op.properties.get("form")) is not None and form.data.written[:1] == (True,)
+                if not op.regions
+                for tensor in compress(op.placement.tensors, op.form.written)
             }
             written.update(position for position, index in enumerate(arguments) if index in targets)
         return {position for position in written if position < len(self.arguments)}
 
     @cached_property
     def result_dtypes(self) -> list[DType]:
-        returns = [op for op in self._cores[0].streams()["sync"] if op.form.kind == "return"]
+        returns = [op for op in self._cores[0].streams()["sync"] if nki.ReturnOp.matches(op.form)]
         return [access.dtype for op in returns[:1] for access in op.form.accesses]
 
     def rebuild(self, arrays: Sequence[Any]) -> Any:

@@ -15,6 +15,7 @@ from nki_compiler.backends.timing import Advice, Profile
 from nki_compiler.backends.timing.critical import totals
 from nki_compiler.diagnostics import CompileError, DeviceError, Site, collecting
 from nki_compiler.diagnostics.progress import advance
+from nki_compiler.dialects import nki
 from nki_compiler.passes.verify.pipeline import VERIFY_PASSES
 from nki_compiler.pipeline import what_if
 from nki_compiler.pipeline.gc_pause import gc_paused
@@ -62,11 +63,11 @@ def _issue_trials(profile: Profile) -> Iterator[_Trial]:
         yield _Trial("hardware-descriptors", what_if.hardware_descriptors, finding, change, stake / 2)
 
 
-def _engine_trials(profile: Profile, source: str, kind: str, finding: str) -> Iterator[_Trial]:
-    target = "scalar" if source == "vector" else "vector"
-    stake = _critical_ns(profile, lambda op: op.form.kind == kind and op.form.engine == source)
+def _engine_trials(profile: Profile, source: str, op_class: type[nki.Instruction], finding: str) -> Iterator[_Trial]:
+    kind, target = op_class.kind(), "scalar" if source == "vector" else "vector"
+    stake = _critical_ns(profile, lambda op: op_class.matches(op.form) and op.form.engine == source)
     for alternate, which in ((False, "{these}"), (True, "every other call of its kind, {these},")):
-        move = partial(what_if.other_engine, kind=kind, source=source, target=target, alternate=alternate)
+        move = partial(what_if.other_engine, op_class=op_class, source=source, target=target, alternate=alternate)
         change = f"with engine=nisa.engine.{target} for {which}"
         yield _Trial(f"move-{kind}", move, finding, change, stake / (1 + alternate), f"{kind} call")
 
@@ -89,12 +90,12 @@ def _trials(profile: Profile, restore: Callable[[], ModuleOp]) -> Iterator[_Tria
         yield from _issue_trials(profile)
     if (moving := profile.bounds["DMA issue"] + profile.bounds["bandwidth"]) > least:
         yield from _reload_trials(profile, restore(), _finding(profile, "DMA", moving))
-    for engine, kind in product(("vector", "scalar", "gpsimd"), ("tensor_copy", "tensor_scalar")):
+    for engine, op_class in product(("vector", "scalar", "gpsimd"), (nki.TensorCopyOp, nki.TensorScalarOp)):
         if finding := found.get(f"{ENGINE_NAMES[engine]} work"):
-            yield from _engine_trials(profile, engine, kind, finding)
+            yield from _engine_trials(profile, engine, op_class, finding)
     if finding := found.get("Tensor work"):
         change = "with nl.tfloat32 inputs, which keep 10 bits of mantissa, for {these}"
-        stake = _critical_ns(profile, lambda op: op.form.kind == "nc_matmul" and op.form["moving"].dtype is FLOAT32)
+        stake = _critical_ns(profile, lambda op: nki.NcMatmulOp.matches(op.form) and op.form["moving"].dtype is FLOAT32)
         yield _Trial("tfloat32", what_if.tfloat32_products, finding, change, stake, "float32 product")
     if finding := found.get("loop barriers"):
         change = "with up to 8 trips of {these} unrolled into one"

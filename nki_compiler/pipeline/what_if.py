@@ -31,8 +31,8 @@ def _ops(module: ModuleOp) -> list[Any]:
     return all_ops_of(module.body.block)
 
 
-def _instructions(module: ModuleOp) -> Iterator[Any]:
-    return (op for op in _ops(module) if "form" in op.properties)
+def _instructions(module: ModuleOp) -> list[nki.Instruction]:
+    return nki.instructions_of(module.body.block)
 
 
 def _reform(module: ModuleOp, choices: Callable[[Form], list[Form]]) -> list[Any]:
@@ -51,7 +51,7 @@ def _reform(module: ModuleOp, choices: Callable[[Form], list[Form]]) -> list[Any
 
 def static_descriptors(module: ModuleOp) -> list[Any]:
     def choices(form: Form) -> list[Form]:
-        possible = form.kind in ("dma_copy", "dma_transpose") and form.is_static
+        possible = (nki.DmaCopyOp.matches(form) or nki.DmaTransposeOp.matches(form)) and form.is_static
         return [form.with_options(dge_mode="none", engine="unknown")] if possible else []
 
     return _reform(module, choices)
@@ -61,7 +61,7 @@ def hardware_descriptors(module: ModuleOp) -> list[Any]:
     """Issue plain copies from Sync and from Scalar in turn, one for each block of descriptor hardware."""
 
     def choices(form: Form) -> list[Form]:
-        if form.kind != "dma_copy" or form.roles != ("dst", "src") or form.options["dst_rmw_op"]:
+        if not nki.DmaCopyOp.matches(form) or form.roles != ("dst", "src") or form.options["dst_rmw_op"]:
             return []
         possible = form["dst"].dtype is form["src"].dtype and form.queue != "static"
         return [form.with_options(dge_mode="hwdge", engine=engine) for engine in ("sync", "scalar") if possible]
@@ -69,12 +69,14 @@ def hardware_descriptors(module: ModuleOp) -> list[Any]:
     return _reform(module, choices)
 
 
-def other_engine(module: ModuleOp, kind: str, source: str, target: str, *, alternate: bool) -> list[Any]:
+def other_engine(
+    module: ModuleOp, op_class: type[nki.Instruction], source: str, target: str, *, alternate: bool
+) -> list[Any]:
     """Move the instructions of one kind, or every other one of them, from one engine to another."""
     device = device_of(module)
 
     def choices(form: Form) -> list[Form]:
-        if form.kind != kind or form.engine != source or obstacles(form, target, device):
+        if not op_class.matches(form) or form.engine != source or obstacles(form, target, device):
             return []
         return [form.with_options(engine=target), *[form] * alternate]
 
@@ -83,7 +85,7 @@ def other_engine(module: ModuleOp, kind: str, source: str, target: str, *, alter
 
 def tfloat32_products(module: ModuleOp) -> list[Any]:
     def choices(form: Form) -> list[Form]:
-        if form.kind != "nc_matmul" or form.options["is_transpose"]:
+        if not nki.NcMatmulOp.matches(form) or form.options["is_transpose"]:
             return []
         narrowed = (a.replace(dtype=TFLOAT32) if a.dtype is FLOAT32 and r != "dst" else a for r, a in form.operands())
         return [form.with_accesses(list(narrowed))]
@@ -98,7 +100,8 @@ def repeated_loads(module: ModuleOp) -> dict[Any, Any]:
     repeats = {}
     for op in _instructions(module):
         form = op.form
-        if form.kind != "dma_copy" or not form.is_static or form.options["dst_rmw_op"] or _EDGES & op.properties.keys():
+        is_plain_copy = nki.DmaCopyOp.matches(form) and form.is_static and not form.options["dst_rmw_op"]
+        if not is_plain_copy or _EDGES & op.properties.keys():
             continue
         tile, source = operands_of(op)
         fresh = type(tile.owner) is nki.AllocOp and tile.owner.get("pinned") is None and writes[tile] == 1
