@@ -63,11 +63,14 @@ class Program:
         """The names of the tensor arguments that the kernel writes."""
         return [self._interface.arguments[position][0] for position in sorted(self._interface.written)]
 
-    def ir(self, dialect: str = "trn") -> str:
-        """The IR as text: "nki" is the verified trace, and "trn" what the machine runs. `compile_ir` reads both."""
+    def ir(self, dialect: str = "trn", *, locations: bool = True) -> str:
+        """The IR as text: "nki" is the verified trace, and "trn" what the machine runs. `compile_ir` reads both.
+
+        With `locations=False` the source locations are left out.
+        """
         if dialect not in ("nki", "trn"):
             raise UsageError(f"unknown dialect {dialect!r}; the dialects are nki and trn")
-        return print_module(self.module if dialect == "trn" else self._nki_module("verified"))
+        return print_module(self.module if dialect == "trn" else self._nki_module("verified"), locations=locations)
 
     def listing(self, *args: Any, kwargs: Mapping[str, Any] | None = None, times: bool = False) -> str:
         """Return the listing of each engine's instructions.

@@ -119,6 +119,7 @@ def assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
 
 
 time_passes_option = click.option("--time-passes", is_flag=True, help="Print the time of each pass on stderr.")
+no_locations_option = click.option("--no-locations", is_flag=True, help="Leave source locations out of the IR.")
 data_seed_option = click.option(
     "--data-seed",
     type=click.IntRange(min=0),

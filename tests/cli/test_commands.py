@@ -34,7 +34,7 @@ def test_npy_in_any_order(nkic, array):
     np.testing.assert_array_equal(result_of(nkic, "k.py -a x=x.npy -a factor=1+2"), X * 3)
 
 
-def test_narrow_floats_go_in_by_a_prefix_and_come_out_as_float32(nkic):
+def test_narrow_floats_load_with_a_dtype_prefix_and_save_as_float32(nkic):
     np.save("raw.npy", X.astype(ml_dtypes.bfloat16))
     assert "bf16:raw.npy" in nkic("run k.py -a x=raw.npy", 2).stderr
     for name in ("raw.npy", "x.npy"):
@@ -69,13 +69,13 @@ def test_narrow_floats_go_in_by_a_prefix_and_come_out_as_float32(nkic):
         ("explain bad-argumnt", "did you mean `bad-argument`"),
     ],
 )
-def test_a_wrong_call_names_its_cause(nkic, words, says):
+def test_a_usage_error_names_its_cause(nkic, words, says):
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-4])
     np.save("objects.npy", np.array([{}]))
     assert says in nkic(words, 2).stderr
 
 
-def test_an_exception_in_a_kernel_is_its_fault(nkic):
+def test_an_exception_in_a_kernel_is_a_kernel_error(nkic):
     said = nkic("compile k.py -a x=x.npy -a rows=0", 1).stderr
     assert "ValueError" in said and "k.py:7:" in said
 
@@ -151,6 +151,22 @@ def test_every_command_takes_ir(nkic, dialect):
     assert "for trn3" in nkic("check k.mlir").stderr
     assert json.loads(nkic("profile k.mlir --json").stdout)["time_ns"] > 0
     assert "f32[4,8]" in nkic("run k.mlir -a x=f32[4,9]", 2).stderr
+
+
+@pytest.mark.parametrize("dialect", ["nki", "trn"])
+def test_ir_without_locations_is_the_same_program(nkic, dialect):
+    words = f"compile k.py -a x=f32[4,8] --emit {dialect}"
+    located, bare = nkic(words).stdout, nkic(f"{words} --no-locations").stdout
+    assert "k.py" in located and "k.py" not in bare
+    assert nkic("opt --no-locations", stdin=located).stdout.strip() == bare.strip()
+    shown = nkic("opt --no-locations --print-op-generic -p dce --print-after-all", stdin=located)
+    assert f'"{dialect}.dma_copy"' in shown.stdout and "k.py" not in shown.stdout + shown.stderr
+    nkic.write("bare.mlir", bare)
+    np.testing.assert_array_equal(result_of(nkic, "bare.mlir -a x=x.npy"), X * 2)
+
+
+def test_no_locations_needs_ir(nkic):
+    assert "--emit nki" in nkic("compile k.py -a x=f32[4,8] --no-locations", 2).stderr
 
 
 def test_check_finds_a_race_in_trn_ir(nkic):

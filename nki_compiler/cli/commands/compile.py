@@ -11,7 +11,7 @@ from nki_compiler.backends.listing import listing
 from nki_compiler.cli.building.programs import BuiltProgram, building
 from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.errors import EXIT_OK, CommandError
-from nki_compiler.cli.options import kernel_options, time_passes_option
+from nki_compiler.cli.options import kernel_options, no_locations_option, time_passes_option
 from nki_compiler.cli.output import emit, note
 from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.running.data import profile_of
@@ -19,29 +19,46 @@ from nki_compiler.cli.running.data import profile_of
 
 @click.command("compile")
 @click.argument("kernel", metavar="FILE[:KERNEL]")
-@click.option("--emit", "form", type=click.Choice(["listing", "nki", "trn"]), default="listing", help="What to print.")
+@click.option(
+    "--emit", "output_kind", type=click.Choice(["listing", "nki", "trn"]), default="listing", help="What to print."
+)
 @click.option("--times", is_flag=True, help="Give each instruction's estimated start and end in the listing.")
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), metavar="OUT", help="Write to this file, not to stdout."
 )
+@no_locations_option
 @time_passes_option
 @kernel_options()
-def command(kernel: str, form: str, times: bool, output: Path | None, time_passes: bool, selection: Selection) -> int:
+def command(
+    kernel: str,
+    output_kind: str,
+    times: bool,
+    no_locations: bool,
+    output: Path | None,
+    time_passes: bool,
+    selection: Selection,
+) -> int:
     """Compile a kernel, and print its listing or its IR.
 
     FILE is Python, or IR that --emit printed.
     """
-    if times and form != "listing":
-        raise CommandError("bad-option", f"--times is for the listing, not for --emit {form}")
+    if times and output_kind != "listing":
+        raise CommandError("bad-option", f"--times is for the listing, not for --emit {output_kind}")
+    if no_locations and output_kind == "listing":
+        raise CommandError(
+            "bad-option", "--no-locations is for IR, not for the listing", help="add --emit nki or --emit trn"
+        )
     with building(selection.single_case(kernel), time_passes) as built:
-        text = _timed_listing(built) if times else _text(built, form)
+        text = _timed_listing(built) if times else _text(built, output_kind, not no_locations)
     emit(text, output)
     return EXIT_OK
 
 
-def _text(built: BuiltProgram, form: str) -> str:
+def _text(built: BuiltProgram, output_kind: str, locations: bool) -> str:
     try:
-        return built.program.listing() if form == "listing" else built.program.ir(form)
+        return (
+            built.program.listing() if output_kind == "listing" else built.program.ir(output_kind, locations=locations)
+        )
     except UsageError as error:
         raise CommandError("bad-option", str(error)) from None
 

@@ -23,9 +23,11 @@ from nki_compiler.cli.errors import EXIT_KERNEL_ERROR, EXIT_OK, CommandError, di
 from nki_compiler.cli.expectations import expectation_mismatches
 from nki_compiler.cli.files import decode_text, read_text
 from nki_compiler.cli.loading.loader import loading
+from nki_compiler.cli.options import no_locations_option
 from nki_compiler.cli.output import emit, log, print_diagnostics
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, collecting
 from nki_compiler.dialects.parser import new_parser
+from nki_compiler.dialects.text import without_locations
 from nki_compiler.universe import UNIVERSE
 
 _SEPARATOR = "// -----"
@@ -34,8 +36,8 @@ _SEPARATOR = "// -----"
 class _Driver(xDSLOptMain):
     """The xdsl-opt driver, changed to report diagnostics and to stop after the first pass that has an error."""
 
-    def __init__(self, xdsl_options: Sequence[str], extra_passes: Sequence[type[ModulePass]]) -> None:
-        self.extra_passes = extra_passes
+    def __init__(self, xdsl_options: Sequence[str], extra_passes: Sequence[type[ModulePass]], locations: bool) -> None:
+        self.extra_passes, self.locations = extra_passes, locations
         super().__init__("The options of xdsl-opt that nkic opt passes on.", xdsl_options)
 
     def register_all_passes(self) -> None:
@@ -51,6 +53,9 @@ class _Driver(xDSLOptMain):
             super().setup_pipeline()  # type: ignore[no-untyped-call]
         except (ArgSpecParseError, ValueError) as error:
             raise CommandError("bad-option", f"cannot read -p {self.args.passes}", notes=[str(error)]) from None
+
+    def output_resulting_program(self, prog: ModuleOp) -> str:
+        return super().output_resulting_program(prog if self.locations else without_locations(prog))
 
     def transform(self, text: str, name: str, print_after_all: bool) -> tuple[ModuleOp | None, list[Diagnostic]]:
         """Parse the text and run the passes. Returns the module, or None after an error, and the diagnostics."""
@@ -105,6 +110,7 @@ def _pass_list(extra_passes: Sequence[type[ModulePass]]) -> str:
 @click.option("--print-after-all", is_flag=True, help="Print the IR on stderr after each pass.")
 @click.option("--verify-diagnostics", is_flag=True, help="Succeed if the diagnostics are those that comments expect.")
 @click.option("--split-input-file", is_flag=True, help=f"Treat each part between `{_SEPARATOR}` lines as a file.")
+@no_locations_option
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file, not to stdout.")
 def command(
     words: tuple[str, ...],
@@ -114,6 +120,7 @@ def command(
     print_after_all: bool,
     verify_diagnostics: bool,
     split_input_file: bool,
+    no_locations: bool,
     output: Path | None,
 ) -> int:
     """Run passes on IR from a file or stdin, and print the result.
@@ -124,7 +131,7 @@ def command(
         if list_passes:
             text, failed = _pass_list(extra_passes), False
         else:
-            driver = _Driver([*words, f"--passes={passes}"], extra_passes)
+            driver = _Driver([*words, f"--passes={passes}"], extra_passes, not no_locations)
             text, failed = _transformed(driver, split_input_file, print_after_all, verify_diagnostics)
     if text and not (failed and output):
         emit(text, output)
