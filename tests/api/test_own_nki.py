@@ -37,14 +37,14 @@ def python(tmp_path):
     return output_of
 
 
-def test_ours_can_be_put_first(python):
+def test_use_own_nki_selects_our_package(python):
     assert python("nki_compiler.use_own_nki()", KERNEL, "print(nki_compiler.check(kernel))") == "[]\n"
 
 
-def test_a_kernel_of_the_other_package_is_refused_with_the_way_out(python):
+def test_a_kernel_of_the_other_package_is_rejected_with_the_fix(python):
     last_line = python(KERNEL, "nki_compiler.check(kernel)").splitlines()[-1]
     assert "UsageError" in last_line and "use_own_nki()" in last_line
 
 
-def test_asking_too_late_is_refused(python):
+def test_use_own_nki_after_the_import_is_rejected(python):
     assert "is already imported" in python("import nki", "nki_compiler.use_own_nki()")

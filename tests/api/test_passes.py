@@ -49,7 +49,7 @@ def test_every_stage_is_reached_in_order():
     assert seen == [(stage, stage in ("converted", "final")) for stage in STAGES]
 
 
-def test_the_example_pass_merges_and_gains():
+def test_the_example_pass_merges_dmas_and_saves_time():
     merged = assert_preserved(MergeDmasPass(), negate_in_strips, X, require_change=True)
     np.testing.assert_array_equal(merged.run(X), -X)
     assert merged.ir("trn").count("trn.dma_copy") == 2
@@ -93,7 +93,7 @@ def test_a_pass_that_drops_a_wait_is_caught():
         )
 
 
-def test_what_a_pass_leaves_is_verified():
+def test_the_module_is_verified_after_a_plugin_pass():
     illegal = each("nki.tensor_scalar", lambda op: setattr(op, "form", op.form.with_options(op0="divide")))
     malformed = each("nki.tensor_scalar", lambda op: op.properties.pop("offsets"))
     with pytest.raises(CompileError, match="reciprocal"):

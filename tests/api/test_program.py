@@ -1,4 +1,4 @@
-"""`compile`, `check` and `Program`, as a caller meets them."""
+"""`compile`, `check` and `Program`, through the public API."""
 
 import gc
 from dataclasses import dataclass
@@ -87,7 +87,7 @@ def test_constants_by_keyword_need_not_be_repeated():
         ((X,), {"backend": "reference", "seed": 1}, "for the machine"),
     ],
 )
-def test_a_run_unlike_the_compile_is_refused(args, options, says):
+def test_arguments_that_differ_from_the_compiled_ones_are_rejected(args, options, says):
     with pytest.raises(UsageError, match=says):
         compiled(scaled, X).run(*args, **options)
 
@@ -95,7 +95,7 @@ def test_a_run_unlike_the_compile_is_refused(args, options, says):
 @pytest.mark.parametrize(
     "options, says", [({"target": "trn9"}, "trn2"), ({"lnc": 3}, "1 or 2"), ({"passes": [("late", None)]}, "final")]
 )
-def test_a_bad_option_is_the_callers_fault(options, says):
+def test_a_bad_option_is_a_usage_error(options, says):
     with pytest.raises(UsageError, match=says):
         nki_compiler.check(scaled, X, **options)
 
@@ -113,7 +113,7 @@ def test_the_environment_picks_target_cores_and_direct_calls(monkeypatch):
         kernel[3]
 
 
-def test_a_broken_trace_is_still_verified():
+def test_a_failed_trace_is_still_verified():
     def kernel(x):
         nisa.scalar_load(nl.load(x))
         raise KeyError("mine")
@@ -125,7 +125,7 @@ def test_a_broken_trace_is_still_verified():
     assert gc.isenabled()
 
 
-def test_a_compile_error_is_the_vendors_too():
+def test_a_compile_error_is_an_nki_validation_error():
     with pytest.raises(nisa.NkiValidationError) as caught:
         nki.simulate(lambda x: nl.load(x))(X)
     assert isinstance(caught.value, CompileError) and "test_program.py" in str(caught.value)

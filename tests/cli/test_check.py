@@ -18,7 +18,7 @@ def diagnostics(nkic, words, status):
     return json.loads(nkic(f"check {words} --format json", status).stdout)["diagnostics"]
 
 
-def test_it_names_what_it_checked(nkic):
+def test_the_summary_lists_the_checked_calls(nkic):
     nkic.write("k.py", nkic.bump)
     result = nkic("check k.py -a x=i64[1,1] --target trn1 --target gen4")
     assert result.stdout == ""
@@ -117,7 +117,7 @@ def test_warnings_pass_unless_made_errors_and_can_be_ignored(nkic):
     ],
     ids=["crlf", "bom", "tabs", "non-ascii"],
 )
-def test_files_as_people_save_them(nkic, save):
+def test_line_endings_byte_order_marks_tabs_and_non_ascii_names(nkic, save):
     nkic.write("my kérnels/k 1.py").write_bytes(save(nkic.bump))
     Path("nkic.toml").write_bytes(save(CASE.format("my kérnels/k 1.py:bump", "i32[1,1]")))
     lines = nkic("check .", 1).stderr.split("\n")
@@ -162,7 +162,7 @@ def test_sarif_and_annotations(nkic):
     assert len(annotations) == 3 and annotations[0].startswith("::error file=a%2C b/k.py,line=8,")
 
 
-def test_nothing_to_check_is_not_a_pass(nkic):
+def test_finding_no_kernel_is_an_error(nkic):
     nkic.write("setup.py", "open('ran', 'w')")
     assert "no kernel" in nkic("check .", 2).stderr
     assert not Path("ran").exists()

@@ -11,7 +11,7 @@ import pytest
 
 distributed = pytest.importorskip("distributed")
 
-# At rows = 32 it says which worker runs it, and waits until that one is dead.
+# At rows = 32 the kernel reports which worker runs it, and waits until that worker is dead.
 GATED = """
 import os, time
 from lib.factor import FACTOR
@@ -44,7 +44,7 @@ def test_check_gives_the_same_on_a_cluster(nkic, cluster):
     assert nkic(f"check --scheduler {cluster.scheduler_address}", 1).stderr == nkic("check", 1).stderr
 
 
-def test_a_sweep_outlives_a_worker(nkic, cluster, tmp_path):
+def test_a_sweep_survives_the_death_of_a_worker(nkic, cluster, tmp_path):
     mark = tmp_path / "worker"
     nkic.write("k.py", nkic.scale, GATED.format(project=os.getcwd(), mark=str(mark)))
     nkic.write("lib/factor.py", "FACTOR = 3.0")

@@ -1,4 +1,4 @@
-"""Damaged arguments, configs and IR give a message, and never a crash of ours."""
+"""Damaged arguments, configs and IR give a message, and never an internal error."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-ANY_VERDICT = (0, 1, 2)
+HANDLED_STATUSES = (0, 1, 2)
 CONFIG = """version = 1
 targets = ["trn1"]
 exclude = ["old/*"]
@@ -41,7 +41,7 @@ def assert_explained(result):
 def test_argument_specs(nkic, spec, edits):
     nkic.write("k.py", nkic.scale)
     words = ["compile", "k.py", "--max-instructions", "200", "-a", mutated(spec, edits).replace("\0", "")]
-    assert_explained(nkic(words, ANY_VERDICT))
+    assert_explained(nkic(words, HANDLED_STATUSES))
 
 
 @quick
@@ -49,7 +49,7 @@ def test_argument_specs(nkic, spec, edits):
 def test_configs(nkic, edits):
     nkic.write("k.py", nkic.scale)
     Path("nkic.toml").write_text(mutated(CONFIG, edits), encoding="utf-8")
-    assert_explained(nkic("check -j 1 --max-instructions 200", ANY_VERDICT))
+    assert_explained(nkic("check -j 1 --max-instructions 200", HANDLED_STATUSES))
 
 
 @pytest.mark.parametrize("dialect", ["nki", "trn"])
@@ -61,7 +61,7 @@ def test_ir(nkic, dialect):
     @given(edits=EDITS)
     def test(edits):
         Path("k.mlir").write_text(mutated(text, edits), encoding="utf-8")
-        assert_explained(nkic("compile k.mlir", ANY_VERDICT))
-        assert_explained(nkic("opt k.mlir", ANY_VERDICT))
+        assert_explained(nkic("compile k.mlir", HANDLED_STATUSES))
+        assert_explained(nkic("opt k.mlir", HANDLED_STATUSES))
 
     test()

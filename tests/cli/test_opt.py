@@ -5,7 +5,7 @@ from xdsl.universe import Universe
 
 from nki_compiler.pipeline import STAGES, Pipeline
 
-FINE = "nki.core {\n  %0 = nki.alloc sbuf f32[4, 8]\n  nki.return()\n}\n"
+VALID = "nki.core {\n  %0 = nki.alloc sbuf f32[4, 8]\n  nki.return()\n}\n"
 
 
 def test_every_pass_is_in_the_universe():
@@ -17,11 +17,11 @@ def test_every_pass_is_in_the_universe():
 
 def test_passes_are_listed_run_and_shown(nkic):
     assert "select-engines" in nkic("opt --list-passes").stdout
-    result = nkic("opt -p select-engines,select-dge --print-after-all", stdin=FINE)
+    result = nkic("opt -p select-engines,select-dge --print-after-all", stdin=VALID)
     assert result.stderr.count("// IR after select-") == 2 and result.stdout in result.stderr
-    assert '"nki.alloc"' in nkic("opt --print-op-generic", stdin=FINE).stdout
-    assert "did you mean `select-engines`" in nkic("opt -p select-engine", 2, stdin=FINE).stderr
-    nkic("opt -p select-engines{", 2, stdin=FINE)
+    assert '"nki.alloc"' in nkic("opt --print-op-generic", stdin=VALID).stdout
+    assert "did you mean `select-engines`" in nkic("opt -p select-engine", 2, stdin=VALID).stderr
+    nkic("opt -p select-engines{", 2, stdin=VALID)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_passes_are_listed_run_and_shown(nkic):
     ],
 )
 def test_expected_diagnostics_in_a_split_file(nkic, comment, status):
-    nkic.write("t.mlir", f"{FINE}// -----\n// {comment}\n\nnki.undefined()\n")
+    nkic.write("t.mlir", f"{VALID}// -----\n// {comment}\n\nnki.undefined()\n")
     assert "nki.alloc" in nkic("opt t.mlir --split-input-file --verify-diagnostics", status).stdout
 
 
@@ -45,8 +45,8 @@ def test_a_long_string_that_is_not_closed(nkic):
     assert "stdin:2:13" in nkic("opt", 1, stdin=text).stderr
 
 
-def test_an_expected_error_that_does_not_come(nkic):
-    assert "was not given" in nkic("opt --verify-diagnostics", 1, stdin="// expected-error {{x}}\n" + FINE).stderr
+def test_an_expected_error_that_is_not_reported(nkic):
+    assert "was not given" in nkic("opt --verify-diagnostics", 1, stdin="// expected-error {{x}}\n" + VALID).stderr
 
 
 def test_a_module_of_a_later_format_or_an_unknown_target_is_refused(nkic):

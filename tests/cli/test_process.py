@@ -20,7 +20,7 @@ def test_help(nkic, command):
     assert f"Usage: nkic {command}" in nkic(f"{command} --help").stdout
 
 
-def test_a_crash_of_ours_is_one_line(nkic, monkeypatch):
+def test_an_internal_error_is_one_line(nkic, monkeypatch):
     nkic.write("k.py", nkic.scale)
     monkeypatch.setattr(programs, "single_target", lambda case: {}["planted"])
     (line,) = nkic("compile k.py -a x=f32[4,8]", 3).stderr.splitlines()

@@ -47,7 +47,7 @@ def test_kernels_from_factories(nkic):
     nkic("check k.py:made")
 
 
-def test_a_kernel_that_is_never_called_is_named(nkic):
+def test_a_kernel_that_is_never_called_is_reported_as_unchecked(nkic):
     nkic.write("k.py", nkic.bump, nkic.scale, CALL.format("int64"))
     said = nkic("check .", 2).stderr
     assert "nkic check k.py:scale -a x=SPEC" in said and "ok     k.py:bump" in said
@@ -89,7 +89,7 @@ def test_a_timeout_ends_a_script_that_hangs(nkic):
     assert "--timeout" in nkic("check k.py --timeout 0.1", 1).stderr
 
 
-def test_a_script_may_choose_its_target_and_leaves_nothing_behind(nkic):
+def test_a_script_may_choose_its_target_without_affecting_other_files(nkic):
     setting = "import os\nos.environ['NEURON_PLATFORM_TARGET_OVERRIDE'] = 'trn1'\nos.chdir('..')\n"
     nkic.write("k.py", nkic.bump, setting, CALL.format("int64"))
     assert "k.py:bump(x=i64[1,1]) for trn1" in nkic("check k.py -j 1").stderr
@@ -118,7 +118,7 @@ def test_without_jax_a_kernel_still_checks_with_arguments(nkic, no_frameworks, g
     assert "`bump` was not checked" in said and "file-failed" not in said
 
 
-def test_an_imported_kernel_that_gets_no_data_is_named(nkic, no_frameworks):
+def test_an_imported_kernel_that_gets_only_stubs_is_reported_as_unchecked(nkic, no_frameworks):
     nkic.write("kernels.py", nkic.bump, nkic.scale)
     launch = "from kernels import *\nimport jax.numpy as jnp\nscale(np.ones((4, 8), 'f4'))\nbump(jnp.ones((1, 1)))"
     nkic.write("launch.py", launch)
@@ -151,7 +151,7 @@ def test_without_torch_neuronx_its_device_is_the_cpu(nkic):
     assert not hasattr(torch, "neuron")
 
 
-def test_a_kernel_under_a_frameworks_decorator_is_not_passed_over(nkic):
+def test_a_kernel_under_a_frameworks_decorator_is_not_skipped(nkic):
     nkic.write("k.py", "import nki.language as nl\nfrom torch_neuronx import nki_jit\n@nki_jit\ndef old(x): nl.load(x)")
     assert "error[unchecked-kernel]: `old`" in nkic("check k.py", 2).stderr
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-# It notes each trace in a file, and is interrupted at `rows` = STOP.
+# This kernel records each trace in a file, and is interrupted at `rows` = STOP.
 LOGGED = """
 import os
 from shape import FACTOR

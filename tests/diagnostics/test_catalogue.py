@@ -1,4 +1,4 @@
-"""Every example of the catalogue gives what it is said to give, and every code in the source has an entry."""
+"""Every example of the catalogue has the diagnostic of its entry, and every code in the source has an entry."""
 
 import re
 import runpy
@@ -17,7 +17,7 @@ WITH_EXAMPLES = [entry for entry in entries().values() if entry.wrong]
 
 
 def diagnostics_of(entry, source, folder):
-    """All that an example gives, up to the stage of its entry."""
+    """All the diagnostics of an example, up to the stage of its entry."""
     path = folder / "example.py"
     path.write_text(PRELUDE + source, encoding="utf-8")
     module = runpy.run_path(str(path))
@@ -50,14 +50,14 @@ def test_the_right_kernel_gives_nothing(entry, tmp_path):
     assert diagnostics_of(entry, entry.right, tmp_path) == []
 
 
-def test_every_fault_of_a_kernel_has_examples():
-    """Faults of a call, and those of lowered IR, come of no Python kernel."""
+def test_every_kernel_diagnostic_has_examples():
+    """Usage errors and errors of lowered IR are exempt, because no Python kernel causes them."""
     expected = {entry.code for entry in entries().values() if entry.stage != "call" and entry.topic != "trn"}
     expected.remove("scalar-spill-overflow")  # its smallest example has a quarter of a million scalars
     assert expected - {entry.code for entry in WITH_EXAMPLES if entry.right} == set()
 
 
-def test_no_code_stands_twice():
+def test_no_code_is_defined_twice():
     files = (ROOT / "nki_compiler/diagnostics/catalogue").glob("*.toml")
     codes = [code for path in files for code in re.findall(r"^\[([a-z0-9-]+)\]$", path.read_text("utf-8"), re.M)]
     assert sorted(codes) == sorted(entries())

@@ -1,4 +1,4 @@
-"""Messages call a tensor what the kernel calls it."""
+"""Messages refer to a tensor by its variable name in the kernel."""
 
 import nki.isa as nisa
 import nki.language as nl

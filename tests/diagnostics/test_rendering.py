@@ -45,7 +45,7 @@ def test_layout(at, tmp_path):
     [("\t\t", 8), ("幅 = ", 5), ("e\u0301 = ", 4), ("\x1b ", 2)],
     ids=["tabs", "wide", "accent", "escape"],
 )
-def test_the_underline_stands_under_the_span(at, before, cells):
+def test_the_underline_aligns_with_the_span(at, before, cells):
     lines = render_text(at(f"{before}f(幅)\r\n", 1, len(before) + 1, 1, len(before) + 5)).split("\n")
     assert lines[4] == "  | " + " " * cells + "^" * 5
     assert "\x1b" not in lines[3]

@@ -1,4 +1,4 @@
-"""Each fault is reported once, with the calls that led to it."""
+"""Duplicate diagnostics are merged, and keep the calls that led to them."""
 
 import nki.isa as nisa
 import nki.language as nl
