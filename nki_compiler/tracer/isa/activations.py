@@ -20,7 +20,17 @@ def activation(
     engine: enums.engine = enums.engine.scalar,
     name: str | None = None,
 ) -> NkiInstruction:
-    """`dst = op(data * scale + bias)`. `reduce_cmd` can sum each row into the accumulator, which `reduce_res` reads."""
+    """Compute `dst = op(data * scale + bias)` for an activation function `op`, such as `nl.exp` or `nl.gelu`.
+
+    `scale` and `bias` are each a constant or a (P, 1) tile, and trn1 takes only a tile as `bias`. With
+    `reduce_op=nl.add`, `reduce_cmd` can reset the engine's accumulator and add each row's results to it. The (P, 1)
+    tile `reduce_res` receives the accumulator.
+
+    - Engines: Scalar (default) or GpSimd. GpSimd needs trn3, has fewer functions and cannot reduce.
+    - Memories: SBUF or PSUM. GpSimd cannot access PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits. A `scale` tile is float32, and a `bias` tile cannot be tfloat32. The
+      arithmetic is in float32.
+    """
     return emit(
         ActivationOp,
         name,
@@ -46,7 +56,16 @@ def activation_reduce(
     scale: NkiTensor | float = 1.0,
     name: str | None = None,
 ) -> NkiInstruction:
-    """An `activation` that also writes the sum of each row to `reduce_res`."""
+    """Compute `dst = op(data * scale + bias)`, and write the sum of each row to `reduce_res`.
+
+    This is `activation` with `reduce_cmd.reset_reduce`. `reduce_op` must be `nl.add`, and `reduce_res` is a (P, 1)
+    tile.
+
+    - Engines: Scalar.
+    - Memories: SBUF or PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits. A `scale` tile is float32, and a `bias` tile cannot be tfloat32. The
+      arithmetic is in float32.
+    """
     return emit(
         ActivationReduceOp,
         name,
@@ -77,7 +96,19 @@ def activate2(
     engine: enums.engine = enums.engine.scalar,
     name: str | None = None,
 ) -> NkiInstruction:
-    """`dst = op((data op0 imm0) op1 imm1)`, where `nl.bypass` skips a stage. Needs trn3."""
+    """Compute `dst = op((data op0 imm0) op1 imm1)` for an activation function `op`.
+
+    `op0` is `nl.multiply`, `nl.add` or `nl.subtract`. Only after a multiply can `op1` add or subtract. `nl.bypass`
+    skips a stage, and `reverse0` and `reverse1` swap a stage's operands. `imm0`, `imm1` and `relu_param` (the slope of
+    `nl.prelu`) are each a constant or a (P, 1) tile. The reduction works as in `activation`, and `reduce_op` may also
+    be `nl.maximum`, `nl.minimum`, `nl.abs_max` or `nl.abs_min`.
+
+    - Engines: Scalar (default) or GpSimd. GpSimd has fewer functions and cannot reduce.
+    - Memories: SBUF or PSUM. GpSimd cannot access PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits. If `imm0` and `imm1` are both tiles, they have the same dtype. The
+      arithmetic is in float32.
+    - Targets: trn3.
+    """
     return emit(
         Activate2Op,
         name,
@@ -107,7 +138,17 @@ def exponential(
     reduce_init: NkiTensor | float = 0.0,
     name: str | None = None,
 ) -> NkiInstruction:
-    """`dst = exp(src - max_value)` on the Vector engine, with an optional sum of each row. Needs trn3."""
+    """Compute `dst = exp(src - max_value)`, and optionally the sum of each row.
+
+    `max_value` is a constant or a (P, 1) tile. `reduce_cmd` adds each row's results to the engine's accumulator, which
+    `load_reduce` starts at `reduce_init`. The (P, 1) tile `reduce_res` receives the accumulator.
+
+    - Engines: Vector.
+    - Memories: SBUF or PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits, except uint32 for `dst` and tfloat32 for `src`. `max_value` and
+      `reduce_init` tiles are float32, and `reduce_res` has a float dtype.
+    - Targets: trn3.
+    """
     return emit(
         ExponentialOp,
         name,

@@ -26,14 +26,27 @@ def tensor_copy(
     *,
     dtype: str | None = None,
 ) -> NkiInstruction:
-    """Copy on chip, through float32 if the dtypes differ. `dtype` is from older releases, and is ignored."""
+    """Copy `src` to `dst` on chip, converting through float32 if the dtypes differ.
+
+    Both have the same number of partitions and of elements per partition. `dtype` is accepted for older kernels and
+    ignored.
+
+    - Engines: Vector (default), Scalar or GpSimd. Scalar needs trn2 or later.
+    - Memories: SBUF or PSUM. GpSimd cannot access PSUM.
+    - Dtypes: any dtype of up to 32 bits. A packed dtype cannot be converted.
+    """
     return emit(TensorCopyOp, name, dst=dst, src=src, engine=engine)
 
 
 def memset(
     dst: NkiTensor, value: float, engine: enums.engine = enums.engine.unknown, name: str | None = None
 ) -> NkiInstruction:
-    """Fill a tile with a constant."""
+    """Fill `dst` with the constant `value`.
+
+    - Engines: Vector (default) or GpSimd.
+    - Memories: SBUF or PSUM. GpSimd cannot access PSUM.
+    - Dtypes: any dtype of up to 32 bits. An integer tile needs an integral value, and a packed tile needs 0.
+    """
     return emit(MemsetOp, name, dst=dst, value=value, engine=engine)
 
 
@@ -45,7 +58,17 @@ def tensor_tensor(
     engine: enums.engine = enums.engine.unknown,
     name: str | None = None,
 ) -> NkiInstruction:
-    """`dst = data1 op data2`, element by element."""
+    """Compute `dst = data1 op data2` element-wise, for a binary operator such as `nl.add`.
+
+    All three tiles have the same number of partitions and of elements per partition. No engine can divide, so multiply
+    by a `reciprocal` instead.
+
+    - Engines: Vector or GpSimd. The default is GpSimd for `nl.power` and for arithmetic on 32-bit integers in SBUF, and
+      otherwise Vector.
+    - Memories: SBUF or PSUM. At most one input is in PSUM, and GpSimd cannot access PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits, and only integers for a bitwise operator. The arithmetic is in
+      float32, except that GpSimd computes exactly when all tiles hold 32-bit integers.
+    """
     return emit(TensorTensorOp, name, dst=dst, data1=data1, data2=data2, op=op, engine=engine)
 
 
@@ -61,9 +84,16 @@ def tensor_scalar(
     engine: enums.engine = enums.engine.unknown,
     name: str | None = None,
 ) -> NkiInstruction:
-    """`dst = (data op0 operand0) op1 operand1`, where an operand is a constant or a (P, 1) tile.
+    """Compute `dst = (data op0 operand0) op1 operand1`, where each operand is a constant or a (P, 1) tile.
 
-    `reverse0` and `reverse1` swap the sides of their operator.
+    The second stage is optional, and a unary operator takes None as its operand. `reverse0` and `reverse1` swap a
+    stage's operands. Bitwise and arithmetic operators cannot be mixed.
+
+    - Engines: Vector, Scalar or GpSimd. The default is GpSimd for `nl.power` and `nl.rsqrt`, and otherwise Vector. Only
+      Vector has bitwise operators. Before trn3, Scalar can only multiply, add, or multiply and then add.
+    - Memories: SBUF or PSUM. GpSimd cannot access PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits. An operand tile is float32 for an arithmetic operator. A bitwise
+      operator needs integers in every tile.
     """
     return emit(
         TensorScalarOp,
@@ -96,9 +126,15 @@ def scalar_tensor_tensor(
     *,
     dtype: str | None = None,
 ) -> NkiInstruction:
-    """`dst = (data op0 operand0) op1 operand1`, with a whole tile as `operand1`, and each row's sum in `reduce_res`.
+    """Compute `dst = (data op0 operand0) op1 operand1`, where `operand1` is a full tile.
 
-    `dtype` is from older releases, and is ignored.
+    `operand0` is a constant or a (P, 1) tile, and both operators are arithmetic. `reverse0` and `reverse1` swap a
+    stage's operands. The optional (P, 1) tile `reduce_res` receives the sum of each row, which continues the previous
+    sum with `reduce_cmd.reduce`. `dtype` is accepted for older kernels and ignored.
+
+    - Engines: Vector.
+    - Memories: SBUF or PSUM. At most one of `data` and `operand1` is in PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32.
     """
     return emit(
         ScalarTensorTensorOp,
@@ -118,7 +154,12 @@ def scalar_tensor_tensor(
 
 
 def reciprocal(dst: NkiTensor, data: NkiTensor, name: str | None = None) -> NkiInstruction:
-    """`dst = 1 / data`, in float32 on the Vector engine."""
+    """Compute `dst = 1 / data` element-wise. To divide, multiply by the result.
+
+    - Engines: Vector.
+    - Memories: SBUF or PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32.
+    """
     return emit(ReciprocalOp, name, dst=dst, data=data)
 
 
@@ -129,5 +170,13 @@ def iota(
     channel_multiplier: int = 0,
     name: str | None = None,
 ) -> NkiInstruction:
-    """Fill with `offset + partition * channel_multiplier`, plus the steps that the `[step, count]` pairs walk."""
+    """Fill `dst` with an affine function of each element's position.
+
+    `pattern` holds 1 to 4 `[step, count]` pairs, outermost first, whose counts multiply to the elements per partition.
+    An element gets `offset + partition * channel_multiplier`, plus each pair's step times its index in that pair.
+
+    - Engines: GpSimd.
+    - Memories: SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The steps, `offset` and `channel_multiplier` must fit in int32.
+    """
     return emit(IotaOp, name, dst=dst, pattern=pattern, offset=offset, channel_multiplier=channel_multiplier)

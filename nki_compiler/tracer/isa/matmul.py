@@ -23,9 +23,20 @@ def nc_matmul(
     perf_mode: enums.matmul_perf_mode = enums.matmul_perf_mode.none,
     name: str | None = None,
 ) -> NkiInstruction:
-    """`dst[M, N] (+)= stationary[K, M].T @ moving[K, N]`, from SBUF into PSUM.
+    """Compute `dst[M, N] = stationary[K, M].T @ moving[K, N]`, or add that product to `dst`.
 
-    With `accumulate=None`, the first product into an element overwrites it and later ones add.
+    K is the partition dim of both inputs. K and M are at most 128. N is at most 512, or on trn3, 4,096 for a float32
+    result. `accumulate=True` adds and False overwrites. With None, the first matmul into an element overwrites it and
+    later ones add.
+
+    `is_transpose` transposes `stationary`, given an identity matrix as `moving`. `tile_position` and `tile_size` select
+    part of the systolic array. From trn2 on, `perf_mode.double_row` contracts float8 inputs of shape (K, 2, ...) over
+    both leading dims.
+
+    - Engines: Tensor.
+    - Memories: the inputs are in SBUF, and `dst` is in PSUM.
+    - Dtypes: both inputs are float32 or tfloat32, or both are among bfloat16, float16 and the float8 dtypes. A product
+      is float32, or on trn3 also bfloat16.
     """
     return emit(
         NcMatmulOp,
@@ -46,7 +57,13 @@ def nc_matmul(
 def nc_transpose(
     dst: NkiTensor, data: NkiTensor, engine: enums.engine = enums.engine.unknown, name: str | None = None
 ) -> NkiInstruction:
-    """Turn (P, F) into (F, P): up to 128x128 on the Tensor engine, into PSUM, or up to 32x32 on the Vector engine."""
+    """Transpose `data` of shape (P, F) into `dst` of shape (F, P), with the free dims flattened.
+
+    - Engines: Tensor or Vector. Tensor transposes up to 128 x 128, and is the default if `dst` is in PSUM. Vector
+      transposes up to 32 x 32.
+    - Memories: SBUF or PSUM. The Tensor engine transposes only from SBUF into PSUM.
+    - Dtypes: any dtype of up to 32 bits, the same for `dst` and `data`. On trn1, the Tensor engine writes float32.
+    """
     return emit(NcTransposeOp, name, dst=dst, data=data, engine=engine)
 
 
@@ -61,7 +78,18 @@ def nc_matmul_mx(
     accumulate: bool | None = None,
     name: str | None = None,
 ) -> NkiInstruction:
-    """The product of two tiles of packed MX values, each with its scales. Needs trn3."""
+    """Compute `stationary.T @ moving` for microscaled (MX) inputs, and write or add it to `dst`.
+
+    Each input element packs four values along K, and each scale applies to 8 partitions of one column. `quantize_mx`
+    produces this layout. The inputs have 32, 64 or 128 partitions, and `stationary` has an even number of columns.
+    `accumulate` works as in `nc_matmul`.
+
+    - Engines: Tensor.
+    - Memories: the inputs and scales are in SBUF, and `dst` is in PSUM.
+    - Dtypes: the inputs are float8_e4m3fn_x4, float8_e5m2_x4 or float4_e2m1fn_x4. The scales are float8_e8m0fnu or
+      uint8. `dst` is float32 or bfloat16.
+    - Targets: trn3.
+    """
     return emit(
         NcMatmulMxOp,
         name,
@@ -77,5 +105,15 @@ def nc_matmul_mx(
 
 
 def quantize_mx(dst: NkiTensor, src: NkiTensor, dst_scale: NkiTensor, name: str | None = None) -> NkiInstruction:
-    """Turn 16-bit floats into packed float8, with one scale for each 8 partitions by 4 elements. Needs trn3."""
+    """Quantize `src` to microscaled (MX) float8, with one scale for each block of 8 partitions by 4 elements.
+
+    `src` has shape (P, F), with P a multiple of 32 and F a multiple of 4. `dst` has shape (P, F // 4). The scales of
+    each quadrant go to its first 4 partitions of `dst_scale`, which has as many columns as `dst`.
+
+    - Engines: Vector.
+    - Memories: SBUF.
+    - Dtypes: `src` is float16 or bfloat16. `dst` is float8_e4m3fn_x4 or float8_e5m2_x4. `dst_scale` is float8_e8m0fnu
+      or uint8.
+    - Targets: trn3.
+    """
     return emit(QuantizeMxOp, name, dst=dst, src=src, dst_scale=dst_scale)

@@ -5,10 +5,10 @@ from nki_compiler.tracer.values.enums import nc_version
 
 
 def get_nc_version() -> nc_version:
-    """The generation of the target."""
+    """Return the target's NeuronCore generation while tracing: `gen2` on trn1, `gen3` on trn2, `gen4` on trn3."""
     return nc_version(current_device().generation)
 
 
 def get_nc_sub_version() -> int:
-    """The silicon revision of the target. nkic models the first of each generation, which is 0."""
+    """Return the target's silicon revision. nkic models the first of each generation, so this is 0."""
     return 0

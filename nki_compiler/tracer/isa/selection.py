@@ -21,7 +21,15 @@ def affine_select(
     offset: int = 0,
     name: str | None = None,
 ) -> NkiInstruction:
-    """Keep the elements at which the value that `iota` would give compares true with 0, and fill the rest."""
+    """Copy `on_true_tile` where an affine function of the position passes a test, as for a causal mask.
+
+    The function is the one that `iota` computes from `pattern`, `channel_multiplier` and `offset`. The test is
+    `cmp_op(value, 0)`. The other elements of `dst` get the constant `on_false_value`.
+
+    - Engines: GpSimd.
+    - Memories: SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits.
+    """
     return emit(
         AffineSelectOp,
         name,
@@ -49,7 +57,18 @@ def range_select(
     on_false_value: float = FP32_MIN,
     name: str | None = None,
 ) -> NkiInstruction:
-    """Keep the elements whose position, from `range_start`, compares true with both bounds of their row."""
+    """Copy the elements of `on_true_tile` whose position lies within their row's bounds, and mask the rest.
+
+    Element `j` is kept if `range_start + j` satisfies both `comp_op0` with `bound0` and `comp_op1` with `bound1`. The
+    bounds are (P, 1) tiles, and `nl.not_equal` is not allowed. `on_false_value` must be the lowest float32. The
+    optional (P, 1) tile `reduce_res` receives the maximum of each row.
+
+    - Engines: Vector.
+    - Memories: SBUF or PSUM.
+    - Dtypes: `on_true_tile` has a float dtype, and the bounds are float32. The results have any unpacked dtype of up to
+      32 bits.
+    - Targets: trn2, trn3.
+    """
     return emit(
         RangeSelectOp,
         name,
@@ -78,7 +97,16 @@ def select_reduce(
     reverse_pred: bool = False,
     name: str | None = None,
 ) -> NkiInstruction:
-    """`dst = where(predicate, on_true, on_false)`, with an optional maximum of each row."""
+    """Compute `dst = where(predicate, on_true, on_false)`, and optionally the maximum of each row.
+
+    `on_false` is a constant or a (P, 1) tile. `reverse_pred` inverts the predicate. `reduce_cmd` takes each row's
+    maximum into the engine's accumulator, which the (P, 1) tile `reduce_res` receives.
+
+    - Engines: Vector.
+    - Memories: SBUF or PSUM. At most one of `predicate` and `on_true` is in PSUM.
+    - Dtypes: `predicate` is an 8-bit or 16-bit integer, and `reduce_res` has a float dtype. The others have any
+      unpacked dtype of up to 32 bits, except int32, uint32 and tfloat32 for `on_true`.
+    """
     return emit(
         SelectReduceOp,
         name,
@@ -96,5 +124,12 @@ def select_reduce(
 def tensor_copy_predicated(
     dst: NkiTensor, src: NkiTensor | float, predicate: NkiTensor, reverse_pred: bool = False, name: str | None = None
 ) -> NkiInstruction:
-    """Write a tile or a constant where the predicate is not zero, and leave the rest of `dst`."""
+    """Copy `src`, a tile or a constant, to `dst` where `predicate` is nonzero.
+
+    The other elements of `dst` keep their values. `reverse_pred` inverts the predicate, and needs a constant `src`.
+
+    - Engines: Vector.
+    - Memories: SBUF or PSUM. At most one of `src` and `predicate` is in PSUM.
+    - Dtypes: any dtype of up to 32 bits, the same for `dst` and `src`. `predicate` is uint8, uint16, uint32 or bool.
+    """
     return emit(TensorCopyPredicatedOp, name, dst=dst, src=src, predicate=predicate, reverse_pred=reverse_pred)

@@ -16,13 +16,23 @@ from nki_compiler.tracer.views.view import require_tensor
 
 
 def scalar_load(src: NkiTensor) -> NkiScalar:
-    """Read a 1x1 int32 or int64 tensor in SBUF or HBM as a scalar of that width."""
+    """Load the 1x1 tensor `src` as an `NkiScalar`, for use in arithmetic, as an offset or as a loop bound.
+
+    - Engines: the sequencers of Tensor, Vector, Scalar, GpSimd and Sync.
+    - Memories: SBUF or HBM.
+    - Dtypes: int32 or int64. The scalar has the same width.
+    """
     width = i64 if require_tensor(src, "scalar_load: src").access.dtype.size == 8 else i32
     return NkiScalar(record(ScalarLoadOp, None, {"src": src}, width).results[0], current_recorder())
 
 
 def scalar_store(dst: NkiTensor, value: NkiScalar) -> NkiInstruction:
-    """Write a scalar to a 1x1 tensor of its own width. For a constant, use `memset`."""
+    """Store an `NkiScalar` to the 1x1 tensor `dst`. To store a constant, use `memset`.
+
+    - Engines: the sequencers of Tensor, Vector, Scalar, GpSimd and Sync.
+    - Memories: SBUF or HBM.
+    - Dtypes: int32 or int64, the same as the scalar's.
+    """
     given: object = value
     if isinstance(given, Real):
         return NkiInstruction(record(ScalarStoreOp, None, {"dst": dst, "literal": given}))
@@ -35,7 +45,12 @@ def scalar_store(dst: NkiTensor, value: NkiScalar) -> NkiInstruction:
 
 
 def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
-    """A new 32-bit register that holds `x`, or an arbitrary value. A tensor is read as by `register_load`."""
+    """Allocate a `VirtualRegister` that holds `x`, or an undefined value without `x`.
+
+    - Engines: the sequencers of Tensor, Vector, Scalar, GpSimd and Sync.
+    - Memories: none for an int. A 1x1 tensor in SBUF or HBM is read as by `register_load`.
+    - Dtypes: a register has 32 bits, so an int must fit in int32 or uint32.
+    """
     if isinstance(x, NkiTensor):
         register = new_register()
         register_load(register, x)
@@ -44,12 +59,22 @@ def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
 
 
 def register_move(dst: VirtualRegister, src: VirtualRegister | int) -> None:
-    """Put a constant, or what another register holds, into a register."""
+    """Set the register `dst` to a constant or to the contents of another register.
+
+    - Engines: the sequencers of Tensor, Vector, Scalar, GpSimd and Sync.
+    - Memories: none.
+    - Dtypes: a register has 32 bits, so a constant must fit in int32 or uint32.
+    """
     write_register(_require_register(dst, "register_move: dst"), _register_value(src, "register_move: src"))
 
 
 def register_load(dst: VirtualRegister, src: NkiTensor) -> NkiInstruction:
-    """Read one element of up to 32 bits, in SBUF or HBM, into a register."""
+    """Load the 1x1 tensor `src` into the register `dst`.
+
+    - Engines: the sequencers of Tensor, Vector, Scalar, GpSimd and Sync.
+    - Memories: SBUF or HBM.
+    - Dtypes: any unpacked dtype of up to 32 bits.
+    """
     register = _require_register(dst, "register_load: dst")
     op = record(RegisterLoadOp, None, {"src": src}, i32)
     write_register(register, op.results[0])
@@ -57,7 +82,12 @@ def register_load(dst: VirtualRegister, src: NkiTensor) -> NkiInstruction:
 
 
 def register_store(dst: NkiTensor, src: VirtualRegister) -> NkiInstruction:
-    """Write a register to one element of up to 32 bits, in SBUF or HBM."""
+    """Store the register `src` to the 1x1 tensor `dst`.
+
+    - Engines: the sequencers of Tensor, Vector, Scalar, GpSimd and Sync.
+    - Memories: SBUF or HBM.
+    - Dtypes: any unpacked dtype of up to 32 bits.
+    """
     value = read_scalar(_require_register(src, "register_store: src"), "register_store: src")
     return NkiInstruction(record(RegisterStoreOp, None, {"dst": dst}, stored=value))
 

@@ -30,9 +30,17 @@ def dma_copy(
     priority: int | None = None,
     engine: enums.engine = enums.engine.unknown,
 ) -> NkiInstruction:
-    """Copy between HBM and SBUF, walking both sides row-major, and convert through float32 if the dtypes differ.
+    """Copy `src` to `dst` in row-major order. The shapes may differ if the numbers of elements are equal.
 
-    With `dst_rmw_op=nl.add`, add `src` to `dst`. A `vector_offset` on `src` gathers rows, and one on `dst` scatters.
+    `dst_rmw_op=nl.add` adds to `dst` instead. A `vector_offset` on `src` gathers rows, and one on `dst` scatters them.
+    `oob_mode` says whether a run-time index out of bounds is an error or is skipped. `dge_mode` chooses how descriptors
+    are generated. `priority`, from 0 to 3, needs trn3.
+
+    - Engines: DMA, issued by GpSimd, Sync or Scalar. `engine` can choose Sync or Scalar, and only with
+      `dge_mode.hwdge`.
+    - Memories: SBUF or HBM, on either side.
+    - Dtypes: any, if both are the same. Converting or adding goes through float32, and takes any unpacked dtype of up
+      to 32 bits.
     """
     return emit(
         DmaCopyOp,
@@ -57,9 +65,14 @@ def dma_compute(
     *,
     oob_mode: enums.oob_mode = enums.oob_mode.error,
 ) -> NkiInstruction:
-    """Sum up to 16 tensors in float32 on their way to `dst`. `reduce_op` is `nl.add`, and each scale is 1.0.
+    """Write the element-wise sum of 1 to 16 tensors `srcs` to `dst`.
 
-    With two sources, of which one is `dst`, a `vector_offset` makes it a scatter-add or a gather-add.
+    `reduce_op` must be `nl.add`, and every scale must be 1.0. With two sources, one of which is `dst` itself, a
+    `vector_offset` makes this a scatter-add or a gather-add. The indices must then be unique.
+
+    - Engines: DMA, issued by GpSimd, Sync or Scalar.
+    - Memories: SBUF or HBM.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32.
     """
     if not isinstance(srcs, list | tuple):
         raise TypeError(f"dma_compute: srcs must be a list of tensors, not {type(srcs).__name__}")
@@ -85,7 +98,15 @@ def dma_transpose(
     oob_mode: enums.oob_mode = enums.oob_mode.error,
     name: str | None = None,
 ) -> NkiInstruction:
-    """Copy into SBUF with the dims in the order (1, 0), (2, 1, 0) or (3, 1, 2, 0)."""
+    """Copy `src` to `dst` with its dims permuted by (1, 0), (2, 1, 0) or (3, 1, 2, 0), according to its rank.
+
+    From trn2 on, a uint32 `vector_offset` on `src` gathers a multiple of 16 rows. `priority`, from 0 to 3, needs trn3.
+
+    - Engines: DMA, issued by GpSimd, Sync or Scalar.
+    - Memories: `src` is in SBUF or HBM, and `dst` is in SBUF.
+    - Dtypes: the same for `dst` and `src`. A gather or `dge_mode.hwdge` needs a 2-byte dtype and a last dim of at most
+      128.
+    """
     return emit(
         DmaTransposeOp,
         name,
@@ -107,7 +128,16 @@ def sendrecv(
     dma_engine: enums.dma_engine = enums.dma_engine.dma,
     name: str | None = None,
 ) -> NkiInstruction:
-    """Send an SBUF tile to a core's `dst`, and receive one from a core. Calls are matched by `pipe_id`."""
+    """Send `src` to the core `send_to_rank`, and receive into `dst` from the core `recv_from_rank`.
+
+    The ranks are 0 or 1, and the two cores' calls are matched by `pipe_id`. Both tiles have the same shape.
+    `dma_engine.gpsimd_dma` moves at most 256 elements per partition.
+
+    - Engines: DMA, issued by GpSimd.
+    - Memories: SBUF.
+    - Dtypes: any, the same for `dst` and `src`.
+    - Targets: trn2, trn3.
+    """
     return emit(
         SendrecvOp,
         name,
@@ -123,7 +153,15 @@ def sendrecv(
 def sendrecv_compute(
     src: NkiTensor, dst: NkiTensor, send_to_rank: int, recv_from_rank: int, reduce_op: Operator, name: str | None = None
 ) -> NkiInstruction:
-    """`dst = reduce_op(src, the other core's src)`, with `nl.add`, `nl.maximum` or `nl.minimum`."""
+    """Exchange `src` with the other core, and write `reduce_op(src, the other core's src)` to `dst`.
+
+    `reduce_op` is `nl.add`, `nl.maximum` or `nl.minimum`. Both tensors have the same shape.
+
+    - Engines: DMA, issued by GpSimd.
+    - Memories: both tensors are in SBUF, or both are in private HBM.
+    - Dtypes: any unpacked dtype of up to 32 bits, the same for `dst` and `src`. The arithmetic is in float32.
+    - Targets: trn2, trn3.
+    """
     return emit(
         SendrecvComputeOp,
         name,
@@ -138,5 +176,13 @@ def sendrecv_compute(
 def core_barrier(
     data: NkiTensor, cores: Sequence[int], engine: enums.engine = enums.engine.gpsimd, name: str | None = None
 ) -> NkiInstruction:
-    """Wait for both cores, after which each sees what the other wrote to `data` in shared HBM."""
+    """Wait until both cores reach the barrier. After it, each sees what the other wrote to `data`.
+
+    `cores` must be (0, 1).
+
+    - Engines: GpSimd (default), Tensor, Vector, Scalar or Sync. Only that engine blocks.
+    - Memories: shared HBM or SBUF.
+    - Dtypes: any.
+    - Targets: trn2, trn3.
+    """
     return emit(CoreBarrierOp, name, data=data, cores=cores, engine=engine)

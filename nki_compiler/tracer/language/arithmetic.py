@@ -151,7 +151,13 @@ _UNARY: Mapping[str, Callable[[NkiTensor, NkiTensor], object]] = {
 
 
 def where(condition: NkiTensor, x: NkiTensor | float, y: NkiTensor | float, dtype: str | None = None) -> NkiTensor:
-    """A new tile with `x` where `condition` is not zero, and `y` elsewhere."""
+    """Return a new tile with `x` where `condition` is nonzero, and `y` elsewhere. `x` and `y` are tiles or constants.
+
+    - Engines: Vector.
+    - Memories: the inputs are in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The result has `dtype`, by default that of the first tile among `x`
+      and `y`, or else float32.
+    """
     predicate = require_tensor(condition, "where: condition")
     result = temporary_like(
         condition, dtype or next((side.dtype for side in (x, y) if isinstance(side, NkiTensor)), float32)

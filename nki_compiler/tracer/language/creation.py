@@ -22,29 +22,54 @@ from nki_compiler.tracer.views.view import require_tensor
 
 
 def full(shape: Sequence[int], fill_value: float, dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
-    """A new tile that holds `fill_value`."""
+    """Return a new tile filled with `fill_value`, by `nisa.memset`.
+
+    - Engines: Vector.
+    - Memories: `buffer` is SBUF (default) or PSUM.
+    - Dtypes: any dtype of up to 32 bits. An integer tile needs an integral value, and a packed tile needs 0.
+    """
     tile = ndarray(shape, dtype, buffer, name)
     memset(tile, fill_value)
     return tile
 
 
 def zeros(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
-    """A new tile of zeros."""
+    """Return a new tile of zeros, by `nisa.memset`.
+
+    - Engines: Vector.
+    - Memories: `buffer` is SBUF (default) or PSUM.
+    - Dtypes: any dtype of up to 32 bits.
+    """
     return full(shape, 0, dtype, buffer, name)
 
 
 def ones(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
-    """A new tile of ones."""
+    """Return a new tile of ones, by `nisa.memset`.
+
+    - Engines: Vector.
+    - Memories: `buffer` is SBUF (default) or PSUM.
+    - Dtypes: any unpacked dtype of up to 32 bits.
+    """
     return full(shape, 1, dtype, buffer, name)
 
 
 def zeros_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
-    """A new tile of zeros with the shape of `x`, and by default its dtype, in SBUF."""
+    """Return a new tile of zeros with the shape of `x`, by `nisa.memset`.
+
+    - Engines: Vector.
+    - Memories: `buffer` is SBUF (default) or PSUM.
+    - Dtypes: any dtype of up to 32 bits. The result has `dtype`, by default that of `x`.
+    """
     return zeros(require_tensor(x, "zeros_like: x").shape, dtype or x.dtype, buffer or sbuf, name)
 
 
 def shared_constant(constant: np.ndarray[Any, Any] | str | os.PathLike[str]) -> NkiTensor:
-    """A tensor in shared HBM that holds an array, or the contents of a `.npy` file, as part of the program."""
+    """Embed an array, or the contents of a `.npy` file, in the program, and return it as a tensor.
+
+    - Engines: none. The data is in place when the kernel starts.
+    - Memories: the result is in shared HBM.
+    - Dtypes: the array's own, which must be an NKI dtype.
+    """
     is_path = isinstance(constant, str | os.PathLike)
     array = np.load(constant, allow_pickle=False) if is_path else np.asarray(constant)  # type: ignore[arg-type]
     return _constant(array, as_dtype(array.dtype), shared_hbm)
@@ -57,7 +82,12 @@ def _constant(array: np.ndarray[Any, Any], dtype: DType, buffer: MemoryRegion) -
 
 
 def shared_identity_matrix(n: int, dtype: str = uint8, dst: NkiTensor | None = None) -> NkiTensor:
-    """The n x n identity matrix in SBUF: in `dst`, or else in a new tile."""
+    """Load the n x n identity matrix from an embedded constant into `dst`, or into a new tile.
+
+    - Engines: DMA.
+    - Memories: the result is in SBUF.
+    - Dtypes: that of `dst` if it is given, and otherwise `dtype`.
+    """
     n = as_int(n, "shared_identity_matrix: n")
     tile = ndarray((n, n), dtype) if dst is None else require_tensor(dst, "shared_identity_matrix: dst")
     recorder = current_recorder()

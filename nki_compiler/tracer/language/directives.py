@@ -13,7 +13,7 @@ _RESERVED_IN_LABELS = ",@#|"
 
 @contextmanager
 def no_reorder() -> Iterator[None]:
-    """Keep the instructions of a `with` block in the order in which they are written."""
+    """Keep the scheduler from reordering the instructions in a `with` block, which cannot contain a device loop."""
     recorder = current_recorder()
     outside = recorder.no_reorder_ops
     recorder.no_reorder_ops = [] if outside is None else outside
@@ -24,12 +24,20 @@ def no_reorder() -> Iterator[None]:
 
 
 def device_print(print_prefix: str, tensor: NkiTensor) -> None:
-    """Print a tensor in SBUF or HBM each time that the running kernel gets here."""
+    """Print `print_prefix` and the tensor's values each time the running kernel reaches this point.
+
+    - Engines: Sync.
+    - Memories: SBUF or HBM.
+    - Dtypes: any.
+    """
     emit(DevicePrintOp, None, tensor=tensor, print_prefix=print_prefix)
 
 
 def profiler_region_open(label: str, color: str = "") -> None:
-    """Start a named stretch of the profile. Regions nest, and `profiler_region_close` ends the innermost."""
+    """Start a named region of the profile, which labels the instructions up to `profiler_region_close`.
+
+    Regions can be nested. The label cannot be empty or contain `,`, `@`, `#` or `|`. `color` is ignored.
+    """
     recorder = current_recorder()
     if not isinstance(label, str):
         raise TypeError(f"profiler_region_open: label must be a string, not {type(label).__name__}")
@@ -39,7 +47,7 @@ def profiler_region_open(label: str, color: str = "") -> None:
 
 
 def profiler_region_close() -> None:
-    """End the innermost profiler region."""
+    """End the innermost region that `profiler_region_open` started."""
     recorder = current_recorder()
     if recorder.regions:
         recorder.regions.pop()

@@ -7,19 +7,19 @@ from nki_compiler.tracer.values.integers import as_ints
 
 
 def program_id(axis: int = 0) -> int:
-    """The number of this core, 0 or 1. The kernel is traced once for each."""
+    """Return the index of this core, 0 or 1. It is a Python int, because the kernel is traced once for each core."""
     _require_first_axis(axis)
     return current_recorder().core
 
 
 def num_programs(axes: int | Sequence[int] | None = 0) -> int:
-    """The cores that the kernel is launched on, 1 or 2."""
+    """Return the number of cores that the kernel is launched on, 1 or 2, as a Python int."""
     _require_first_axis(axes or 0)
     return current_recorder().cores
 
 
 def program_ndim() -> int:
-    """The dims of the launch grid: 0 on one core, and 1 on two."""
+    """Return the rank of the launch grid: 0 on one core, and 1 on two."""
     return int(current_recorder().cores > 1)
 
 

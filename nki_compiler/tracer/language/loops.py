@@ -21,14 +21,18 @@ Bound = int | NkiScalar | VirtualRegister
 
 
 def ds(start: Bound | NkiTensor, size: int) -> DynamicSlice:
-    """An index for `size` elements from `start`, which may be a scalar, a register or a 1x1 tile."""
+    """Return an index that selects `size` elements from `start`, as in `tensor[nl.ds(start, size)]`.
+
+    `start` is an int, or a run-time value: an `NkiScalar`, a `VirtualRegister` or a 1x1 tile. `size` is an int. On
+    chip, a run-time value cannot index the partition dim.
+    """
     if (size := as_int(size, "ds: size")) < 0:
         raise ValueError(f"ds: size must not be negative, but is {size}")
     return DynamicSlice(start, size)
 
 
 def affine_range(start: int, stop: int | None = None, step: int = 1) -> range:
-    """Python's `range`: the loop is unrolled while tracing."""
+    """Return Python's `range`, so the loop is unrolled while tracing. For a device loop, use `fori_loop`."""
     return range(0, start, step) if stop is None else range(start, stop, step)
 
 
@@ -36,17 +40,18 @@ sequential_range = static_range = affine_range
 
 
 def dynamic_range(start: Bound, stop: Bound | None = None, step: int = 1) -> NoReturn:
-    """A device loop of the old parser front end. It is not supported yet: use `fori_loop`."""
+    """A device loop of the parser front end, which nkic does not support yet. Use `fori_loop`."""
     help = "move the loop's body into a function, and call nl.fori_loop(start, stop, body)"
     message = "nl.dynamic_range is not supported yet"
     raise CompileError([diagnose("not-supported", current_recorder().site().data, message, help=help)])
 
 
 def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], step: int = 1) -> None:
-    """Run `body_fun(i)` on the device for each `i` of `range(lower, upper, step)`. The body is traced once.
+    """Run `body_fun(i)` on the device for each `i` in `range(lower, upper, step)`. The body is traced once.
 
-    `i` is an int32 scalar, or a register if a bound is one and neither is a scalar. Only tensors that were allocated
-    before the loop carry values from one trip to the next.
+    Each bound is an int, an int32 `NkiScalar` or a `VirtualRegister`, and `step` is a positive int. `i` is an int32
+    scalar, or a register if a bound is a register and neither is a scalar. Only tensors that were allocated before the
+    loop carry values from one iteration to the next.
     """
     recorder = current_recorder()
     if not isinstance(step, Integral):
@@ -62,7 +67,11 @@ def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], ste
 
 
 def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], VirtualRegister]) -> None:
-    """Run `register = body_fun(register)` on the device while the register, at first `init`, is not zero."""
+    """Run `register = body_fun(register)` on the device while the register is nonzero. The body is traced once.
+
+    The register starts as a copy of `init`. Only tensors that were allocated before the loop carry values from one
+    iteration to the next.
+    """
     recorder = current_recorder()
     first: object = init
     if not isinstance(first, VirtualRegister | NkiScalar):

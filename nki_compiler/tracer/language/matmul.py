@@ -13,7 +13,12 @@ from nki_compiler.tracer.views.view import require_tensor
 
 
 def transpose(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
-    """Turn an SBUF tile (P, F) into a new PSUM tile (F, P)."""
+    """Return the transpose of a (P, F) tile of up to 128 x 128, as a new (F, P) tile.
+
+    - Engines: Tensor, and Vector to convert to `dtype`.
+    - Memories: `x` is in SBUF. The result is in PSUM.
+    - Dtypes: any dtype of up to 32 bits. The result has `dtype`, by default that of `x`, or float32 on trn1.
+    """
     access = require_tensor(x, "transpose: x").access
     widens = Ability.WIDENING_TRANSPOSE in current_device().abilities
     result = ndarray((access.free_size, access.partitions), float32 if widens else x.dtype, psum)
@@ -30,7 +35,16 @@ def _cast_in_psum(x: NkiTensor, dtype: str | None) -> NkiTensor:
 
 
 def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
-    """`x @ y` in a new float32 PSUM tile. `transpose_x=True` takes `x` as (K, M), which saves a transpose."""
+    """Return `x @ y` as a new tile, for `x` of shape (M, K) and `y` of shape (K, N).
+
+    With `transpose_x=True`, `x` has shape (K, M), which saves a transpose. The size limits are those of
+    `nisa.nc_matmul`.
+
+    - Engines: Tensor, and Vector to copy the transposed `x`.
+    - Memories: the inputs are in SBUF. The result is in PSUM.
+    - Dtypes: both inputs are float32 or tfloat32, or both are among bfloat16, float16 and the float8 dtypes. The result
+      is float32.
+    """
     x, y = require_tensor(x, "matmul: x"), require_tensor(y, "matmul: y")
     stationary = x if transpose_x else copy_to_sbuf(transpose(x), x.dtype)
     result = ndarray((stationary.access.free_size, y.access.free_size), float32, psum)

@@ -28,22 +28,22 @@ hbm = private_hbm
 
 
 def is_hbm(buffer: object) -> bool:
-    """Whether a memory is private or shared HBM."""
+    """Whether `buffer`, such as `tensor.buffer`, is private or shared HBM."""
     return buffer in (private_hbm, shared_hbm)
 
 
 def is_on_chip(buffer: object) -> bool:
-    """Whether a memory is SBUF or PSUM."""
+    """Whether `buffer`, such as `tensor.buffer`, is SBUF or PSUM."""
     return buffer in (sbuf, psum)
 
 
 def is_sbuf(buffer: object) -> bool:
-    """Whether a memory is SBUF."""
+    """Whether `buffer`, such as `tensor.buffer`, is SBUF."""
     return buffer == sbuf
 
 
 def is_psum(buffer: object) -> bool:
-    """Whether a memory is PSUM."""
+    """Whether `buffer`, such as `tensor.buffer`, is PSUM."""
     return buffer == psum
 
 
@@ -89,9 +89,14 @@ def ndarray(
     name: str | None = "",
     address: Sequence[int] | None = None,
 ) -> NkiTensor:
-    """A new tensor with arbitrary contents. On chip, dim 0 is the partitions.
+    """Allocate an uninitialized tensor. On chip, dim 0 is the partition dim, of which an instruction can use 128.
 
-    `address` places it by hand: at `(partition, byte)` on chip, or at `(byte,)` in HBM.
+    `address` places the tensor manually, at `(partition, byte)` on chip or at `(byte,)` in HBM. `name` appears in
+    messages and listings.
+
+    - Engines: none.
+    - Memories: `buffer` is `nl.sbuf` (default), `nl.psum`, `nl.private_hbm` or `nl.shared_hbm`.
+    - Dtypes: any.
     """
     recorder, kind = current_recorder(), allocation_type(shape, dtype, buffer)
     properties: dict[str, Any] = {"site": recorder.site()}

@@ -17,7 +17,12 @@ from nki_compiler.tracer.views.view import require_tensor
 
 
 def load(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
-    """Copy a tensor in HBM into a new tile in SBUF. A 1-D tensor becomes one column."""
+    """Copy a tensor into a new tile, by `nisa.dma_copy`. A 1-D tensor becomes one column.
+
+    - Engines: DMA.
+    - Memories: `src` is in HBM or SBUF. The result is in SBUF.
+    - Dtypes: any. Converting to `dtype` goes through float32, and takes any unpacked dtype of up to 32 bits.
+    """
     shape = require_tensor(src, "load: src").shape
     tile = ndarray(shape + (1,) * (2 - len(shape)), dtype or src.dtype)
     dma_copy(tile, src)
@@ -25,12 +30,22 @@ def load(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
 
 
 def store(dst: NkiTensor, value: NkiTensor) -> None:
-    """Copy a tile in SBUF to a tensor in HBM."""
+    """Copy the tile `value` to `dst`, by `nisa.dma_copy`. Both have the same number of elements.
+
+    - Engines: DMA.
+    - Memories: usually from SBUF to HBM, though either side can be in either. Copy a PSUM tile to SBUF first.
+    - Dtypes: any, if both are the same. Converting goes through float32, and takes any unpacked dtype of up to 32 bits.
+    """
     dma_copy(require_tensor(dst, "store: dst"), require_tensor(value, "store: value"))
 
 
 def load_transpose2d(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
-    """Copy a 2-D tensor in HBM into a new tile in SBUF, transposed."""
+    """Copy the transpose of a 2-D tensor into a new tile, by `nisa.dma_transpose`.
+
+    - Engines: DMA, and Vector to convert to `dtype`.
+    - Memories: `src` is in HBM or SBUF. The result is in SBUF.
+    - Dtypes: the result has `dtype`, by default that of `src`.
+    """
     if require_tensor(src, "load_transpose2d: src").ndim != 2:
         raise ValueError(f"load_transpose2d takes a 2-D tensor, not {src.describe()}")
     tile = ndarray(src.shape[::-1], src.dtype)
@@ -51,7 +66,10 @@ def to_dtype(x: NkiTensor, dtype: str | None) -> NkiTensor:
 
 
 def expand_dims(x: NkiTensor, axis: int | Sequence[int]) -> NkiTensor:
-    """A view with a dim of size 1 at each of these positions of the result."""
+    """Return a view of `x` with a new dim of size 1 at each position in `axis`. It emits no instruction.
+
+    The positions count the dims of the result. On chip, no dim can be inserted before the partition dim.
+    """
     axes = as_ints(axis, "axis")
     rank = require_tensor(x, "expand_dims: x").ndim + len(axes)
     for dim in sorted(as_dim(dim, rank) for dim in axes):
@@ -60,7 +78,14 @@ def expand_dims(x: NkiTensor, axis: int | Sequence[int]) -> NkiTensor:
 
 
 def broadcast_to(x: NkiTensor, shape: Sequence[int], dtype: str | None = None) -> NkiTensor:
-    """A tile in which each dim of size 1, the partitions too, is repeated to fill `shape`; `x` if none need be."""
+    """Return a tile of `shape`, which has the rank of `x`, by repeating each dim of size 1.
+
+    That includes the partition dim. If neither the shape nor the dtype changes, the result is `x` itself.
+
+    - Engines: Vector, or DMA if `x` is in HBM.
+    - Memories: `x` is in any memory. A new tile is in SBUF.
+    - Dtypes: any dtype of up to 32 bits. The result has `dtype`, by default that of `x`.
+    """
     shape, old = as_ints(shape, "shape"), require_tensor(x, "broadcast_to: x").shape
     if len(shape) != len(old) or any(have not in (1, wanted) for have, wanted in zip(old, shape)):
         raise ValueError(f"cannot broadcast {x.describe()} to {shape}")
@@ -80,7 +105,13 @@ def broadcast_to(x: NkiTensor, shape: Sequence[int], dtype: str | None = None) -
 
 
 def gather_flattened(data: NkiTensor, indices: NkiTensor, axis: int = 0, dtype: str | None = None) -> NkiTensor:
-    """`result[p, j] = data[p].flat[indices[p, j]]`"""
+    """Return a new tile with `result[p, j] = data[p].flat[indices[p, j]]`. `axis` must be 0.
+
+    - Engines: GpSimd, and Vector to convert to `dtype`.
+    - Memories: SBUF.
+    - Dtypes: `indices` is uint32, and `data` has any dtype of up to 32 bits. The result has `dtype`, by default that of
+      `data`.
+    """
     if axis != 0:
         raise ValueError(f"gather_flattened works within each partition, so axis must be 0, not {axis}")
     data, indices = require_tensor(data, "data"), require_tensor(indices, "indices")

@@ -19,14 +19,26 @@ _MANTISSA_BITS = {"float16": 10, "tfloat32": 10, "bfloat16": 7, "float8_e4m3": 3
 
 
 def dropout(x: NkiTensor, rate: NkiTensor | float, dtype: str | None = None) -> NkiTensor:
-    """A new tile in which each element of `x` is zero with the probability `rate`. The others are not scaled."""
+    """Return a copy of `x` in which each element is zero with probability `rate`.
+
+    `rate` is a constant or a (P, 1) tile. The remaining elements are not rescaled.
+
+    - Engines: Vector.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The result has `dtype`, by default that of `x`.
+    """
     result = temporary_like(require_tensor(x, "dropout: x"), x.dtype)
     randomness.dropout(result, x, rate)
     return to_dtype(result, dtype)
 
 
 def rand(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: str = "") -> NkiTensor:
-    """A new tile of uniform random values in [0, 1)."""
+    """Return a new tile of uniform random values in [0, 1).
+
+    - Engines: Vector.
+    - Memories: `buffer` is SBUF (default) or PSUM.
+    - Dtypes: a float dtype.
+    """
     result, bits = ndarray(shape, dtype, buffer, name), ndarray(shape, uint32)
     precision = _MANTISSA_BITS.get(result.dtype, 23) + 1  # With more bits, a value could round up to 1.
     randomness.rng(bits)
@@ -36,5 +48,10 @@ def rand(shape: Sequence[int], dtype: str, buffer: MemoryRegion = sbuf, name: st
 
 
 def random_seed(seed: NkiTensor) -> None:
-    """Seed the generator of `rand` and `dropout` from a 1x1 tile."""
+    """Seed the generator of `rand` and `dropout` from the 1x1 tile `seed`.
+
+    - Engines: Vector.
+    - Memories: SBUF or PSUM.
+    - Dtypes: uint32, int32 or float32.
+    """
     randomness.set_rng_seed(seed)

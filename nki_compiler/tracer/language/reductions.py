@@ -44,27 +44,57 @@ def _broadcast_apply(dst: NkiTensor, x: NkiTensor, op: Op, reduced: NkiTensor) -
 
 
 def sum(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
-    """The sum over the last free dims."""
+    """Return the sum of `x` over `axis`, which must name its last free dims.
+
+    - Engines: Vector.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32. The result has `dtype`, by default that
+      of `x`.
+    """
     return _reduce(ops.add, x, axis, dtype, keepdims)
 
 
 def prod(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
-    """The product over the last free dims."""
+    """Return the product of `x` over `axis`, which must name its last free dims.
+
+    - Engines: Vector.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32. The result has `dtype`, by default that
+      of `x`.
+    """
     return _reduce(ops.multiply, x, axis, dtype, keepdims)
 
 
 def max(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
-    """The maximum over the last free dims."""
+    """Return the maximum of `x` over `axis`, which must name its last free dims.
+
+    - Engines: Vector.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32. The result has `dtype`, by default that
+      of `x`.
+    """
     return _reduce(ops.maximum, x, axis, dtype, keepdims)
 
 
 def min(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
-    """The minimum over the last free dims."""
+    """Return the minimum of `x` over `axis`, which must name its last free dims.
+
+    - Engines: Vector.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32. The result has `dtype`, by default that
+      of `x`.
+    """
     return _reduce(ops.minimum, x, axis, dtype, keepdims)
 
 
 def all(x: NkiTensor, axis: Axes, dtype: str | None = None) -> NkiTensor:
-    """1 where no element along the last free dims is zero, else 0."""
+    """Return 1 where every element of `x` along `axis` is nonzero, else 0. `axis` must name the last free dims.
+
+    - Engines: Vector.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32. The result has `dtype`, by default that
+      of `x`.
+    """
     nonzero = ops.not_equal(require_tensor(x, "all: x"), 0)
     result = _reduce(ops.minimum, nonzero, axis, dtype, False)
     result.storage.is_condition = True
@@ -72,7 +102,13 @@ def all(x: NkiTensor, axis: Axes, dtype: str | None = None) -> NkiTensor:
 
 
 def mean(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
-    """The mean over the last free dims or, with `axis=0`, over the partitions."""
+    """Return the mean of `x` over `axis`, which names its last free dims, or is 0 for the partitions.
+
+    - Engines: Vector, or GpSimd for `axis=0`.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32. The result has `dtype`, by default that
+      of `x`.
+    """
     if normalize_axes(require_tensor(x, "mean: x"), axis) == (0,):
         result = ndarray((1, *x.shape[1:]), dtype or x.dtype)
         tensor_partition_reduce(result, ops.average, copy_to_sbuf(x) if x.buffer is psum else x)
@@ -81,7 +117,15 @@ def mean(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = Fa
 
 
 def var(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
-    """The population variance over the last free dims, which are always kept with size 1."""
+    """Return the population variance of `x` over `axis`, which must name its last free dims.
+
+    The reduced dims are always kept with size 1, whatever `keepdims` is.
+
+    - Engines: Vector and Scalar.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32. The result has `dtype`, by default that
+      of `x`.
+    """
     centered = temporary_like(require_tensor(x, "var: x"))
     _broadcast_apply(centered, x, ops.subtract, mean(x, axis, float32, keepdims=True))
     activation(centered, ops.square, centered)
@@ -89,7 +133,15 @@ def var(x: NkiTensor, axis: Axes, dtype: str | None = None, keepdims: bool = Fal
 
 
 def softmax(x: NkiTensor, axis: Axes = -1, dtype: str | None = None) -> NkiTensor:
-    """`exp(x) / sum(exp(x))` over the last free dims, computed in float32 from `x` less its maximum."""
+    """Return `exp(x) / sum(exp(x))` over `axis`, which must name the last free dims of `x`.
+
+    The maximum is subtracted first, so large inputs do not overflow.
+
+    - Engines: Vector and Scalar.
+    - Memories: `x` is in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The arithmetic is in float32. The result has `dtype`, by default that
+      of `x`.
+    """
     weights = temporary_like(require_tensor(x, "softmax: x"))
     _broadcast_apply(weights, x, ops.subtract, max(x, axis, float32, keepdims=True))
     activation(weights, ops.exp, weights)
@@ -108,7 +160,15 @@ def rms_norm(
     dtype: str | None = None,
     compute_dtype: str | None = None,
 ) -> NkiTensor:
-    """`x / sqrt(sum(x * x) / n + epsilon) * w`, with the sum over the last free dims."""
+    """Return `x / sqrt(sum(x * x) / n + epsilon) * w`, summing over `axis`, which must name the last free dims.
+
+    `w` is broadcast to the shape of `x`.
+
+    - Engines: Vector and Scalar.
+    - Memories: the inputs are in SBUF or PSUM. The result is in SBUF.
+    - Dtypes: any unpacked dtype of up to 32 bits. The work tile has `compute_dtype`, by default float32. The
+      result has `dtype`, by default that of `x`.
+    """
     work = temporary_like(require_tensor(x, "rms_norm: x"), compute_dtype or float32)
     activation(work, ops.square, x)
     scale = sum(work, axis, float32, keepdims=True)

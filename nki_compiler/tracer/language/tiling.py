@@ -20,9 +20,11 @@ SourceT = TypeVar("SourceT", bound=NkiTensor | NkiGrid)
 
 
 def tiles(source: NkiTensor | NkiGrid, *, tile_shape: Shape | None = None) -> NkiTileGrid:
-    """View a tensor as a grid of tiles, open the blocks of a grid, or cut a grid into other tiles.
+    """View a tensor or a grid as a grid of tiles. This emits no instruction, and works in every memory and dtype.
 
-    `tile_shape` covers the last dims; the dims of an HBM tensor before those become batch coordinates.
+    `tile_shape` covers the last dims, and any earlier dims of an HBM tensor become batch coordinates. A tensor needs
+    `tile_shape`. For a grid, it changes the tile size, and without it the result has the grid's own tiles. Index the
+    grid, and pass the selection's `.data` to an instruction.
     """
     if not isinstance(source, NkiTensor | NkiGrid):
         raise TypeError(f"the source must be an NkiTensor, NkiTileGrid or NkiBlockGrid, not {type(source).__name__}")
@@ -41,7 +43,10 @@ def tiles(source: NkiTensor | NkiGrid, *, tile_shape: Shape | None = None) -> Nk
 
 
 def blocks(source: NkiTensor | NkiGrid, *, tile_shape: Shape | None = None, block_shape: Shape) -> NkiBlockGrid:
-    """View a tensor or a grid as blocks of `block_shape` tiles. The last blocks and tiles end with the source."""
+    """View a tensor or a grid as a grid of blocks, each of `block_shape` tiles. The last ones may be partial.
+
+    A tensor also needs `tile_shape`. This emits no instruction, and works in every memory and dtype.
+    """
     _check_block_shape(block_shape, tile_shape if tile_shape is not None else getattr(source, "tile_shape", None))
     grid = tiles(source, tile_shape=tile_shape)
     first = grid.batch_rank
@@ -58,7 +63,11 @@ def alloc_tiles(
     address: Sequence[int] | None = None,
     name: str = "",
 ) -> NkiTileGrid:
-    """One new allocation of `element_shape`, as a grid of tiles. On chip, its rows of tiles lie side by side."""
+    """Allocate one uninitialized tensor of `element_shape`, and return it as a grid of tiles.
+
+    It can have any memory and dtype. On chip, a tile has at most 128 rows, and the rows of tiles lie side by side in
+    the same partitions. `address` and `name` are as in `ndarray`.
+    """
     tile_shape, element_shape = _check_shape(tile_shape, "tile_shape"), _check_shape(element_shape, "element_shape")
     on_chip = memory_of(buffer) in ON_CHIP
     _check_rank(tile_shape, len(element_shape), on_chip)
@@ -84,7 +93,7 @@ def alloc_blocks(
     address: Sequence[int] | None = None,
     name: str = "",
 ) -> NkiBlockGrid:
-    """The allocation that `alloc_tiles` makes, grouped into blocks."""
+    """Allocate as `alloc_tiles` does, and return a grid of blocks, each of `block_shape` tiles."""
     _check_block_shape(block_shape, tile_shape)
     grid = alloc_tiles(
         tile_shape=tile_shape, element_shape=element_shape, buffer=buffer, dtype=dtype, address=address, name=name
@@ -101,9 +110,10 @@ def empty_like(
     transpose_axes: Shape | None = None,
     address: Sequence[int] | None = None,
 ) -> SourceT:
-    """A new tensor or grid of the kind and the extents of `x`, without its gaps.
+    """Allocate an uninitialized tensor or grid with the shape of `x`, packed without gaps.
 
-    With `transpose_axes`, the tiled dims are permuted as `dma_transpose` would, for a copy into SBUF.
+    `dtype` and `buffer` default to those of `x`. `transpose_axes` permutes the tiled dims as `nisa.dma_transpose` does,
+    to make its destination in SBUF.
     """
     if not isinstance(x, NkiTensor | NkiGrid):
         raise TypeError(f"empty_like takes an NkiTensor or a grid, not {type(x).__name__}")
