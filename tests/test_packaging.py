@@ -78,3 +78,9 @@ def test_editable_install_of_a_checkout_without_symbolic_links(repository, tmp_p
     call(sys.executable, "-c", f"import hatchling.build as b; b.build_editable({str(tmp_path)!r})", cwd=checkout)
     python, _ = install(tmp_path)
     assert_runs_from(checkout, python, tmp_path)
+    # A frame of nkic's own code must not be taken for the user's line, wherever that code lies.
+    plugin = "from nki_compiler.dialects.text import print_module\nprint_module(None)\n"
+    (tmp_path / "plugin.py").write_text(plugin)
+    words = [python.with_name("nkic"), "opt", "--load", "plugin.py", "--list-passes"]
+    stderr = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "plugin.py:2" in stderr and "dialects/" not in stderr

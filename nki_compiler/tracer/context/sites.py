@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
-from pathlib import Path
 from types import CodeType
 from typing import Any
 
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
+from nki_compiler.layout import SOURCE_FOLDERS
 
 Position = tuple[CodeType, int]
 """A code object, and the offset of the bytecode that it is running."""
@@ -86,8 +86,8 @@ def _is_user_code(code: CodeType) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_user_file(file: str) -> bool:
-    package = Path(__file__).parents[2]
-    if file.startswith(("<frozen ", f"{package}{os.sep}", f"{package.resolve()}{os.sep}")):
+    own_folders = (*SOURCE_FOLDERS, *map(os.path.realpath, SOURCE_FOLDERS))
+    if file.startswith(("<frozen ", *(folder + os.sep for folder in own_folders))):
         return False
     if "site-packages" in file or "dist-packages" in file:
         return not any(f"-packages{os.sep}{library}{os.sep}" in file for library in _LIBRARIES)
