@@ -56,7 +56,7 @@ def record(
         elif kind is float or kind is int:
             key.append(repr(value))
         elif isinstance(value, Opcode):
-            key.append(value)
+            key.append((Opcode, value.name))  # A tuple hashes without a call into Python.
         elif isinstance(value, View | TensorList):
             operands = [operand for tensor in _as_tensors(value) for operand in _physical_operands(tensor, recorder)]
             key.append(tuple(operand.access for operand in operands))
