@@ -28,6 +28,7 @@ def _record(block: Block) -> tuple[Any, ...]:
             op,
             op.properties.copy(),
             operands_of(op),
+            op.results,
             op.results[0].type if op.results else None,
             op.regions and [_record(region.block) for region in op.regions],
         )
@@ -42,12 +43,12 @@ def _rebuild(record: tuple[Any, ...], values: dict[SSAValue, SSAValue]) -> Block
     for old_argument, argument in zip(arguments, block.args):
         values[old_argument] = argument
         argument.name_hint = old_argument.name_hint
-    for old, properties, operands, result_type, regions in ops:
+    for old, properties, operands, results, result_type, regions in ops:
         op = new_op(type(old), properties.copy(), [values[operand] for operand in operands], result_type)
         op.attributes.update(old.attributes)
         if result_type is not None:
-            values[old.results[0]] = op.results[0]
-            op.results[0].name_hint = old.results[0].name_hint
+            values[results[0]] = op.results[0]
+            op.results[0].name_hint = results[0].name_hint
         for region in regions:
             op.add_region(Region(_rebuild(region, values)))
         append(block, op)

@@ -4,6 +4,7 @@ from io import StringIO
 
 import pytest
 from xdsl.printer import Printer
+from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import ParseError
 
 from nki_compiler.dialects.building import retype
@@ -66,13 +67,14 @@ def test_generic_assembly_round_trips(text):
     assert print_module(parse_module(generic.getvalue())) == print_module(module)
 
 
-def test_a_snapshot_outlasts_changes():
+@pytest.mark.parametrize("change_type", [retype, Rewriter.replace_value_with_new_type])
+def test_a_snapshot_outlasts_changes(change_type):
     module = parse_module(NKI.replace('f32[4, 8] at "k.py":3:5', 'f32[4, 8] at "k.py":3:5 attributes {mark}'))
     before, snapshot = print_module(module), Snapshot(module)
     for op in module.walk():
         op.properties.pop("name", None)
         if op.name == "nki.alloc":
-            retype(op.results[0], buffer_type("sbuf", FLOAT32, (2, 2)))
+            change_type(op.results[0], buffer_type("sbuf", FLOAT32, (2, 2)))
     assert print_module(snapshot.restore()) == before != print_module(module)
 
 
