@@ -1,1 +1,1 @@
-"""Analyses, for our passes and for those of others."""
+"""Analyses that the built-in passes use, and that third-party passes can use too."""

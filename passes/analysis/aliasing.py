@@ -1,111 +1,184 @@
-"""Conflicts through memory between the instructions of a sequence, in either dialect. They must be legal."""
+"""Alias analysis: which instructions of a sequence touch the same memory. It serves both dialects."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Generic, TypeVar
 
-from nki_compiler.dialects.nki import Buffer
+from nki_compiler.dialects.nki import Buffer, CoreBarrierOp
 from nki_compiler.passes.analysis.footprints import Rectangle, natural_pitch, rectangles_in_hbm, rectangles_on_chip
 from nki_compiler.passes.analysis.hazards import Hazards
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import Access, Form
 
+TensorT = TypeVar("TensorT", bound=Hashable)
+"""What identifies a tensor: its SSA value in `nki`, or its index in the core's table in `trn`."""
+
 _ONE_ROW = 1 << 62
-"""Pinned tensors in HBM share a plane of one row, since they need not agree on a pitch."""
+"""The pitch of the address space that pinned HBM tensors share. It has one row, since their own pitches may differ."""
 
 
 @dataclass(slots=True)
-class Storage:
-    """Where a tensor lies in the plane whose hazards it shares."""
+class Allocation:
+    """Where a tensor lies in memory."""
+
+    buffer: Buffer
+    address: int | None
+    """The tensor's first byte, or None if it has no address yet."""
+    base: int
+    """The offset by which instructions refer to that byte: 0 in `nki`, and the address in `trn`."""
+    pinned_partition: int | None
+    """The first partition of a pinned tensor, which may alias other pinned tensors. None for any other tensor."""
+    is_argument: bool
+
+
+@dataclass(slots=True)
+class _Storage:
+    """A tensor's place in the address space of a hazard tracker. Only tensors that share a tracker can alias."""
 
     buffer: Buffer
     shift: int
-    """What turns an instruction's offset or address into a position in the plane."""
+    """What to add to an instruction's offset to get an address in the tracker."""
     whole: Rectangle
     hazards: Hazards | None = None
-    """None until the first access, for a tensor in HBM, whose pitch that access decides."""
+    """For an HBM tensor this is None until the first access, which decides the pitch."""
     pitch: int = 0
     top: int = -1
-    """The end of a tile's partitions, if no other tile lies above. Counting those in keeps strips from splitting."""
+    """The end of a tile's partitions, if no other tile can lie above it.
+
+    An access that ends there is extended to the last partition, which keeps the tracker's strips in one cell.
+    """
+    read_only: bool = False
+    """Whether nothing in the sequence writes the tensor, so that it causes no dependences and needs no tracker."""
+
+    def start_tracking(self, access: Access) -> Hazards:
+        """Create the tracker of an HBM tensor, with the pitch that suits its first access."""
+        buffer = self.buffer
+        self.pitch = natural_pitch(access) or buffer.dtype.size * (buffer.shape[-1] if buffer.shape else 1)
+        rows = -(-buffer.bytes // self.pitch)
+        self.whole = (0, rows, 0, self.pitch)
+        self.hazards = Hazards(rows, self.pitch)
+        return self.hazards
 
 
-_Step = tuple[int, Access, bool, tuple[Rectangle, ...] | None]
+@dataclass(slots=True)
+class _Effect:
+    """A read or a write of one operand of a form."""
+
+    index: int
+    access: Access
+    written: bool
+    rectangles: tuple[Rectangle, ...] | None
+    """The footprint at offset 0, if the access is static and on chip."""
 
 
-class Conflicts:
-    """Instructions are told in order, and learn which earlier ones they must stay behind."""
+class AliasAnalysis(Generic[TensorT]):
+    """Finds the RAW, WAR and WAW dependences through memory in a sequence of legal instructions.
 
-    def __init__(self) -> None:
-        self._planes: dict[str, Hazards] = {}
-        self._plans: dict[Form, list[_Step]] = {}
+    Feed it the instructions in program order; it returns each one's dependences. Tiles with addresses alias where their
+    bytes overlap, and so do pinned HBM tensors. Any other tensor aliases only itself.
+    """
 
-    def storage(self, buffer: Buffer, address: int | None, base: int, pinned_partition: int | None = None) -> Storage:
-        """The storage of a tensor whose first byte instructions call `base`.
+    def __init__(
+        self,
+        instructions: Iterable[tuple[Form, Sequence[TensorT]]],
+        tensors: Iterable[TensorT],
+        allocation_of: Callable[[TensorT], Allocation],
+    ) -> None:
+        """Prepare for a sequence, given as each instruction's form and the tensors of its operands.
 
-        Tiles with an `address` share the plane of their memory, and so do pinned tensors in HBM.
+        `tensors` lists those that a core_barrier may have to order. It is read only if the sequence has one.
         """
-        size = buffer.bytes
-        if not buffer.on_chip:
-            if pinned_partition is None or address is None:
-                return Storage(buffer, -base, (0, 0, 0, 0))
-            plane = self._plane(buffer.memory, 1, _ONE_ROW)
-            return Storage(buffer, address - base, (0, 1, address, address + size), plane, _ONE_ROW)
-        extent = (PARTITION_PITCH, PARTITIONS)
-        plane = Hazards(*extent) if address is None else self._plane(buffer.memory, *extent)
-        start = address or 0
-        if pinned_partition is None:
-            return Storage(buffer, start - base, (start, start + size, 0, PARTITIONS), plane, 0, buffer.partitions)
-        partitions = (pinned_partition, min(pinned_partition + buffer.partitions, PARTITIONS))
-        return Storage(buffer, start - base, (start, start + size, *partitions), plane)
+        self._allocation_of = allocation_of
+        self._written: set[TensorT] = set()
+        forms = set()
+        for form, operands in instructions:
+            forms.add(form)
+            self._written.update(compress(operands, form.written))
+        self._effects = {form: _effects_of(form) for form in forms}
+        self._barriers = set(filter(CoreBarrierOp.matches, forms))
+        self._fenced = list(filter(self._is_fenced, dict.fromkeys(tensors))) if self._barriers else []
+        self._written.update(self._fenced)
+        self._storages: dict[TensorT, _Storage] = {}
+        self._shared_trackers: dict[str, Hazards] = {}
 
     def add(
-        self, number: int, form: Form, offsets: Sequence[int], storages: Sequence[Storage | None]
+        self, number: int, form: Form, offsets: Sequence[int], tensors: Sequence[TensorT]
     ) -> tuple[list[int], list[int]]:
-        """Gives the instructions whose results this one reads, and those whose reads or writes it overwrites.
+        """Record the next instruction. Returns the numbers of its RAW dependences, and of its WAR and WAW dependences.
 
-        Either list may hold repeats and `number` itself. A storage of None is one that nothing writes.
+        Either list may hold duplicates and `number` itself.
         """
         producers: list[int] = []
         overwritten: list[int] = []
-        for index, access, written, on_chip in self._plans.get(form) or self._plan(form):
-            storage = storages[index]
-            if storage is None:
+        for effect in self._effects[form]:
+            storage = self._storages.get(tensors[effect.index]) or self._new_storage(tensors[effect.index])
+            if storage.read_only:
                 continue
-            hazards = storage.hazards or _open(storage, access)
-            touch, found = (hazards.write, overwritten) if written else (hazards.read, producers)
-            at = offsets[index] + storage.shift
-            if on_chip is not None:
-                for start, end, low, high in on_chip:
-                    touch(at + start, at + end, low, PARTITIONS if high == storage.top else high, number, found)
-            elif access.is_static:
-                for start, end, low, high in rectangles_in_hbm(access, at, storage.pitch):
-                    touch(start, end, low, high, number, found)
+            hazards = storage.hazards or storage.start_tracking(effect.access)
+            record, found = (hazards.write, overwritten) if effect.written else (hazards.read, producers)
+            at = offsets[effect.index] + storage.shift
+            if effect.rectangles is not None:
+                for start, end, low, high in effect.rectangles:
+                    record(at + start, at + end, low, PARTITIONS if high == storage.top else high, number, found)
+            elif effect.access.is_static:
+                for start, end, low, high in rectangles_in_hbm(effect.access, at, storage.pitch):
+                    record(start, end, low, high, number, found)
             else:
-                touch(*storage.whole, number, found)
+                record(*storage.whole, number, found)
+        if form in self._barriers:
+            for tensor in self._fenced:
+                self.clobber(number, tensor, producers)
         return producers, overwritten
 
-    def claim(self, number: int, storage: Storage, earlier: list[int]) -> None:
-        """Count `number` as a write of a whole tensor, and add the accesses that it follows to `earlier`."""
-        hazards = storage.hazards or _open(storage, storage.buffer.whole)
+    def clobber(self, number: int, tensor: TensorT, earlier: list[int]) -> None:
+        """Record a write of a whole tensor, and append the accesses that must precede it to `earlier`."""
+        storage = self._storages.get(tensor) or self._new_storage(tensor)
+        hazards = storage.hazards or storage.start_tracking(storage.buffer.whole)
         hazards.write(*storage.whole, number, earlier)
 
-    def _plane(self, memory: str, length: int, depth: int) -> Hazards:
-        return self._planes.get(memory) or self._planes.setdefault(memory, Hazards(length, depth))
+    def _is_fenced(self, tensor: TensorT) -> bool:
+        """Whether a core_barrier orders a tensor. It orders every shared tensor that either core may write."""
+        allocation = self._allocation_of(tensor)
+        return allocation.buffer.memory == "shared_hbm" and (tensor in self._written or not allocation.is_argument)
 
-    def _plan(self, form: Form) -> list[_Step]:
-        steps: list[_Step] = [
-            (index, access, written, rectangles_on_chip(access) if access.on_chip and access.is_static else None)
-            for index, (access, written) in enumerate(zip(form.accesses, form.written))
-        ]
-        steps.sort(key=lambda step: step[2])  # an instruction reads before it writes
-        self._plans[form] = steps
-        return steps
+    def _new_storage(self, tensor: TensorT) -> _Storage:
+        allocation = self._allocation_of(tensor)
+        if allocation.buffer.on_chip:
+            storage = self._storage_on_chip(allocation)
+        else:
+            storage = self._storage_in_hbm(allocation, tensor in self._written)
+        self._storages[tensor] = storage
+        return storage
+
+    def _storage_on_chip(self, allocation: Allocation) -> _Storage:
+        buffer, start, low = allocation.buffer, allocation.address or 0, allocation.pinned_partition
+        if allocation.address is None:
+            hazards = Hazards(PARTITION_PITCH, PARTITIONS)
+        else:
+            hazards = self._shared_tracker(buffer.memory, PARTITION_PITCH, PARTITIONS)
+        end, shift = start + buffer.bytes, start - allocation.base
+        if low is None:
+            return _Storage(buffer, shift, (start, end, 0, PARTITIONS), hazards, top=buffer.partitions)
+        return _Storage(buffer, shift, (start, end, low, min(low + buffer.partitions, PARTITIONS)), hazards)
+
+    def _storage_in_hbm(self, allocation: Allocation, is_written: bool) -> _Storage:
+        buffer, address = allocation.buffer, allocation.address
+        if allocation.pinned_partition is None or address is None:
+            return _Storage(buffer, -allocation.base, (0, 0, 0, 0), read_only=not is_written)
+        hazards = self._shared_tracker(buffer.memory, 1, _ONE_ROW)
+        return _Storage(buffer, address - allocation.base, (0, 1, address, address + buffer.bytes), hazards, _ONE_ROW)
+
+    def _shared_tracker(self, memory: str, length: int, depth: int) -> Hazards:
+        return self._shared_trackers.get(memory) or self._shared_trackers.setdefault(memory, Hazards(length, depth))
 
 
-def _open(storage: Storage, access: Access) -> Hazards:
-    buffer = storage.buffer
-    storage.pitch = natural_pitch(access) or buffer.dtype.size * (buffer.shape[-1] if buffer.shape else 1)
-    storage.whole = (0, -(-buffer.bytes // storage.pitch), 0, storage.pitch)
-    storage.hazards = Hazards(storage.whole[1], storage.pitch)
-    return storage.hazards
+def _effects_of(form: Form) -> list[_Effect]:
+    """The memory effects of a form, with the reads first, since an instruction reads before it writes."""
+    effects = [
+        _Effect(index, access, written, rectangles_on_chip(access) if access.on_chip and access.is_static else None)
+        for index, (access, written) in enumerate(zip(form.accesses, form.written))
+    ]
+    return sorted(effects, key=lambda effect: effect.written)

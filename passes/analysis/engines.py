@@ -1,6 +1,6 @@
-"""Which engine can run which form on which device, and which one runs it when the kernel does not say.
+"""Engine legality and default engine choice, for each form and device.
 
-Engine selection and the verifier both ask here, so that a kernel never passes on an engine that it is not given.
+Engine selection and the verifier share this module, so an instruction is verified for the engine that will run it.
 """
 
 from __future__ import annotations
@@ -8,50 +8,58 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from nki_compiler.dialects.nki import INSTRUCTIONS
+from nki_compiler.dialects import nki
 from nki_compiler.target.devices import PARTITIONS, QUADRANT, Ability, Device
 from nki_compiler.target.dtypes import INT32, UINT32
 from nki_compiler.target.forms import Form
 from nki_compiler.target.operators import BITWISE, GPSIMD_ACTIVATIONS, SCALAR_ACTIVATIONS
 
 Obstacle: TypeAlias = Ability | str
-"""An ability that the device lacks, or a phrase that completes "the engine ..." and holds on every device."""
+"""Why an engine cannot run a form.
+
+It is an ability that the device lacks, or a reason that holds on every device, worded to follow "the engine".
+"""
 
 NO_PSUM = "cannot reach PSUM"
 _INTEGER_ARITHMETIC = ("add", "subtract", "multiply")
 
 
 def obstacles(form: Form, engine: str, device: Device) -> list[Obstacle]:
-    """All that keeps an engine from running a form."""
-    if engine not in INSTRUCTIONS[form.kind].signature().engines:
+    """The reasons why an engine cannot run a form. The list is empty if it can."""
+    op = nki.INSTRUCTIONS[form.kind]
+    if engine not in op.signature().engines:
         return [f"has no {form.kind} instruction"]
-    found = [*_operand_obstacles(form, engine), *_BY_KIND.get(form.kind, _none)(form, engine)]
+    found = [*_operand_obstacles(form, engine), *(_RULES[op](form, engine) if op in _RULES else ())]
     return [obstacle for obstacle in found if obstacle not in device.abilities]
 
 
 def engine_for(form: Form, device: Device) -> str:
-    """The engine that the kernel names, else the first that can run the form, else the one that comes nearest."""
+    """The engine that the kernel names, else the first preferred one that can run the form, else the most preferred."""
     if form.engine != "unknown":
         return form.engine
-    candidates = _preferred(form)
+    candidates = _preferred_engines(form)
     return next((engine for engine in candidates if not obstacles(form, engine, device)), candidates[0])
 
 
-def is_all_int32(form: Form) -> bool:
+def _is_all_int32(form: Form) -> bool:
     return all(access.dtype in (INT32, UINT32) for access in form.data_accesses)
 
 
-def _preferred(form: Form) -> tuple[str, ...]:
+def _preferred_engines(form: Form) -> tuple[str, ...]:
     """The engines that the vendor's compiler would consider, best first."""
-    if form.kind == "nc_transpose":
+    if nki.NcTransposeOp.matches(form):
         return ("tensor", "vector") if form["dst"].memory == "psum" else ("vector",)
-    if form.kind in ("tensor_tensor", "tensor_scalar") and _operators(form) & {"power", "rsqrt"}:
+    if _is_tensor_arithmetic(form) and _operators(form) & {"power", "rsqrt"}:
         return ("gpsimd", "vector")
-    if form.kind == "tensor_tensor" and is_all_int32(form) and form.options["op"] not in BITWISE:
+    if nki.TensorTensorOp.matches(form) and _is_all_int32(form) and form.options["op"] not in BITWISE:
         return ("gpsimd", "vector") if all(access.memory != "psum" for access in form.accesses) else ("vector",)
-    if form.kind == "core_barrier":
+    if nki.CoreBarrierOp.matches(form):
         return ("gpsimd",)
-    return INSTRUCTIONS[form.kind].signature().engines[:1]
+    return nki.INSTRUCTIONS[form.kind].signature().engines[:1]
+
+
+def _is_tensor_arithmetic(form: Form) -> bool:
+    return nki.TensorTensorOp.matches(form) or nki.TensorScalarOp.matches(form)
 
 
 def _operators(form: Form) -> set[str]:
@@ -59,9 +67,9 @@ def _operators(form: Form) -> set[str]:
 
 
 def _operand_obstacles(form: Form, engine: str) -> Iterator[Obstacle]:
-    if form.kind == "core_barrier":
+    if nki.CoreBarrierOp.matches(form):
         return
-    signature = INSTRUCTIONS[form.kind].signature()
+    signature = nki.INSTRUCTIONS[form.kind].signature()
     for role, access in form.operands():
         indirect = access.dynamic is not None and access.dynamic.kind == "indirect"
         if engine == "gpsimd":
@@ -69,14 +77,10 @@ def _operand_obstacles(form: Form, engine: str) -> Iterator[Obstacle]:
                 yield NO_PSUM
             if access.slots:
                 yield "takes no stride or count from a register"
-            if indirect and form.kind not in ("tensor_tensor", "tensor_scalar"):
+            if indirect and not _is_tensor_arithmetic(form):
                 yield "takes no view from `indirect`"
         elif engine == "scalar" and indirect and role == "dst" and access.memory == "psum":
             yield "cannot scatter into PSUM"
-
-
-def _none(form: Form, engine: str) -> Iterator[Obstacle]:
-    yield from ()
 
 
 def _tensor_copy(form: Form, engine: str) -> Iterator[Obstacle]:
@@ -88,7 +92,7 @@ def _tensor_tensor(form: Form, engine: str) -> Iterator[Obstacle]:
     operator = form.options["op"]
     if engine == "vector" and operator == "power":
         yield "has no `power`; only GpSimd has"
-    if engine == "gpsimd" and operator != "power" and not (operator in _INTEGER_ARITHMETIC and is_all_int32(form)):
+    if engine == "gpsimd" and operator != "power" and not (operator in _INTEGER_ARITHMETIC and _is_all_int32(form)):
         yield Ability.GPSIMD_ARITHMETIC
 
 
@@ -130,15 +134,16 @@ def _random_state(form: Form, engine: str) -> Iterator[Obstacle]:
         yield Ability.VECTOR_RANDOM_STATE
 
 
-_BY_KIND: dict[str, Callable[[Form, str], Iterator[Obstacle]]] = {
-    "tensor_copy": _tensor_copy,
-    "tensor_tensor": _tensor_tensor,
-    "tensor_scalar": _tensor_scalar,
-    "nc_transpose": _transpose,
-    "activation": _activation,
-    "activation_reduce": _activation,
-    "activate2": _activation,
-    "rng": _rng,
-    "rand_set_state": _random_state,
-    "rand_get_state": _random_state,
+_RULES: dict[type[nki.Instruction], Callable[[Form, str], Iterator[Obstacle]]] = {
+    nki.TensorCopyOp: _tensor_copy,
+    nki.TensorTensorOp: _tensor_tensor,
+    nki.TensorScalarOp: _tensor_scalar,
+    nki.NcTransposeOp: _transpose,
+    nki.ActivationOp: _activation,
+    nki.ActivationReduceOp: _activation,
+    nki.Activate2Op: _activation,
+    nki.RngOp: _rng,
+    nki.RandSetStateOp: _random_state,
+    nki.RandGetStateOp: _random_state,
 }
+"""The restrictions that are particular to an instruction, beyond those in its signature."""

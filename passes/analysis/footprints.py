@@ -1,4 +1,4 @@
-"""The memory that an access touches: as rectangles for dependences, and as exact sets on chip."""
+"""Memory footprints of accesses: rectangles for dependence analysis, and exact byte sets for on-chip tiles."""
 
 from __future__ import annotations
 
@@ -10,21 +10,25 @@ from typing import TypeAlias
 from nki_compiler.target.forms import Access
 
 Rectangle: TypeAlias = tuple[int, int, int, int]
-"""Two half-open ranges. On chip they are bytes, then partitions. In HBM they are rows, then bytes of a row."""
+"""`(start, end, low, high)`: a half-open range on each of two axes.
 
-MAX_PIECES = 16
-"""A strided set of more pieces than this stands as its bounds, which can only add dependences."""
+On chip the axes are bytes and partitions. In HBM they are rows and the bytes of a row. It is a plain tuple because one
+is built for every HBM access, and a named tuple takes several times as long to build.
+"""
+
+MAX_RUNS = 16
+"""A strided access of more contiguous runs than this is over-approximated, which can only add dependences."""
 
 
 def _sorted_dims(dims: Iterable[tuple[int, int]], scale: int = 1) -> tuple[int, list[tuple[int, int]]]:
-    """The lowest offset that the dims reach, and those that move, with positive steps, shortest step first."""
+    """The lowest offset that the dims address, and the non-trivial dims with positive steps, smallest step first."""
     moving = [(step * scale, count) for step, count in dims if step and count > 1]
     lowest = sum(step * (count - 1) for step, count in moving if step < 0)
     return lowest, sorted((abs(step), count) for step, count in moving)
 
 
-def _first_run(width: int, dims: list[tuple[int, int]]) -> tuple[int, list[tuple[int, int]]]:
-    """Widen a run by the dims that leave no gap, and give it with the other dims."""
+def _merge_contiguous(width: int, dims: list[tuple[int, int]]) -> tuple[int, list[tuple[int, int]]]:
+    """Merge the dims that leave no gap into a contiguous run. Returns the run's width and the remaining dims."""
     for index, (step, count) in enumerate(dims):
         if step > width:
             return width, dims[index:]
@@ -34,9 +38,9 @@ def _first_run(width: int, dims: list[tuple[int, int]]) -> tuple[int, list[tuple
 
 def _runs(start: int, width: int, dims: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """The ranges that a run covers as it repeats along sorted dims."""
-    width, dims = _first_run(width, dims)
-    while prod(count for _, count in dims) > MAX_PIECES:
-        width, dims = _first_run(width + dims[0][0] * (dims[0][1] - 1), dims[1:])
+    width, dims = _merge_contiguous(width, dims)
+    while prod(count for _, count in dims) > MAX_RUNS:
+        width, dims = _merge_contiguous(width + dims[0][0] * (dims[0][1] - 1), dims[1:])
     starts = [start]
     for step, count in dims:
         starts = [first + step * index for index in range(count) for first in starts]
@@ -45,7 +49,7 @@ def _runs(start: int, width: int, dims: list[tuple[int, int]]) -> list[tuple[int
 
 @lru_cache(maxsize=1 << 14)
 def rectangles_on_chip(access: Access) -> tuple[Rectangle, ...]:
-    """What a static access covers at offset 0."""
+    """The footprint of a static on-chip access at offset 0."""
     lowest, dims = _sorted_dims(access.dims[1:], access.dtype.size)
     first, partition_dims = _sorted_dims(access.dims[:1])
     partitions = _runs(access.partition + first, 1, partition_dims)
@@ -55,13 +59,13 @@ def rectangles_on_chip(access: Access) -> tuple[Rectangle, ...]:
 @lru_cache(maxsize=1 << 14)
 def natural_pitch(access: Access) -> int:
     """The row length in bytes at which an HBM access is one rectangle, or a few. 0 if it is contiguous."""
-    _, dims = _first_run(access.dtype.size, _sorted_dims(access.dims, access.dtype.size)[1])
+    _, dims = _merge_contiguous(access.dtype.size, _sorted_dims(access.dims, access.dtype.size)[1])
     return dims[0][0] if dims else 0
 
 
 @lru_cache(maxsize=1 << 14)
 def _shape_in_hbm(access: Access, pitch: int) -> tuple[int, tuple[Rectangle, ...]]:
-    """The bytes of a row that an access spans, and its rectangles from its lowest byte."""
+    """The width in bytes that an access spans within a row, and its rectangles relative to its lowest byte."""
     _, dims = _sorted_dims(access.dims, access.dtype.size)
     columns = _runs(0, access.dtype.size, [dim for dim in dims if dim[0] % pitch])
     rows = _runs(0, 1, [(step // pitch, count) for step, count in dims if step % pitch == 0])
@@ -69,17 +73,18 @@ def _shape_in_hbm(access: Access, pitch: int) -> tuple[int, tuple[Rectangle, ...
 
 
 def rectangles_in_hbm(access: Access, offset: int, pitch: int) -> list[Rectangle]:
-    """What a static access covers of a tensor that is seen as rows of `pitch` bytes."""
+    """The footprint of a static access to an HBM tensor that is viewed as rows of `pitch` bytes."""
     width, rectangles = _shape_in_hbm(access, pitch)
     row, column = divmod(offset + access.span[0], pitch)
     if column + width <= pitch:
         return [(row + top, row + bottom, column + left, column + right) for top, bottom, left, right in rectangles]
     last_row, end = divmod(offset + access.span[1], pitch)
-    pieces = [(row, row + 1, column, pitch), (row + 1, last_row, 0, pitch), (last_row, last_row + 1, 0, end)]
-    return [piece for piece in pieces if piece[0] < piece[1] and piece[2] < piece[3]]
+    parts = [(row, row + 1, column, pitch), (row + 1, last_row, 0, pitch), (last_row, last_row + 1, 0, end)]
+    return [(top, bottom, left, right) for top, bottom, left, right in parts if top < bottom and left < right]
 
 
 def _repeated(mask: int, step: int, count: int) -> int:
+    """The union of `count` copies of a bit mask, `step` bits apart."""
     done = 1
     while done < count:
         more = min(done, count - done)
@@ -90,6 +95,7 @@ def _repeated(mask: int, step: int, count: int) -> int:
 
 @lru_cache(maxsize=1 << 10)
 def _masks(access: Access) -> tuple[int, int, int]:
+    """The partition mask of an access, its byte mask from its lowest byte, and the offset of that byte."""
     first, partition_dims = _sorted_dims(access.dims[:1])
     lowest, dims = _sorted_dims(access.dims[1:], access.dtype.size)
     partitions, columns = 1 << max(access.partition + first, 0), (1 << access.dtype.size) - 1
@@ -101,7 +107,7 @@ def _masks(access: Access) -> tuple[int, int, int]:
 
 
 def masks_on_chip(access: Access, offset: int) -> tuple[int, int]:
-    """The partitions and the bytes of a static access that lies inside its tile, each as the bits of an int."""
+    """Bit masks of the partitions and of the bytes that a static, in-bounds access touches."""
     partitions, columns, lowest = _masks(access)
     return partitions, columns << max(offset + lowest, 0)
 
@@ -111,7 +117,7 @@ class Coverage:
 
     def __init__(self) -> None:
         self._bands = {-1: 0}
-        """The bytes that the set holds in each of some disjoint sets of partitions, all as bit masks."""
+        """Maps disjoint partition masks to the mask of the bytes that the set holds in those partitions."""
 
     def add(self, access: Access, offset: int) -> None:
         partitions, columns = masks_on_chip(access, offset)

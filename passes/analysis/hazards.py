@@ -1,81 +1,98 @@
-"""Who last wrote, and who has since read, each part of a two-dimensional memory."""
+"""RAW, WAR and WAW hazard tracking over a two-dimensional address space."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from nki_compiler.passes.analysis.footprints import Rectangle
 
-_FRAGMENTS = 64
-"""A read of more cells than this joins them into one, so that the next such read is cheap. That one then depends
-on it, which is safe, and keeps the analysis linear where a tile is written in slices and read whole."""
+_MAX_CELLS_PER_READ = 64
+"""A read of more cells than this is also recorded as a write, which merges the cells.
 
-_LONGEST = 4096
-"""A plane is halved when one of its lists grows past this, or inserting into the list would take linear time."""
+Later reads then depend on that read and not on each writer. This is conservative, and keeps the analysis linear when a
+tile is written in many slices and read whole.
+"""
 
-_State: TypeAlias = tuple[int, Any]
-"""The last writer, or -1, and the readers since, as nested (reader, earlier readers) pairs that cells can share."""
+_MAX_LIST_LENGTH = 4096
+"""A tracker splits in two when one of its lists grows past this length, since list insertion takes linear time."""
+
+_Readers: TypeAlias = "tuple[int, _Readers] | None"
+"""A linked list of readers, latest first. Cells can share its tail."""
+_State: TypeAlias = tuple[int, _Readers]
+"""A cell's last writer, or -1, and its readers since that write."""
 _Strip: TypeAlias = tuple[list[int], list[_State]]
+"""The boundaries of a strip's cells, and the state of each cell."""
 _UNTOUCHED: _State = (-1, None)
 
 
-class Hazards:
-    """Accesses are told in order, each as a rectangle and a number, and learn the numbers of those they conflict with.
+@dataclass(slots=True)
+class _Split:
+    """The two halves of a tracker that has grown too large."""
 
-    The plane is cut into strips along the first range of a rectangle, and each strip into cells along the second.
-    A write makes one cell of all that it covers.
+    on_second_axis: bool
+    middle: int
+    below: Hazards
+    above: Hazards
+
+
+class Hazards:
+    """Tracks the last writer of each address, and its readers since that write.
+
+    Feed it numbered accesses in program order, each as a rectangle. It reports the earlier accesses that conflict.
+    The address space is divided into strips along the first axis, and each strip into cells along the second.
+    A write merges the cells that it covers.
     """
 
-    __slots__ = ("_cuts", "_depth", "_halves", "_strips")
+    __slots__ = ("_bounds", "_depth", "_split", "_strips")
 
     def __init__(self, length: int, depth: int) -> None:
-        """A plane that reaches from 0 to `length` in the first range, and to `depth` in the second."""
+        """The address space is `range(length)` on the first axis and `range(depth)` on the second."""
         self._depth = depth
-        self._cuts = [0, length]
+        self._bounds = [0, length]
         self._strips: list[_Strip] = [([0, depth], [_UNTOUCHED])]
-        self._halves: tuple[bool, int, Hazards, Hazards] | None = None
-        """Once halved: whether along the second range, where, and the planes below and above."""
+        self._split: _Split | None = None
 
     def read(self, start: int, end: int, low: int, high: int, reader: int, writers: list[int]) -> None:
-        """Add to `writers` those whose values this read sees."""
-        if self._halves:
-            for plane, part in self._parts(start, end, low, high):
-                plane.read(*part, reader, writers)
+        """Record a read, and append the accesses that wrote its data to `writers`."""
+        if self._split:
+            for tracker, part in self._parts(start, end, low, high):
+                tracker.read(*part, reader, writers)
             return
         first, last = self._isolate(start, end)
-        touched, crowded = 0, False
-        for cuts, states in self._strips[first:last]:
-            cells = range(len(states)) if high - low == self._depth else range(*_isolate_cells(cuts, states, low, high))
+        touched, whole, too_long = 0, high - low == self._depth, False
+        for bounds, states in self._strips[first:last]:
+            cells = range(len(states)) if whole else range(*_isolate_cells(bounds, states, low, high))
             for cell in cells:
                 writer, readers = states[cell]
                 if writer >= 0:
                     writers.append(writer)
                 states[cell] = (writer, (reader, readers))
             touched += len(cells)
-            crowded |= len(states) > _LONGEST
-        if touched > _FRAGMENTS:
+            too_long |= len(states) > _MAX_LIST_LENGTH
+        if touched > _MAX_CELLS_PER_READ:
             self.write(start, end, low, high, reader, writers)
-        elif crowded or len(self._strips) > _LONGEST:
-            self._halve(crowded)
+        elif too_long or len(self._strips) > _MAX_LIST_LENGTH:
+            self._halve(too_long)
 
     def write(self, start: int, end: int, low: int, high: int, writer: int, earlier: list[int]) -> None:
-        """Add to `earlier` the writers and readers of what this write replaces."""
-        if self._halves:
-            for plane, part in self._parts(start, end, low, high):
-                plane.write(*part, writer, earlier)
+        """Record a write, and append the writers and readers of the data that it replaces to `earlier`."""
+        if self._split:
+            for tracker, part in self._parts(start, end, low, high):
+                tracker.write(*part, writer, earlier)
             return
         first, last = self._isolate(start, end)
-        strips, whole, crowded = self._strips, high - low == self._depth, False
-        for cuts, states in strips[first:last]:
+        strips, whole, too_long = self._strips, high - low == self._depth, False
+        for bounds, states in strips[first:last]:
             if whole:
                 replaced = states
             else:
-                top, bottom = _isolate_cells(cuts, states, low, high)
+                top, bottom = _isolate_cells(bounds, states, low, high)
                 replaced = states[top:bottom]
                 states[top:bottom] = [(writer, None)]
-                del cuts[top + 1 : bottom]
-                crowded |= len(states) > _LONGEST
+                del bounds[top + 1 : bottom]
+                too_long |= len(states) > _MAX_LIST_LENGTH
             for previous, readers in replaced:
                 if previous >= 0:
                     earlier.append(previous)
@@ -84,67 +101,68 @@ class Hazards:
                     earlier.append(reader)
         if whole:
             strips[first:last] = [([low, high], [(writer, None)])]
-            del self._cuts[first + 1 : last]
-        if crowded or len(strips) > _LONGEST:
-            self._halve(crowded)
+            del self._bounds[first + 1 : last]
+        if too_long or len(strips) > _MAX_LIST_LENGTH:
+            self._halve(too_long)
 
     def _isolate(self, start: int, end: int) -> tuple[int, int]:
-        """Cut the strips at both ends of a range, and give the positions of those inside."""
-        cuts = self._cuts
-        first = bisect_right(cuts, start) - 1
-        if cuts[first] != start:
-            first = self._cut(first, start)
-        if cuts[first + 1] == end:
+        """Split the strips at both ends of a range, and return the index range of the strips inside it."""
+        bounds = self._bounds
+        first = bisect_right(bounds, start) - 1
+        if bounds[first] != start:
+            first = self._split_strip(first, start)
+        if bounds[first + 1] == end:
             return first, first + 1
-        last = bisect_right(cuts, end, first) - 1
-        return first, last if cuts[last] == end else self._cut(last, end)
+        last = bisect_right(bounds, end, first) - 1
+        return first, last if bounds[last] == end else self._split_strip(last, end)
 
-    def _cut(self, index: int, position: int) -> int:
-        cuts, states = self._strips[index]
-        self._cuts.insert(index + 1, position)
-        self._strips.insert(index + 1, (cuts.copy(), states.copy()))
+    def _split_strip(self, index: int, position: int) -> int:
+        bounds, states = self._strips[index]
+        self._bounds.insert(index + 1, position)
+        self._strips.insert(index + 1, (bounds.copy(), states.copy()))
         return index + 1
 
-    def _halve(self, across: bool) -> None:
-        """Halve the extent, not the list, so that the depth is logarithmic in whatever order cuts are made."""
-        cuts = self._strips[0][0] if across else self._cuts
-        middle = (cuts[0] + cuts[-1]) // 2
+    def _halve(self, on_second_axis: bool) -> None:
+        """Split at the middle address, not the middle list entry, so the tree's depth is logarithmic for any order."""
+        bounds = self._strips[0][0] if on_second_axis else self._bounds
+        middle = (bounds[0] + bounds[-1]) // 2
         below, above = Hazards(0, self._depth), Hazards(0, self._depth)
-        if across:
-            below._depth, above._depth = middle - cuts[0], cuts[-1] - middle
-            below._cuts, above._cuts = self._cuts, self._cuts.copy()
-            places = [(strip, _isolate_cells(*strip, middle, middle)[0]) for strip in self._strips]
-            below._strips = [(cuts[: at + 1], states[:at]) for (cuts, states), at in places]
-            above._strips = [(cuts[at:], states[at:]) for (cuts, states), at in places]
+        if on_second_axis:
+            below._depth, above._depth = middle - bounds[0], bounds[-1] - middle
+            below._bounds, above._bounds = self._bounds, self._bounds.copy()
+            indexed = [(strip, _isolate_cells(*strip, middle, middle)[0]) for strip in self._strips]
+            below._strips = [(bounds[: at + 1], states[:at]) for (bounds, states), at in indexed]
+            above._strips = [(bounds[at:], states[at:]) for (bounds, states), at in indexed]
         else:
-            at = self._isolate(cuts[0], middle)[1]
-            below._cuts, below._strips = cuts[: at + 1], self._strips[:at]
-            above._cuts, above._strips = cuts[at:], self._strips[at:]
-        self._halves, self._cuts, self._strips = (across, middle, below, above), [], []
+            at = self._isolate(bounds[0], middle)[1]
+            below._bounds, below._strips = bounds[: at + 1], self._strips[:at]
+            above._bounds, above._strips = bounds[at:], self._strips[at:]
+        self._split, self._bounds, self._strips = _Split(on_second_axis, middle, below, above), [], []
 
     def _parts(self, start: int, end: int, low: int, high: int) -> list[tuple[Hazards, Rectangle]]:
-        """The planes that are not halved and that a rectangle meets, each with its part of the rectangle."""
-        plane = self
-        while plane._halves:
-            across, middle, below, above = plane._halves
-            if (high if across else end) <= middle:
-                plane = below
-            elif (low if across else start) >= middle:
-                plane = above
-            elif across:
+        """The leaf trackers that a rectangle overlaps, each with its part of the rectangle."""
+        tracker = self
+        while split := tracker._split:
+            middle, below, above = split.middle, split.below, split.above
+            if (high if split.on_second_axis else end) <= middle:
+                tracker = below
+            elif (low if split.on_second_axis else start) >= middle:
+                tracker = above
+            elif split.on_second_axis:
                 return below._parts(start, end, low, middle) + above._parts(start, end, middle, high)
             else:
                 return below._parts(start, middle, low, high) + above._parts(middle, end, low, high)
-        return [(plane, (start, end, low, high))]
+        return [(tracker, (start, end, low, high))]
 
 
-def _isolate_cells(cuts: list[int], states: list[_State], low: int, high: int) -> tuple[int, int]:
+def _isolate_cells(bounds: list[int], states: list[_State], low: int, high: int) -> tuple[int, int]:
+    """Split a strip's cells at both ends of a range, and return the index range of the cells inside it."""
     ends = []
     for position in (low, high):
-        index = bisect_right(cuts, position) - 1
-        if cuts[index] != position:
+        index = bisect_right(bounds, position) - 1
+        if bounds[index] != position:
             index += 1
-            cuts.insert(index, position)
+            bounds.insert(index, position)
             states.insert(index, states[index - 1])
         ends.append(index)
     return ends[0], ends[1]

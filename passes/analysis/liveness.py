@@ -1,10 +1,9 @@
-"""When each tile of a core is live, in program order."""
+"""Liveness analysis: the live range of each tile of a core, in program order."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.ir import Block
 
@@ -15,7 +14,7 @@ from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.target.devices import PSUM_BANK_BYTES
 
 SBUF_ALIGNMENT = 8
-"""That of the widest element."""
+"""The size of the widest element type."""
 
 
 @dataclass(slots=True, eq=False)
@@ -25,16 +24,25 @@ class Lifetime:
     alloc: nki.BufferOp
     buffer: nki.Buffer
     size: int
-    """The bytes of a partition that it takes: whole banks in PSUM."""
+    """The bytes that the tile reserves in each partition. In PSUM this is a whole number of banks."""
     depth: int
+    """The number of loops around the allocation."""
     start: int = -1
     end: int = -1
     """Positions in `Liveness.ops`, both included. Both are -1 if nothing uses the tile."""
-    starts_with_write: bool = False
+    first_user: nki.Instruction | None = None
 
     @property
     def pinned(self) -> bool:
         return "pinned" in self.alloc.properties
+
+    @property
+    def starts_with_write(self) -> bool:
+        """Whether the first instruction that uses the tile uses it only as an output."""
+        user, tile = self.first_user, self.alloc.results[0]
+        return user is not None and all(
+            written for buffer, written in zip(user.buffers, user.form.written) if buffer is tile
+        )
 
 
 def alignment(memory: str) -> int:
@@ -50,16 +58,17 @@ class Liveness:
     """The lifetimes of the tiles that a block and its loops allocate."""
 
     def __init__(self, block: Block) -> None:
-        self.ops: list[Any] = []
-        """The instructions in program order. A loop stands both before and after its body."""
+        self.ops: list[nki.Instruction | nki.ForOp | nki.WhileOp] = []
+        """The instructions in program order. A loop appears both before and after its body."""
         self.lifetimes: dict[int, Lifetime] = {}
-        """By the id of the tile's value."""
+        """The lifetime of each tile, keyed by the id of its SSA value."""
         self._used: list[Lifetime] = []
         self._open_loops: list[tuple[int, set[Lifetime]]] = []
+        """For each enclosing loop, its position and the outer tiles that are live throughout it."""
         self._walk(block)
 
     def in_memory(self, memory: str) -> list[Lifetime]:
-        """The tiles of SBUF or PSUM that are used, by rising start."""
+        """The lifetimes of the used tiles in SBUF or in PSUM, sorted by start."""
         return sorted((life for life in self._used if life.buffer.memory == memory), key=lambda life: life.start)
 
     def _walk(self, block: Block) -> None:
@@ -69,9 +78,7 @@ class Liveness:
                 buffer = nki.buffer_of(op.results[0])
                 if buffer.on_chip:
                     lifetimes[id(op.results[0])] = Lifetime(op, buffer, reserved_bytes(buffer), depth)
-            elif op.regions:
-                self._walk_loop(op)
-            elif "form" in op.properties:
+            elif nki.is_instruction(op):
                 position = len(ops)
                 ops.append(op)
                 for operand in operands_of(op):
@@ -80,14 +87,15 @@ class Liveness:
                         continue
                     start = life.end = position
                     if life.depth < depth:
-                        start, kept = self._open_loops[life.depth]
-                        kept.add(life)
+                        start, live_through = self._open_loops[life.depth]
+                        live_through.add(life)
                     if life.start < 0:
-                        life.start = start
-                        life.starts_with_write = op.form.written[0] and operands_of(op)[0] is operand
+                        life.start, life.first_user = start, op
                         self._used.append(life)
+            elif type(op) is nki.ForOp or type(op) is nki.WhileOp:
+                self._walk_loop(op)
 
-    def _walk_loop(self, loop: Any) -> None:
+    def _walk_loop(self, loop: nki.ForOp | nki.WhileOp) -> None:
         self._open_loops.append((len(self.ops), set()))
         self.ops.append(loop)
         self._walk(loop.block)
@@ -97,7 +105,7 @@ class Liveness:
 
 
 def peak(lifetimes: Iterable[Lifetime]) -> tuple[int, int]:
-    """The most bytes that these tiles take at once, and the first position at which they do."""
+    """The peak memory pressure of these tiles in bytes, and the first position at which it occurs."""
     changes: dict[int, int] = {}
     for life in lifetimes:
         changes[life.start] = changes.get(life.start, 0) + life.size
@@ -114,22 +122,25 @@ def live_at(lifetimes: Iterable[Lifetime], position: int) -> list[Lifetime]:
     return [life for life in lifetimes if life.start <= position <= life.end]
 
 
-def title_of(alloc: nki.BufferOp) -> tuple[str, str]:
-    """A tile's name and line as the kernel sees them, since the tiles of one helper all have the same inside it."""
+def name_and_location(alloc: nki.BufferOp) -> tuple[str, str]:
+    """A tile's variable name and source location in the kernel itself.
+
+    Inside a helper function, all the tiles that it allocates would have the same name and location.
+    """
     variable, place = variable_for(alloc.site, UNKNOWN_SITE)
     return alloc.get("name") or variable or alloc.display_name, str(place)
 
 
 def describe_tiles(tiles: Sequence[Lifetime], most: int = 12) -> list[str]:
-    """Notes that name tiles and their bytes, largest first, with those of one line together."""
+    """Diagnostic notes that list tiles and their sizes, largest first, grouped by name and source line."""
     groups: dict[tuple[str, str], list[int]] = {}
     for life in tiles:
-        groups.setdefault(title_of(life.alloc), []).append(life.size)
+        groups.setdefault(name_and_location(life.alloc), []).append(life.size)
     ranked = sorted(groups.items(), key=lambda group: -sum(group[1]))
     notes = [
         f"`{name}` ({site}) holds {sum(sizes)} bytes a partition" + (f" in {len(sizes)} tiles" if sizes[1:] else "")
         for (name, site), sizes in ranked[:most]
     ]
-    if rest := [size for _, sizes in ranked[most:] for size in sizes]:
-        notes.append(f"{len(rest)} more hold {sum(rest)} bytes")
+    if omitted := [size for _, sizes in ranked[most:] for size in sizes]:
+        notes.append(f"{len(omitted)} more hold {sum(omitted)} bytes")
     return notes

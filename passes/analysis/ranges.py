@@ -1,8 +1,7 @@
-"""The values that scalars take.
+"""Integer range analysis of scalars.
 
-`Ranges` answers two questions. What may a scalar be? That is an interval, and never too narrow. What is it sure to be
-on some trip? Those are witnesses: trips that are certain to run, on which it was worked out exactly. An interval can
-clear an op, and only a witness can convict one.
+`Ranges` gives two kinds of fact. An interval over-approximates the values of a scalar, so it can prove an op safe. A
+witness is the scalar's value on a loop iteration (a trip) that is certain to run, so it can prove an op faulty.
 """
 
 from __future__ import annotations
@@ -10,18 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
-from nki_compiler.passes.analysis.scalars import BINARY_OPS, DIVISION_OPS
+from nki_compiler.passes.analysis.scalars import DIVISION_OPS
 from nki_compiler.target.alu import ALU_OPERATORS
 
-_MOST_TERMS = 8
-_MOST_TRIPS = 16
-"""Bounds on the work for each op. Past them the answers are still true, only less sharp."""
+_MAX_TERMS = 8
+_MAX_TRIPS = 16
+"""Limits on the work for each op. Beyond them the results are still sound, but less precise."""
 
 
 class Interval(NamedTuple):
@@ -45,110 +44,113 @@ class Interval(NamedTuple):
 
 @dataclass(eq=False)
 class Trip:
-    """One run of a block that is certain to happen, whatever the data."""
+    """One execution of a block that is certain to happen, whatever the input data."""
 
     outer: Trip | None = None
     variables: tuple[int, ...] = ()
-    """The variables of the loops around the block, outermost first."""
+    """The values of the enclosing loops' induction variables, outermost first."""
     known: dict[int, int] = field(default_factory=dict)
-    """The scalars that are known exactly, by their ids."""
+    """The values of the scalars that are known exactly, keyed by the id of the SSA value."""
 
 
 class Witness(NamedTuple):
-    """On this trip, a value is sure to lie in this interval."""
+    """An interval in which a scalar is certain to lie on one trip."""
 
     trip: Trip
     value: Interval
 
 
-class _Sum(NamedTuple):
-    """`constant + Σ factor * unknown`, with the unknowns by their ids. It lets `i - i` cancel."""
+class _Affine(NamedTuple):
+    """An affine expression, `constant + Σ factor * unknown`, with the unknowns keyed by id. It lets `i - i` cancel."""
 
     constant: int
     terms: dict[int, int]
 
-    def plus(self, other: _Sum, sign: int) -> _Sum:
+    def plus(self, other: _Affine, sign: int) -> _Affine:
         terms = {key: self.terms.get(key, 0) + sign * other.terms.get(key, 0) for key in self.terms | other.terms}
-        return _Sum(self.constant + sign * other.constant, {key: factor for key, factor in terms.items() if factor})
+        return _Affine(self.constant + sign * other.constant, {key: factor for key, factor in terms.items() if factor})
 
-    def times(self, factor: int) -> _Sum:
-        return _Sum(0, {}).plus(self, factor)
+    def times(self, factor: int) -> _Affine:
+        return _Affine(0, {}).plus(self, factor)
 
 
 class Ranges:
-    """The range analysis of one `nki.core`. It takes illegal IR too, and knows nothing of the values at fault."""
+    """The range analysis of one `nki.core`. It accepts illegal IR, and treats an illegal op's result as unknown."""
 
     def __init__(self, core: nki.CoreOp) -> None:
-        self.wraps: list[tuple[Any, Witness]] = []
-        """The ops that are sure to wrap, each with its true result."""
-        self.zero_divisions: list[tuple[Any, Trip]] = []
+        self.wraps: list[tuple[nki.BinaryOp, Witness]] = []
+        """The ops that are certain to wrap, each with its result before wrapping."""
+        self.zero_divisions: list[tuple[nki.BinaryOp, Trip]] = []
+        """The ops that are certain to divide by zero, each with a trip on which it does."""
         self._intervals: dict[int, Interval] = {}
-        self._sums: dict[int, _Sum] = {}
+        self._expressions: dict[int, _Affine] = {}
         self._trips: dict[int, list[Trip]] = {}
-        self._exact_somewhere: set[int] = set()
-        """The scalars that some trip may know better than their interval does."""
-        self._postponed: list[tuple[Any, Interval | None, list[Trip]]] = []
-        """Arithmetic that cannot go wrong. It is worked out trip by trip only if something after it needs that."""
+        self._trip_dependent: set[int] = set()
+        """The ids of the scalars whose value on a trip may be more precise than their interval."""
+        self._deferred: list[tuple[nki.BinaryOp, Interval | None, list[Trip]]] = []
+        """Arithmetic that can neither wrap nor fault. It is evaluated per trip only when a later query needs it."""
         self._visit(core.block, [Trip()], {})
 
     def interval(self, value: SSAValue) -> Interval:
-        """All that a scalar may be."""
+        """An interval that contains every value of a scalar."""
         return self._intervals.get(id(value)) or Interval.of_width(nki.width_of(value))
 
     def witnesses(self, value: SSAValue, user: Operation) -> Iterator[Witness]:
-        """What a scalar is on some trips on which `user` is sure to run. Nothing, if it may never run."""
+        """A scalar's value on a sample of the trips on which `user` is certain to run. Empty if it may never run."""
         for trip in self._trips.get(id(user.parent), ()):
-            yield Witness(trip, self._on(trip, value))
+            yield Witness(trip, self._interval_on(trip, value))
 
-    def _on(self, trip: Trip | None, value: SSAValue) -> Interval:
-        if id(value) not in self._exact_somewhere:
+    def _interval_on(self, trip: Trip | None, value: SSAValue) -> Interval:
+        if id(value) not in self._trip_dependent:
             return self.interval(value)
-        if self._postponed:
-            postponed, self._postponed = self._postponed, []
-            for work in postponed:
-                self._run(*work)
+        if self._deferred:
+            deferred, self._deferred = self._deferred, []
+            for work in deferred:
+                self._evaluate(*work)
         while trip is not None:
             if (exact := trip.known.get(id(value))) is not None:
                 return Interval(exact, exact)
             trip = trip.outer
         return self.interval(value)
 
-    def _sum(self, value: SSAValue) -> _Sum:
-        if id(value) not in self._sums:
+    def _expression(self, value: SSAValue) -> _Affine:
+        if id(value) not in self._expressions:
             low, high = self._intervals[id(value)] = self.interval(value)
-            self._sums[id(value)] = _Sum(low, {}) if low == high else _Sum(0, {id(value): 1})
-        return self._sums[id(value)]
+            self._expressions[id(value)] = _Affine(low, {}) if low == high else _Affine(0, {id(value): 1})
+        return self._expressions[id(value)]
 
     def _visit(self, block: Block, trips: list[Trip], registers: dict[int, SSAValue]) -> None:
         self._trips[id(block)] = trips
         for op in ops_of(block):
-            kind, operands = type(op), operands_of(op)
-            if kind is nki.ConstantOp:
-                exact = Interval(*[op.get("value")] * 2)
+            if nki.is_instruction(op):
+                continue
+            operands = operands_of(op)
+            if type(op) is nki.ConstantOp:
+                exact = Interval(op.value, op.value)
                 if self.interval(op.results[0]).holds(exact):
                     self._intervals[id(op.results[0])] = exact
-            elif kind in BINARY_OPS:
+            elif isinstance(op, nki.BinaryOp):
                 if nki.width_of(operands[0]) == nki.width_of(operands[1]) == nki.width_of(op.results[0]) >= 32:
-                    self._arithmetic(op, trips)
-            elif kind is nki.RegisterMoveOp:
+                    self._visit_arithmetic(op, trips)
+            elif type(op) is nki.RegisterMoveOp:
                 registers[id(operands[0])] = operands[1]
-            elif kind is nki.RegisterReadOp and nki.width_of(registers.get(id(operands[0]), operands[0])) == 32:
+            elif type(op) is nki.RegisterReadOp and nki.width_of(registers.get(id(operands[0]), operands[0])) == 32:
                 self._copy(op.results[0], registers[id(operands[0])], trips)
-            elif kind is nki.ForOp or kind is nki.WhileOp:
+            elif type(op) is nki.ForOp or type(op) is nki.WhileOp:
                 for inner in all_ops_of(op.block):
                     if type(inner) is nki.RegisterMoveOp:
                         registers.pop(id(operands_of(inner)[0]), None)
-                self._visit(op.block, self._loop(op, trips) if kind is nki.ForOp else [], dict(registers))
+                self._visit(op.block, self._visit_loop(op, trips) if type(op) is nki.ForOp else [], dict(registers))
 
     def _copy(self, result: SSAValue, source: SSAValue, trips: list[Trip]) -> None:
-        self._sums[id(result)], self._intervals[id(result)] = self._sum(source), self.interval(source)
-        self._exact_somewhere.add(id(result))
+        self._expressions[id(result)], self._intervals[id(result)] = self._expression(source), self.interval(source)
+        self._trip_dependent.add(id(result))
         for trip in trips:
-            low, high = self._on(trip, source)
+            low, high = self._interval_on(trip, source)
             if low == high:
                 trip.known[id(result)] = low
 
-    def _loop(self, loop: nki.ForOp, trips: list[Trip]) -> list[Trip]:
+    def _visit_loop(self, loop: nki.ForOp, trips: list[Trip]) -> list[Trip]:
         lower, upper = operands_of(loop)
         if loop.step < 1 or not nki.width_of(lower) == nki.width_of(upper) == 32:
             return []
@@ -156,44 +158,44 @@ class Ranges:
         if first.low < end:
             slack = (end - 1 - first.low) % loop.step if first.low == first.high else 0
             self._intervals[id(loop.variable)] = Interval(first.low, end - 1 - slack)
-        self._exact_somewhere.add(id(loop.variable))
+        self._trip_dependent.add(id(loop.variable))
         inner = []
         for trip in trips:
-            start, stop = self._on(trip, lower), self._on(trip, upper)
+            start, stop = self._interval_on(trip, lower), self._interval_on(trip, upper)
             certain = range(start.low, stop.low, loop.step) if start.low == start.high else range(0)
-            for value in _spread(certain, max(2, _MOST_TRIPS // len(trips))):
+            for value in _sample(certain, max(2, _MAX_TRIPS // len(trips))):
                 inner.append(Trip(trip, (*trip.variables, value), {id(loop.variable): value}))
-        return [inner[position] for position in _spread(range(len(inner)), _MOST_TRIPS)]
+        return [inner[position] for position in _sample(range(len(inner)), _MAX_TRIPS)]
 
-    def _arithmetic(self, op: Any, trips: list[Trip]) -> None:
+    def _visit_arithmetic(self, op: nki.BinaryOp, trips: list[Trip]) -> None:
         (left, right), result = operands_of(op), op.results[0]
-        width, total = Interval.of_width(nki.width_of(result)), self._linear(op)
-        true = _apply(op.OPERATOR, self.interval(left), self.interval(right))
-        if total is not None:
-            true = _meet(true, self._bounds(total))
-        varies = not self._exact_somewhere.isdisjoint((id(left), id(right)))
+        width, expression = Interval.of_width(nki.width_of(result)), self._affine_result(op)
+        unwrapped = _apply(op.OPERATOR, self.interval(left), self.interval(right))
+        if expression is not None:
+            unwrapped = _intersection(unwrapped, self._bounds(expression))
+        varies = not self._trip_dependent.isdisjoint((id(left), id(right)))
         if varies:
-            self._exact_somewhere.add(id(result))
-        if true is not None and width.holds(true):
-            self._intervals[id(result)] = true
-            if total is not None and len(total.terms) <= _MOST_TERMS:
-                self._sums[id(result)] = total
-            self._postponed += [(op, true, trips)] * varies
-        elif type(op) in DIVISION_OPS or not (self._is_opaque(left) or self._is_opaque(right)):
-            self._run(op, true, trips if varies else trips[:1])
+            self._trip_dependent.add(id(result))
+        if unwrapped is not None and width.holds(unwrapped):
+            self._intervals[id(result)] = unwrapped
+            if expression is not None and len(expression.terms) <= _MAX_TERMS:
+                self._expressions[id(result)] = expression
+            self._deferred += [(op, unwrapped, trips)] * varies
+        elif type(op) in DIVISION_OPS or not (self._is_unknown(left) or self._is_unknown(right)):
+            self._evaluate(op, unwrapped, trips if varies else trips[:1])
         else:
-            self._exact_somewhere.discard(id(result))
+            self._trip_dependent.discard(id(result))
 
-    def _is_opaque(self, value: SSAValue) -> bool:
-        return id(value) not in self._exact_somewhere and self.interval(value) == Interval.of_width(nki.width_of(value))
+    def _is_unknown(self, value: SSAValue) -> bool:
+        return id(value) not in self._trip_dependent and self.interval(value) == Interval.of_width(nki.width_of(value))
 
-    def _run(self, op: Any, true: Interval | None, trips: list[Trip]) -> None:
-        """Work an op out on each trip. Once it is found at fault, nothing is known of its result."""
+    def _evaluate(self, op: nki.BinaryOp, unwrapped: Interval | None, trips: list[Trip]) -> None:
+        """Evaluate an op on each trip. If it wraps or faults on one, its result is unknown on all of them."""
         (left, right), result = operands_of(op), op.results[0]
         width, exact = Interval.of_width(nki.width_of(result)), {}
         for trip in trips:
-            divisor = self._on(trip, right)
-            value = _meet(_apply(op.OPERATOR, self._on(trip, left), divisor), true)
+            divisor = self._interval_on(trip, right)
+            value = _intersection(_apply(op.OPERATOR, self._interval_on(trip, left), divisor), unwrapped)
             if type(op) in DIVISION_OPS and divisor == (0, 0):
                 self.zero_divisions.append((op, trip))
                 return
@@ -205,35 +207,37 @@ class Ranges:
         for trip, number in exact.items():
             trip.known[id(result)] = number
 
-    def _linear(self, op: Any) -> _Sum | None:
-        """The result before it wraps. Only sums that cannot wrap are kept, so those of the operands are exact."""
-        left, right = map(self._sum, operands_of(op))
+    def _affine_result(self, op: nki.BinaryOp) -> _Affine | None:
+        """An op's affine expression before wrapping. The operands' are exact, since none that can wrap is stored."""
+        left, right = map(self._expression, operands_of(op))
         if type(op) in (nki.AddOp, nki.SubOp):
             return left.plus(right, 1 if type(op) is nki.AddOp else -1)
         if type(op) is nki.MulOp and not (left.terms and right.terms):
             return left.times(right.constant) if left.terms else right.times(left.constant)
         return None
 
-    def _bounds(self, total: _Sum) -> Interval:
-        ends = [sorted(factor * end for end in self._intervals[key]) for key, factor in total.terms.items()]
-        return Interval(total.constant + sum(low for low, _ in ends), total.constant + sum(high for _, high in ends))
+    def _bounds(self, expression: _Affine) -> Interval:
+        ends = [sorted(factor * end for end in self._intervals[key]) for key, factor in expression.terms.items()]
+        return Interval(
+            expression.constant + sum(low for low, _ in ends), expression.constant + sum(high for _, high in ends)
+        )
 
 
-def _spread(values: range, most: int) -> list[int]:
-    """At most so many values, evenly spaced, with the first and the last among them."""
+def _sample(values: range, most: int) -> list[int]:
+    """At most `most` evenly spaced values, including the first and the last."""
     if len(values) <= most:
         return list(values)
     return [values[number * (len(values) - 1) // (most - 1)] for number in range(most)]
 
 
-def _meet(first: Interval | None, second: Interval | None) -> Interval | None:
+def _intersection(first: Interval | None, second: Interval | None) -> Interval | None:
     if first is None or second is None:
         return first or second
     return Interval(max(first.low, second.low), min(first.high, second.high))
 
 
 def _apply(operator: str, left: Interval, right: Interval) -> Interval | None:
-    """The results of an operator before they wrap. None if the divisor may be zero."""
+    """The interval of an operator's results before wrapping, or None if the divisor may be zero."""
     if operator in ("divide", "mod") and right.low <= 0 <= right.high:
         return None
     if operator == "mod" and not (right.low == right.high and left.low // right.low == left.high // right.low):

@@ -14,7 +14,6 @@ from nki_compiler.target.devices import ENGINES
 DIVISION_OPS = frozenset({nki.FloorDivOp, nki.ModOp})
 BINARY_OPS = frozenset({nki.AddOp, nki.SubOp, nki.MulOp}) | DIVISION_OPS
 LOAD_OPS = frozenset({nki.ScalarLoadOp, nki.RegisterLoadOp})
-STORE_OPS = frozenset({nki.ScalarStoreOp, nki.RegisterStoreOp})
 ARITHMETIC_OPS = BINARY_OPS | {nki.ConstantOp, nki.CompareOp}
 VALUE_OPS = ARITHMETIC_OPS | LOAD_OPS | {nki.RegisterAllocOp, nki.RegisterReadOp}
 """The ops whose result is a scalar or a register."""

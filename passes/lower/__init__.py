@@ -1,1 +1,1 @@
-"""Passes that take a legal kernel to the streams of the `trn` dialect."""
+"""Passes that lower a verified kernel to the per-engine instruction streams of the `trn` dialect."""

@@ -1,4 +1,7 @@
-"""Cutting patterns that walk the same number of elements into pieces that walk the same ones of each."""
+"""Access splitting: divide access patterns of equal size into chunks that keep their elements paired.
+
+A position is an element's index in the row-major iteration order of a pattern.
+"""
 
 from __future__ import annotations
 
@@ -13,77 +16,79 @@ from nki_compiler.target.forms import Dims
 
 Patterns: TypeAlias = tuple[Dims, ...]
 _Axis: TypeAlias = tuple[int, int]
-"""A digit of the position in the walk: how many elements one step of it passes, and how many all its steps do."""
+"""A factor of the iteration space, as the number of elements in one of its steps and the number in all of them."""
 
-MAX_PIECES = 1 << 16
+MAX_CHUNKS = 1 << 16
 
 
-class Cut(NamedTuple):
-    """One piece."""
+class Chunk(NamedTuple):
+    """One part of a split: a sub-pattern of each of the patterns."""
 
     start: int
-    """The position of its first element in the row-major walk of the whole, which is the same for every pattern."""
+    """The position of the chunk's first element, which is the same in every pattern."""
     patterns: Patterns
 
 
 def coordinates(dims: Dims, position: int) -> list[int]:
-    """The index along each dim of the element at a position of the walk."""
+    """The index along each dim of the element at a position."""
     return [position // size % count for size, (_, count) in zip(_sizes(dims), dims)]
 
 
-def fewest_cuts(
-    patterns: Patterns, fits: Callable[[Patterns], bool], whole: Sequence[Collection[int]]
-) -> list[Cut] | None:
-    """The better of `unrolled_cuts` and `consecutive_cuts`."""
-    unrolled = unrolled_cuts(patterns, fits, whole)
-    return consecutive_cuts(patterns, fits, limit=len(unrolled) if unrolled else MAX_PIECES) or unrolled
+def split_into_fewest(
+    patterns: Patterns, fits: Callable[[Patterns], bool], unsplittable: Sequence[Collection[int]]
+) -> list[Chunk] | None:
+    """The result of `split_by_unrolling` or of `split_consecutively`, whichever has fewer chunks."""
+    unrolled = split_by_unrolling(patterns, fits, unsplittable)
+    return split_consecutively(patterns, fits, limit=len(unrolled) if unrolled else MAX_CHUNKS) or unrolled
 
 
-def unrolled_cuts(
-    patterns: Patterns, fits: Callable[[Patterns], bool], whole: Sequence[Collection[int]]
-) -> list[Cut] | None:
-    """Pieces of one shape, made by unrolling the shortest axes that all patterns share. None if no choice fits.
+def split_by_unrolling(
+    patterns: Patterns, fits: Callable[[Patterns], bool], unsplittable: Sequence[Collection[int]]
+) -> list[Chunk] | None:
+    """Split into chunks of one shape by unrolling the shortest axes that all patterns share. None if nothing fits.
 
-    `whole` gives, for each pattern, the dims that must not be cut.
+    `unsplittable` lists, for each pattern, the dims that must stay whole.
     """
-    edges = sorted({size * n for dims in patterns for size, (_, count) in zip(_sizes(dims), dims) for n in (1, count)})
+    boundaries = sorted(
+        {size * n for dims in patterns for size, (_, count) in zip(_sizes(dims), dims) for n in (1, count)}
+    )
     axes = [
         axis
-        for axis in reversed(list(pairwise(edges)))
-        if all(_dim_of(dims, axis) not in (None, *kept) for dims, kept in zip(patterns, whole))
+        for axis in reversed(list(pairwise(boundaries)))
+        if all(_dim_of(dims, axis) not in (None, *kept) for dims, kept in zip(patterns, unsplittable))
     ][:12]
     choices = [chosen for n in range(1, len(axes) + 1) for chosen in combinations(axes, n)]
-    for pieces, chosen in sorted((prod(high // low for low, high in chosen), chosen) for chosen in choices):
-        rest = patterns
+    for count, chosen in sorted((prod(high // low for low, high in chosen), chosen) for chosen in choices):
+        inner = patterns
         for axis in chosen:
-            rest = tuple(_without(dims, axis) for dims in rest)
-        if pieces <= MAX_PIECES and fits(rest):
-            return [Cut(sum(starts), rest) for starts in product(*(range(0, high, low) for low, high in chosen))]
+            inner = tuple(_without(dims, axis) for dims in inner)
+        if count <= MAX_CHUNKS and fits(inner):
+            return [Chunk(sum(starts), inner) for starts in product(*(range(0, high, low) for low, high in chosen))]
     return None
 
 
-def consecutive_cuts(
-    patterns: Patterns, fits: Callable[[Patterns], bool], *, unit: int = 1, limit: int = MAX_PIECES
-) -> list[Cut] | None:
-    """Pieces that follow each other in the walk, each as long as fits, in multiples of `unit` elements.
+def split_consecutively(
+    patterns: Patterns, fits: Callable[[Patterns], bool], *, unit: int = 1, limit: int = MAX_CHUNKS
+) -> list[Chunk] | None:
+    """Split greedily into consecutive chunks, each the longest multiple of `unit` elements that fits.
 
-    Every piece keeps the rank of the whole. None if there is no such cutting of at most `limit` pieces.
+    Every chunk keeps the rank of its pattern. Returns None if there is no such split of at most `limit` chunks.
     """
-    cuts = list(islice(_longest_pieces(patterns, cache(fits), unit), limit))
-    done = cuts[-1].start + _size(cuts[-1].patterns[0]) if cuts else 0
-    return cuts if done == _size(patterns[0]) else None
+    chunks = list(islice(_longest_chunks(patterns, cache(fits), unit), limit))
+    done = chunks[-1].start + _size(chunks[-1].patterns[0]) if chunks else 0
+    return chunks if done == _size(patterns[0]) else None
 
 
-def _longest_pieces(patterns: Patterns, fits: Callable[[Patterns], bool], unit: int) -> Iterator[Cut]:
+def _longest_chunks(patterns: Patterns, fits: Callable[[Patterns], bool], unit: int) -> Iterator[Chunk]:
     levels = {(size, count) for dims in patterns for size, (_, count) in zip(_sizes(dims), dims)} | {(1, 1)}
     sizes, start = {size for size, _ in levels} | {unit}, 0
     while start < _size(patterns[0]):
-        reaches = {size * (count - start // size % count) for size, count in levels if start % size == 0}
-        reaches |= sizes | {size * MAX_COUNT for size in sizes}
-        for length in sorted({reach - reach % size for reach in reaches for size in sizes} - {0}, reverse=True):
-            boxes = tuple(box for dims in patterns if (box := _box(dims, start, length)) is not None)
-            if length % unit == 0 and len(boxes) == len(patterns) and fits(boxes):
-                yield Cut(start, boxes)
+        lengths = {size * (count - start // size % count) for size, count in levels if start % size == 0}
+        lengths |= sizes | {size * MAX_COUNT for size in sizes}
+        for length in sorted({limit - limit % size for limit in lengths for size in sizes} - {0}, reverse=True):
+            parts = tuple(part for dims in patterns if (part := _sub_pattern(dims, start, length)) is not None)
+            if length % unit == 0 and len(parts) == len(patterns) and fits(parts):
+                yield Chunk(start, parts)
                 start += length
                 break
         else:
@@ -95,12 +100,12 @@ def _size(dims: Dims) -> int:
 
 
 def _sizes(dims: Dims) -> list[int]:
-    """The elements that one step of each dim passes."""
+    """The number of elements in one step of each dim."""
     return [_size(dims[dim + 1 :]) for dim in range(len(dims))]
 
 
-def _box(dims: Dims, start: int, length: int) -> Dims | None:
-    """The pattern of `length` elements from a position on, if they are whole steps of one dim."""
+def _sub_pattern(dims: Dims, start: int, length: int) -> Dims | None:
+    """The sub-pattern of `length` elements from `start`, or None unless they are whole steps of one dim."""
     for dim, (size, (step, count)) in enumerate(zip(_sizes(dims), dims)):
         if start % size == length % size == 0 and start // size % count + length // size <= count:
             return (*((outer, 1) for outer, _ in dims[:dim]), (step, length // size), *dims[dim + 1 :])
@@ -117,7 +122,7 @@ def _dim_of(dims: Dims, axis: _Axis) -> int | None:
 
 
 def _without(dims: Dims, axis: _Axis) -> Dims:
-    """The pattern of one step of an axis."""
+    """The pattern with an axis removed, which covers one step of that axis."""
     dim, (low, high) = _dim_of(dims, axis), axis
     assert dim is not None
     size, (step, count) = _sizes(dims)[dim], dims[dim]

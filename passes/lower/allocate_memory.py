@@ -13,7 +13,7 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.attributes import NumberAttr
 from nki_compiler.dialects.building import ops_of, set_ops
 from nki_compiler.passes.analysis.dependences import blocks_of
-from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak, title_of
+from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, name_and_location, peak
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.lower.packing import pack
 from nki_compiler.passes.lower.place_hbm import PlaceHbmPass
@@ -21,20 +21,20 @@ from nki_compiler.passes.lower.spilling import Spiller
 from nki_compiler.target.devices import PSUM_BYTES, Device
 
 _BUDGETS = (1, 7 / 8, 3 / 4, 1 / 2, 1 / 4, 0)
-"""Shares of SBUF to spill down to, each tried if what the last left could not be packed."""
+"""The fractions of SBUF to spill down to. Each is tried if the tiles that the one before left could not be packed."""
 
 
 @dataclass(frozen=True)
 class AllocateMemoryPass(KernelPass):
-    """Place tiles by their lifetimes in program order, and spill to HBM what SBUF cannot hold.
+    """Assign addresses to tiles by their lifetimes in program order, and spill to HBM if SBUF cannot hold them.
 
         %a = nki.alloc sbuf f32[128, 512]      %a = nki.alloc sbuf f32[128, 512] address 0
         %b = nki.alloc sbuf f32[128, 512]  ->  nki.memset(dst = %a ...)
         nki.memset(dst = %a ...)               %b = nki.alloc sbuf f32[128, 512] address 2048
         nki.memset(dst = %b ...)               nki.memset(dst = %b ...)
 
-    Each `nki.alloc` moves to its tile's first use, or goes if there is none. With `rotate`, a dead tile's bytes are
-    not reused at once, which leaves the scheduler room to load ahead. The scheduler keeps these addresses, so it can
+    Each `nki.alloc` moves to its tile's first use, or is erased if there is none. With `rotate`, the reuse of a dead
+    tile's bytes is delayed, which leaves the scheduler room to prefetch. The scheduler keeps these addresses, so it can
     never cause a spill.
     """
 
@@ -48,7 +48,7 @@ class AllocateMemoryPass(KernelPass):
             PlaceHbmPass().apply(Context(), module)
 
     def _allocate(self, core: nki.CoreOp, device: Device) -> bool:
-        """Gives whether it spilled."""
+        """Allocate the tiles of one core. Returns whether any was spilled."""
         liveness, capacity = Liveness(core.block), device.sbuf_usable_bytes
         if not self._place(liveness.in_memory("psum"), PSUM_BYTES):
             _report_no_room("psum-overflow", liveness, "psum", PSUM_BYTES)
@@ -65,6 +65,7 @@ class AllocateMemoryPass(KernelPass):
         return bool(spiller.spilled)
 
     def _place(self, lifetimes: list[Lifetime], capacity: int) -> bool:
+        """Set the addresses of the tiles of one memory. Returns False, and sets none, if they do not fit."""
         tiles = [life for life in lifetimes if "pinned" not in life.alloc.properties]
         pinned = [life for life in lifetimes if life.pinned] if len(tiles) < len(lifetimes) else []
         addresses = pack(tiles, pinned, capacity, self.rotate)
@@ -79,6 +80,7 @@ class AllocateMemoryPass(KernelPass):
 
 
 def _sink_allocations(core: nki.CoreOp, liveness: Liveness) -> None:
+    """Move each tile's allocation to just before its first use, and drop the allocations of unused tiles."""
     starting: dict[int, list[nki.BufferOp]] = {}
     for life in liveness.lifetimes.values():
         if life.start >= 0:
@@ -97,9 +99,8 @@ def _report_no_room(code: str, liveness: Liveness, memory: str, capacity: int) -
     _, position = peak(tiles)
     live = live_at(tiles, position)
     culprit = max(live, key=lambda life: (not life.pinned, life.start))
-    message = (
-        f"the live tiles leave no room for `{title_of(culprit.alloc)[0]}` in the {capacity} bytes of {memory.upper()}"
-    )
+    name, _ = name_and_location(culprit.alloc)
+    message = f"the live tiles leave no room for `{name}` in the {capacity} bytes of {memory.upper()}"
     notes = describe_tiles(live)
     if any(life.pinned for life in tiles):
         notes.append("tiles with an `address=` cannot move, and may leave gaps that are too small")
@@ -109,7 +110,7 @@ def _report_no_room(code: str, liveness: Liveness, memory: str, capacity: int) -
 def _report_spill(spiller: Spiller, liveness: Liveness, core: nki.CoreOp, device: Device) -> None:
     tiles = liveness.in_memory("sbuf")
     needed, position = peak(tiles)
-    distinct = list(dict.fromkeys(f"`{title_of(alloc)[0]}`" for alloc in spiller.spilled))
+    distinct = list(dict.fromkeys(f"`{name_and_location(alloc)[0]}`" for alloc in spiller.spilled))
     names = ", ".join(distinct[:6]) + (" and others" if distinct[6:] else "")
     fit = "has" if needed > device.sbuf_usable_bytes else "has no gap for one of them in its"
     message = (

@@ -1,4 +1,4 @@
-"""Lower placed `nki` cores to `trn` cores of one sequence each, on virtual registers."""
+"""Lower each allocated `nki` core to a `trn` core that is one instruction sequence on virtual registers."""
 
 from __future__ import annotations
 
@@ -12,18 +12,11 @@ from xdsl.ir import Block, SSAValue
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.attributes import form_attribute
+from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import all_ops_of, new_op, operands_of, ops_of, set_ops
 from nki_compiler.dialects.trn import Placement, PlacementAttr, Register, Tensor
 from nki_compiler.dialects.trn.cfg import BarrierRole, loop_labels
-from nki_compiler.passes.analysis.scalars import (
-    LOAD_OPS,
-    STORE_OPS,
-    VALUE_OPS,
-    engine_of,
-    has_scalars,
-    literal_of,
-)
+from nki_compiler.passes.analysis.scalars import engine_of, has_scalars
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.lower.convert_scalars import ScalarConverter
 from nki_compiler.target.devices import ENGINES, Device
@@ -41,7 +34,7 @@ class ConvertNkiToTrnPass(KernelPass):
           nki.dma_copy(dst = %row .., src = %x f32[0 | 8:1, 1:8] + scalar %i * 32) {engine = gpsimd}
         }
 
-    becomes, where each line marked * stands once for each of the five engines,
+    becomes, where each line marked * is repeated for each of the five engines,
 
         * trn.move v1 = () {immediate = 0}
         * trn.barrier() {number = 0}
@@ -62,13 +55,16 @@ class ConvertNkiToTrnPass(KernelPass):
         block = module.body.block
         try:
             set_ops(block, [_CoreConverter(op).convert() if type(op) is nki.CoreOp else op for op in ops_of(block)])
-        except _NotReady as error:
-            op, message = error.args
-            report(diagnose("pass-order", op.site, f"convert-nki-to-trn cannot lower this: {message}"))
+        except _PassOrderError as error:
+            report(diagnose("pass-order", error.site, f"convert-nki-to-trn cannot lower this: {error}"))
 
 
-class _NotReady(Exception):
-    """An op lacks what an earlier pass gives it. The arguments are the op and what is missing."""
+class _PassOrderError(Exception):
+    """An op cannot be lowered, because a pass that must run earlier has not run."""
+
+    def __init__(self, op: LocatedOp, reason: str) -> None:
+        super().__init__(reason)
+        self.site = op.site
 
 
 class _CoreConverter:
@@ -78,7 +74,7 @@ class _CoreConverter:
         self.scalars = ScalarConverter(ops)
         for op in ops:
             if type(op) is nki.CompareOp and op.results[0] in self.scalars.needs:
-                raise _NotReady(op, "a comparison is used, which verification refuses")
+                raise _PassOrderError(op, "a comparison is used, which verification refuses")
         self.tensors: list[Tensor] = []
         self.numbers: dict[SSAValue, int] = {}
         self.addresses: dict[SSAValue, int] = {}
@@ -90,55 +86,55 @@ class _CoreConverter:
         return trn.CoreOp.new(self.tensors, ops, self.core.site_attr)
 
     def _block(self, block: Block, loop: int | None = None) -> list[trn.Instruction]:
-        """`loop` is the number of the loop whose body this is."""
+        """Lower a block. `loop` is the number of the loop whose body it is."""
         output = self.scalars.outputs[block] = []
         for op in ops_of(block):
-            kind = type(op)
-            lowered = _LOWERED.get(kind)
-            if lowered is not None:
-                form = op.properties["form"].data
+            if type(op) is nki.AllocOp or type(op) is nki.ArgumentOp:
+                self._buffer(op, loop)
+            elif nki.is_instruction(op) and (lowered := _LOWERED.get(type(op))) is not None:
+                form = op.form
                 if form.engine == "unknown":
                     self._sequencer_instruction(op, lowered, engine_of(op), output)
                 else:
                     registers = self.scalars.access_registers(op, form.engine) if form.scalar_count else ()
                     output.append(self._instruction(op, lowered, len(form.roles), registers))
-            elif kind is nki.AllocOp or kind is nki.ArgumentOp:
-                self._buffer(op, loop)
-            elif kind in LOAD_OPS:
+            elif isinstance(op, nki.ScalarOp):
+                self.scalars.convert(op)
+            elif nki.is_instruction(op) and op.LOADS:
                 for engine in self.scalars.needs.get(op.results[0], ()):
                     self._sequencer_instruction(op, trn.TensorLoadOp, engine, output)
-            elif kind in STORE_OPS:
+            elif nki.is_instruction(op) and op.STORES:
                 self._sequencer_instruction(op, trn.TensorStoreOp, engine_of(op), output)
-            elif kind in nki.LOOP_OPS:
+            elif isinstance(op, nki.ForOp | nki.WhileOp):
                 self._loop(op, output)
-            elif kind in VALUE_OPS or kind is nki.RegisterMoveOp:
-                self.scalars.convert(op)
             else:
-                raise _NotReady(op if "site" in op.properties else self.core, f"{op.name} has no lowering")
+                raise _PassOrderError(op if isinstance(op, LocatedOp) else self.core, f"{op.name} has no lowering")
         del self.scalars.outputs[block]
         return output
 
-    def _buffer(self, op: Any, loop: int | None) -> None:
+    def _buffer(self, op: nki.BufferOp, loop: int | None) -> None:
+        """Enter a buffer in the core's table of tensors."""
         properties, value = op.properties, op.results[0]
         if "address" not in properties:
-            raise _NotReady(op, "the buffer has no address")
-        address = self.addresses[value] = properties["address"].data
+            raise _PassOrderError(op, "the buffer has no address")
+        address = self.addresses[value] = op.get("address")
         self.numbers[value] = len(self.tensors)
-        buffer, name = value.type.data, properties["name"].data if "name" in properties else ""
+        buffer, name = nki.buffer_of(value), op.get("name") if "name" in properties else ""
         role, partition, contents = "allocated", 0, None
         if "pinned" in properties:
-            role, partition = "pinned", properties["pinned"].data[0] if buffer.on_chip else 0
+            role, partition = "pinned", op.get("pinned")[0] if buffer.on_chip else 0
         if "contents" in properties:
-            role, contents = "constant", properties["contents"].data
+            role, contents = "constant", op.get("contents")
         if type(op) is nki.ArgumentOp:
             role = "argument"
-        self.tensors.append(Tensor(buffer, address, properties["site"].data, name, role, partition, contents, loop))
+        self.tensors.append(Tensor(buffer, address, op.site, name, role, partition, contents, loop))
 
     def _instruction(
-        self, op: Any, lowered: type[trn.Instruction], accesses: int, registers: tuple[Register, ...]
+        self, op: nki.Instruction, lowered: type[trn.Instruction], accesses: int, registers: tuple[Register, ...]
     ) -> trn.Instruction:
         properties, buffers = op.properties.copy(), operands_of(op)[:accesses]
-        addresses = tuple(map(add, map(self.addresses.__getitem__, buffers), properties.pop("offsets").data))
+        addresses = tuple(map(add, map(self.addresses.__getitem__, buffers), op.offsets))
+        del properties["offsets"]
         tensors = tuple(map(self.numbers.__getitem__, buffers))
         properties["placement"] = PlacementAttr.of(Placement(addresses, tensors, registers))
         return new_op(lowered, properties)
@@ -146,65 +142,66 @@ class _CoreConverter:
     def _sequencer_instruction(
         self, op: nki.Instruction, lowered: type[trn.Instruction], engine: str, output: list[trn.Instruction]
     ) -> None:
-        """Write an instruction whose engine is chosen here."""
+        """Emit a sequencer instruction, which has no engine until now, on the given engine."""
         form = op.form
         if (form, engine) not in self.forms:
             if not isinstance(op, nki.SequencerInstruction):
-                raise _NotReady(op, f"{form.kind} has no engine")
+                raise _PassOrderError(op, f"{form.kind} has no engine")
             if form.options.get("literal") is not None:
-                raise _NotReady(op, "a literal is stored, which verification refuses")
+                raise _PassOrderError(op, "a literal is stored, which verification refuses")
             options = {name: value for name, value in form.options.items() if name != "literal"} | {"engine": engine}
             self.forms[form, engine] = lowered.make_form(list(form.operands()), **options)
         registers = self.scalars.access_registers(op, engine)
         if lowered.DEFINES:
             registers = (self.scalars.define(op.results[0], engine), *registers)
         output.append(self._instruction(op, lowered, len(form.roles), registers))
-        output[-1].properties["form"] = form_attribute(self.forms[form, engine])
+        output[-1].form = self.forms[form, engine]
 
     def _loop(self, loop: nki.ForOp | nki.WhileOp, output: list[trn.Instruction]) -> None:
         scalars, site, number = self.scalars, loop.site_attr, self.loops
         self.loops += 1
         head, end = loop_labels(number)
         counted = isinstance(loop, nki.ForOp)
-        cells = {
+        counters = {
             engine: scalars.define(loop.block.args[0], engine)
             if counted
             else scalars.register(loop.operands[0], engine, site)
             for engine in ENGINES
         }
 
-        def everywhere(op: type[trn.Instruction], **options: Any) -> list[trn.Instruction]:
+        def on_all_engines(op: type[trn.Instruction], **options: Any) -> list[trn.Instruction]:
             return [scalars.instruction(op, engine, site, **options) for engine in ENGINES]
 
-        def on_cells(make: Callable[[str, Register], trn.Instruction]) -> list[trn.Instruction]:
-            return [make(engine, cell) for engine, cell in cells.items()]
+        def on_counters(make: Callable[[str, Register], trn.Instruction]) -> list[trn.Instruction]:
+            return [make(engine, counter) for engine, counter in counters.items()]
 
         def branch(condition: str, target: str) -> list[trn.Instruction]:
             op, options = trn.CompareBranchOp, {"condition": condition, "target": target}
             if counted:
-                return on_cells(lambda e, v: scalars.with_last_input(op, e, site, [v], loop.operands[1], **options))
-            return on_cells(lambda e, v: scalars.instruction(op, e, site, v, **options, immediate=0))
+                return on_counters(lambda e, v: scalars.with_last_input(op, e, site, [v], loop.operands[1], **options))
+            return on_counters(lambda e, v: scalars.instruction(op, e, site, v, **options, immediate=0))
 
-        body = self._block(loop.block, number)  # first: it adds to `output` the addresses that no trip changes
+        # The body is lowered first, because that appends its loop-invariant offsets to `output`.
+        body = self._block(loop.block, number)
         if isinstance(loop, nki.ForOp):
-            output += on_cells(lambda e, v: scalars.with_last_input(trn.MoveOp, e, site, [v], loop.operands[0]))
-            for operator, immediate in _stepping(loop):
-                for engine, cell in cells.items():
+            output += on_counters(lambda e, v: scalars.with_last_input(trn.MoveOp, e, site, [v], loop.operands[0]))
+            for operator, immediate in _increments(loop):
+                for engine, counter in counters.items():
                     body.append(
-                        scalars.instruction(trn.AluOp, engine, site, cell, cell, op=operator, immediate=immediate)
+                        scalars.instruction(trn.AluOp, engine, site, counter, counter, op=operator, immediate=immediate)
                     )
-        output += everywhere(trn.BarrierOp, number=BarrierRole(number, is_latch=False).number)
+        output += on_all_engines(trn.BarrierOp, number=BarrierRole(number, is_latch=False).number)
         output += branch("ge" if counted else "eq", end)
-        output += everywhere(trn.LabelOp, target=head)
+        output += on_all_engines(trn.LabelOp, target=head)
         output += body
-        output += everywhere(trn.BarrierOp, number=BarrierRole(number, is_latch=True).number)
+        output += on_all_engines(trn.BarrierOp, number=BarrierRole(number, is_latch=True).number)
         output += branch("lt" if counted else "ne", head)
-        output += everywhere(trn.LabelOp, target=end)
+        output += on_all_engines(trn.LabelOp, target=end)
 
 
-def _stepping(loop: nki.ForOp) -> list[tuple[str, int]]:
-    """The operators and immediates that advance a loop's variable. Where it could wrap, it stops at the largest int."""
-    upper = literal_of(loop.upper)
+def _increments(loop: nki.ForOp) -> list[tuple[str, int]]:
+    """The operators and immediates that advance an induction variable, saturating at the int32 maximum."""
+    upper = nki.literal_of(loop.upper)
     if (_INT32_MAX if upper is None else upper) - 1 + loop.step <= _INT32_MAX:
         return [("add", loop.step)]
     step = min(loop.step, 2 * _INT32_MAX + 1)

@@ -1,4 +1,4 @@
-"""The half of convert-nki-to-trn that turns scalars into instructions on virtual registers."""
+"""The part of convert-nki-to-trn that lowers scalar ops to sequencer instructions on virtual registers."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from bisect import bisect
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.attributes import SiteAttr
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.dialects.trn import Placement, Register
-from nki_compiler.passes.analysis.scalars import engines_needing, literal_of
+from nki_compiler.passes.analysis.scalars import engines_needing
 from nki_compiler.target.alu import wrap
-from nki_compiler.target.descriptors import DMA_KINDS
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.forms import Form
 
@@ -22,14 +21,14 @@ _COMMUTATIVE = ("add", "multiply")
 
 
 class ScalarConverter:
-    """Keeps the register of each scalar on each engine, and writes the instructions that compute them."""
+    """Maps each scalar to a virtual register on each engine, and emits the instructions that compute it."""
 
-    def __init__(self, ops: Sequence[Any]) -> None:
-        """`ops` are all those of the core; none if it has no scalars."""
+    def __init__(self, ops: Sequence[Operation]) -> None:
+        """`ops` holds all the ops of the core, or is empty if the core has no scalars."""
         self.outputs: dict[Block | None, list[trn.Instruction]] = {}
-        """The instructions so far of each open block. A loop joins those of its parent only when it is complete."""
+        """The instructions emitted for each open block. A loop is appended to its parent's only once it is complete."""
         self.needs = engines_needing(ops)
-        self._steady_reads, self._unset = _steady_reads(ops), _unset_registers(ops)
+        self._coalescible_reads, self._unset = _coalescible_reads(ops), _unset_registers(ops)
         self._registers: dict[tuple[SSAValue, str], Register] = {}
         self._offsets: dict[tuple[SSAValue, str, int, bool], Register] = {}
         self._used = dict.fromkeys(ENGINES, 0)
@@ -71,9 +70,9 @@ class ScalarConverter:
             registers = (*registers, self._registers[last, engine])
         return self.instruction(op, engine, site, *registers, **options, immediate=immediate)
 
-    def convert(self, op: Any) -> None:
-        """Write arithmetic, or an op on a virtual register, for each engine that needs it."""
-        kind, operands, site, output = type(op), operands_of(op), op.properties["site"], self.outputs[op.parent]
+    def convert(self, op: nki.ScalarOp) -> None:
+        """Emit an arithmetic op, or an op on a virtual register, on each engine that needs its value."""
+        kind, operands, site, output = type(op), operands_of(op), op.site_attr, self.outputs[op.parent]
         if kind is nki.ConstantOp:
             return
         value = operands[0] if kind is nki.RegisterMoveOp else op.results[0]
@@ -82,14 +81,15 @@ class ScalarConverter:
                 register = self.define(value, engine)
                 if value in self._unset:
                     output.append(self.instruction(trn.MoveOp, engine, site, register, immediate=0, unset=True))
-            elif op in self._steady_reads:
+            elif op in self._coalescible_reads:
                 self._registers[value, engine] = self._registers[operands[0], engine]
             elif kind is nki.RegisterReadOp or kind is nki.RegisterMoveOp:
                 target = self._registers.get((value, engine)) or self.define(value, engine)
                 output.append(self.with_last_input(trn.MoveOp, engine, site, [target], operands[-1]))
             else:
+                assert isinstance(op, nki.BinaryOp)
                 first, second = operands
-                if op.OPERATOR in _COMMUTATIVE and literal_of(first) is not None:
+                if op.OPERATOR in _COMMUTATIVE and nki.literal_of(first) is not None:
                     first, second = second, first
                 source = self.register(first, engine, site)
                 registers = [self.define(value, engine), source]
@@ -101,14 +101,14 @@ class ScalarConverter:
         registers = []
         for access in form.accesses:
             if access.dynamic is not None and not access.dynamic.has_index_tile:
-                wide = form.kind in DMA_KINDS or not access.on_chip
+                wide = nki.DmaInstruction.matches(form) or not access.on_chip
                 registers.append(self._offset(next(scalars), engine, access.dynamic.step, wide, site))
             registers += [self.register(next(scalars), engine, site) for _ in access.slots]
         return (*registers, *(self.register(stored, engine, site) for stored in scalars))
 
     def _offset(self, index: SSAValue, engine: str, step: int, wide: bool, site: SiteAttr) -> Register:
-        """`index * step`. It is formed once, outside every loop in which the index stays the same."""
-        key, literal = (index, engine, step, wide), literal_of(index)
+        """The register that holds `index * step`. It is computed once, outside every loop in which it is invariant."""
+        key, literal = (index, engine, step, wide), nki.literal_of(index)
         if key in self._offsets:
             return self._offsets[key]
         if literal is None and step == 1 and wide == (nki.width_of(index) == 64):
@@ -139,13 +139,13 @@ class ScalarConverter:
 
 
 def _literal(value: SSAValue) -> int | None:
-    literal = literal_of(value)
+    literal = nki.literal_of(value)
     return None if literal is None else wrap(literal, nki.width_of(value))
 
 
-def _unset_registers(ops: Sequence[Any]) -> set[SSAValue]:
+def _unset_registers(ops: Sequence[Operation]) -> set[SSAValue]:
     """The virtual registers that may be read before they are set."""
-    first_users: dict[SSAValue, Any] = {}
+    first_users: dict[SSAValue, Operation] = {}
     for op in ops:
         if type(op) in (nki.RegisterMoveOp, nki.RegisterReadOp, nki.WhileOp):
             first_users.setdefault(operands_of(op)[0], op)
@@ -156,22 +156,22 @@ def _unset_registers(ops: Sequence[Any]) -> set[SSAValue]:
     }
 
 
-def _steady_reads(ops: Sequence[Any]) -> set[nki.RegisterReadOp]:
-    """The reads of a virtual register that need no copy, because it is not written while they are in use."""
+def _coalescible_reads(ops: Sequence[Operation]) -> set[nki.RegisterReadOp]:
+    """The reads of a virtual register that need no copy, because it is not written while their results are live."""
     reads = [op for op in ops if type(op) is nki.RegisterReadOp]
     if not reads:
         return set()
-    position = {op: index for index, op in enumerate(ops)}
+    position: dict[Operation, int] = {op: index for index, op in enumerate(ops)}
     moves: dict[SSAValue, list[int]] = {}
     for index, op in enumerate(ops):
         if type(op) is nki.RegisterMoveOp:
             moves.setdefault(op.register, []).append(index)
 
-    def is_steady(read: nki.RegisterReadOp) -> bool:
+    def is_coalescible(read: nki.RegisterReadOp) -> bool:
         users = [use.operation for use in read.result.uses]
         if any(user.parent is not read.parent or type(user) in nki.LOOP_OPS for user in users):
             return False
         written, last = moves.get(read.register, []), max(position[user] for user in (read, *users))
         return bisect(written, position[read]) == bisect(written, last)
 
-    return set(filter(is_steady, reads))
+    return set(filter(is_coalescible, reads))

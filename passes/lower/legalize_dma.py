@@ -1,4 +1,4 @@
-"""Split the DMAs that one instruction cannot describe."""
+"""Split the DMAs whose access patterns do not fit one instruction."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from xdsl.ir import Operation
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import discard
+from nki_compiler.dialects.nki import TensorOperand
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.lower.access_splitting import (
-    MAX_PIECES,
-    Cut,
+    MAX_CHUNKS,
+    Chunk,
     Patterns,
-    consecutive_cuts,
     coordinates,
-    fewest_cuts,
-    unrolled_cuts,
+    split_by_unrolling,
+    split_consecutively,
+    split_into_fewest,
 )
+from nki_compiler.passes.lower.rewriting import replace_illegal, with_operands
 from nki_compiler.passes.lower.select_dge import is_ordered_scatter
-from nki_compiler.passes.lower.split_instructions import Operand, operands_with_accesses, piece_of, replace_illegal
 from nki_compiler.target.descriptors import DMA_PAIRS, fits, side_of, sides_of
 from nki_compiler.target.devices import PARTITION_PITCH, Device
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Dims, Dynamic, Form, merge_dims
@@ -31,7 +31,7 @@ from nki_compiler.target.forms import INDEX_SUFFIX, Access, Dims, Dynamic, Form,
 
 @dataclass(frozen=True)
 class LegalizeDmaPass(NkiPass):
-    """Split a DMA that generates its descriptors until each side is a run and two (step, count) pairs.
+    """Split a DMA with generated descriptors until each side is a contiguous run and two (step, count) pairs.
 
         nki.dma_copy(dst = %t f32[p0 + 0 | 1:128, 1:48], src = %x f32[0 | 512:128, 256:2, 32:3, 1:8]) {dge_mode = hwdge}
 
@@ -40,55 +40,63 @@ class LegalizeDmaPass(NkiPass):
         nki.dma_copy(dst = %t f32[p0 + 0 | 1:128, 1:24], src = %x f32[0 | 512:128, 256:1, 32:3, 1:8])
         nki.dma_copy(dst = %t f32[p0 + 96 | 1:128, 1:24], src = %x f32[1024 | 512:128, 256:1, 32:3, 1:8])
 
-    A scatter that adds at indices which may repeat becomes one load and one DMA for each index, in order.
+    A scatter-add whose indices may repeat becomes one load and one DMA for each index, in order.
     """
 
     name = "legalize-dma"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        replace_illegal(core.block, _is_illegal, _legal_pieces)
+        replace_illegal(core.block, _is_illegal, _legalize)
 
 
 def _is_illegal(form: Form) -> bool:
-    return form.kind in ("dma_copy", "dma_compute") and (is_ordered_scatter(form) or not fits(form))
+    return nki.DmaInstruction.matches(form) and (is_ordered_scatter(form) or not fits(form))
 
 
-def _legal_pieces(op: nki.Instruction) -> list[Operation] | None:
-    operands = operands_with_accesses(op)
-    if is_ordered_scatter(op.form):
-        return _row_by_row(op, operands)
+def _legalize(op: nki.Instruction) -> list[Operation] | None:
+    if isinstance(op, nki.DmaCopyOp) and is_ordered_scatter(op.form):
+        return _scatter_row_by_row(op)
+    operands = [operand for _, operand in op.tensor_operands()]
     whole_rows = op.form.options["oob_mode"] == "skip" and any(map(_row_can_straddle, operands))
-    cuts = _cuts(op.form, whole_rows)
-    if cuts is None:
-        _refuse(op, whole_rows)
+    chunks = _chunks(op.form, whole_rows)
+    if chunks is None:
+        _report_unsplittable(op, whole_rows)
         return None
-    return [piece_of(op, _cut_operands(operands, cut)) for cut in cuts]
+    return [with_operands(op, _operands_of_chunk(operands, chunk)) for chunk in chunks]
 
 
-def _row_by_row(op: nki.Instruction, operands: Sequence[Operand]) -> list[Operation] | None:
-    cuts = None
-    if not any(operand.access.slots for operand in operands) and _indices_can_be_cut(op.form):
-        cuts = consecutive_cuts(_patterns(op.form), lambda patterns: patterns[0][0][1] == 1)
-    if cuts is None:
-        _refuse(op, whole_rows=False)
+def _scatter_row_by_row(op: nki.DmaCopyOp) -> list[Operation] | None:
+    """Replace a scatter by a load of each index and a DMA of its row."""
+    chunks = None
+    if not any(access.slots for access in op.form.accesses) and _indices_are_splittable(op.form):
+        chunks = split_consecutively(_patterns(op.form), _is_one_row)
+    if chunks is None:
+        _report_unsplittable(op, whole_rows=False)
         return None
     ops: list[Operation] = []
-    for cut in cuts:
-        dst, index, *sources = _cut_operands(operands, cut)
-        load = piece_of(op, [index._replace(role="src")], nki.RegisterLoadOp)
+    operands = [op.dst, op.src]
+    for chunk in chunks:
+        dst, src = _operands_of_chunk(operands, chunk)
+        load = nki.RegisterLoadOp(src=dst.index, site=op.site_attr).inherit_attributes(op)
         assert dst.access.dynamic is not None
         checked = dst.access.replace(dynamic=Dynamic("checked", dst.access.dynamic.step))
-        dst = dst._replace(access=checked, scalars=(load.results[0],))
-        row = piece_of(op, [dst, *sources], dge_mode="swdge", engine="gpsimd")
-        pieces = None if fits(row.form) else _legal_pieces(row)
-        ops += [load, *(pieces or [row])]
-        if pieces:
-            discard(row)
+        dst = dst.replace(access=checked, scalars=tuple(load.results), index=None)
+        row = op.with_changes(dst=dst, src=src, dge_mode="swdge", engine="gpsimd")
+        parts = None if fits(row.form) else _legalize(row)
+        ops += [load, *(parts or [row])]
+        if parts:
+            row.erase()
     return ops
 
 
+def _is_one_row(patterns: Patterns) -> bool:
+    """Whether the first of these patterns, that of `dst`, covers a single row."""
+    _, rows = patterns[0][0]
+    return rows == 1
+
+
 def _has_rows(access: Access) -> bool:
-    """Whether the first dim has a meaning of its own: partitions, or rows that are checked one by one."""
+    """Whether the first dim must not be merged: it walks partitions, or rows that are bounds-checked one by one."""
     return access.on_chip or access.dynamic is not None
 
 
@@ -103,12 +111,12 @@ def _patterns(form: Form) -> Patterns:
     return tuple(side.dims if any(side.slots for side in sides) else _pattern(side) for side in sides)
 
 
-def _indices_can_be_cut(form: Form) -> bool:
-    """Whether row `n` has its index in partition `n`."""
+def _indices_are_splittable(form: Form) -> bool:
+    """Whether the index of row `n` is in partition `n`, so that the index tiles can be split with the rows."""
     return all(access.free_size == 1 for role, access in form.operands() if role.endswith(INDEX_SUFFIX))
 
 
-def _row_can_straddle(operand: Operand) -> bool:
+def _row_can_straddle(operand: TensorOperand) -> bool:
     """Whether some index puts a row partly inside its tensor. To skip that row, one DMA must see all of it."""
     access = operand.access
     if access.dynamic is None:
@@ -123,54 +131,58 @@ def _row_can_straddle(operand: Operand) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _cuts(form: Form, whole_rows: bool) -> list[Cut] | None:
+def _chunks(form: Form, whole_rows: bool) -> list[Chunk] | None:
     sides, patterns = form.data_accesses, _patterns(form)
 
-    def all_fit(pieces: Patterns) -> bool:
-        return all(side_of(side.replace(dims=dims)).fits for side, dims in zip(sides, pieces))
+    def all_fit(parts: Patterns) -> bool:
+        return all(side_of(side.replace(dims=dims)).fits for side, dims in zip(sides, parts))
 
-    whole = [{dim for dim, _ in side.slots} | ({0} if _has_rows(side) else set()) for side in sides]
-    if any(side.slots for side in sides):  # the dims pair up only if the sides have one shape at run time too
+    unsplittable = [{dim for dim, _ in side.slots} | ({0} if _has_rows(side) else set()) for side in sides]
+    if any(side.slots for side in sides):  # The dims pair up only if the sides' shapes match at run time too.
         shapes = {(side.shape, tuple(slot for slot in side.slots if slot[1])) for side in sides}
-        return unrolled_cuts(patterns, all_fit, whole) if len(shapes) == 1 else None
-    if not _indices_can_be_cut(form):
-        return None if whole_rows else unrolled_cuts(patterns, all_fit, whole)
+        return split_by_unrolling(patterns, all_fit, unsplittable) if len(shapes) == 1 else None
+    if not _indices_are_splittable(form):
+        return None if whole_rows else split_by_unrolling(patterns, all_fit, unsplittable)
     if whole_rows:
-        return consecutive_cuts(patterns, all_fit, unit=lcm(*(side.free_size for side in sides if side.dynamic)))
-    return fewest_cuts(patterns, all_fit, whole)
+        return split_consecutively(patterns, all_fit, unit=lcm(*(side.free_size for side in sides if side.dynamic)))
+    return split_into_fewest(patterns, all_fit, unsplittable)
 
 
-def _cut_operands(operands: Sequence[Operand], cut: Cut) -> list[Operand]:
-    pieces: list[Operand] = []
-    patterns, first_row = iter(cut.patterns), 0
-    for operand in operands:
-        access = operand.access
-        if operand.role.endswith(INDEX_SUFFIX):
-            if access.free_size == 1:
-                step, rows = access.dims[0][0], pieces[-1].access.partitions
-                dims: Dims = ((step, rows), (1, 1))
-                access = access.replace(dims=dims, partition=access.partition + first_row * step)
-            pieces.append(operand._replace(access=access))
-            continue
-        position = coordinates(access.dims, cut.start)
-        moves = [index * step for index, (step, _) in zip(position, access.dims)]
-        first_row, partition = position[0], access.partition
+def _operands_of_chunk(operands: Sequence[TensorOperand], chunk: Chunk) -> list[TensorOperand]:
+    """The part of each operand that a chunk transfers, with the part of its index tile that addresses those rows."""
+    parts = []
+    for operand, dims in zip(operands, chunk.patterns, strict=True):
+        access, index = operand.access, operand.index
+        position = coordinates(access.dims, chunk.start)
+        moves = [n * step for n, (step, _) in zip(position, access.dims)]
+        partition = access.partition
         if access.has_index_tile:
             del moves[0]
         elif access.on_chip:
             partition += moves.pop(0)
-        access = access.replace(dims=next(patterns), partition=partition)
-        pieces.append(operand._replace(access=access, offset=operand.offset + sum(moves) * access.dtype.size))
-    return pieces
+        access = access.replace(dims=dims, partition=partition)
+        if index is not None and index.access.free_size == 1:
+            index = _index_rows(index, position[0], access.partitions)
+        offset = operand.offset + sum(moves) * access.dtype.size
+        parts.append(operand.replace(access=access, offset=offset, index=index))
+    return parts
 
 
-def _refuse(op: nki.Instruction, whole_rows: bool) -> None:
+def _index_rows(index: TensorOperand, first: int, count: int) -> TensorOperand:
+    """`count` consecutive indices of an index tile that holds one index per partition."""
+    access = index.access
+    step, _ = access.dims[0]
+    rows = access.replace(dims=((step, count), (1, 1)), partition=access.partition + first * step)
+    return index.replace(access=rows)
+
+
+def _report_unsplittable(op: nki.Instruction, whole_rows: bool) -> None:
     pairs = max(len(side.pairs) for side in sides_of(op.form))
     if whole_rows:
         why = "with oob_mode.skip a row that can lie partly outside its tensor must stay in one instruction"
     elif any(access.slots for access in op.form.accesses):
         why = "with a run-time step or count it can be split only along a static dim that both sides share"
     else:
-        why = f"no split into at most {MAX_PIECES} instructions keeps each row with its index and fits"
+        why = f"no split into at most {MAX_CHUNKS} instructions keeps each row with its index and fits"
     message = f"cannot split this {op.form.kind} into instructions of {DMA_PAIRS} (step, count) pairs a side"
     report(diagnose("dma-pattern-unsplittable", op.site, message, notes=[f"its longer side has {pairs}; {why}"]))

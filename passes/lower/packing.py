@@ -1,33 +1,40 @@
-"""Addresses for tiles whose lifetimes are known."""
+"""Address assignment for tiles with known lifetimes: first fit in program order, then greedy by size."""
 
 from __future__ import annotations
 
 import heapq
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from nki_compiler.passes.analysis.liveness import Lifetime, alignment, peak
 
-REST = 192
-"""Instructions for which a dead tile's bytes stay unused, beside twice its lifetime, while there is room. That
-covers the latency of a DMA, and lets a loop that reloads a whole set of tiles load the next set meanwhile."""
+REUSE_DELAY = 192
+"""While there is room, a dead tile's bytes stay unused for this many instructions plus twice the tile's lifetime.
 
-SMALL = 1024
-"""Tiles under this many bytes are taken from the top of memory, so that they do not break up the room for others."""
+The delay covers the latency of a DMA, and lets a loop that reloads a whole set of tiles prefetch the next set.
+"""
 
-_BUCKET = 64
-_EFFORT = 2000
-"""Comparisons for each tile after which packing by size gives up, so that it stays linear."""
+_DELAY_SCALES = (1, 1 / 4, 1 / 32, 0)
+"""The fractions of the reuse delay that first fit tries, in order, until the tiles fit."""
+
+SMALL_TILE_BYTES = 1024
+"""Tiles under this many bytes are allocated from the top of memory, so that they do not fragment the rest."""
+
+_BUCKET_LENGTH = 64
+"""Packing by size indexes the placed tiles by time, in buckets of this many instructions."""
+_MAX_COMPARISONS = 2000
+"""Packing by size gives up after this many comparisons per tile, so that its time stays linear."""
 
 
 def pack(tiles: Sequence[Lifetime], pinned: Sequence[Lifetime], capacity: int, rotate: bool) -> list[int] | None:
-    """An address for each of `tiles`, which stand by rising start. None if no way was found."""
+    """An address for each of `tiles`, which must be sorted by start, or None if no placement was found."""
     if not tiles:
         return []
     unit = alignment(tiles[0].buffer.memory)
     taken = sorted({(address := life.alloc.get("pinned")[1], address + life.size) for life in pinned})
-    for patience in (1, 1 / 4, 1 / 32, 0) if rotate else (0,):
-        if (addresses := _pack_in_order(tiles, _FreeList(capacity, taken, unit), patience)) is not None:
+    for delay_scale in _DELAY_SCALES if rotate else (0,):
+        if (addresses := _first_fit(tiles, _FreeList(capacity, taken, unit), delay_scale)) is not None:
             return addresses
         if peak(tiles)[0] > capacity:
             return None
@@ -35,7 +42,7 @@ def pack(tiles: Sequence[Lifetime], pinned: Sequence[Lifetime], capacity: int, r
 
 
 class _FreeList:
-    """Free ranges by rising address."""
+    """The free address ranges, in ascending order."""
 
     def __init__(self, capacity: int, taken: list[tuple[int, int]], unit: int) -> None:
         self.starts: list[int] = []
@@ -48,23 +55,23 @@ class _FreeList:
                 self.ends.append(end)
             start = max(start, -(-high // unit) * unit)
 
-    def take(self, size: int) -> int | None:
+    def allocate(self, size: int) -> int | None:
         starts, ends = self.starts, self.ends
-        for index in range(len(starts) - 1, -1, -1) if size < SMALL else range(len(starts)):
+        for index in range(len(starts) - 1, -1, -1) if size < SMALL_TILE_BYTES else range(len(starts)):
             start, end = starts[index], ends[index]
             if end - start == size:
                 del starts[index], ends[index]
                 return start
             if end - start > size:
-                if size < SMALL:
+                if size < SMALL_TILE_BYTES:
                     ends[index] = end - size
                     return end - size
                 starts[index] = start + size
                 return start
         return None
 
-    def give(self, start: int, end: int) -> int:
-        """Gives the size of the free range that these bytes become part of."""
+    def release(self, start: int, end: int) -> int:
+        """Free a range. Returns its size after coalescing with its free neighbours."""
         starts, ends = self.starts, self.ends
         index = bisect_left(starts, start)
         if index < len(starts) and starts[index] == end:
@@ -78,66 +85,90 @@ class _FreeList:
         return end - start
 
 
-def _pack_in_order(tiles: Sequence[Lifetime], free: _FreeList, patience: float) -> list[int] | None:
-    """First fit. Dead tiles rest for a while, but give up their bytes, longest dead first, when nothing else fits."""
+def _first_fit(tiles: Sequence[Lifetime], free: _FreeList, delay_scale: float) -> list[int] | None:
+    """First fit with a reuse delay. When a tile does not fit, dead tiles are freed early, oldest first."""
     addresses: list[int] = []
     by_end: list[tuple[int, int]] = []
-    by_rest: list[tuple[float, int]] = []
+    by_release_time: list[tuple[float, int]] = []
     held: list[bool] = []
 
     def release(index: int) -> int:
         if not held[index]:
             return 0
         held[index] = False
-        return free.give(addresses[index], addresses[index] + tiles[index].size)
+        return free.release(addresses[index], addresses[index] + tiles[index].size)
 
     for index, life in enumerate(tiles):
         start, size = life.start, life.size
-        while by_rest and by_rest[0][0] < start:
-            release(heapq.heappop(by_rest)[1])
-        address = free.take(size)
+        while by_release_time and by_release_time[0][0] < start:
+            release(heapq.heappop(by_release_time)[1])
+        address = free.allocate(size)
         while address is None:
             if not by_end or by_end[0][0] >= start:
                 return None
             if release(heapq.heappop(by_end)[1]) >= size:
-                address = free.take(size)
+                address = free.allocate(size)
         addresses.append(address)
         held.append(True)
         heapq.heappush(by_end, (life.end, index))
-        heapq.heappush(by_rest, (life.end + patience * (REST + 2 * (life.end - start)), index))
+        heapq.heappush(by_release_time, (life.end + delay_scale * (REUSE_DELAY + 2 * (life.end - start)), index))
     return addresses
+
+
+@dataclass(slots=True)
+class _Reservation:
+    """The addresses `range(low, high)`, in use from the instruction `start` to the instruction `end` inclusive."""
+
+    start: int
+    end: int
+    low: int
+    high: int
 
 
 def _pack_by_size(tiles: Sequence[Lifetime], pinned: Sequence[Lifetime], capacity: int, unit: int) -> list[int] | None:
-    """Largest first, each at the lowest address that is free for its whole life. Slower, and wastes far less."""
-    placed: dict[int, list[tuple[int, int, int, int]]] = {}
+    """Place the largest tile first, at the lowest address that is free for its whole lifetime.
 
-    def place(start: int, end: int, low: int, high: int) -> None:
-        for bucket in range(start // _BUCKET, end // _BUCKET + 1):
-            placed.setdefault(bucket, []).append((start, end, low, -(-high // unit) * unit))
+    This is slower than first fit, and fragments memory far less.
+    """
+    placed: dict[int, list[_Reservation]] = {}
 
-    for start, end, low, high in _pinned_spans(pinned):
-        place(start, end, low, high)
-    addresses, effort = [0] * len(tiles), _EFFORT * (len(tiles) + 1000)
+    def place(reservation: _Reservation) -> None:
+        reservation.high = -(-reservation.high // unit) * unit
+        for bucket in range(reservation.start // _BUCKET_LENGTH, reservation.end // _BUCKET_LENGTH + 1):
+            placed.setdefault(bucket, []).append(reservation)
+
+    for reservation in _pinned_reservations(pinned):
+        place(reservation)
+    addresses, comparisons_left = [0] * len(tiles), _MAX_COMPARISONS * (len(tiles) + 1000)
     for index in sorted(range(len(tiles)), key=lambda n: (-tiles[n].size, tiles[n].start - tiles[n].end)):
         life, address = tiles[index], 0
-        buckets = [placed.get(bucket, ()) for bucket in range(life.start // _BUCKET, life.end // _BUCKET + 1)]
-        effort -= sum(map(len, buckets))
-        rivals = {span[2:] for bucket in buckets for span in bucket if span[0] <= life.end and life.start <= span[1]}
-        for low, high in sorted(rivals):
+        buckets = [
+            placed.get(bucket, ()) for bucket in range(life.start // _BUCKET_LENGTH, life.end // _BUCKET_LENGTH + 1)
+        ]
+        comparisons_left -= sum(map(len, buckets))
+        interfering = {
+            (other.low, other.high)
+            for bucket in buckets
+            for other in bucket
+            if other.start <= life.end and life.start <= other.end
+        }
+        for low, high in sorted(interfering):
             if address + life.size <= low:
                 break
             address = max(address, high)
-        if address + life.size > capacity or effort < 0:
+        if address + life.size > capacity or comparisons_left < 0:
             return None
         addresses[index] = address
-        place(life.start, life.end, address, address + life.size)
+        place(_Reservation(life.start, life.end, address, address + life.size))
     return addresses
 
 
-def _pinned_spans(pinned: Sequence[Lifetime]) -> list[tuple[int, int, int, int]]:
-    """When and where pinned tiles hold data. One that starts with a read holds what others left there before."""
-    spans = []
+def _pinned_reservations(pinned: Sequence[Lifetime]) -> list[_Reservation]:
+    """The reservations of the pinned tiles.
+
+    A tile whose first use is a read sees the data of earlier tiles at its address, so it is reserved from their start.
+    """
+    reservations = []
     first_use: dict[tuple[int, int], int] = {}
     for life in pinned:
         low = life.alloc.get("pinned")[1]
@@ -145,5 +176,5 @@ def _pinned_spans(pinned: Sequence[Lifetime]) -> list[tuple[int, int, int, int]]
         if not life.starts_with_write:
             start = min([start, *(used for (a, b), used in first_use.items() if a < high and low < b)])
         first_use.setdefault((low, high), start)
-        spans.append((start, life.end, low, high))
-    return spans
+        reservations.append(_Reservation(start, life.end, low, high))
+    return reservations

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,30 +19,29 @@ ALIGNMENT = 64
 
 @dataclass(frozen=True)
 class PlaceHbmPass(KernelPass):
-    """Lay the tensors that have no address end to end, above those that have one.
+    """Assign consecutive addresses to the HBM tensors that have none, above those that already have one.
 
         %x = nki.argument shared_hbm f32[4, 8]  ->  %x = nki.argument shared_hbm f32[4, 8] address 268435456
 
-    Both backends read this one map, so a stray offset meets the same neighbour in each. The cores get one address for
-    a shared tensor: arguments match by position, allocations by name or else by order, constants by their contents.
+    Both backends use these addresses, so an out-of-bounds access hits the same neighbouring tensor in each. A shared
+    tensor gets the same address on both cores: arguments are matched by position, allocations by name or else by
+    order, and constants by their contents.
     """
 
     name = "place-hbm"
 
     def run(self, module: ModuleOp, device: Device) -> None:
-        groups: dict[object, list[Any]] = {}
+        groups: dict[object, list[nki.BufferOp]] = {}
         end = FIRST_ADDRESS
         for number, core in enumerate(nki.cores_of(module)):
             seen: dict[object, count[int]] = {}
-            for op in all_ops_of(core.block):
-                if type(op) not in nki.BUFFER_OPS or nki.buffer_of(op.results[0]).on_chip:
-                    continue
+            for op in _hbm_buffers(core):
                 if "address" in op.properties:
                     end = max(end, op.get("address") + op.buffer.bytes)
                     continue
-                family = (number if op.buffer.memory == "private_hbm" else None, *_family(op))
-                rank = None if "pinned" in op.properties else next(seen.setdefault(family, count()))
-                groups.setdefault((family, rank), []).append(op)
+                key = (number if op.buffer.memory == "private_hbm" else None, *_matching_key(op))
+                ordinal = None if "pinned" in op.properties else next(seen.setdefault(key, count()))
+                groups.setdefault((key, ordinal), []).append(op)
         for ops in groups.values():
             base = -(-end // ALIGNMENT) * ALIGNMENT
             for op in ops:
@@ -52,8 +50,14 @@ class PlaceHbmPass(KernelPass):
                 end = max(end, address + op.buffer.bytes)
 
 
-def _family(op: nki.BufferOp) -> tuple[object, ...]:
-    """Tensors of one family match by their order in it. The pinned ones of a memory all lie in one region."""
+def _hbm_buffers(core: nki.CoreOp) -> list[nki.BufferOp]:
+    return [
+        op for op in all_ops_of(core.block) if type(op) in nki.BUFFER_OPS and not nki.buffer_of(op.results[0]).on_chip
+    ]
+
+
+def _matching_key(op: nki.BufferOp) -> tuple[object, ...]:
+    """Tensors with one key are matched between cores by order. The pinned tensors of a memory share one region."""
     if "pinned" in op.properties:
         return ("pinned",)
     if isinstance(op, nki.ArgumentOp):

@@ -1,19 +1,17 @@
-"""Say for each matmul whether it overwrites PSUM or adds to it."""
+"""Decide for each matmul whether it overwrites PSUM or adds to it."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, product
-from typing import Any
 
 from xdsl.ir import SSAValue
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of, operands_of
+from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.analysis.footprints import Coverage
-from nki_compiler.passes.analysis.scalars import BINARY_OPS, literal_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import Access, Form
@@ -21,63 +19,70 @@ from nki_compiler.target.forms import Access, Form
 
 @dataclass(frozen=True)
 class ResolveAccumulationPass(NkiPass):
-    """Make `accumulate` explicit: the first product to reach an element of a tile overwrites it, and later ones add.
+    """Make `accumulate` explicit: the first matmul to write an element of a tile overwrites it, and later ones add.
 
         nki.nc_matmul(dst = %sum ...)      nki.nc_matmul(dst = %sum ...) {accumulate = false}
         nki.nc_matmul(dst = %sum ...)  ->  nki.nc_matmul(dst = %sum ...) {accumulate = true}
 
-    No PSUM tile lives across the edge of a device loop, so program order decides.
+    No PSUM tile is live across the boundary of a device loop, so program order decides which matmul is first.
     """
 
     name = "resolve-accumulation"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        tiles: dict[int, _Written] = {}
+        tiles: dict[int, _WrittenElements] = {}
         resolved: dict[tuple[Form, bool], Form] = {}
-        for op in all_ops_of(core.block):
-            attribute = op.properties.get("form")
-            if attribute is None or attribute.data.engine != "tensor" or not attribute.data.written[0]:
+        for op in nki.instructions_of(core.block):
+            form = op.form
+            if form.engine != "tensor":
                 continue
-            form, offset = attribute.data, op.properties["offsets"].data[0]
-            tile = id(operands_of(op)[0])
-            written = tiles.get(tile) or tiles.setdefault(tile, _Written())
-            if form.options.get("accumulate", False) is None:
-                adds, overwrite = (False, ()) if form.options.get("is_transpose") else written.plan(op, offset)
-                if overwrite:
-                    op.form = form.with_options(accumulate=True, overwrite=overwrite)
-                else:
-                    key = (form, adds)
-                    op.form = resolved.get(key) or resolved.setdefault(key, form.with_options(accumulate=adds))
-            written.add(op, offset)
+            for index, is_output in enumerate(form.written):
+                if not is_output:
+                    continue
+                tile = id(operands_of(op)[index])
+                written = tiles.get(tile) or tiles.setdefault(tile, _WrittenElements())
+                access, offset = form.accesses[index], op.offsets[index]
+                address = None if access.is_static else _dynamic_address(op, form.roles[index])
+                if form.options.get("accumulate", False) is None and form.roles[index] == "dst":
+                    is_transpose = form.options.get("is_transpose")
+                    adds, overwrite = (False, ()) if is_transpose else written.resolve(op, access, offset, address)
+                    if overwrite:
+                        op.form = form.with_options(accumulate=True, overwrite=overwrite)
+                    else:
+                        key = (form, adds)
+                        op.form = resolved.get(key) or resolved.setdefault(key, form.with_options(accumulate=adds))
+                written.add(access, offset, address)
 
 
-class _Written:
-    """The elements of one PSUM tile that the Tensor engine has written."""
+class _WrittenElements:
+    """The elements of one PSUM tile that the Tensor engine has written.
+
+    The methods take a destination as its access, its offset and, unless it is static, its `_dynamic_address`.
+    """
 
     def __init__(self) -> None:
-        self.destinations: set[tuple[Access, int]] = set()
+        self.static: set[tuple[Access, int]] = set()
         self.coverage = Coverage()
-        self.moving: set[Hashable] = set()
-        """The destinations whose address is known only at run time."""
+        self.dynamic: set[Hashable] = set()
 
-    def add(self, op: Any, offset: int) -> None:
-        access = op.form.accesses[0]
+    def add(self, access: Access, offset: int, address: Hashable) -> None:
         if not access.is_static:
-            self.moving.add(_destination(op, offset))
-        elif (access, offset) not in self.destinations:
-            self.destinations.add((access, offset))
+            self.dynamic.add(address)
+        elif (access, offset) not in self.static:
+            self.static.add((access, offset))
             self.coverage.add(access, offset)
 
-    def plan(self, op: Any, offset: int) -> tuple[bool, tuple[tuple[int, ...], ...]]:
-        """Whether a product adds, and the parts of it that overwrite all the same."""
-        access = op.form.accesses[0]
-        if not self.destinations and not self.moving:
+    def resolve(
+        self, op: nki.Instruction, access: Access, offset: int, address: Hashable
+    ) -> tuple[bool, tuple[tuple[int, ...], ...]]:
+        """Whether a matmul accumulates and, if so, the parts of its destination that it must still overwrite."""
+        if not self.static and not self.dynamic:
             return False, ()
-        if access.is_static and ((access, offset) in self.destinations or self.coverage.covers(access, offset)):
+        if access.is_static and ((access, offset) in self.static or self.coverage.covers(access, offset)):
             return True, ()
-        if not access.is_static and _destination(op, offset) in self.moving:
+        if address in self.dynamic:
             return True, ()
-        if self.moving or not access.is_static:
+        if self.dynamic or not access.is_static:
             message = "cannot tell whether this product is the first to write its part of the PSUM tile"
             report(diagnose("accumulate-unknown", op.site, message))
             return True, ()
@@ -86,6 +91,7 @@ class _Written:
         return True, tuple(self._unwritten(access, offset))
 
     def _unwritten(self, access: Access, offset: int) -> Iterator[tuple[int, ...]]:
+        """The unwritten parts of a destination, each as its start and end row, then its start and end column."""
         partitions = [access.partition + row * access.dims[0][0] for row in range(access.partitions)]
         steps = [[step * index * access.dtype.size for index in range(count)] for step, count in access.dims[1:]]
         columns = [offset + sum(parts) for parts in product(*steps)]
@@ -94,20 +100,20 @@ class _Written:
                 yield from ((*rows, *run) for run in _runs_in(byte_mask, columns))
 
 
-def _destination(op: Any, offset: int) -> Hashable:
-    """Equal for two products only if they surely write the same elements."""
-    access = op.form.accesses[0]
-    if access.has_index_tile:
+def _dynamic_address(op: nki.Instruction, role: str) -> Hashable:
+    """A key for an operand with a run-time address. Equal keys guarantee that two operands are the same elements."""
+    operand: nki.TensorOperand = op.parameter(role)
+    if operand.index is not None:
         return id(op)
-    return access, offset, *map(_expression, op.scalars[: access.scalar_count])
+    return operand.access, operand.offset, *map(_expression, operand.scalars)
 
 
 def _expression(value: SSAValue, depth: int = 6) -> Hashable:
-    """A scalar by its arithmetic, since an unrolled loop computes one offset anew each time."""
-    owner: Any = value.owner
-    if depth and type(owner) in BINARY_OPS:
+    """A scalar's expression tree. Identity is not enough, since an unrolled loop recomputes the same offset."""
+    owner = value.owner
+    if depth and isinstance(owner, nki.BinaryOp):
         return type(owner), *(_expression(operand, depth - 1) for operand in operands_of(owner))
-    literal = literal_of(value)
+    literal = nki.literal_of(value)
     return value if literal is None else literal
 
 

@@ -1,14 +1,17 @@
-"""Order the instructions so that the engines and the DMAs overlap."""
+"""List scheduling: order the instructions so that the engines and the DMAs overlap."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from heapq import heappop, heappush, nsmallest
-from typing import Any, NamedTuple, TypeAlias
+from itertools import compress
+from typing import TypeAlias
 
-from nki_compiler.dialects import nki
+from xdsl.ir import Operation
+
+from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import ops_of, set_ops
-from nki_compiler.passes.analysis.dependences import blocks_of, dependences, is_fixed, straight_runs
+from nki_compiler.passes.analysis.dependences import blocks_of, declares_fixed_buffer, dependences, straight_runs
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.activation_tables import tables_for
 from nki_compiler.target.costs import cost_of
@@ -17,21 +20,24 @@ from nki_compiler.target.forms import Form
 
 _NEVER = float("inf")
 _TABLE_LOOKAHEAD = 16
+"""How many ready instructions are searched for one that needs no activation table load."""
 
-_Turn: TypeAlias = tuple[int, int]
-"""When an op is due, and its position."""
+_ReadyEntry: TypeAlias = tuple[int, int]
+"""An entry of a ready queue: an op's priority, and its position."""
 
 
 @dataclass(frozen=True)
 class SchedulePass(NkiPass):
-    """A list scheduler: play the kernel on the cost model, and let each engine take what is ready and due first.
+    """A list scheduler. It simulates the kernel on the cost model, and gives each engine its most urgent ready op.
 
         load %a; compute %a; store %a; load %b; ...  ->  load %a; load %b; compute %a; ...
 
-    A stream runs in order, so an instruction that waits holds up all behind it: here the store would hold up the next
-    load. Instructions are due in program order, but a load only with the first that waits for it: of two matrices that
-    are loaded one after the other, the tiles of the first product come first. The pass runs on placed tiles, and so
-    looks as far ahead as the allocator left room. Nothing crosses a loop.
+    A stream issues in order, so an instruction that waits stalls all later ones: here the store would stall the next
+    load. Priority follows program order, except that a load has the priority of its first user. So if a kernel loads
+    two whole matrices in entry, the tiles for the first matmul are loaded first.
+
+    The pass runs after allocation, so it can prefetch only into the bytes that the allocator left free. No instruction
+    moves into, out of or across a loop.
     """
 
     name = "schedule"
@@ -39,16 +45,19 @@ class SchedulePass(NkiPass):
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         jobs = _Jobs(device)
         for block in blocks_of(core):
-            ordered: list[Any] = []
+            ordered: list[Operation] = []
             for run in straight_runs(ops_of(block)):
-                free: list[Any] = []
+                movable: list[Operation] = []
                 for op in run:
-                    (ordered if is_fixed(op) else free).append(op)
-                ordered += _Scheduler(free, jobs).run() if len(free) > 1 else free
+                    (ordered if declares_fixed_buffer(op) else movable).append(op)
+                ordered += _Scheduler(movable, jobs).run() if len(movable) > 1 else movable
             set_ops(block, ordered)
 
 
-class _Job(NamedTuple):
+@dataclass(slots=True)
+class _Job:
+    """The cost of a form, and the resources that it uses."""
+
     engine: int
     issue_ns: float
     done_ns: float
@@ -56,14 +65,15 @@ class _Job(NamedTuple):
     is_dma: bool
     is_load: bool
     tables: frozenset[str]
+    """The activation table sets that can serve it."""
 
 
 class _Jobs(dict[Form, _Job | None]):
-    """What each form asks of an engine. None for one that runs wherever its value is needed."""
+    """The job of each form, or None for a form without an engine, which runs wherever its result is needed."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        table_load = Form.of("act_table_load", options={"table": "", "engine": "scalar"})
+        table_load = trn.ActTableLoadOp.make_form(table="", engine="scalar")
         self.table_load_ns = cost_of(table_load, device).issue_ns
 
     def __missing__(self, form: Form) -> _Job | None:
@@ -71,37 +81,42 @@ class _Jobs(dict[Form, _Job | None]):
         if form.engine in ENGINES:
             cost = cost_of(form, self.device)
             engine, is_dma = ENGINES.index(form.engine), form.queue is not None
-            is_load = is_dma and form["dst"].on_chip
+            is_load = is_dma and all(output.on_chip for output in compress(form.accesses, form.written))
             job = _Job(engine, cost.issue_ns, cost.done_ns, cost.transfer_ns, is_dma, is_load, tables_for(form))
         self[form] = job
         return job
 
 
 class _Scheduler:
-    """Allocations and scalar ops take no time here. Each is placed just before the first instruction that needs it."""
+    """Schedules one straight-line run.
 
-    def __init__(self, ops: list[Any], jobs: _Jobs) -> None:
+    Allocations and scalar ops are untimed. Each is placed just before the first instruction that depends on it.
+    """
+
+    def __init__(self, ops: list[Operation], jobs: _Jobs) -> None:
         self.ops, self.table_load_ns = ops, jobs.table_load_ns
-        self.jobs = [jobs[op.properties["form"].data] if "form" in op.properties else None for op in ops]
+        self.jobs = [jobs[op.form] if nki.is_instruction(op) else None for op in ops]
         self.unmet = [0] * len(ops)
-        self.followers: list[list[int]] = [[] for _ in ops]
-        """Those that wait for an op to complete; as `~position`, those that only need it to have started."""
+        """The number of each op's dependences that are not scheduled yet."""
+        self.successors: list[list[int]] = [[] for _ in ops]
+        """The ops that wait for each op to complete, and as `~position` those that only need it to have started."""
         self.untimed_needs: dict[int, list[int]] = {}
-        self._link(*dependences(ops))
-        self.due = self._due()
+        self._build_graph(*dependences(ops))
+        self.priorities = self._priorities()
         self.ready_at = [0.0] * len(ops)
         self.waiting: list[list[tuple[float, int]]] = [[] for _ in ENGINES]
-        self.ready: list[list[_Turn]] = [[] for _ in ENGINES]
+        """For each engine, a heap of the ops whose dependences are all scheduled, by the time they become ready."""
+        self.ready: list[list[_ReadyEntry]] = [[] for _ in ENGINES]
         self.free_at = [0.0] * len(ENGINES)
         self.next_start = [_NEVER] * len(ENGINES)
         self.dma_free_at = 0.0
         self.tables: frozenset[str] = frozenset()
-        """The table sets that would serve all activations since the last load."""
+        """The table sets that would serve all activations since the last table load."""
         self.placed = [False] * len(ops)
-        self.order: list[Any] = []
+        self.order: list[Operation] = []
 
-    def _link(self, producers: list[list[int]], predecessors: list[list[int]]) -> None:
-        jobs, followers = self.jobs, self.followers
+    def _build_graph(self, producers: list[list[int]], predecessors: list[list[int]]) -> None:
+        jobs, successors = self.jobs, self.successors
         for position, (job, completed, started) in enumerate(zip(jobs, map(set, producers), predecessors)):
             needs = completed.union(started)
             needs.discard(position)
@@ -111,87 +126,87 @@ class _Scheduler:
                 if other is None:
                     self.untimed_needs.setdefault(position, []).append(need)
                 elif job and job.engine == other.engine and not (job.is_dma or other.is_dma or need in completed):
-                    followers[need].append(~position)
+                    successors[need].append(~position)
                     continue
-                followers[need].append(position)
+                successors[need].append(position)
 
-    def _due(self) -> list[int]:
-        """For each op, a position: its own, or for a load, that of the first compute or store that waits for it."""
+    def _priorities(self) -> list[int]:
+        """The priority of each op, lowest first: its position or, for a load, that of its first timed non-load user."""
         never = len(self.ops)
         needed_at = list(range(never))
         for position in reversed(range(never)):
             job = self.jobs[position]
             if job is None or job.is_load:
-                needed_at[position] = min(map(needed_at.__getitem__, self.followers[position]), default=never)
+                needed_at[position] = min(map(needed_at.__getitem__, self.successors[position]), default=never)
         return [position if needed == never else needed for position, needed in enumerate(needed_at)]
 
-    def run(self) -> list[Any]:
-        self._wake([position for position, count in enumerate(self.unmet) if not count])
+    def run(self) -> list[Operation]:
+        self._enqueue([position for position, count in enumerate(self.unmet) if not count])
         next_start = self.next_start
         while (now := min(next_start)) < _NEVER:
             engine = next_start.index(now)
             waiting, ready = self.waiting[engine], self.ready[engine]
             while waiting and waiting[0][0] <= now:
                 position = heappop(waiting)[1]
-                heappush(ready, (self.due[position], position))
-            self._start(self._choose(ready), now)
+                heappush(ready, (self.priorities[position], position))
+            self._issue(self._choose(ready), now)
         return self.order + [op for op, placed in zip(self.ops, self.placed) if not placed]
 
-    def _choose(self, ready: list[_Turn]) -> int:
-        """The first that is due, unless it needs another activation table and one of the next few does not."""
+    def _choose(self, ready: list[_ReadyEntry]) -> int:
+        """Pop the most urgent op, unless it needs an activation table load and one of the next few ops does not."""
         if len(ready) > 1 and self._needs_table_load(ready[0][1]):
-            for turn in nsmallest(_TABLE_LOOKAHEAD, ready[: 4 * _TABLE_LOOKAHEAD]):
-                if not self._needs_table_load(turn[1]):
+            for entry in nsmallest(_TABLE_LOOKAHEAD, ready[: 4 * _TABLE_LOOKAHEAD]):
+                if not self._needs_table_load(entry[1]):
                     earlier = [heappop(ready)]
-                    while earlier[-1] != turn:
+                    while earlier[-1] != entry:
                         earlier.append(heappop(ready))
                     for passed in earlier[:-1]:
                         heappush(ready, passed)
-                    return turn[1]
+                    return entry[1]
         return heappop(ready)[1]
 
     def _needs_table_load(self, position: int) -> bool:
         job = self.jobs[position]
         return bool(job and job.tables and self.tables and not job.tables & self.tables)
 
-    def _start(self, position: int, now: float) -> None:
+    def _issue(self, position: int, now: float) -> None:
         job = self.jobs[position]
         assert job is not None
-        engine, issue_ns, done_ns, transfer_ns, is_dma, _, tables = job
+        engine, tables = job.engine, job.tables
         if tables:
             now += 0 if tables & self.tables else self.table_load_ns
             self.tables = tables & self.tables or tables
-        done = now + done_ns
-        if is_dma:
-            done = self.dma_free_at = max(done, self.dma_free_at + transfer_ns)
-        free_at = self.free_at[engine] = now + issue_ns
+        done = now + job.done_ns
+        if job.is_dma:
+            done = self.dma_free_at = max(done, self.dma_free_at + job.transfer_ns)
+        free_at = self.free_at[engine] = now + job.issue_ns
         waiting = self.waiting[engine]
         self.next_start[engine] = free_at if self.ready[engine] else max(free_at, waiting[0][0]) if waiting else _NEVER
         if position in self.untimed_needs:
             self._place_untimed(position)
         self.placed[position] = True
         self.order.append(self.ops[position])
-        woken: list[int] = []
-        self._release(position, done, woken)
-        self._wake(woken)
+        released: list[int] = []
+        self._release(position, done, released)
+        self._enqueue(released)
 
-    def _release(self, position: int, done: float, woken: list[int]) -> None:
+    def _release(self, position: int, done: float, released: list[int]) -> None:
         ready_at, unmet = self.ready_at, self.unmet
-        for follower in self.followers[position]:
-            if follower < 0:
-                follower = ~follower
-            elif ready_at[follower] < done:
-                ready_at[follower] = done
-            unmet[follower] -= 1
-            if not unmet[follower]:
-                woken.append(follower)
+        for successor in self.successors[position]:
+            if successor < 0:
+                successor = ~successor
+            elif ready_at[successor] < done:
+                ready_at[successor] = done
+            unmet[successor] -= 1
+            if not unmet[successor]:
+                released.append(successor)
 
-    def _wake(self, woken: list[int]) -> None:
-        """Queue the ops whose needs are all met. Untimed ones are over at once, and lengthen the list."""
-        for position in woken:
+    def _enqueue(self, released: list[int]) -> None:
+        """Queue the ops whose dependences are met. An untimed op completes at once, and adds its users to the list."""
+        for position in released:
             job, ready_at = self.jobs[position], self.ready_at[position]
             if job is None:
-                self._release(position, ready_at, woken)
+                self._release(position, ready_at, released)
             else:
                 engine = job.engine
                 heappush(self.waiting[engine], (ready_at, position))

@@ -1,18 +1,15 @@
-"""Choose who makes each DMA's descriptors, and with that the engine that issues it."""
+"""Select each DMA's descriptor generation (DGE) mode, which determines the engine that issues it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.attributes import form_attribute
-from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.passes.base import NkiPass
+from nki_compiler.passes.lower.rewriting import rewrite_forms
 from nki_compiler.target.descriptors import fits_one_instruction
 from nki_compiler.target.devices import Ability, Device
 from nki_compiler.target.forms import Form
-
-_DMA_OPS = frozenset(op for op in nki.INSTRUCTIONS.values() if issubclass(op, nki.DmaInstruction))
 
 
 @dataclass(frozen=True)
@@ -32,17 +29,11 @@ class SelectDgePass(NkiPass):
     name = "select-dge"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        selected = {}
-        for op in all_ops_of(core.block):
-            if type(op) in _DMA_OPS:
-                form = op.properties["form"].data
-                if form not in selected:
-                    selected[form] = form_attribute(select_dge(form, device))
-                op.properties["form"] = selected[form]
+        rewrite_forms(core.block, lambda form: select_dge(form, device) if nki.DmaInstruction.matches(form) else form)
 
 
 def select_dge(form: Form, device: Device) -> Form:
-    """The form of a DMA with its mode and its engine."""
+    """The form of a DMA with its DGE mode and its engine selected."""
     if "dge_mode" not in form.options:
         return form.with_options(engine="gpsimd")
     mode = _mode(form, device)
@@ -51,8 +42,8 @@ def select_dge(form: Form, device: Device) -> Form:
 
 
 def is_ordered_scatter(form: Form) -> bool:
-    """Whether a form is the one kind of scatter whose indices may repeat."""
-    if form.kind != "dma_copy" or form.options["dge_mode"] != "none" or form.options["dst_rmw_op"] is None:
+    """Whether a form is a scatter-add with `dge_mode=none`, the only scatter whose indices may repeat."""
+    if not nki.DmaCopyOp.matches(form) or form.options["dge_mode"] != "none" or form.options["dst_rmw_op"] is None:
         return False
     return "dst.index" in form.roles
 
@@ -60,10 +51,10 @@ def is_ordered_scatter(form: Form) -> bool:
 def _mode(form: Form, device: Device) -> str:
     mode: str = form.options["dge_mode"]
     if mode == "none" and not form.is_static and not is_ordered_scatter(form):
-        return "swdge"  # the host cannot make descriptors for an address that it does not know
+        return "swdge"  # The host cannot generate descriptors for a run-time address.
     if mode != "unknown":
         return mode
     if form.is_static:
-        return "swdge" if form.kind == "dma_copy" and fits_one_instruction(form) else "none"
-    direct_transpose = form.kind == "dma_transpose" and "src.index" not in form.roles
+        return "swdge" if nki.DmaCopyOp.matches(form) and fits_one_instruction(form) else "none"
+    direct_transpose = nki.DmaTransposeOp.matches(form) and "src.index" not in form.roles
     return "hwdge" if direct_transpose and Ability.HARDWARE_DGE in device.abilities else "swdge"

@@ -1,4 +1,4 @@
-"""Deal a core's one sequence out to its five engines."""
+"""Split a core's single instruction sequence into one stream for each of its five engines."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from nki_compiler.target.devices import ENGINES, Device
 
 @dataclass(frozen=True)
 class SplitStreamsPass(TrnPass):
-    """Put each instruction into the stream of its engine. From here on only semaphores order the streams.
+    """Put each instruction into the stream of its engine. After this pass, only semaphores order the streams.
 
     trn.core { a (vector), b (sync), c (vector) }  ->  trn.core { trn.stream vector { a, c } trn.stream sync { b } }
     """
@@ -21,6 +21,7 @@ class SplitStreamsPass(TrnPass):
 
     def run_on_core(self, core: trn.CoreOp, device: Device) -> None:
         streams: dict[str, list[trn.Instruction]] = {engine: [] for engine in ENGINES}
-        for op in ops_of(core.block):
-            streams[op.properties["form"].data.engine].append(op)
+        sequence: list[trn.Instruction] = ops_of(core.block)
+        for op in sequence:
+            streams[op.form.engine].append(op)
         set_ops(core.block, [trn.StreamOp.new(engine, ops, core.site_attr) for engine, ops in streams.items()])

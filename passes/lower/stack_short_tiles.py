@@ -1,16 +1,17 @@
-"""Let two wide tiles of few rows share their bytes, one in each half of the partitions."""
+"""Stack two wide tiles of few rows at the same addresses, one in each half of the partitions."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.attributes import form_attribute
-from nki_compiler.dialects.building import all_ops_of, discard, ops_of, retype, set_ops
-from nki_compiler.passes.analysis.crowding import HALF, crowding_of, may_crowd
+from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, reserved_bytes
+from nki_compiler.passes.analysis.operand_pressure import HALF_PARTITIONS, may_overflow, operand_pressure_of
 from nki_compiler.passes.base import NkiPass
+from nki_compiler.passes.lower.rewriting import with_operands
 from nki_compiler.target.devices import Device
 
 
@@ -29,28 +30,29 @@ class StackShortTilesPass(NkiPass):
         capacity = device.sbuf_usable_bytes
         buffers = (nki.buffer_of(op.results[0]) for op in all_ops_of(core.block) if type(op) is nki.AllocOp)
         tiles = [tile for tile in buffers if tile.memory == "sbuf"]
-        if any(tile.partitions <= HALF for tile in tiles) and may_crowd(map(reserved_bytes, tiles), capacity):
-            for upper, lower in crowding_of(Liveness(core.block), capacity).stacked.items():
+        if any(tile.partitions <= HALF_PARTITIONS for tile in tiles) and may_overflow(
+            map(reserved_bytes, tiles), capacity
+        ):
+            for upper, lower in operand_pressure_of(Liveness(core.block), capacity).stacked.items():
                 _stack(upper, lower)
 
 
 def _stack(upper: Lifetime, lower: Lifetime) -> None:
-    moved, host = upper.alloc.results[0], lower.alloc.results[0]
-    users: list[Any] = list({id(use.operation): use.operation for use in moved.uses}.values())
-    for op in users:
-        accesses = [
-            access.replace(partition=access.partition + HALF) if buffer is moved else access
-            for buffer, access in zip(op.buffers, op.form.accesses)
-        ]
-        op.properties["form"] = form_attribute(op.form.with_accesses(accesses))
-    dtype, block = lower.buffer.dtype, lower.alloc.parent
-    shape = (HALF + upper.buffer.partitions, max(upper.size, lower.size) // dtype.size)
-    retype(host, nki.buffer_type("sbuf", dtype, shape))
-    moved.replace_all_uses_with(host)
-    assert block is not None
-    ops = ops_of(block)
-    first, second = (position for position, op in enumerate(ops) if op is upper.alloc or op is lower.alloc)
-    ops[first] = lower.alloc
-    del ops[second]
-    set_ops(block, ops)
-    discard(upper.alloc)
+    """Grow the lower tile so that it holds the upper one in its upper partitions, and erase the upper tile."""
+    dtype, moved = lower.buffer.dtype, upper.alloc.result
+    shape = (HALF_PARTITIONS + upper.buffer.partitions, max(upper.size, lower.size) // dtype.size)
+    merged = Rewriter.replace_value_with_new_type(lower.alloc.result, nki.buffer_type("sbuf", dtype, shape))
+
+    def relocated(operand: nki.TensorOperand) -> nki.TensorOperand:
+        if operand.buffer is not moved:
+            return operand
+        access = operand.access.replace(partition=operand.access.partition + HALF_PARTITIONS)
+        return operand.replace(buffer=merged, access=access)
+
+    for op in dict.fromkeys(use.operation for use in moved.uses):
+        assert nki.is_instruction(op)
+        Rewriter.replace_op(op, with_operands(op, [relocated(operand) for _, operand in op.tensor_operands()]))
+    if upper.alloc.is_before_in_block(lower.alloc):
+        place = InsertPoint.before(upper.alloc)
+        Rewriter.insert_op(place.block.detach_op(lower.alloc), place)
+    Rewriter.erase_op(upper.alloc)

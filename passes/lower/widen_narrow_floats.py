@@ -1,9 +1,8 @@
-"""Hold narrow floats in float32, to tell a kernel's faults from its rounding."""
+"""Widen narrow floating-point types to float32, so that a kernel's bugs can be told from its rounding errors."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from xdsl.context import Context
@@ -23,50 +22,52 @@ from nki_compiler.target.forms import Access
 NARROW = frozenset(
     {dtypes.TFLOAT32, dtypes.BFLOAT16, dtypes.FLOAT16, dtypes.FLOAT8_E4M3, dtypes.FLOAT8_E4M3FN, dtypes.FLOAT8_E5M2}
 )
-_ON_BITS = ("register_load", "register_store")
 
 
 @dataclass(frozen=True)
 class WidenNarrowFloatsPass(KernelPass):
-    """Make narrow floats float32, as `NKI_PRECISE_FP=0` asks. Only the reference interpreter can run the result.
+    """Widen narrow floats to float32, as `NKI_PRECISE_FP=0` asks. Only the reference interpreter can run the result.
 
         %t = nki.alloc sbuf bf16[128, 8]                    %t = nki.alloc sbuf f32[128, 8]
         nki.memset(dst = %t bf16[p0 + 8 | 1:128, 1:4])  ->  nki.memset(dst = %t f32[p0 + 16 | 1:128, 1:4])
 
-    A pinned tile gets storage of its own, since it no longer fits its place. A kernel that relies on the bits of a
-    narrow float, or on one pinned tensor showing another's data, is left as it is, with a warning.
+    A pinned tile gets storage of its own, since it no longer fits at its address. A kernel that reinterprets the bits
+    of a narrow float, or relies on pinned tensors aliasing each other, is left unchanged, with a warning.
     """
 
     name = "widen-narrow-floats"
 
     def run(self, module: ModuleOp, device: Device) -> None:
-        ops = all_ops_of(module.body.block)
-        narrow = [op for op in ops if isinstance(op, nki.BufferOp) and op.buffer.dtype in NARROW]
-        if obstacle := _reliance_on_bits(ops) or (narrow and _reliance_on_addresses(module, narrow)):
+        instructions = [op for core in nki.cores_of(module) for op in nki.instructions_of(core.block)]
+        buffers = [op for op in all_ops_of(module.body.block) if isinstance(op, nki.BufferOp)]
+        narrow = [op for op in buffers if op.buffer.dtype in NARROW]
+        if obstacle := _reliance_on_bits(instructions) or (narrow and _reliance_on_addresses(module, narrow)):
             site, cause = obstacle
             report(diagnose("ignored-setting", site, f"NKI_PRECISE_FP=0 has no effect on this kernel: {cause}"))
             return
-        for op in ops:
-            if isinstance(op, nki.Instruction):
-                op.properties["offsets"] = NumbersAttr.of(tuple(map(_widened_bytes, op.offsets, op.form.accesses)))
-                op.form = op.form.with_accesses([_widened(access) for access in op.form.accesses])
-            elif isinstance(op, nki.BufferOp):
-                op.properties.pop("address", None)
-        for op in narrow:
-            _widen_buffer(op)
+        for op in instructions:
+            op.properties["offsets"] = NumbersAttr.of(tuple(map(_widened_bytes, op.offsets, op.form.accesses)))
+            op.form = op.form.with_accesses([_widened(access) for access in op.form.accesses])
+        for buffer in buffers:
+            buffer.properties.pop("address", None)
+        for buffer in narrow:
+            _widen_buffer(buffer)
         PlaceHbmPass().apply(Context(), module)
 
 
-def _reliance_on_bits(ops: list[Any]) -> tuple[Site, str] | None:
-    for op in ops:
-        for value, access in zip(op.buffers, op.form.accesses) if isinstance(op, nki.Instruction) else ():
+def _reliance_on_bits(instructions: list[nki.Instruction]) -> tuple[Site, str] | None:
+    """The first place that reinterprets a narrow float or moves its bits through a register, with the reason."""
+    for op in instructions:
+        moves_bits = type(op) is nki.RegisterLoadOp or type(op) is nki.RegisterStoreOp
+        for value, access in zip(op.buffers, op.form.accesses):
             held = nki.buffer_of(value).dtype
-            if {held, access.dtype} & NARROW and (held is not access.dtype or op.form.kind in _ON_BITS):
+            if {held, access.dtype} & NARROW and (held is not access.dtype or moves_bits):
                 return op.site, f"this instruction uses the bits of a {held} tensor"
     return None
 
 
 def _reliance_on_addresses(module: ModuleOp, narrow: list[nki.BufferOp]) -> tuple[Site, str] | None:
+    """The first pinned tensor that may read another tensor's data through its address, with the reason."""
     pinned = [op for op in narrow if "pinned" in op.properties]
     lifetimes = [life for core in nki.cores_of(module) for life in Liveness(core.block).lifetimes.values()]
     aliases = [life.alloc for life in lifetimes if life.pinned and life.start >= 0 and not life.starts_with_write]
@@ -92,6 +93,6 @@ def _widen_buffer(op: nki.BufferOp) -> None:
     if (contents := op.get("contents")) is not None:
         values = np.frombuffer(contents, buffer.dtype.numpy)
         op.properties["contents"] = ContentsAttr.of(values.astype(np.float32).tobytes())
-    rows = op.get("pinned", (0, 0))[0] + buffer.partitions  # accesses count partitions from 0, not from the tile
+    rows = op.get("pinned", (0, 0))[0] + buffer.partitions  # Accesses use absolute partition numbers.
     op.properties.pop("pinned", None)
     retype(op.result, nki.buffer_type(buffer.memory, dtypes.FLOAT32, (rows, *buffer.shape[1:])))

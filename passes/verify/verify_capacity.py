@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of
-from nki_compiler.passes.analysis.crowding import crowding_of
-from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, peak, title_of
+from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, name_and_location, peak
+from nki_compiler.passes.analysis.operand_pressure import operand_pressure_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import DEVICES, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
 
@@ -52,7 +52,7 @@ def _fitting(tiles: list[Lifetime], capacity: int, device: Device) -> list[Lifet
             memory = life.buffer.memory.upper()
             roomy = [other.name for other in DEVICES if memory == "SBUF" and other.sbuf_usable_bytes >= life.size]
             message = (
-                f"`{title_of(life.alloc)[0]}` needs {life.size} bytes of each {memory} partition, "
+                f"`{name_and_location(life.alloc)[0]}` needs {life.size} bytes of each {memory} partition, "
                 f"and {device.name} has {capacity}"
             )
             notes = [f"it is {life.buffer}", *(f"it fits on {name}" for name in roomy[:1])]
@@ -62,7 +62,7 @@ def _fitting(tiles: list[Lifetime], capacity: int, device: Device) -> list[Lifet
 
 def _check_instructions(liveness: Liveness, device: Device) -> None:
     capacity = device.sbuf_usable_bytes
-    for op, used, needed in crowding_of(liveness, capacity).overfull:
+    for op, used, needed in operand_pressure_of(liveness, capacity).overflows:
         message = (
             f"the operands of this instruction need {needed} bytes of each SBUF partition, "
             f"and {device.name} has {capacity}"

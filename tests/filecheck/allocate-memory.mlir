@@ -17,7 +17,7 @@ nki.core {
 
 // -----
 
-// Two tiles of 120,000 bytes are live at once, so one waits in HBM.
+// Two tiles of 120,000 bytes are live at once, so one is spilled to HBM.
 // CHECK:      %[[HOME:.*]] = nki.alloc private_hbm f32[128, 30000] name "spill of a" address
 // CHECK:      {value = 1}
 // CHECK-NEXT: nki.dma_copy(dst = %[[HOME]]

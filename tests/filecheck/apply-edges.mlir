@@ -1,6 +1,6 @@
 // RUN: nkic opt %s -p apply-edges | filecheck %s
 
-// The second fill of %a must stay behind the first, so it moves too.
+// The second memset of %a depends on the first, so it moves too.
 // CHECK:      nki.memset({{.*}}) {value = 3} label 1
 // CHECK-NEXT: nki.memset({{.*}}) {value = 1} after [1]
 // CHECK-NEXT: nki.memset({{.*}}) {value = 2}

@@ -8,14 +8,14 @@ nki.core {
   // CHECK-NEXT: nki.memset(dst = %t f32[p0 + 160000 | 1:128, 1:8])
   nki.memset(dst = %t f32[p0 + 0 | 1:128, 40000:2, 1:8]) {value = 0, engine = vector}
 
-  // The first piece writes what the second reads.
+  // The first chunk writes what the second reads.
   // CHECK-NEXT: [[COPY:%\d+]] = nki.alloc sbuf f32[128, 16]
   // CHECK-NEXT: nki.tensor_copy(dst = [[COPY]] f32[p0 + 0 | 1:128, 1:16], src = %t f32[p0 + 0 | 1:128, 1:16])
   // CHECK-NEXT: nki.reciprocal(dst = %t f32[p0 + 0 | 1:128, 1:8], data = [[COPY]] f32[p0 + 0 | 1:128, 1:8])
   // CHECK-NEXT: nki.reciprocal(dst = %t f32[p0 + 160000 | 1:128, 1:8], data = [[COPY]] f32[p0 + 32 | 1:128, 1:8])
   nki.reciprocal(dst = %t f32[p0 + 0 | 1:128, 40000:2, 1:8], data = %t f32[p0 + 0 | 1:128, 1:16]) {engine = vector}
 
-  // A sum in pieces would round differently.
+  // A split reduction would round differently.
   // CHECK-NEXT: [[DENSE:%\d+]] = nki.alloc sbuf f32[128, 2, 8]
   // CHECK-NEXT: nki.tensor_copy(dst = [[DENSE]] f32[p0 + 0 | 1:128, 1:8], src = %t f32[p0 + 0 | 1:128, 1:8])
   // CHECK-NEXT: nki.tensor_copy(dst = [[DENSE]] f32[p0 + 32 | 1:128, 1:8], src = %t f32[p0 + 160000 | 1:128, 1:8])

@@ -1,4 +1,4 @@
-"""Footprints and hazards, against sets of bytes."""
+"""Footprints and hazard tracking, compared with explicit sets of bytes."""
 
 import itertools
 from unittest import mock
@@ -52,7 +52,7 @@ def test_rectangles_in_hbm_hold_every_byte(pattern, element, pitch):
     assert found >= {divmod(byte, pitch) for byte in byte_offsets(pattern, 4, offset)}
 
 
-def test_neighbouring_columns_of_hbm_do_not_meet():
+def test_neighbouring_columns_of_hbm_do_not_overlap():
     columns = Access.of("shared_hbm", FLOAT32, ((64, 128), (1, 8)))
     assert rectangles_in_hbm(columns, 0, 256) == [(0, 128, 0, 32)]
     assert rectangles_in_hbm(columns, 32, 256) == [(0, 128, 32, 64)]
@@ -76,7 +76,7 @@ ranges = st.lists(st.integers(0, 6), min_size=2, max_size=2, unique=True).map(so
 @quick
 @given(st.lists(st.tuples(st.booleans(), ranges, ranges), max_size=14), st.sampled_from([1, 2, 100]))
 def test_hazards_are_the_last_writer_and_the_readers_since(accesses, longest_list):
-    with mock.patch("nki_compiler.passes.analysis.hazards._LONGEST", longest_list):
+    with mock.patch("nki_compiler.passes.analysis.hazards._MAX_LIST_LENGTH", longest_list):
         compare_with_sets(accesses)
 
 
@@ -95,7 +95,7 @@ def compare_with_sets(accesses):
         assert set(found) == expected
 
 
-def test_whole_reads_of_many_slices_name_the_writers_once():
+def test_only_the_first_whole_read_of_many_slices_depends_on_each_writer():
     hazards, first, second = Hazards(100, 1), [], []
     for number in range(100):
         hazards.write(number, number + 1, 0, 1, number, [])

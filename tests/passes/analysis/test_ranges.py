@@ -1,4 +1,4 @@
-"""The range analysis against the plain running of random arithmetic."""
+"""The range analysis, compared with direct evaluation of random arithmetic."""
 
 import operator
 import random

@@ -1,4 +1,4 @@
-"""Kernels whose patterns have to be split give what NumPy gives."""
+"""Kernels whose access patterns have to be split, compared with NumPy."""
 
 import nki.isa as nisa
 import nki.language as nl
@@ -12,7 +12,7 @@ COLUMNS = (np.arange(2)[:, None, None, None] * 40 + np.arange(3)[:, None, None] 
 
 
 def checked(kernel, *args, expected):
-    """Run a kernel in every way, and give its listing."""
+    """Check a kernel's result on every backend, and return its listing."""
     np.testing.assert_array_equal(run(kernel, *args), expected)
     return compiled(kernel, *args).listing()
 
@@ -25,8 +25,8 @@ def test_a_deep_static_pattern(mode, transfers, shape):
         nisa.dma_copy(dst=tile, src=table.ap([[96, 8], *DEEP]), dge_mode=nisa.dge_mode[mode], name="deep")
         return stored(tile)
 
-    pieces = checked(kernel, TABLE, expected=TABLE[:, COLUMNS].reshape(shape)).count("name=deep")
-    assert pieces == transfers or (shape[0] == 6 and pieces > transfers > 1)
+    parts = checked(kernel, TABLE, expected=TABLE[:, COLUMNS].reshape(shape)).count("name=deep")
+    assert parts == transfers or (shape[0] == 6 and parts > transfers > 1)
 
 
 def test_a_deep_gather_skips_whole_rows():

@@ -22,7 +22,7 @@ def kinds(program, engine):
     return [op.form.kind for op in trn.cores_of(program.module)[0].streams()[engine]]
 
 
-def products(x):
+def matmuls(x):
     left, out = nl.load(x), tile(20, 8, 8, buffer=nl.shared_hbm)
     for index in range(20):
         nl.store(out[index], nl.copy(nl.matmul(left, left, transpose_x=True)))
@@ -31,12 +31,12 @@ def products(x):
 
 def test_psum_banks_rotate_unless_at_o0():
     x = TensorSpec((8, 8), "float32")
-    assert addresses(compiled(products, x), "psum") == [2048 * (index % 8) for index in range(20)]
-    assert set(addresses(compiled(products, x, optimize=False), "psum")) == {0}
+    assert addresses(compiled(matmuls, x), "psum") == [2048 * (index % 8) for index in range(20)]
+    assert set(addresses(compiled(matmuls, x, optimize=False), "psum")) == {0}
 
 
 def test_no_wait_is_implied_by_another():
-    assert implied_waits(compiled(products, TensorSpec((8, 8), "float32")).module) == []
+    assert implied_waits(compiled(matmuls, TensorSpec((8, 8), "float32")).module) == []
 
 
 def test_a_spilled_tile_keeps_its_parts():
@@ -113,7 +113,7 @@ def test_allocated_tiles_share_banks_with_pinned_ones_that_are_dead():
     np.testing.assert_array_equal(run(kernel, x), np.broadcast_to(x.T @ x, (9, 8, 8)))
 
 
-def test_products_add_only_where_they_overlap():
+def test_matmuls_accumulate_only_where_they_overlap():
     def kernel(x):
         left, total = nl.load(x), tile(8, 12, buffer=nl.psum)
         nisa.nc_matmul(total[:4, :8], left[:, :4], left)

@@ -1,4 +1,4 @@
-"""Scalars, registers, loops and tables, from Python to numbers."""
+"""End-to-end tests of the lowering of scalars, registers, device loops and activation table loads."""
 
 import re
 
@@ -150,7 +150,7 @@ def test_only_the_engine_that_needs_a_scalar_computes_it():
         ("silu", "sqrt exp", "exp", (1, 2, 1)),
     ],
 )
-def test_tables_are_loaded_as_seldom_as_can_be(before, inside, after, loads):
+def test_tables_are_loaded_as_rarely_as_possible(before, inside, after, loads):
     def kernel(data, trips):
         tile = nl.load(data)
 
