@@ -97,8 +97,8 @@ class EngineTrack {
     const { events, ops, texts } = scene.model;
     const { marked } = scene.selection;
     const colour = scene.colours[this.engine.id];
-    (scene => const dimmed = (i) =>
-      (scene => (scene.onlyCritical && !events.critical[i]) || (marked && !marked[ops.location[events.op[i]]]);
+    const dimmed = (i) =>
+      (scene.onlyCritical && !events.critical[i]) || (marked && !marked[ops.location[events.op[i]]]);
     const look = {
       styles: [
         [colour, DIMMED],
