@@ -15,7 +15,7 @@ def clear(target, row):
 
 
 def place(kernel, line):
-    return f"test_once.py:{kernel.__code__.co_firstlineno + line}"
+    return f"test_deduplication.py:{kernel.__code__.co_firstlineno + line}"
 
 
 def test_an_unrolled_loop_gives_one_error_whatever_its_values():
