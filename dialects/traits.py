@@ -49,6 +49,18 @@ class OverwritesDestination(InstructionTrait):
         return cls.of(form) is not None and not merges and options.get("oob_mode") != "skip"
 
 
+class MaskedWrite(InstructionTrait):
+    """The instruction writes only the elements that a predicate or a mask selects, and the others keep their values."""
+
+
+class AcceptsVectorOffset(InstructionTrait):
+    """The instruction can gather or scatter the rows of an HBM operand that has a `vector_offset`."""
+
+
+class RejectsScalarOffset(InstructionTrait):
+    """No operand of the instruction may have a run-time `scalar_offset`."""
+
+
 class PartitionRelocatable(InstructionTrait):
     """The result is the same whichever partition each operand starts at."""
 

@@ -10,7 +10,7 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Signature, integer, integers
-from nki_compiler.dialects.traits import Elementwise, Gather, Mnemonics
+from nki_compiler.dialects.traits import Elementwise, Gather, MaskedWrite, Mnemonics
 from nki_compiler.target.devices import GATHER_GROUP
 from nki_compiler.target.dtypes import (
     UINT16,
@@ -79,4 +79,5 @@ class NcStreamShuffleOp(ComputeInstruction):
         ),
         Mnemonics("LOAD_MASK_SELECT", "STREAM_SHUFFLE"),
         Elementwise(),
+        MaskedWrite(),
     )

@@ -18,7 +18,7 @@ from nki_compiler.dialects.nki.vocabulary import (
     writes,
 )
 from nki_compiler.dialects.schema import Signature, flag, integer, number, operator, rows
-from nki_compiler.dialects.traits import Elementwise, Float32Arithmetic, Mnemonics
+from nki_compiler.dialects.traits import Elementwise, Float32Arithmetic, MaskedWrite, Mnemonics
 from nki_compiler.target.dtypes import (
     BOOL,
     INT8,
@@ -132,4 +132,5 @@ class TensorCopyPredicatedOp(ComputeInstruction):
         ),
         Mnemonics("COPY_PREDICATED", special=lambda form: None if "src" in form.roles else ("COPY_PREDICATED_SCALAR",)),
         Elementwise(),
+        MaskedWrite(),
     )

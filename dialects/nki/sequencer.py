@@ -17,7 +17,7 @@ from nki_compiler.dialects.schema import (
     number,
     text,
 )
-from nki_compiler.dialects.traits import Mnemonics
+from nki_compiler.dialects.traits import Mnemonics, RejectsScalarOffset
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.forms import HBM
 
@@ -100,4 +100,5 @@ class ReturnOp(SequencerInstruction):
         Signature(operands={"result": Operand(memories=HBM, repeated=True, optional=True)}, engines=("sync",)),
         Mnemonics("NOTIFY"),
         IsTerminator(),
+        RejectsScalarOffset(),
     )

@@ -234,5 +234,5 @@ class WhileOp(BodyOp):
 
 
 BUFFER_OPS = frozenset({AllocOp, ArgumentOp})
-LOOP_OPS = frozenset({ForOp, WhileOp})
+LOOP_OPS: frozenset[type[BodyOp]] = frozenset({ForOp, WhileOp})
 """These sets serve `type(op) in ...`, which is faster than `isinstance` on xDSL's abstract base classes."""

@@ -8,11 +8,13 @@ from nki_compiler.dialects.nki.instruction import DmaInstruction, SequencerInstr
 from nki_compiler.dialects.nki.vocabulary import DGE_MODE, DMA_IN, DMA_OUT, OOB_MODE, SBUF_IN, SBUF_OUT, link
 from nki_compiler.dialects.schema import Operand, Signature, choice, engine, flag, integer, integers, numbers, operator
 from nki_compiler.dialects.traits import (
+    AcceptsVectorOffset,
     Exchange,
     Float32Arithmetic,
     Mnemonics,
     OverwritesDestination,
     PartitionRelocatable,
+    RejectsScalarOffset,
     Rendezvous,
 )
 from nki_compiler.target.devices import ENGINES
@@ -51,6 +53,7 @@ class DmaCopyOp(DmaInstruction):
         OverwritesDestination(),
         PartitionRelocatable(),
         Float32Arithmetic("converting"),
+        AcceptsVectorOffset(),
     )
 
 
@@ -73,6 +76,8 @@ class DmaComputeOp(DmaInstruction):
         ),
         _dma_mnemonics("DMA_DIRECT2D", indexed="DMA_INDIRECT"),
         Float32Arithmetic(),
+        AcceptsVectorOffset(),
+        RejectsScalarOffset(),
     )
 
 
@@ -89,6 +94,7 @@ class DmaTransposeOp(DmaInstruction):
         ),
         _dma_mnemonics("DMA_TRANSPOSE", indexed="DMA_GATHER_TRANSPOSE"),
         OverwritesDestination(),
+        AcceptsVectorOffset(),
     )
 
 
@@ -112,6 +118,7 @@ class SendrecvOp(DmaInstruction):
         ),
         Mnemonics("DMA_SENDRECV"),
         Exchange(),
+        RejectsScalarOffset(),
     )
 
 
@@ -130,6 +137,7 @@ class SendrecvComputeOp(DmaInstruction):
         ),
         Mnemonics("DMA_SENDRECV"),
         Exchange(),
+        RejectsScalarOffset(),
     )
 
 
@@ -148,6 +156,7 @@ class CoreBarrierOp(SequencerInstruction):
         ),
         Mnemonics("WRITE", "EVENT_SEMAPHORE"),
         Rendezvous(),
+        RejectsScalarOffset(),
     )
 
 
