@@ -1,1 +1,1 @@
-"""Passes that judge a kernel and change nothing."""
+"""The verification passes of the `nki` dialect. They report diagnostics and never change the module."""

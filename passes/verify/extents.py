@@ -1,53 +1,70 @@
-"""How far an access reaches, and how far its buffer does."""
+"""The extents of accesses and of buffers, for bounds checks."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from nki_compiler.dialects import nki
+from nki_compiler.dialects.attributes import NumbersAttr
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import Access
 
 
-class Reach(NamedTuple):
-    """What an access needs of its buffer, from its offset."""
+class AccessExtent(NamedTuple):
+    """The bytes `start:end` that an access covers, relative to its offset, and the partitions that it covers."""
 
     start: int
     end: int
     first_partition: int
     last_partition: int
     alignment: int
-    is_plain: bool
-    """It has no fault of its own, and the numbers above are all that there is to check."""
+    is_regular: bool
+    """Whether the access is static and has legal partitions, so that the other fields suffice to check it."""
+
+
+class BufferExtent(NamedTuple):
+    """The size of a buffer in bytes (on chip, of each partition), and its half-open range of partitions."""
+
+    size: int
+    first_partition: int
+    end_partition: int
 
 
 @lru_cache(maxsize=1 << 12)
-def reach_of(access: Access, is_compute: bool = False) -> Reach:
+def access_extent(access: Access, is_compute: bool = False) -> AccessExtent:
     rows = (access.partitions - 1) * access.dims[0][0] if access.on_chip and access.dims else 0
     first, last = sorted((access.partition, access.partition + rows))
-    is_plain = access.is_static and last < PARTITIONS and not has_wrong_step(access, is_compute)
-    return Reach(*access.span, first, last, access.dtype.size, is_plain)
+    is_regular = access.is_static and last < PARTITIONS and not has_illegal_partition_step(access, is_compute)
+    return AccessExtent(*access.span, first, last, access.dtype.size, is_regular)
 
 
-def extent_of(value: SSAValue) -> tuple[int, int, int]:
-    """The bytes of a buffer, its first partition, and the one past its last."""
-    buffer, owner = nki.buffer_of(value), value.owner
-    pinned: Any = getattr(owner, "properties", {}).get("pinned")
-    first = pinned.data[0] if pinned and buffer.on_chip else 0
-    return buffer.bytes, first, first + buffer.partitions
+def buffer_extent(value: SSAValue) -> BufferExtent:
+    buffer, address = nki.buffer_of(value), pinned_address(value)
+    first = address[0] if address and buffer.on_chip else 0
+    return BufferExtent(buffer.bytes, first, first + buffer.partitions)
 
 
-def is_inside(access: Access, buffer: SSAValue, offset: int) -> bool:
-    """Whether an access is static and sound, so that the stateful rules can follow it."""
-    reach, (size, lowest, highest) = reach_of(access), extent_of(buffer)
-    fits = 0 <= lowest <= reach.first_partition <= reach.last_partition < highest
-    return reach.is_plain and fits and -reach.start <= offset <= min(size, PARTITION_PITCH) - reach.end
+def pinned_address(buffer: SSAValue) -> tuple[int, ...] | None:
+    """The `address=` of a buffer as (partition, byte), or None if the allocator places it."""
+    owner = buffer.owner
+    pinned = None if isinstance(owner, Block) else owner.properties.get("pinned")
+    return pinned.data if type(pinned) is NumbersAttr else None
 
 
-def has_wrong_step(access: Access, is_compute: bool) -> bool:
-    """Skew is always a fault. A DMA may take a slice that skips partitions, and a compute engine may not."""
+def is_in_bounds(access: Access, buffer: SSAValue, offset: int) -> bool:
+    """Whether an access is static, legal and inside its buffer, so that a pass can track the bytes that it touches."""
+    extent, bounds = access_extent(access), buffer_extent(buffer)
+    return (
+        extent.is_regular
+        and 0 <= bounds.first_partition <= extent.first_partition <= extent.last_partition < bounds.end_partition
+        and -extent.start <= offset <= min(bounds.size, PARTITION_PITCH) - extent.end
+    )
+
+
+def has_illegal_partition_step(access: Access, is_compute: bool) -> bool:
+    """A compute engine steps by exactly one partition, and a DMA by any positive whole number of partitions."""
     if not access.on_chip or not access.dims:
         return False
-    step, is_taken = access.dims[0][0], access.partitions > 1 or (0, 1) in access.slots
-    return bool(access.skew) or (is_taken and (step != 1 if is_compute else step < 1))
+    step, is_used = access.dims[0][0], access.partitions > 1 or (0, 1) in access.slots
+    return bool(access.skew) or (is_used and (step != 1 if is_compute else step < 1))

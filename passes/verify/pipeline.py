@@ -1,4 +1,4 @@
-"""The passes that give the device's verdict on a traced kernel. Each takes any IR, legal or not, and changes none."""
+"""The verification passes that run on a traced kernel, in order. Each accepts illegal IR as well as legal IR."""
 
 from xdsl.passes import ModulePass
 

@@ -1,7 +1,7 @@
-"""Warn of sums in PSUM that a device may get wrong."""
+"""The `verify-accumulation` pass, which warns of PSUM accumulations that a device may compute wrongly."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -10,17 +10,16 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.analysis.footprints import Coverage, masks_on_chip
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.extents import is_inside
-from nki_compiler.passes.verify.messages import described, name_of
+from nki_compiler.passes.verify.extents import is_in_bounds, pinned_address
+from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.passes.verify.rules import findings_of
-from nki_compiler.passes.verify.walking import instructions_of
 from nki_compiler.target.devices import PSUM_BANK_BYTES, Ability, Device
-from nki_compiler.target.forms import Access
+from nki_compiler.target.forms import Access, Form
 
 
 @dataclass(frozen=True)
 class VerifyAccumulationPass(NkiPass):
-    """Follow the groups of matmuls that add up in each PSUM tile.
+    """Track the accumulation groups of each PSUM tile, and warn of a group that starts or continues unsafely.
 
     nki.memset(dst = %sum ...) {value = 0}
     nki.nc_matmul(dst = %sum ...) {accumulate = true}        warning before trn3: no matmul began the sum
@@ -29,69 +28,90 @@ class VerifyAccumulationPass(NkiPass):
     name = "verify-accumulation"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        tiles: dict[int, _Tile] = {}
-        for op, form in instructions_of(core.block):
-            if not form.accesses or form.accesses[0].memory != "psum" or not form.written[0]:
-                continue
-            buffer, place = operands_of(op)[0], (form.accesses[0], op.properties["offsets"].data[0])
-            tile = tiles.get(id(buffer)) or tiles.setdefault(id(buffer), _Tile(buffer, device))
-            adds = False if form.options.get("is_transpose") else form.options.get("accumulate", False)
-            if (place == tile.latest and adds is not False) or not tile.is_known:
-                continue
-            if findings_of(form, device) or not is_inside(place[0], buffer, place[1]):
-                tile.is_known = False
-            elif "accumulate" in form.options:
-                tile.multiply(op, place, adds)
-            else:
-                tile.fill(op, place)
+        tiles: dict[int, _PsumTile] = {}
+        psum_outputs: dict[Form, list[int]] = {}
+        for op in nki.instructions_of(core.block):
+            form = op.form
+            if form not in psum_outputs:
+                psum_outputs[form] = [n for n, a in enumerate(form.accesses) if a.memory == "psum" and form.written[n]]
+            for position in psum_outputs[form]:
+                buffer, access, offset = operands_of(op)[position], form.accesses[position], op.offsets[position]
+                tile = tiles.get(id(buffer)) or tiles.setdefault(id(buffer), _PsumTile(buffer, device))
+                accumulate = accumulate_mode(form)
+                if ((access, offset) == tile.last_matmul and accumulate is not False) or not tile.is_tracked:
+                    continue
+                if findings_of(form, device) or not is_in_bounds(access, buffer, offset):
+                    tile.is_tracked = False
+                elif is_matmul(form):
+                    tile.record_matmul(op, access, offset, accumulate)
+                else:
+                    tile.record_fill(op, access, offset)
 
 
-class _Tile:
-    """What has been written to one PSUM tile, and by which kind of instruction."""
+def is_matmul(form: Form) -> bool:
+    """Whether an instruction can start or continue an accumulation group in PSUM."""
+    return "accumulate" in form.options
+
+
+def accumulate_mode(form: Form) -> bool | None:
+    """True if an instruction adds to PSUM, False if it overwrites, and None if PSUM's written bits decide."""
+    return False if form.options.get("is_transpose") else form.options.get("accumulate", False)
+
+
+class _Group(NamedTuple):
+    """An accumulation group: the matmul that started it, and the bit mask of the bytes that it writes."""
+
+    first: nki.Instruction
+    columns: int
+
+
+class _PsumTile:
+    """Tracks which bytes of one PSUM tile matmuls have written, and which bytes other instructions have filled."""
 
     def __init__(self, buffer: SSAValue, device: Device) -> None:
         self.buffer, self.device = buffer, device
-        self.is_known = True
-        self.latest: tuple[Access, int] | None = None
-        self.products, self.others = Coverage(), Coverage()
-        self.filler: Any = None
-        """The last instruction other than a matmul that wrote it."""
-        self.openers: dict[tuple[int, int], tuple[Any, int]] = {}
-        """For each bank and first partition: the matmul that last began a group there, and the bytes of that group."""
+        self.is_tracked = True
+        """False after a write that cannot be analysed, and after a warning, so that a tile gets at most one."""
+        self.last_matmul: tuple[Access, int] | None = None
+        """The access and offset of the last write, if that was a matmul."""
+        self.last_fill: nki.Instruction | None = None
+        """The last instruction other than a matmul that wrote the tile."""
+        self.multiplied, self.filled = Coverage(), Coverage()
+        self.open_groups: dict[tuple[int, int], _Group] = {}
+        """The latest group of each pair of a bank and a first partition."""
 
-    def fill(self, op: Any, place: tuple[Access, int]) -> None:
-        if self.products.overlaps(*place):
-            self.products = Coverage()
-        self.others.add(*place)
-        self.filler, self.latest = op, None
+    def record_fill(self, op: nki.Instruction, access: Access, offset: int) -> None:
+        if self.multiplied.overlaps(access, offset):
+            self.multiplied = Coverage()
+        self.filled.add(access, offset)
+        self.last_fill, self.last_matmul = op, None
 
-    def multiply(self, op: Any, place: tuple[Access, int], adds: bool | None) -> None:
-        access, offset = self.latest = place
-        bank, columns = (offset // PSUM_BANK_BYTES, access.partition), masks_on_chip(*place)[1]
-        if adds is not False and self.products.covers(*place):
-            opener, opened = self.openers.get(bank, (op, columns))
-            if not opened & columns:
-                self._warn(
-                    op, "accumulate-interleaved", f"after the matmul at {opener.site} began another sum in its bank"
-                )
+    def record_matmul(self, op: nki.Instruction, access: Access, offset: int, accumulate: bool | None) -> None:
+        self.last_matmul = access, offset
+        bank, columns = (offset // PSUM_BANK_BYTES, access.partition), masks_on_chip(access, offset)[1]
+        if accumulate is not False and self.multiplied.covers(access, offset):
+            group = self.open_groups.get(bank)
+            if group is not None and not group.columns & columns:
+                problem = f"after the matmul at {group.first.site} began another sum in its bank"
+                self._warn(op, "accumulate-interleaved", problem)
             return
-        if adds:
-            self._check_start(op, place)
-        if not self.products.overlaps(*place) or adds is False:
-            self.openers[bank] = (op, columns)
-        self.products.add(*place)
+        if accumulate:
+            self._check_initial_contents(op, access, offset)
+        if not self.multiplied.overlaps(access, offset) or accumulate is False:
+            self.open_groups[bank] = _Group(op, columns)
+        self.multiplied.add(access, offset)
 
-    def _check_start(self, op: Any, place: tuple[Access, int]) -> None:
-        if self.others.overlaps(*place):
-            if Ability.ACCUMULATE_ONTO_ANY_DATA not in self.device.abilities:
-                fault = (
-                    f"which the {self.filler.kind()} at {self.filler.site} wrote: that is undefined on {self.device}"
-                )
-                self._warn(op, "accumulate-onto-fill", fault)
-        elif self.filler is None and "pinned" not in getattr(self.buffer.owner, "properties", ()):
-            self._warn(op, "accumulate-unwritten", "where nothing has been written yet")
+    def _check_initial_contents(self, op: nki.Instruction, access: Access, offset: int) -> None:
+        """Check a matmul that accumulates onto bytes that no matmul has written."""
+        fill = self.last_fill
+        if fill is None:
+            if pinned_address(self.buffer) is None:
+                self._warn(op, "accumulate-unwritten", "where nothing has been written yet")
+        elif self.filled.overlaps(access, offset) and Ability.ACCUMULATE_ONTO_ANY_DATA not in self.device.abilities:
+            problem = f"which the {fill.kind()} at {fill.site} wrote: that is undefined on {self.device}"
+            self._warn(op, "accumulate-onto-fill", problem)
 
-    def _warn(self, op: Any, code: str, fault: str) -> None:
-        self.is_known = False  # one warning a tile
-        message = f"this matmul adds to {name_of(self.buffer, op.site)} in PSUM, {fault}"
-        report(diagnose(code, op.site, message, notes=[described(self.buffer, op.site)]))
+    def _warn(self, op: nki.Instruction, code: str, problem: str) -> None:
+        self.is_tracked = False
+        message = f"this matmul adds to {name_of(self.buffer, op.site)} in PSUM, {problem}"
+        report(diagnose(code, op.site, message, notes=[describe_buffer(self.buffer, op.site)]))

@@ -1,25 +1,30 @@
-"""Keep every access inside its tensor, as far as that is known at compile time."""
+"""The `verify-bounds` pass, which checks the static part of every access against the bounds of its tensor."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.ir import SSAValue
 
-from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.diagnostics import Site, diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.extents import Reach, extent_of, has_wrong_step, reach_of
-from nki_compiler.passes.verify.messages import described, name_of
-from nki_compiler.passes.verify.verify_buffers import address_fault, lacks_dims
-from nki_compiler.passes.verify.walking import instructions_of
+from nki_compiler.passes.verify.extents import (
+    AccessExtent,
+    BufferExtent,
+    access_extent,
+    buffer_extent,
+    has_illegal_partition_step,
+)
+from nki_compiler.passes.verify.messages import describe_buffer, name_of
+from nki_compiler.passes.verify.rules import Finding
+from nki_compiler.passes.verify.verify_buffers import address_error, has_too_few_dims
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access, Form
 
 
 @dataclass(frozen=True)
 class VerifyBoundsPass(NkiPass):
-    """Check each access against its buffer: its bytes, its partitions, and the step between those.
+    """Check the bytes, the partitions and the partition step of each access against its buffer.
 
     %0 = nki.alloc sbuf f32[4, 8]
     nki.memset(dst = %0 f32[p0 + 16 | 1:4, 1:8]) {value = 0}        error: it ends at element 12 of 8
@@ -28,63 +33,72 @@ class VerifyBoundsPass(NkiPass):
     name = "verify-bounds"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        reaches: dict[Form, list[Reach]] = {}
-        extents: dict[int, tuple[int, int, int]] = {}
-        refused: set[object] = set()
-        for op, form in instructions_of(core.block):
-            if form not in reaches:
-                reaches[form] = [reach_of(access, isinstance(op, nki.ComputeInstruction)) for access in form.accesses]
-            for reach, buffer, offset in zip(reaches[form], operands_of(op), op.properties["offsets"].data):
-                start, end, first, last, alignment, is_plain = reach
-                size, lowest, highest = extents.get(id(buffer)) or extents.setdefault(id(buffer), extent_of(buffer))
-                fits = -start <= offset <= size - end and lowest <= first and last < highest
-                if is_plain and fits and not offset % alignment:
+        extents: dict[Form, list[AccessExtent]] = {}
+        buffers: dict[int, BufferExtent] = {}
+        reported: set[Site] = set()
+        for op in nki.instructions_of(core.block):
+            form = op.form
+            if form not in extents:
+                extents[form] = [access_extent(a, isinstance(op, nki.ComputeInstruction)) for a in form.accesses]
+            for extent, buffer, offset in zip(extents[form], operands_of(op), op.offsets):
+                bounds = buffers.get(id(buffer)) or buffers.setdefault(id(buffer), buffer_extent(buffer))
+                if (
+                    extent.is_regular
+                    and -extent.start <= offset <= bounds.size - extent.end
+                    and bounds.first_partition <= extent.first_partition
+                    and extent.last_partition < bounds.end_partition
+                    and not offset % extent.alignment
+                ):
                     continue
-                if op.site not in refused and _refuses(op, reaches[form], device):
-                    refused.add(op.site)
+                if op.site not in reported and _report_errors(op, device):
+                    reported.add(op.site)
                 break
 
 
-def _refuses(op: Any, reaches: list[Reach], device: Device) -> bool:
-    refused = False
-    for (role, access), reach, buffer, offset in zip(op.form.operands(), reaches, operands_of(op), op.offsets):
-        fault = _fault_of(access, reach, buffer, offset, isinstance(op, nki.ComputeInstruction))
-        if fault is not None and not _is_at_fault(buffer, device):
-            message = f"{op.kind()}: {role} {name_of(buffer, op.site)} {fault[1]}"
-            report(diagnose(fault[0], op.site, message, notes=[described(buffer, op.site)]))
-            refused = True
-    return refused
+def _report_errors(op: nki.Instruction, device: Device) -> bool:
+    """Check all operands of an instruction in full, and return whether an error was reported."""
+    reported, is_compute = False, isinstance(op, nki.ComputeInstruction)
+    for (role, access), buffer, offset in zip(op.form.operands(), op.buffers, op.offsets):
+        error = _bounds_error(access, buffer, offset, is_compute)
+        if error is not None and not _has_illegal_declaration(buffer, device):
+            message = f"{op.kind()}: {role} {name_of(buffer, op.site)} {error.message}"
+            report(diagnose(error.code, op.site, message, notes=[describe_buffer(buffer, op.site)]))
+            reported = True
+    return reported
 
 
-def _is_at_fault(buffer: SSAValue, device: Device) -> bool:
+def _has_illegal_declaration(buffer: SSAValue, device: Device) -> bool:
+    """Whether `verify-buffers` reports this buffer. Errors in its accesses would only repeat that."""
     owner = buffer.owner
-    is_misplaced = isinstance(owner, nki.BufferOp) and "pinned" in owner.properties and address_fault(owner, device)
-    return bool(is_misplaced) or lacks_dims(nki.buffer_of(buffer))
+    is_misplaced = isinstance(owner, nki.BufferOp) and "pinned" in owner.properties and address_error(owner, device)
+    return bool(is_misplaced) or has_too_few_dims(nki.buffer_of(buffer))
 
 
-def _fault_of(access: Access, reach: Reach, buffer: SSAValue, offset: int, is_compute: bool) -> tuple[str, str] | None:
-    size, lowest, highest = extent_of(buffer)
+def _bounds_error(access: Access, buffer: SSAValue, offset: int, is_compute: bool) -> Finding | None:
+    extent, bounds = access_extent(access, is_compute), buffer_extent(buffer)
     width, dynamic = access.dtype.size, access.dynamic
     if access.on_chip and not access.dims:
-        return "access-out-of-bounds", "has a pattern without the pair that walks partitions"
+        return Finding("access-out-of-bounds", "has a pattern without a [step, count] pair for the partitions")
     if access.on_chip and access.partitions > PARTITIONS:
-        return None  # the rules of its form say so
-    if has_wrong_step(access, is_compute):
-        row = size // width
+        return None  # `verify-instructions` reports this.
+    if has_illegal_partition_step(access, is_compute):
+        row = bounds.size // width
         step = access.dims[0][0] * row + access.skew
-        return "partition-step", f"has a first step of {step} elements, but the step to its next partition is {row}"
+        message = f"has a first step of {step} elements, but the step to its next partition is {row}"
+        return Finding("partition-step", message)
     if offset % width or (dynamic and dynamic.step % width):
-        return "access-out-of-bounds", f"lies at byte {offset}, between two {access.dtype} elements"
+        return Finding("access-out-of-bounds", f"lies at byte {offset}, between two {access.dtype} elements")
     moves_partitions = dynamic is not None and not dynamic.has_index_tile and not dynamic.step % PARTITION_PITCH
     if access.on_chip and not moves_partitions and not access.slots:
-        covered = f"covers partitions {reach.first_partition}:{reach.last_partition + 1}"
-        if reach.first_partition < lowest or reach.last_partition >= highest:
-            return "access-out-of-bounds", f"{covered}, but the tile has {lowest}:{highest}"
-        if reach.last_partition >= PARTITIONS:
-            return "too-many-partitions", f"{covered}, but there are {PARTITIONS}"
-    is_fixed = not access.slots and (dynamic is None or (access.on_chip and moves_partitions))
-    if is_fixed and (offset + reach.start < 0 or offset + reach.end > size):
-        covered = f"covers elements {(offset + reach.start) // width}:{(offset + reach.end) // width}"
-        holder = "a partition of the tile" if access.on_chip else "the tensor"
-        return "access-out-of-bounds", f"{covered}, but {holder} has {size // width}"
+        covered = f"covers partitions {extent.first_partition}:{extent.last_partition + 1}"
+        if extent.first_partition < bounds.first_partition or extent.last_partition >= bounds.end_partition:
+            message = f"{covered}, but the tile has {bounds.first_partition}:{bounds.end_partition}"
+            return Finding("access-out-of-bounds", message)
+        if extent.last_partition >= PARTITIONS:
+            return Finding("too-many-partitions", f"{covered}, but there are {PARTITIONS}")
+    has_static_bytes = not access.slots and (dynamic is None or (access.on_chip and moves_partitions))
+    if has_static_bytes and (offset + extent.start < 0 or offset + extent.end > bounds.size):
+        covered = f"covers elements {(offset + extent.start) // width}:{(offset + extent.end) // width}"
+        container = "a partition of the tile" if access.on_chip else "the tensor"
+        return Finding("access-out-of-bounds", f"{covered}, but {container} has {bounds.size // width}")
     return None

@@ -1,4 +1,4 @@
-"""Refuse a kernel whose tensors cannot fit, however they are placed."""
+"""The `verify-capacity` pass, which rejects a kernel whose tensors cannot fit in memory under any allocation."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, name_and_location, peak
 from nki_compiler.passes.analysis.operand_pressure import operand_pressure_of
 from nki_compiler.passes.base import NkiPass
+from nki_compiler.passes.verify.traversal import ops_of_type
 from nki_compiler.target.devices import DEVICES, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
 
 
 @dataclass(frozen=True)
 class VerifyCapacityPass(NkiPass):
-    """Refuse a tile or an instruction over SBUF, live tiles over PSUM, and tensors over HBM.
+    """Check that each tile and each instruction's operands fit SBUF, the live tiles PSUM, and all tensors HBM.
 
-    Liveness is judged in program order. Live tiles over SBUF are no error: the allocator spills them.
-    Pinned tiles may share bytes, so only the rule on their addresses holds for them.
+    Liveness is computed in program order. The live tiles may exceed SBUF, because the allocator can spill them.
+    Pinned tiles may share bytes, so they are not counted, and `verify-buffers` checks their addresses.
     """
 
     name = "verify-capacity"
@@ -28,39 +29,39 @@ class VerifyCapacityPass(NkiPass):
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         self._check_hbm(core, device)
         liveness = Liveness(core.block)
-        sbuf = _fitting(liveness.in_memory("sbuf"), device.sbuf_usable_bytes, device)
+        sbuf = _check_tile_sizes(liveness.in_memory("sbuf"), device.sbuf_usable_bytes, device)
         if sum(life.size for life in sbuf) > device.sbuf_usable_bytes:
-            _check_instructions(liveness, device)
-        _check_live_psum(liveness, _fitting(liveness.in_memory("psum"), PSUM_BYTES, device))
+            _check_operand_sizes(liveness, device)
+        _check_live_psum(liveness, _check_tile_sizes(liveness.in_memory("psum"), PSUM_BYTES, device))
 
     def _check_hbm(self, core: nki.CoreOp, device: Device) -> None:
         limit, total = device.hbm_bytes if self.max_hbm_bytes is None else self.max_hbm_bytes, 0
-        for op in all_ops_of(core.block):
-            if type(op) in nki.BUFFER_OPS and not (buffer := nki.buffer_of(op.results[0])).on_chip:
+        for op in ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS):
+            if not (buffer := nki.buffer_of(op.results[0])).on_chip:
                 total += buffer.bytes
                 if total > limit:
-                    holder = f"{device.name} has {limit}" if self.max_hbm_bytes is None else f"the limit is {limit}"
-                    message = f"with `{op.display_name}` the tensors need {total} bytes of HBM, and {holder}"
+                    available = f"{device.name} has {limit}" if self.max_hbm_bytes is None else f"the limit is {limit}"
+                    message = f"with `{op.display_name}` the tensors need {total} bytes of HBM, and {available}"
                     report(diagnose("hbm-overflow", op.site, message, notes=[f"it is {buffer}: {buffer.bytes} bytes"]))
                     return
 
 
-def _fitting(tiles: list[Lifetime], capacity: int, device: Device) -> list[Lifetime]:
-    """Report each tile that is too large alone, and give the others that the allocator places."""
+def _check_tile_sizes(tiles: list[Lifetime], capacity: int, device: Device) -> list[Lifetime]:
+    """Report each tile that exceeds the capacity by itself, and return the other unpinned tiles."""
     for life in tiles:
         if life.size > capacity and not life.pinned:
             memory = life.buffer.memory.upper()
-            roomy = [other.name for other in DEVICES if memory == "SBUF" and other.sbuf_usable_bytes >= life.size]
+            larger = [other.name for other in DEVICES if memory == "SBUF" and other.sbuf_usable_bytes >= life.size]
             message = (
                 f"`{name_and_location(life.alloc)[0]}` needs {life.size} bytes of each {memory} partition, "
                 f"and {device.name} has {capacity}"
             )
-            notes = [f"it is {life.buffer}", *(f"it fits on {name}" for name in roomy[:1])]
+            notes = [f"it is {life.buffer}", *(f"it fits on {name}" for name in larger[:1])]
             report(diagnose("tile-too-large", life.alloc.site, message, notes=notes))
     return [life for life in tiles if life.size <= capacity and "pinned" not in life.alloc.properties]
 
 
-def _check_instructions(liveness: Liveness, device: Device) -> None:
+def _check_operand_sizes(liveness: Liveness, device: Device) -> None:
     capacity = device.sbuf_usable_bytes
     for op, used, needed in operand_pressure_of(liveness, capacity).overflows:
         message = (

@@ -1,169 +1,185 @@
-"""What a device loop asks of the tiles around it and inside it."""
+"""The `verify-loop-tiles` pass, which checks the restrictions that a device loop puts on tiles."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
+from nki_compiler.dialects.base import BodyOp
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.passes.analysis.footprints import Coverage
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.extents import is_inside
-from nki_compiler.passes.verify.messages import described, name_of
+from nki_compiler.passes.verify.extents import is_in_bounds
+from nki_compiler.passes.verify.messages import describe_buffer, name_of
+from nki_compiler.passes.verify.traversal import ops_of_type
+from nki_compiler.passes.verify.verify_accumulation import accumulate_mode, is_matmul
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
-from nki_compiler.target.forms import Access, Form
+from nki_compiler.target.forms import Access
 
 
 @dataclass(frozen=True)
 class VerifyLoopTilesPass(NkiPass):
-    """Check that no PSUM contents cross the edge of a loop, and that a tile of the body is filled before it is read.
+    """Check that no PSUM data is live across a loop boundary, and that a tile allocated in a loop is fully written.
 
     %0 = nki.alloc psum f32[64, 64]
     nki.for %i = %1 to %2 step 1 {
-      nki.nc_matmul(dst = %0 ...)        error: it adds to what the trip before left
+      nki.nc_matmul(dst = %0 ...)        error: it adds to the result of the previous trip
     }
     """
 
     name = "verify-loop-tiles"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        loops = [op for op in ops_of(core.block) if type(op) in nki.LOOP_OPS]
+        loops = ops_of_type(ops_of(core.block), nki.LOOP_OPS)
         if loops:
-            _PsumCrossings().check(list(_runs_between_edges(core.block, "")))
+            _PsumLiveness().check(list(_basic_blocks(core.block, "")))
         for loop in loops:
-            _check_filled(loop, device)
+            _check_fully_written(loop, device)
 
 
 def _add_write(coverage: Coverage, buffer: SSAValue, access: Access, offset: int) -> None:
-    """Add a write. One whose place is not known may be anywhere, and so counts as filling the tile."""
-    if is_inside(access, buffer, offset):
+    """Add a write to a set of bytes. A write whose position is unknown counts as writing the whole tile."""
+    if is_in_bounds(access, buffer, offset):
         coverage.add(access, offset)
     else:
-        coverage.add(Access.of(access.memory, nki.buffer_of(buffer).dtype, _everything(buffer)), 0)
+        tile = nki.buffer_of(buffer)
+        dims = (1, PARTITIONS), (1, min(tile.bytes, PARTITION_PITCH) // tile.dtype.size)
+        coverage.add(Access.of(access.memory, tile.dtype, dims), 0)
 
 
-def _everything(buffer: SSAValue) -> tuple[tuple[int, int], ...]:
-    held = nki.buffer_of(buffer)
-    return (1, PARTITIONS), (1, min(held.bytes, PARTITION_PITCH) // held.dtype.size)
+class _BasicBlock(NamedTuple):
+    """The ops between two consecutive loop boundaries."""
+
+    boundary: str
+    """The description, for messages, of the boundary before the ops."""
+    ops: list[Operation]
 
 
-def _runs_between_edges(block: Block, edge: str) -> Iterator[tuple[str, list[Any]]]:
-    """The ops between one edge of a loop and the next, each run with the edge before it."""
-    run: list[Any] = []
+def _basic_blocks(block: Block, boundary: str) -> Iterator[_BasicBlock]:
+    ops: list[Operation] = []
     for op in ops_of(block):
-        if type(op) in nki.LOOP_OPS:
-            yield edge, run
-            yield from _runs_between_edges(op.block, f"the start of the device loop at {op.site}")
-            edge, run = f"the end of the device loop at {op.site}", []
+        if type(op) is nki.ForOp or type(op) is nki.WhileOp:
+            yield _BasicBlock(boundary, ops)
+            yield from _basic_blocks(op.block, f"the start of the device loop at {op.site}")
+            boundary, ops = f"the end of the device loop at {op.site}", []
         else:
-            run.append(op)
-    yield edge, run
+            ops.append(op)
+    yield _BasicBlock(boundary, ops)
 
 
-def _psum_tiles_used(ops: list[Any]) -> Iterator[tuple[Any, set[int]]]:
-    for op in ops:
-        if type(op) in nki.INSTRUCTION_OPS:
-            accesses = op.properties["form"].data.accesses
-            if tiles := {id(buffer) for buffer, access in zip(operands_of(op), accesses) if access.memory == "psum"}:
-                yield op, tiles
+def _psum_uses(ops: list[Operation]) -> Iterator[tuple[nki.Instruction, set[int]]]:
+    """Yield each instruction that uses PSUM, with the ids of its PSUM tiles."""
+    for op in ops_of_type(ops, nki.INSTRUCTION_OPS):
+        operands = zip(operands_of(op), op.form.accesses)
+        if tiles := {id(buffer) for buffer, access in operands if access.memory == "psum"}:
+            yield op, tiles
 
 
-class _PsumCrossings:
-    """Follows what each PSUM tile holds from before the last edge of a loop, and what from after it."""
+class _PsumLiveness:
+    """Finds the PSUM tiles whose data is written before a loop boundary and used after it. Tiles are keyed by id."""
 
     def __init__(self) -> None:
-        self.suspects: set[int] = set()
-        """The tiles that are used beyond the run that allocates them, until one is refused."""
-        self.fresh: dict[int, Coverage] = {}
-        self.ever: dict[int, Coverage] = {}
-        self.multiplied: dict[int, Coverage] = {}
+        self.candidates: set[int] = set()
+        """The tiles that are used outside the basic block that allocates them, and have not been reported."""
+        self.written_in_block: dict[int, Coverage] = {}
+        self.written: dict[int, Coverage] = {}
+        self.written_by_matmul: dict[int, Coverage] = {}
 
-    def check(self, runs: list[tuple[str, list[Any]]]) -> None:
-        uses = [list(_psum_tiles_used(ops)) for _, ops in runs]
-        for (_, ops), used in zip(runs, uses):
-            allocated = {id(op.results[0]) for op in ops if type(op) is nki.AllocOp}
-            self.suspects |= {tile for _, tiles in used for tile in tiles} - allocated
-        for (edge, _), used in zip(runs, uses):
-            self.fresh = {}
-            for op, tiles in used:
-                if not self.suspects.isdisjoint(tiles):
-                    self._instruction(op, op.form, edge)
+    def check(self, blocks: list[_BasicBlock]) -> None:
+        uses = [list(_psum_uses(block.ops)) for block in blocks]
+        for block, block_uses in zip(blocks, uses):
+            allocated = {id(op.results[0]) for op in block.ops if type(op) is nki.AllocOp}
+            self.candidates |= {tile for _, tiles in block_uses for tile in tiles} - allocated
+        for block, block_uses in zip(blocks, uses):
+            self.written_in_block = {}
+            for op, tiles in block_uses:
+                if not self.candidates.isdisjoint(tiles):
+                    self._visit(op, block.boundary)
 
-    def _instruction(self, op: Any, form: Form, edge: str) -> None:
-        operands = zip(form.written, operands_of(op), form.accesses, op.offsets)
-        touched = [operand for operand in operands if id(operand[1]) in self.suspects]
-        for is_written, buffer, access, offset in touched:
-            if id(buffer) in self.suspects and self._crosses(op, is_written, buffer, access, offset):
-                self.suspects.remove(id(buffer))
-                message = f"the PSUM tile {name_of(buffer, op.site)} is live across {edge}"
-                report(diagnose("psum-across-loop", op.site, message, notes=[described(buffer, op.site)]))
-        for is_written, buffer, access, offset in touched:
-            if is_written:
-                for sets in (self.fresh, self.ever, *([self.multiplied] if "accumulate" in form.options else [])):
-                    _add_write(sets.setdefault(id(buffer), Coverage()), buffer, access, offset)
+    def _visit(self, op: nki.Instruction, boundary: str) -> None:
+        form, buffers, offsets = op.form, op.buffers, op.offsets
+        positions = [position for position, buffer in enumerate(buffers) if id(buffer) in self.candidates]
+        for position in positions:
+            buffer = buffers[position]
+            if id(buffer) in self.candidates and self._is_live_in(op, position):
+                self.candidates.remove(id(buffer))
+                message = f"the PSUM tile {name_of(buffer, op.site)} is live across {boundary}"
+                report(diagnose("psum-across-loop", op.site, message, notes=[describe_buffer(buffer, op.site)]))
+        for position in positions:
+            if form.written[position]:
+                buffer, access, offset = buffers[position], form.accesses[position], offsets[position]
+                for written in (self.written_in_block, self.written, *[self.written_by_matmul] * is_matmul(form)):
+                    _add_write(written.setdefault(id(buffer), Coverage()), buffer, access, offset)
 
-    def _crosses(self, op: Any, is_written: bool, buffer: SSAValue, access: Access, offset: int) -> bool:
-        options = op.form.options
-        if is_written and (options.get("accumulate", False) is False or options.get("is_transpose")):
+    def _is_live_in(self, op: nki.Instruction, position: int) -> bool:
+        """Whether an operand reads, or accumulates onto, data that was written before the current basic block."""
+        form = op.form
+        is_written, accumulate = form.written[position], accumulate_mode(form)
+        if is_written and accumulate is False:
             return False
-        fresh, is_known = self.fresh.get(id(buffer)), is_inside(access, buffer, offset)
-        if fresh is not None and (not is_known or fresh.covers(access, offset)):
+        buffer, access, offset = operands_of(op)[position], form.accesses[position], op.offsets[position]
+        local, is_static = self.written_in_block.get(id(buffer)), is_in_bounds(access, buffer, offset)
+        if local is not None and (not is_static or local.covers(access, offset)):
             return False
-        if fresh is None and _repeats_since_allocation(op, buffer):
+        if local is None and _is_allocated_outside_loop(buffer, op):
             return True
-        earlier = (self.multiplied if is_written and options["accumulate"] is None else self.ever).get(id(buffer))
-        if earlier is None or not is_known:
+        earlier = (self.written_by_matmul if is_written and accumulate is None else self.written).get(id(buffer))
+        if earlier is None or not is_static:
             return earlier is not None
-        return _bits(earlier.missing(access, offset)) < _bits((fresh or Coverage()).missing(access, offset))
+        return _byte_count(earlier.missing(access, offset)) < _byte_count((local or Coverage()).missing(access, offset))
 
 
-def _bits(parts: Iterable[tuple[int, int]]) -> int:
-    return sum(partitions.bit_count() * columns.bit_count() for partitions, columns in parts)
+def _byte_count(masks: Iterable[tuple[int, int]]) -> int:
+    return sum(partitions.bit_count() * columns.bit_count() for partitions, columns in masks)
 
 
-def _repeats_since_allocation(op: Any, buffer: SSAValue) -> bool:
-    """Whether a loop that does not hold the allocation holds the op."""
-    home = buffer.owner.parent
-    return isinstance(home, Block) and op.parent is not home and home.is_ancestor(op)
+def _is_allocated_outside_loop(buffer: SSAValue, user: Operation) -> bool:
+    """Whether `user` is inside a loop that does not contain the buffer's allocation."""
+    scope = buffer.owner.parent
+    return isinstance(scope, Block) and user.parent is not scope and scope.is_ancestor(user)
 
 
-def _check_filled(loop: Any, device: Device) -> None:
-    """A pinned tile is left out: it shares its storage, and so may be written under another name."""
-    unfilled: dict[int, Coverage | None] = {}  # None until its first write
+def _check_fully_written(loop: BodyOp, device: Device) -> None:
+    """Report each tile of a loop's body that is partly written and then read as a whole.
+
+    Pinned tiles are skipped, because they share storage and so may be written through another tile.
+    """
+    pending: dict[int, Coverage | None] = {}  # A tile maps to None until its first write.
     for op in all_ops_of(loop.block):
-        if type(op) is nki.AllocOp and nki.buffer_of(op.results[0]).on_chip and "pinned" not in op.properties:
-            unfilled[id(op.results[0])] = None
-        elif type(op) in nki.INSTRUCTION_OPS and not unfilled.keys().isdisjoint(map(id, operands_of(op))):
+        if type(op) is nki.AllocOp and op.buffer.on_chip and "pinned" not in op.properties:
+            pending[id(op.results[0])] = None
+        elif nki.is_instruction(op) and not pending.keys().isdisjoint(map(id, operands_of(op))):
             form = op.form
             operands = zip(form.written, operands_of(op), form.accesses, op.offsets)
-            for is_written, buffer, access, offset in sorted(operands, key=itemgetter(0)):  # reads come first
-                if id(buffer) not in unfilled:
+            for is_written, buffer, access, offset in sorted(operands, key=itemgetter(0)):  # Reads come first.
+                if id(buffer) not in pending:
                     continue
-                coverage = unfilled[id(buffer)]
+                coverage = pending[id(buffer)]
                 if is_written and access is nki.buffer_of(buffer).whole:
-                    del unfilled[id(buffer)]
+                    del pending[id(buffer)]
                 elif is_written:
-                    coverage = unfilled[id(buffer)] = coverage or Coverage()
+                    coverage = pending[id(buffer)] = coverage or Coverage()
                     _add_write(coverage, buffer, access, offset)
-                elif coverage is not None and _reads_whole(access, buffer, offset):
-                    del unfilled[id(buffer)]
+                elif coverage is not None and _spans_whole_tile(access, buffer, offset):
+                    del pending[id(buffer)]
                     if not coverage.covers(access, offset):
-                        _report_unfilled(op, buffer, device)
+                        _report_partly_written(op, buffer, device)
 
 
-def _reads_whole(access: Access, buffer: SSAValue, offset: int) -> bool:
-    held = nki.buffer_of(buffer)
-    is_all = access.partitions == held.partitions and access.span[1] - access.span[0] == held.bytes
-    return is_all and is_inside(access, buffer, offset)
+def _spans_whole_tile(access: Access, buffer: SSAValue, offset: int) -> bool:
+    tile = nki.buffer_of(buffer)
+    is_as_large = access.partitions == tile.partitions and access.span[1] - access.span[0] == tile.bytes
+    return is_as_large and is_in_bounds(access, buffer, offset)
 
 
-def _report_unfilled(op: Any, buffer: SSAValue, device: Device) -> None:
+def _report_partly_written(op: nki.Instruction, buffer: SSAValue, device: Device) -> None:
     message = (
         f"{name_of(buffer, op.site)} is allocated in a device loop and partly written, but {op.kind()} reads all of it"
     )
     code = "loop-tile-unfilled" if device.loop_tiles_must_be_filled else "loop-tile-partly-written"
-    report(diagnose(code, op.site, message, notes=[described(buffer, op.site), f"the target checked is {device}"]))
+    notes = [describe_buffer(buffer, op.site), f"the target checked is {device}"]
+    report(diagnose(code, op.site, message, notes=notes))

@@ -1,22 +1,24 @@
-"""Keep what a device loop makes inside that loop."""
+"""The `verify-scopes` pass, which checks dominance: a value is used only after its definition, and inside its loop."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.messages import described, name_of
+from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.target.devices import Device
+
+_REQUIRED_PROPERTIES = 3
+"""Every instruction has a form, offsets and a site. Most have nothing else, which is quick to test."""
 
 
 @dataclass(frozen=True)
 class VerifyScopesPass(NkiPass):
-    """Check that each value, and each instruction that `depends_on` names, exists where it is used.
+    """Check that each value, and each instruction that `depends_on` names, is in scope where it is used.
 
     nki.for %i = %0 to %n step 1 {
     }
@@ -26,12 +28,12 @@ class VerifyScopesPass(NkiPass):
     name = "verify-scopes"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        ordered: list[Any] = []
-        _check_block(core.block, set(), ordered)
-        labelled: dict[int, list[Any]] = {}
-        for op in ordered:
+        with_edges: list[nki.Instruction] = []
+        _check_block(core.block, set(), with_edges)
+        labelled: dict[int, list[nki.Instruction]] = {}
+        for op in with_edges:
             labelled.setdefault(op.get("label"), []).append(op)
-        for op in ordered:
+        for op in with_edges:
             for label in (*op.get("after", ()), *op.get("follows", ())):
                 if label not in labelled:
                     report(diagnose("malformed-ir", op.site, f"no instruction of this core has the label {label}"))
@@ -39,46 +41,46 @@ class VerifyScopesPass(NkiPass):
                     _check_edge(op, producer, waits=label in op.get("after", ()))
 
 
-def _check_block(block: Block, visible: set[int], ordered: list[Any]) -> None:
-    made = list(map(id, block.args))
-    visible.update(made)
+def _check_block(block: Block, visible: set[int], with_edges: list[nki.Instruction]) -> None:
+    """Check the operands of a block's ops against the ids in `visible`, and collect the ops with ordering edges."""
+    defined = list(map(id, block.args))
+    visible.update(defined)
     for op in ops_of(block):
         for operand in operands_of(op):
             if id(operand) not in visible:
-                _refuse_use(op, operand)
-        properties = op.properties
-        if len(properties) > 3 and ("label" in properties or "after" in properties or "follows" in properties):
-            ordered.append(op)
+                _report_out_of_scope(op, operand)
+        if len(op.properties) > _REQUIRED_PROPERTIES and nki.is_instruction(op) and op.has_ordering_edges:
+            with_edges.append(op)
         for region in op.regions:
-            _check_block(region.block, visible, ordered)
+            _check_block(region.block, visible, with_edges)
         for result in op.results:
-            made.append(id(result))
+            defined.append(id(result))
             visible.add(id(result))
-    visible.difference_update(made)
+    visible.difference_update(defined)
 
 
-def _loop_left(block: Block | None, user: Any) -> LocatedOp | None:
-    """The outermost loop that holds the block and not the user."""
-    left = None
+def _exited_loop(block: Block | None, user: Operation) -> LocatedOp | None:
+    """The outermost loop that contains `block` but not `user`."""
+    exited = None
     while block is not None and not block.is_ancestor(user):
-        left = block.parent_op()
-        block = left.parent if left else None
-    return left if isinstance(left, nki.ForOp | nki.WhileOp) else None
+        exited = block.parent_op()
+        block = exited.parent if exited else None
+    return exited if isinstance(exited, nki.ForOp | nki.WhileOp) else None
 
 
-def _refuse_use(op: Any, value: SSAValue) -> None:
+def _report_out_of_scope(op: Operation, value: SSAValue) -> None:
     if not isinstance(op, LocatedOp):
         return
     owner = value.owner
-    loop = _loop_left(owner if isinstance(owner, Block) else owner.parent, op)
+    loop = _exited_loop(owner if isinstance(owner, Block) else owner.parent, op)
     if loop is None:
-        report(diagnose("malformed-ir", op.site, f"{op.name} uses a value before the op that gives it"))
+        report(diagnose("malformed-ir", op.site, f"{op.name} uses a value before its definition"))
         return
-    notes = [f"it was made at {owner.site}"] if isinstance(owner, LocatedOp) else []
+    notes = [f"it is defined at {owner.site}"] if isinstance(owner, LocatedOp) else []
     help = "store it to a 1x1 tile that is allocated before the loop, and load that after the loop"
     if isinstance(value.type, nki.BufferType):
         what, help = f"the tensor {name_of(value, op.site)}", "allocate it before the loop"
-        notes = [described(value, op.site)]
+        notes = [describe_buffer(value, op.site)]
     elif value.type == nki.REGISTER:
         what, help = "this register", "allocate it before the loop"
     else:
@@ -87,8 +89,9 @@ def _refuse_use(op: Any, value: SSAValue) -> None:
     report(diagnose("loop-scope", op.site, message, notes=notes, help=help))
 
 
-def _check_edge(op: Any, producer: Any, waits: bool) -> None:
-    loop = _loop_left(producer.parent, op) if waits else None
+def _check_edge(op: nki.Instruction, producer: nki.Instruction, waits: bool) -> None:
+    loop = _exited_loop(producer.parent, op) if waits else None
     if loop is not None:
-        message = f"it waits for the {producer.kind()} at {producer.site}, inside the device loop at {loop.site}"
+        awaited = f"the {producer.kind()} at {producer.site}"
+        message = f"this instruction waits for {awaited}, inside the device loop at {loop.site}"
         report(diagnose("dependency-scope", op.site, message))

@@ -16,7 +16,7 @@ builtin.module attributes {nki.target = "trn2"} {
 
 // -----
 
-// A trace that was cut off may lack its output, and its second core, for that reason alone.
+// An interrupted trace has no nki.return. Its missing output and second core are not reported.
 builtin.module attributes {nki.target = "trn2"} {
   nki.core {
     %x = nki.argument shared_hbm f32[4]

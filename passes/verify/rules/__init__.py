@@ -1,6 +1,6 @@
-"""All that can be judged of an instruction from its form alone, and so is judged once for each form."""
+"""The rules that depend only on an instruction's form and on the device. They run once for each form."""
 
-from nki_compiler.passes.verify.messages import other_target
+from nki_compiler.passes.verify.messages import other_target_help
 from nki_compiler.passes.verify.rules import (
     activations,
     addressing,
@@ -15,13 +15,13 @@ from nki_compiler.passes.verify.rules import (
     sequencer,
     transfers,
 )
-from nki_compiler.passes.verify.rules.call import Call, Finding, Rule
+from nki_compiler.passes.verify.rules.call import Call, Finding, Rule, RuleTable
 from nki_compiler.target.devices import Device, first_of_generation
 from nki_compiler.target.forms import Form
 
 __all__ = ["Finding", "findings_of"]
 
-_GENERIC: tuple[Rule, ...] = (
+_GENERIC_RULES: tuple[Rule, ...] = (
     operands.memories,
     operands.dtypes,
     operands.partitions,
@@ -30,9 +30,9 @@ _GENERIC: tuple[Rule, ...] = (
     addressing.dynamic_accesses,
 )
 _FAMILIES = (activations, elementwise, gathers, matmul, randomness, reductions, search, selection, sequencer, transfers)
-_OWN: dict[str, Rule] = {kind: rule for family in _FAMILIES for kind, rule in family.RULES.items()}
+_INSTRUCTION_RULES: RuleTable = {op_class: rule for family in _FAMILIES for op_class, rule in family.RULES.items()}
 
-_FOLLOW_FROM = {
+_SUPPRESSES = {
     "operand-memory": {"engine-cannot", "two-psum-inputs", "dynamic-access", "dma-indexed-sum"},
     "matmul-size": {"too-many-partitions", "matmul-tiling"},
     "too-many-partitions": {"partition-start", "operand-size", "index-tile", "matmul-tiling", "dma-transpose"},
@@ -41,31 +41,32 @@ _FOLLOW_FROM = {
     "partition-start": {"matmul-tiling"},
     "dynamic-access": {"dma-mode", "dma-indexed-sum"},
 }
-"""For a code, the codes that would only restate it on the same instruction."""
-_NEED_COUNTS = {"operand-shape", "dma-size"}
-_NO_OPERATOR = {"no-division", "operator-unsupported"}
+"""For each code, the codes that it suppresses on the same instruction, because they are its consequences."""
+_NEED_STATIC_COUNTS = {"operand-shape", "dma-size"}
+"""The codes that cannot be decided when a count comes from a register."""
+_ILLEGAL_OPERATOR = {"no-division", "operator-unsupported"}
 
 
 def findings_of(form: Form, device: Device) -> tuple[Finding, ...]:
-    """The independent faults of a form on a device."""
+    """The rule violations of a form on a device, without those that are consequences of others. It is cached."""
     key = (Finding, device)
     if key not in form.memo:
-        form.memo[key] = _judge(Call(form, device))
+        form.memo[key] = _apply_rules(Call(form, device))
     findings: tuple[Finding, ...] = form.memo[key]
     return findings
 
 
-def _judge(call: Call) -> tuple[Finding, ...]:
+def _apply_rules(call: Call) -> tuple[Finding, ...]:
     if call.signature.since > call.device.generation:
-        help = other_target(call.device, first_of_generation(call.signature.since))
+        help = other_target_help(call.device, first_of_generation(call.signature.since))
         return (Finding("target-limit", f"{call.device} does not have this instruction", help),)
-    found = [finding for rule in _GENERIC for finding in rule(call)]
-    if call.kind in _OWN:
-        found += _OWN[call.kind](call)
+    found = [finding for rule in _GENERIC_RULES for finding in rule(call)]
+    if call.op_class in _INSTRUCTION_RULES:
+        found += _INSTRUCTION_RULES[call.op_class](call)
     codes = {finding.code for finding in found}
-    if not codes & _NO_OPERATOR:
+    if not codes & _ILLEGAL_OPERATOR:
         found += operands.engine(call)
-    dropped = {follower for code in codes for follower in _FOLLOW_FROM.get(code, ())}
+    suppressed = {consequence for code in codes for consequence in _SUPPRESSES.get(code, ())}
     if any(side for access in call.form.accesses for _, side in access.slots):
-        dropped |= _NEED_COUNTS | (set() if call.is_compute else {"index-tile"})
-    return tuple(dict.fromkeys(finding for finding in found if finding.code not in dropped))
+        suppressed |= _NEED_STATIC_COUNTS | (set() if call.is_compute else {"index-tile"})
+    return tuple(dict.fromkeys(finding for finding in found if finding.code not in suppressed))

@@ -1,59 +1,77 @@
-"""What a rule is given, and what it gives back."""
+"""The input and the output of a rule: the `Call` that it checks, and the `Finding`s that it yields."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from nki_compiler.dialects.nki import INSTRUCTIONS, ComputeInstruction
-from nki_compiler.passes.verify.messages import listed, other_target
+from nki_compiler.dialects import nki
+from nki_compiler.passes.verify.messages import listed, other_target_help
 from nki_compiler.target.devices import Ability, Device, first_with
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
 
+_PLACEHOLDER = re.compile(r"\$(\d+)")
+
+
+def placeholder(position: int) -> str:
+    """The text that refers to an operand in the message of a `Finding`."""
+    return f"${position}"
+
 
 class Finding(NamedTuple):
-    """A fault of a form. In `message`, `$n` stands for operand n, whose tensor only an op knows."""
+    """A violation of a rule. A form does not know its tensors, so `message` refers to operands by placeholders."""
 
     code: str
     message: str
     help: str | None = None
 
+    def operand_positions(self) -> list[int]:
+        """The positions of the operands that the message refers to."""
+        return [int(position) for position in _PLACEHOLDER.findall(self.message)]
+
+    def render(self, operand_name: Callable[[int], str]) -> str:
+        """The message, with each placeholder replaced by the name of the operand at its position."""
+        return _PLACEHOLDER.sub(lambda match: operand_name(int(match[1])), self.message)
+
 
 Findings: TypeAlias = Iterator[Finding]
 
 
-class Tile:
-    """An operand of a form. In a message it turns into its role and the name of its tensor."""
+class CallOperand:
+    """A tensor operand of a `Call`. It formats as a placeholder, which becomes its role and name in a diagnostic."""
 
     def __init__(self, position: int, role: str, access: Access) -> None:
         self.position, self.role, self.access = position, role, access
         self.dtype, self.memory, self.shape = access.dtype, access.memory, access.shape
-        self.start, self.partitions, self.free = access.partition, access.partitions, access.free_size
+        self.start, self.partitions, self.free_size = access.partition, access.partitions, access.free_size
         self.dynamic = access.dynamic.kind if access.dynamic else None
+        """The kind of its run-time offset (see `target.forms.Dynamic`), or None if it has none."""
 
     def __str__(self) -> str:
-        return f"${self.position}"
+        return placeholder(self.position)
 
 
 class Call:
-    """A form on a device, with the checks that many rules share."""
+    """An instruction's form on one device. The `expect_` methods are checks that many rules share."""
 
     def __init__(self, form: Form, device: Device) -> None:
-        self.form, self.device, self.kind = form, device, form.kind
-        self.signature = INSTRUCTIONS[form.kind].signature()
-        self.is_compute = issubclass(INSTRUCTIONS[form.kind], ComputeInstruction)
-        self.operands = [Tile(position, role, access) for position, (role, access) in enumerate(form.operands())]
-        self.tiles = [tile for tile in self.operands if not tile.role.endswith(INDEX_SUFFIX)]
+        self.form, self.device = form, device
+        self.op_class = nki.INSTRUCTIONS[form.kind]
+        self.signature = self.op_class.signature()
+        self.is_compute = nki.ComputeInstruction.matches(form)
+        self.all_operands = [CallOperand(n, role, access) for n, (role, access) in enumerate(form.operands())]
+        self.operands = [operand for operand in self.all_operands if not operand.role.endswith(INDEX_SUFFIX)]
         """The operands that the user passed, without their index tiles."""
 
-    def __getitem__(self, role: str) -> Tile:
-        return self.operands[self.form.roles.index(role)]
+    def __getitem__(self, role: str) -> CallOperand:
+        return self.all_operands[self.form.roles.index(role)]
 
-    def get(self, role: str) -> Tile | None:
+    def get(self, role: str) -> CallOperand | None:
         return self[role] if role in self.form.roles else None
 
-    def index_of(self, tile: Tile) -> Tile:
-        return self.operands[tile.position + 1]
+    def index_tile_of(self, operand: CallOperand) -> CallOperand:
+        return self.all_operands[operand.position + 1]
 
     def option(self, name: str) -> Any:
         return self.form.options[name]
@@ -62,24 +80,24 @@ class Call:
         """Whether a parameter was given, as a tile or as a constant."""
         return name in self.form.roles or self.form.options.get(name) is not None
 
-    def needs(self, ability: Ability, instead: str = "") -> Findings:
+    def expect_ability(self, ability: Ability, instead: str = "") -> Findings:
         if ability not in self.device.abilities:
-            help = other_target(self.device, first_with(ability))
+            help = other_target_help(self.device, first_with(ability))
             yield Finding(
                 "target-limit",
                 f"{self.device} does not support {ability.value}",
                 f"{help}; on {self.device}, {instead}" if instead else help,
             )
 
-    def one_of(self, name: str, allowed: Collection[object]) -> Findings:
+    def expect_one_of(self, name: str, allowed: Collection[object]) -> Findings:
         if self.option(name) not in allowed:
             yield Finding("option-value", f"`{name}` must be {listed(allowed)}, not {self.option(name)}")
 
-    def within(self, name: str, lowest: int, highest: int) -> Findings:
+    def expect_in_range(self, name: str, lowest: int, highest: int) -> Findings:
         if not lowest <= self.option(name) <= highest:
-            yield Finding("option-value", f"`{name}` must lie in {lowest}..{highest}, not at {self.option(name)}")
+            yield Finding("option-value", f"`{name}` must be in {lowest}..{highest}, not {self.option(name)}")
 
-    def same_dtype(self, first: Tile, second: Tile) -> Findings:
+    def expect_same_dtype(self, first: CallOperand, second: CallOperand) -> Findings:
         if first.dtype is not second.dtype:
             yield Finding(
                 "operand-dtype",
@@ -87,19 +105,21 @@ class Call:
                 "give both the same dtype, and cast before or after with `nisa.tensor_copy`",
             )
 
-    def free_size(self, tile: Tile, expected: int, why: str = "") -> Findings:
-        if tile.free != expected:
+    def expect_free_size(self, operand: CallOperand, expected: int, why: str = "") -> Findings:
+        if operand.free_size != expected:
             reason = f" ({why})" if why else ""
             yield Finding(
                 "operand-shape",
-                f"{tile} has shape {tile.shape}, but needs {expected} element{'s' * (expected != 1)} "
+                f"{operand} has shape {operand.shape}, but needs {expected} element{'s' * (expected != 1)} "
                 f"a partition{reason}",
             )
 
-    def not_both_in_psum(self, first: str, second: str) -> Findings:
+    def expect_not_both_in_psum(self, first: str, second: str) -> Findings:
         one, other = self.get(first), self.get(second)
         if one and other and one.memory == other.memory == "psum":
             yield Finding("two-psum-inputs", f"{one} and {other} are both in PSUM")
 
 
 Rule: TypeAlias = Callable[[Call], Findings]
+RuleTable: TypeAlias = dict[type[nki.Instruction], Rule]
+"""The rule that is specific to each instruction. One whose signature says everything needs no entry."""

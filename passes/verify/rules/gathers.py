@@ -1,46 +1,49 @@
-"""Rules of gathers and shuffles on chip."""
+"""Rules of the on-chip gather and shuffle instructions."""
 
-from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, Tile
+from nki_compiler.dialects import nki
+from nki_compiler.passes.verify.rules.call import Call, CallOperand, Finding, Findings, RuleTable
 from nki_compiler.passes.verify.rules.operands import first_partition
 from nki_compiler.target.devices import GPSIMD_GROUP, QUADRANT
 
-_MOST_INDICES = 4096
+_MAX_INDICES = 4096
 _KEEP_ROW = 255
 
 
-def whole_groups(tile: Tile) -> Findings:
-    if tile.partitions % GPSIMD_GROUP:
-        yield Finding("operand-size", f"{tile} has {tile.partitions} partitions, not a multiple of {GPSIMD_GROUP}")
+def gpsimd_groups(operand: CallOperand) -> Findings:
+    if operand.partitions % GPSIMD_GROUP:
+        yield Finding(
+            "operand-size", f"{operand} has {operand.partitions} partitions, not a multiple of {GPSIMD_GROUP}"
+        )
 
 
 def nc_n_gather(call: Call) -> Findings:
-    yield from call.same_dtype(call["dst"], call["data"])
+    yield from call.expect_same_dtype(call["dst"], call["data"])
 
 
 def local_gather(call: Call) -> Findings:
     dst, source, index = call["dst"], call["src_buffer"], call["index"]
-    held, run = GPSIMD_GROUP * index.free, call.option("num_elem_per_idx")
-    valid = call.option("num_valid_indices") if call.has("num_valid_indices") else held
-    yield from call.same_dtype(dst, source)
-    yield from whole_groups(source)
-    if faults := list(call.one_of("num_elem_per_idx", (1, 2, 4, 8, 16, 32))):
-        yield from faults
-    elif not 1 <= valid <= min(held, _MOST_INDICES):
+    available, width = GPSIMD_GROUP * index.free_size, call.option("num_elem_per_idx")
+    valid = call.option("num_valid_indices") if call.has("num_valid_indices") else available
+    yield from call.expect_same_dtype(dst, source)
+    yield from gpsimd_groups(source)
+    if findings := list(call.expect_one_of("num_elem_per_idx", (1, 2, 4, 8, 16, 32))):
+        yield from findings
+    elif not 1 <= valid <= min(available, _MAX_INDICES):
         yield Finding(
             "operand-size",
-            f"it gathers by {valid} indices, but {GPSIMD_GROUP} partitions of {index} hold {held}, "
-            f"and one instruction takes 1 to {_MOST_INDICES}",
+            f"the gather uses {valid} indices, but {GPSIMD_GROUP} partitions of {index} hold {available}, "
+            f"and one instruction takes 1 to {_MAX_INDICES}",
         )
     else:
-        yield from call.free_size(dst, valid * run, f"{valid} indices of {run} each")
+        yield from call.expect_free_size(dst, valid * width, f"{valid} indices of {width} elements each")
 
 
 def nc_stream_shuffle(call: Call) -> Findings:
     dst, src, mask = call["dst"], call["src"], call.option("shuffle_mask")
-    yield from call.same_dtype(dst, src)
-    yield from call.free_size(dst, src.free, f"as {src}")
+    yield from call.expect_same_dtype(dst, src)
+    yield from call.expect_free_size(dst, src.free_size, f"as many as {src}")
     if dst.partitions != src.partitions:
-        smaller, larger = sorted((dst, src), key=lambda tile: tile.partitions)
+        smaller, larger = sorted((dst, src), key=lambda operand: operand.partitions)
         yield from first_partition(smaller, larger.partitions)
     if len(mask) != QUADRANT:
         yield Finding("option-value", f"`shuffle_mask` must hold {QUADRANT} entries, not {len(mask)}")
@@ -49,4 +52,8 @@ def nc_stream_shuffle(call: Call) -> Findings:
         yield Finding("option-value", message)
 
 
-RULES: dict[str, Rule] = {rule.__name__: rule for rule in (nc_n_gather, local_gather, nc_stream_shuffle)}
+RULES: RuleTable = {
+    nki.NcNGatherOp: nc_n_gather,
+    nki.LocalGatherOp: local_gather,
+    nki.NcStreamShuffleOp: nc_stream_shuffle,
+}

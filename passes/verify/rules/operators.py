@@ -1,4 +1,4 @@
-"""Rules for the operators that an instruction is given."""
+"""Rules of the options that name an operator, such as `op` and `reduce_op`."""
 
 from collections.abc import Collection
 
@@ -7,15 +7,15 @@ from nki_compiler.passes.verify.rules.call import Call, Finding, Findings
 from nki_compiler.target.devices import Ability
 from nki_compiler.target.operators import BITWISE, COMPOSITE, MAGNITUDE, NO_INSTRUCTION, SCALAR_ACTIVATIONS, UNARY
 
-TAKES_NO_OPERAND = UNARY | {"invert", "bypass"}
-_REMAINDER = "compute `x - y * floor(x * r)`, where `r` comes from `nisa.reciprocal` of `y`"
+_UNARY_OPERATORS = UNARY | {"invert", "bypass"}
+_REMAINDER_HELP = "compute `x - y * floor(x * r)`, where `r` comes from `nisa.reciprocal` of `y`"
 
 
 def operator(call: Call, name: str, allowed: Collection[str], what: str = "") -> Findings:
-    """The option `name` is unset, or one of `allowed`. `what` names a set that is too long to list."""
+    """Check that the option `name` is unset or one of `allowed`. `what` describes a set that is too long to list."""
     value = call.option(name)
     if value in NO_INSTRUCTION:
-        yield Finding("no-division", f"no engine has `nl.{value}`", None if value == "divide" else _REMAINDER)
+        yield Finding("no-division", f"no engine has `nl.{value}`", None if value == "divide" else _REMAINDER_HELP)
     elif value is not None and value not in allowed:
         help = None
         if value in COMPOSITE:
@@ -25,27 +25,27 @@ def operator(call: Call, name: str, allowed: Collection[str], what: str = "") ->
         wanted = what or listed(f"nl.{choice}" for choice in sorted(allowed))
         yield Finding("operator-unsupported", f"`{name}` must be {wanted}, not nl.{value}", help)
     elif value in MAGNITUDE:
-        yield from call.needs(Ability.MAGNITUDE_OPERATORS)
+        yield from call.expect_ability(Ability.MAGNITUDE_OPERATORS)
 
 
-def stage(call: Call, name: str, operand: str) -> Findings:
-    """A stage `x op operand` has an operand exactly if its operator takes two."""
+def stage_operand(call: Call, name: str, role: str) -> Findings:
+    """Check that the parameter `role` is given if, and only if, the operator in the option `name` is binary."""
     value = call.option(name)
-    if value is None and call.has(operand):
-        yield Finding("option-value", f"`{operand}` is given, but `{name}` is not")
-    elif value in TAKES_NO_OPERAND and (call.get(operand) or call.option(operand)) and value != "bypass":
-        yield Finding("option-value", f"nl.{value} takes no operand, so `{operand}` must be None or 0")
-    elif value is not None and value not in TAKES_NO_OPERAND and not call.has(operand):
-        yield Finding("option-value", f"nl.{value} needs `{operand}`, a constant or one value a partition")
+    if value is None and call.has(role):
+        yield Finding("option-value", f"`{role}` is given, but `{name}` is not")
+    elif value in _UNARY_OPERATORS and (call.get(role) or call.option(role)) and value != "bypass":
+        yield Finding("option-value", f"nl.{value} takes no operand, so `{role}` must be None or 0")
+    elif value is not None and value not in _UNARY_OPERATORS and not call.has(role):
+        yield Finding("option-value", f"nl.{value} needs `{role}`, a constant or one value a partition")
 
 
-def bit_operands(call: Call, name: str) -> Findings:
-    """A bit operator sees bit patterns, so every tile must hold integers."""
+def bitwise_operands(call: Call, name: str) -> Findings:
+    """Check that all operands are integers if the option `name` is a bitwise operator."""
     if call.option(name) in BITWISE:
-        for tile in call.tiles:
-            if not tile.dtype.is_integer:
+        for operand in call.operands:
+            if not operand.dtype.is_integer:
                 yield Finding(
                     "operand-dtype",
-                    f"{tile} is {tile.dtype}, but nl.{call.option(name)} takes only integers",
+                    f"{operand} is {operand.dtype}, but nl.{call.option(name)} takes only integers",
                     "to work on the bits of floats, pass `tile.view(nl.uint32)` or the like",
                 )

@@ -1,7 +1,8 @@
-"""Rules of random numbers and generator state."""
+"""Rules of the random number instructions."""
 
+from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.engines import engine_for
-from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule
+from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, RuleTable
 from nki_compiler.target.devices import ENGINE_NAMES, GENERATOR_WORDS
 from nki_compiler.target.dtypes import FLOAT32
 
@@ -13,10 +14,12 @@ def rand2(call: Call) -> Findings:
 
 
 def dropout(call: Call) -> Findings:
-    data, chance = call["data"], call.get("prob")
-    yield from call.same_dtype(call["dst"], data)
-    if chance and data.dtype.is_integer and chance.dtype is not FLOAT32:
-        yield Finding("operand-dtype", f"{chance} is {chance.dtype}, but must be float32 for {data.dtype} data")
+    data, probability = call["data"], call.get("prob")
+    yield from call.expect_same_dtype(call["dst"], data)
+    if probability and data.dtype.is_integer and probability.dtype is not FLOAT32:
+        yield Finding(
+            "operand-dtype", f"{probability} is {probability.dtype}, but must be float32 for {data.dtype} data"
+        )
 
 
 def set_rng_seed(call: Call) -> Findings:
@@ -28,13 +31,15 @@ def set_rng_seed(call: Call) -> Findings:
 def generator_state(call: Call) -> Findings:
     engine = engine_for(call.form, call.device)
     if engine in GENERATOR_WORDS:
-        yield from call.free_size(call.tiles[0], GENERATOR_WORDS[engine], f"the state of a {ENGINE_NAMES[engine]} lane")
+        yield from call.expect_free_size(
+            call.operands[0], GENERATOR_WORDS[engine], f"the state of a {ENGINE_NAMES[engine]} lane"
+        )
 
 
-RULES: dict[str, Rule] = {
-    "rand2": rand2,
-    "dropout": dropout,
-    "set_rng_seed": set_rng_seed,
-    "rand_set_state": generator_state,
-    "rand_get_state": generator_state,
+RULES: RuleTable = {
+    nki.Rand2Op: rand2,
+    nki.DropoutOp: dropout,
+    nki.SetRngSeedOp: set_rng_seed,
+    nki.RandSetStateOp: generator_state,
+    nki.RandGetStateOp: generator_state,
 }

@@ -1,10 +1,11 @@
-"""Rules of the instructions that choose between two values."""
+"""Rules of the select instructions, which choose between two values for each element."""
 
 from math import isclose
 
+from nki_compiler.dialects import nki
 from nki_compiler.dialects.nki.selection import FP32_MIN
-from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule
-from nki_compiler.passes.verify.rules.elementwise import affine_pattern, constant_for
+from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, RuleTable
+from nki_compiler.passes.verify.rules.elementwise import affine_pattern, fill_value
 from nki_compiler.passes.verify.rules.operators import operator
 from nki_compiler.target.operators import COMPARISONS
 
@@ -13,7 +14,7 @@ _EXACT_IN_FLOAT32 = 2**24
 
 def _running_maximum(call: Call) -> Findings:
     yield from operator(call, "reduce_op", ("maximum",))
-    yield from call.one_of("reduce_cmd", ("idle", "reset", "reduce", "reset_reduce"))
+    yield from call.expect_one_of("reduce_cmd", ("idle", "reset", "reduce", "reset_reduce"))
 
 
 def affine_select(call: Call) -> Findings:
@@ -25,7 +26,9 @@ def range_select(call: Call) -> Findings:
     yield from _running_maximum(call)
     for name in ("comp_op0", "comp_op1"):
         yield from operator(call, name, COMPARISONS - {"not_equal"})
-    yield from call.within("range_start", -_EXACT_IN_FLOAT32, _EXACT_IN_FLOAT32 - call["on_true_tile"].free)
+    yield from call.expect_in_range(
+        "range_start", -_EXACT_IN_FLOAT32, _EXACT_IN_FLOAT32 - call["on_true_tile"].free_size
+    )
     fill = call.option("on_false_value")
     if not (2 * FP32_MIN < fill < 0 and isclose(fill, FP32_MIN, rel_tol=3e-8)):
         yield Finding(
@@ -37,21 +40,24 @@ def range_select(call: Call) -> Findings:
 
 def select_reduce(call: Call) -> Findings:
     yield from _running_maximum(call)
-    yield from call.not_both_in_psum("predicate", "on_true")
+    yield from call.expect_not_both_in_psum("predicate", "on_true")
 
 
 def tensor_copy_predicated(call: Call) -> Findings:
     src = call.get("src")
     if src is None:
-        yield from constant_for(call, "src")
+        yield from fill_value(call, "src")
         return
-    yield from call.same_dtype(call["dst"], src)
-    yield from call.not_both_in_psum("src", "predicate")
+    yield from call.expect_same_dtype(call["dst"], src)
+    yield from call.expect_not_both_in_psum("src", "predicate")
     if call.option("reverse_pred"):
         help = "invert the predicate with `nisa.tensor_scalar`, `op0=nl.equal` and `operand0=0`"
         yield Finding("option-value", "`reverse_pred` needs a constant as `src`", help)
 
 
-RULES: dict[str, Rule] = {
-    rule.__name__: rule for rule in (affine_select, range_select, select_reduce, tensor_copy_predicated)
+RULES: RuleTable = {
+    nki.AffineSelectOp: affine_select,
+    nki.RangeSelectOp: range_select,
+    nki.SelectReduceOp: select_reduce,
+    nki.TensorCopyPredicatedOp: tensor_copy_predicated,
 }

@@ -1,8 +1,9 @@
-"""Rules of DMA, and of what passes between the two cores."""
+"""Rules of DMA transfers, and of the exchanges and barriers between the two cores."""
 
+from nki_compiler.dialects import nki
 from nki_compiler.dialects.nki.vocabulary import NUMBERS
 from nki_compiler.passes.verify.messages import MEMORY_NAMES, listed
-from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, Tile
+from nki_compiler.passes.verify.rules.call import Call, CallOperand, Finding, Findings, RuleTable
 from nki_compiler.passes.verify.rules.operators import operator
 from nki_compiler.target.devices import DMA_TRANSPOSE_AXES, PARTITIONS, Ability
 from nki_compiler.target.dtypes import UINT32
@@ -12,7 +13,7 @@ GPSIMD_DMA_ELEMENTS = 256
 _TRANSPOSE_GROUP = 16
 
 
-def _same_size(source: Tile, dst: Tile) -> Findings:
+def _same_size(source: CallOperand, dst: CallOperand) -> Findings:
     if source.access.size != dst.access.size:
         yield Finding(
             "dma-size",
@@ -21,39 +22,40 @@ def _same_size(source: Tile, dst: Tile) -> Findings:
         )
 
 
-def _through_float32(call: Call, doing: str) -> Findings:
-    for tile in call.tiles:
-        if tile.dtype not in NUMBERS:
+def _through_float32(call: Call, verb: str) -> Findings:
+    for operand in call.operands:
+        if operand.dtype not in NUMBERS:
             yield Finding(
                 "operand-dtype",
-                f"{tile} is {tile.dtype}, but a DMA {doing} by way of float32",
-                f"{tile.dtype} moves only by a plain `nisa.dma_copy` between tensors of that dtype",
+                f"{operand} is {operand.dtype}, but a DMA {verb} through float32",
+                f"{operand.dtype} moves only by a plain `nisa.dma_copy` between tensors of that dtype",
             )
 
 
 def _priority(call: Call) -> Findings:
     if call.has("priority"):
-        yield from call.needs(Ability.DMA_PRIORITY, "leave it out")
-        yield from call.within("priority", 0, 3)
+        yield from call.expect_ability(Ability.DMA_PRIORITY, "leave it out")
+        yield from call.expect_in_range("priority", 0, 3)
 
 
-def _descriptors(call: Call) -> Findings:
-    """Each way to make descriptors reaches its own kinds of address."""
-    mode, indexed = call.option("dge_mode"), [tile for tile in call.tiles if tile.dynamic == "vector"]
+def _dge_mode(call: Call) -> Findings:
+    """Check that the DGE mode supports the addressing and the dtypes of the operands."""
+    mode, indexed = call.option("dge_mode"), [operand for operand in call.operands if operand.dynamic == "vector"]
     if mode == "hwdge":
-        yield from call.needs(Ability.HARDWARE_DGE, "leave `dge_mode` out")
+        yield from call.expect_ability(Ability.HARDWARE_DGE, "leave `dge_mode` out")
         if indexed:
-            yield Finding("dma-mode", f"{indexed[0]} has a `vector_offset`, which `dge_mode.hwdge` cannot follow")
-        elif len({tile.dtype for tile in call.tiles}) > 1 and call.kind != "dma_transpose":
-            types = listed(dict.fromkeys(tile.dtype for tile in reversed(call.tiles)), "to")
+            yield Finding("dma-mode", f"{indexed[0]} has a `vector_offset`, which `dge_mode.hwdge` does not support")
+        elif len({operand.dtype for operand in call.operands}) > 1 and call.op_class is not nki.DmaTransposeOp:
+            types = listed(dict.fromkeys(operand.dtype for operand in reversed(call.operands)), "to")
             yield Finding("dma-mode", f"`dge_mode.hwdge` cannot convert {types}")
     if mode == "none":
         adds_in_order = call.has("dst_rmw_op") and call["dst"].dynamic == "vector"
-        for tile in call.tiles:
-            if not tile.access.is_static and not (adds_in_order and tile.role == "dst"):
+        for operand in call.operands:
+            if not operand.access.is_static and not (adds_in_order and operand.role == "dst"):
                 yield Finding(
                     "dma-mode",
-                    f"{tile} is addressed at run time, but `dge_mode.none` makes descriptors before the kernel starts",
+                    f"{operand} is addressed at run time, "
+                    "but `dge_mode.none` makes descriptors before the kernel starts",
                 )
 
 
@@ -73,7 +75,7 @@ def dma_copy(call: Call) -> Findings:
         yield from _through_float32(call, "converts")
     if dst.dynamic == src.dynamic == "vector":
         yield Finding("dynamic-access", f"{src} gathers and {dst} scatters, but a DMA does only one of the two")
-    yield from _descriptors(call)
+    yield from _dge_mode(call)
     yield from _priority(call)
     engine = call.form.engine
     if engine != "unknown" and (engine not in ("sync", "scalar") or call.option("dge_mode") != "hwdge"):
@@ -86,26 +88,26 @@ def dma_copy(call: Call) -> Findings:
 
 
 def dma_compute(call: Call) -> Findings:
-    dst, *sources = call.tiles
+    dst, sources = call["dst"], [operand for operand in call.operands if operand.role == "srcs"]
     if not 1 <= len(sources) <= MAX_SOURCES:
         yield Finding("dma-sources", f"`srcs` holds {len(sources)} tensors, but a DMA sums 1 to {MAX_SOURCES}")
     for source in sources:
         yield from _same_size(source, dst)
     yield from operator(call, "reduce_op", ("add",))
     yield from _through_float32(call, "adds")
-    yield from _descriptors(call)
+    yield from _dge_mode(call)
     scales = call.option("scales")
     if scales is not None and len(scales) != len(sources):
         yield Finding("option-value", f"`scales` holds {len(scales)} values for {len(sources)} sources")
     elif scales is not None and any(scale != 1 for scale in scales):
         help = "leave `scales` out, and scale with `nisa.tensor_scalar`"
         yield Finding("option-value", f"every scale must be 1.0, but `scales` is {list(scales)}", help)
-    if any(tile.dynamic == "vector" for tile in call.tiles):
+    if any(operand.dynamic == "vector" for operand in call.operands):
         yield from _indexed_sum(call, dst, sources)
 
 
-def _indexed_sum(call: Call, dst: Tile, sources: list[Tile]) -> Findings:
-    """Whether the source that must be `dst` is the same tensor shows only in an op."""
+def _indexed_sum(call: Call, dst: CallOperand, sources: list[CallOperand]) -> Findings:
+    """Check a sum with a `vector_offset`. That one source is `dst` itself needs an op, and is in `placement`."""
     if not call.option("unique_indices"):
         yield Finding(
             "option-value",
@@ -117,22 +119,24 @@ def _indexed_sum(call: Call, dst: Tile, sources: list[Tile]) -> Findings:
     elif sum(source.dynamic == "vector" for source in sources) != 1:
         yield Finding("dma-indexed-sum", "exactly one of the two sources must have a `vector_offset`")
     else:
-        for tile in call.tiles:
-            if tile.dynamic != "vector" and not tile.access.on_chip:
-                yield Finding("dma-indexed-sum", f"{tile} has no `vector_offset`, and so must be in SBUF, not in HBM")
+        for operand in call.operands:
+            if operand.dynamic != "vector" and not operand.access.on_chip:
+                yield Finding(
+                    "dma-indexed-sum", f"{operand} has no `vector_offset`, and so must be in SBUF, not in HBM"
+                )
 
 
 def dma_transpose(call: Call) -> Findings:
     dst, src = call["dst"], call["src"]
-    yield from call.same_dtype(dst, src)
+    yield from call.expect_same_dtype(dst, src)
     yield from _priority(call)
-    yield from _descriptors(call)
+    yield from _dge_mode(call)
     axes = DMA_TRANSPOSE_AXES.get(len(src.shape))
     if axes is None:
         yield Finding("operand-shape", f"{src} has shape {src.shape}, but a DMA transposes 2, 3 or 4 dims")
         return
     if call.has("axes"):
-        yield from call.one_of("axes", (axes,))
+        yield from call.expect_one_of("axes", (axes,))
     permuted = tuple(src.shape[axis] for axis in axes)
     if dst.shape != permuted:
         yield Finding("operand-shape", f"{dst} has shape {dst.shape}, but {src} permuted by {axes} has {permuted}")
@@ -143,29 +147,29 @@ def dma_transpose(call: Call) -> Findings:
     elif call.option("dge_mode") == "swdge":
         yield Finding("dma-mode", "`dge_mode.swdge` transposes only with a `vector_offset`", "leave `dge_mode` out")
     elif call.option("dge_mode") == "hwdge":
-        yield from _narrow_rows(src, "`dge_mode.hwdge`")
-        first, flat = src.shape[0], len(src.shape) == 2
-        if flat and first != _TRANSPOSE_GROUP:
+        yield from _transpose_row_limits(src, "`dge_mode.hwdge`")
+        first, is_2d = src.shape[0], len(src.shape) == 2
+        if is_2d and first != _TRANSPOSE_GROUP:
             yield _transpose_limit(src, "`dge_mode.hwdge` needs a first dim of 16")
-        elif not flat and (_TRANSPOSE_GROUP % first or first * src.shape[-2] % _TRANSPOSE_GROUP):
+        elif not is_2d and (_TRANSPOSE_GROUP % first or first * src.shape[-2] % _TRANSPOSE_GROUP):
             yield _transpose_limit(
                 src, "`dge_mode.hwdge` needs a first dim that divides 16, and 16 to divide shape[0] * shape[-2]"
             )
 
 
-def _transpose_limit(src: Tile, need: str) -> Finding:
+def _transpose_limit(src: CallOperand, need: str) -> Finding:
     return Finding("dma-transpose", f"{src} is {src.dtype} {src.shape}, but {need}")
 
 
-def _narrow_rows(src: Tile, route: str) -> Findings:
+def _transpose_row_limits(src: CallOperand, method: str) -> Findings:
     if src.dtype.size != 2 or src.shape[-1] > PARTITIONS:
-        yield _transpose_limit(src, f"{route} needs a 2-byte dtype and a last dim of at most {PARTITIONS}")
+        yield _transpose_limit(src, f"{method} needs a 2-byte dtype and a last dim of at most {PARTITIONS}")
 
 
-def _gathered_transpose(call: Call, src: Tile) -> Findings:
-    index = call.index_of(src)
-    yield from call.needs(Ability.GATHER_TRANSPOSE, "gather with `nisa.dma_copy`, then transpose")
-    yield from _narrow_rows(src, "a gathered transpose")
+def _gathered_transpose(call: Call, src: CallOperand) -> Findings:
+    index = call.index_tile_of(src)
+    yield from call.expect_ability(Ability.GATHER_TRANSPOSE, "gather with `nisa.dma_copy`, then transpose")
+    yield from _transpose_row_limits(src, "a gathered transpose")
     if src.shape[0] % _TRANSPOSE_GROUP:
         yield _transpose_limit(src, "a gathered transpose needs a multiple of 16 rows")
     elif len(index.shape) != 2 or index.partitions % _TRANSPOSE_GROUP:
@@ -178,20 +182,20 @@ def _gathered_transpose(call: Call, src: Tile) -> Findings:
 
 def _exchange(call: Call) -> Findings:
     dst, src = call["dst"], call["src"]
-    yield from call.one_of("send_to_rank", (0, 1))
-    yield from call.one_of("recv_from_rank", (0, 1))
-    yield from call.same_dtype(dst, src)
-    if (dst.partitions, dst.free) != (src.partitions, src.free):
+    yield from call.expect_one_of("send_to_rank", (0, 1))
+    yield from call.expect_one_of("recv_from_rank", (0, 1))
+    yield from call.expect_same_dtype(dst, src)
+    if (dst.partitions, dst.free_size) != (src.partitions, src.free_size):
         yield Finding("operand-shape", f"{dst} has shape {dst.shape} and {src} has {src.shape}")
 
 
 def sendrecv(call: Call) -> Findings:
     yield from _exchange(call)
     src = call["src"]
-    if call.option("dma_engine") == "gpsimd_dma" and src.free > GPSIMD_DMA_ELEMENTS:
+    if call.option("dma_engine") == "gpsimd_dma" and src.free_size > GPSIMD_DMA_ELEMENTS:
         yield Finding(
             "operand-size",
-            f"{src} has {src.free} elements a partition, but `gpsimd_dma` moves at most {GPSIMD_DMA_ELEMENTS}",
+            f"{src} has {src.free_size} elements a partition, but `gpsimd_dma` moves at most {GPSIMD_DMA_ELEMENTS}",
             "use `dma_engine=nisa.dma_engine.dma`",
         )
 
@@ -210,9 +214,14 @@ def sendrecv_compute(call: Call) -> Findings:
 
 
 def core_barrier(call: Call) -> Findings:
-    yield from call.one_of("cores", ((0, 1),))
+    yield from call.expect_one_of("cores", ((0, 1),))
 
 
-RULES: dict[str, Rule] = {
-    rule.__name__: rule for rule in (dma_copy, dma_compute, dma_transpose, sendrecv, sendrecv_compute, core_barrier)
+RULES: RuleTable = {
+    nki.DmaCopyOp: dma_copy,
+    nki.DmaComputeOp: dma_compute,
+    nki.DmaTransposeOp: dma_transpose,
+    nki.SendrecvOp: sendrecv,
+    nki.SendrecvComputeOp: sendrecv_compute,
+    nki.CoreBarrierOp: core_barrier,
 }

@@ -1,4 +1,4 @@
-"""The rules that each Vector, Scalar and GpSimd instruction has of its own."""
+"""The rules that are specific to individual Vector, Scalar and GpSimd instructions."""
 
 import nki.isa as nisa
 import nki.language as nl

@@ -70,7 +70,7 @@ test_cores = rules(
 @pytest.mark.parametrize(
     "body", [lambda: nisa.sendrecv(sb(4, 8), sb(4, 8), 0, 0, 0), lambda: nisa.core_barrier(hbm(4, 8), (0, 1))]
 )
-def test_a_meeting_needs_two_cores(body):
+def test_a_rendezvous_needs_two_cores(body):
     assert codes(body) == ["needs-two-cores"]
     assert codes(body, target="trn1") == ["target-limit"]
     assert codes(body, lnc=2) == []

@@ -1,4 +1,4 @@
-"""What the signatures say of every instruction: memories, dtypes, partitions, shapes, bounds and engines."""
+"""The generic rules that signatures state: memories, dtypes, partitions, shapes, bounds and engines."""
 
 import nki.isa as nisa
 import nki.language as nl
@@ -129,7 +129,7 @@ ON_TRN2 = {
     [pytest.param(body, "trn1", "trn2", id=name) for name, body in ON_TRN1.items()]
     + [pytest.param(body, "trn2", "trn3", id=name) for name, body in ON_TRN2.items()],
 )
-def test_a_limit_names_the_target_checked_and_the_first_that_can(body, checked, able):
+def test_a_target_limit_names_the_checked_target_and_the_first_capable_one(body, checked, able):
     (found,) = verdict(body, target=checked)
     assert found.code == "target-limit" and checked in found.message and f"{able} is the first" in found.help
     assert codes(body, target=able) == []
@@ -139,12 +139,12 @@ def test_trn1_adds_int32_on_gpsimd():
     assert codes(lambda: add(*[sb(4, 8, t="i32")] * 3, engine=ENGINE.gpsimd), target="trn1") == []
 
 
-def test_independent_faults_of_one_instruction_are_all_reported():
+def test_independent_errors_of_one_instruction_are_all_reported():
     found = codes(lambda: nisa.tensor_tensor(sb(64, 8)[8:12], ps(4, 8), ps(4, 8), nl.divide))
     assert sorted(found) == ["no-division", "partition-start", "two-psum-inputs"]
 
 
-def test_an_unrolled_fault_is_reported_once_with_names():
+def test_an_error_in_an_unrolled_loop_is_reported_once_with_tensor_names():
     def body():
         total = nl.ndarray((4, 8), nl.float32)
         bias = nl.ndarray((4, 1), nl.float32)

@@ -91,7 +91,7 @@ test_loops = rules(
 )
 
 
-def test_what_follows_from_an_error_is_not_reported():
+def test_uses_of_a_poisoned_value_are_not_reported():
     def body():
         wrong = scalar() * scalar("i64")
         store(wrong + scalar("i64"), "i64")
