@@ -1,109 +1,118 @@
-"""The control flow that a core's five streams share, and the stretches of it that lie between two barriers."""
+"""The control-flow graph that a core's five streams share, and the paths through it from barrier to barrier."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
-from nki_compiler.dialects.trn import Instruction
-from nki_compiler.passes.verify_trn.reporting import Unprovable, finding
+from nki_compiler.dialects.traits import ControlFlow
+from nki_compiler.dialects.trn import BarrierOp, CompareBranchOp, Instruction, LabelOp
+from nki_compiler.passes.verify_trn.reporting import FatalViolation, violation
 from nki_compiler.target.devices import ENGINES
 
 State = TypeVar("State")
-Outline: TypeAlias = list[tuple[str, int]]
-"""A stream's labels, branches and barriers: each with a barrier's number, or the place of a branch's label."""
 
-CONTROL = frozenset({"label", "compare_branch", "barrier"})
-MOST_PATHS = 64
-"""Ways from one barrier to the next. A device loop gives two."""
+MAX_PATHS = 64
+"""The limit on the number of paths that start at one barrier. A device loop has two."""
+
+
+class Terminator(NamedTuple):
+    """The label, branch or barrier that ends a basic block, reduced to what must be equal in all streams."""
+
+    op_class: type[Instruction]
+    number: int
+    """The number of a barrier. For a label or a branch, the index of the block that the label ends."""
 
 
 @dataclass(frozen=True)
-class Flow:
-    """Basic blocks across all five streams. Each but the last ends in a label, a branch or a barrier."""
+class ControlFlowGraph:
+    """Basic blocks that span all five streams. Each block except the last has a terminator."""
 
     blocks: list[dict[str, list[Instruction]]]
-    outline: Outline
+    terminators: list[Terminator]
 
     @staticmethod
-    def of(streams: Mapping[str, Sequence[Instruction]]) -> Flow:
-        pieces = {engine: _cut(ops) for engine, ops in streams.items()}
-        outlines = {engine: _outline([piece[-1] for piece in cut[:-1]]) for engine, cut in pieces.items()}
-        longest = max(ENGINES, key=lambda engine: len(outlines[engine]))
-        for engine, outline in outlines.items():
-            if (index := first_difference(outlines[longest], outline)) is not None:
-                op = pieces[longest][index][-1]
-                raise Unprovable(finding("trn-control-flow", op, f"has no match in the {engine} stream"))
-        return Flow([dict(zip(pieces, block)) for block in zip(*pieces.values())], outlines[longest])
+    def of(streams: Mapping[str, Sequence[Instruction]]) -> ControlFlowGraph:
+        """Build the graph. Raises `FatalViolation` if the streams differ in their control flow."""
+        blocks = {engine: _split_into_blocks(ops) for engine, ops in streams.items()}
+        terminators = {engine: _terminators([block[-1] for block in own[:-1]]) for engine, own in blocks.items()}
+        longest = max(ENGINES, key=lambda engine: len(terminators[engine]))
+        for engine, own in terminators.items():
+            if (index := first_difference(terminators[longest], own)) is not None:
+                op = blocks[longest][index][-1]
+                raise FatalViolation(violation("trn-control-flow", op, f"has no match in the {engine} stream"))
+        return ControlFlowGraph([dict(zip(blocks, block)) for block in zip(*blocks.values())], terminators[longest])
 
     def last_op(self, block: int) -> Instruction:
         return self.blocks[block]["sync"][-1]
 
     def successors(self, block: int) -> tuple[int, ...]:
-        if block == len(self.outline):
+        if block == len(self.terminators):
             return ()
-        kind, target = self.outline[block]
-        return (block + 1, target + 1) if kind == "compare_branch" else (block + 1,)
+        terminator = self.terminators[block]
+        return (block + 1, terminator.number + 1) if terminator.op_class is CompareBranchOp else (block + 1,)
 
     def loops(self) -> list[tuple[int, int]]:
-        """The first and the last block of each loop, inner loops first."""
-        back = [(to, block) for block in range(len(self.blocks)) for to in self.successors(block) if to <= block]
-        return sorted(back, key=lambda loop: loop[1] - loop[0])
+        """The header and the latch block of each loop, inner loops first."""
+        edges = [(to, block) for block in range(len(self.blocks)) for to in self.successors(block) if to <= block]
+        return sorted(edges, key=lambda loop: loop[1] - loop[0])
 
-    def epochs(self) -> Iterator[tuple[int, ...]]:
-        """Every path of blocks from the start or a barrier to the next barrier or the end.
+    def segment_paths(self) -> Iterator[tuple[int, ...]]:
+        """Yield each path of blocks from the entry or a barrier to the next barrier or the exit.
 
-        A barrier leaves nothing in flight and every semaphore zero, so each path can be judged alone.
+        After a barrier nothing is in flight and every semaphore is zero, so each path can be checked separately.
         """
-        barriers = {block for block, (kind, _) in enumerate(self.outline) if kind == "barrier"}
+        barriers = {block for block, terminator in enumerate(self.terminators) if terminator.op_class is BarrierOp}
         for start in (0, *(block + 1 for block in sorted(barriers))):
             paths: list[tuple[int, ...]] = [(start,)]
             count = 0
             while paths:
                 path = paths.pop()
                 block = path[-1]
-                if block in barriers or block == len(self.outline):
+                if block in barriers or block == len(self.terminators):
                     count += 1
                     yield path
-                elif count > MOST_PATHS or any(successor in path for successor in self.successors(block)):
-                    raise Unprovable(finding("trn-control-flow", self.last_op(block), "branches without a barrier"))
+                elif count > MAX_PATHS or any(successor in path for successor in self.successors(block)):
+                    op = self.last_op(block)
+                    raise FatalViolation(violation("trn-control-flow", op, "branches without a barrier"))
                 else:
                     paths += [(*path, successor) for successor in self.successors(block)]
 
-    def solve(
-        self, start: State, after: Callable[[int, State], State], meet: Callable[[State, State], State]
+    def solve_forward(
+        self, initial: State, transfer: Callable[[int, State], State], meet: Callable[[State, State], State]
     ) -> dict[int, State]:
-        """What holds on entry to each block, whichever way led there."""
-        states, pending = {0: start}, [0]
-        while pending:
-            block = pending.pop()
-            leaving = after(block, states[block])
+        """Solve a forward data-flow problem, and return the state on entry to each reachable block."""
+        states, worklist = {0: initial}, [0]
+        while worklist:
+            block = worklist.pop()
+            on_exit = transfer(block, states[block])
             for successor in reversed(self.successors(block)):
-                merged = meet(states[successor], leaving) if successor in states else leaving
+                merged = meet(states[successor], on_exit) if successor in states else on_exit
                 if successor not in states or merged != states[successor]:
                     states[successor] = merged
-                    pending.append(successor)
+                    worklist.append(successor)
         return states
 
 
-def first_difference(longer: Outline, other: Outline) -> int | None:
-    return next((index for index, item in enumerate(longer) if other[index : index + 1] != [item]), None)
+def first_difference(expected: list[Terminator], actual: list[Terminator]) -> int | None:
+    """The index of the first terminator of `expected` that is different or missing in `actual`."""
+    return next((index for index, item in enumerate(expected) if actual[index : index + 1] != [item]), None)
 
 
-def _cut(ops: Sequence[Instruction]) -> list[list[Instruction]]:
-    pieces: list[list[Instruction]] = [[]]
+def _split_into_blocks(ops: Sequence[Instruction]) -> list[list[Instruction]]:
+    terminator_classes = {op_class for op_class in {type(op) for op in ops} if op_class.has_trait(ControlFlow)}
+    blocks: list[list[Instruction]] = [[]]
     for op in ops:
-        pieces[-1].append(op)
-        if op.form.kind in CONTROL:
-            pieces.append([])
-    return pieces
+        blocks[-1].append(op)
+        if type(op) in terminator_classes:
+            blocks.append([])
+    return blocks
 
 
-def _outline(ops: Sequence[Instruction]) -> Outline:
-    forms = [op.form for op in ops]
-    labels = {form.options["target"]: index for index, form in enumerate(forms) if form.kind == "label"}
+def _terminators(ops: Sequence[Instruction]) -> list[Terminator]:
+    labels = {op.form.options["target"]: index for index, op in enumerate(ops) if type(op) is LabelOp}
     return [
-        (form.kind, form.options["number"] if form.kind == "barrier" else labels[form.options["target"]])
-        for form in forms
+        Terminator(type(op), op.form.options["number"] if type(op) is BarrierOp else labels[op.form.options["target"]])
+        for op in ops
     ]

@@ -1,8 +1,9 @@
-"""What the semaphores prove between two barriers, as vector clocks.
+"""The happens-before relation that semaphores establish between two barriers, computed with vector clocks.
 
-A lane is a sequence of events that happen in order: the starts of an engine's instructions, their completions, or the
-completions of the transfers that an engine puts on one queue. A clock gives, for each lane, the last event that is
-known to have happened, as the instruction's position in its stream, from 1.
+A timeline is a sequence of events that always happen in order. An engine has one for the starts of its instructions,
+one for their completions, and one for the completions of its transfers on each DMA queue. A vector clock has one entry
+for each timeline: the last event that is known to have happened, as the 1-based position of an instruction in its
+stream.
 """
 
 from __future__ import annotations
@@ -12,161 +13,171 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from nki_compiler.diagnostics import Diagnostic
-from nki_compiler.dialects.trn import DmaInstruction, Instruction, SequencerInstruction
-from nki_compiler.passes.verify_trn.reporting import Unprovable, finding, named
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.trn import DmaInstruction, EventSemaphoreOp, Instruction, SequencerInstruction
+from nki_compiler.passes.verify_trn.reporting import FatalViolation, describe, violation
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
 
-Clock: TypeAlias = tuple[int, ...]
+VectorClock: TypeAlias = tuple[int, ...]
 
 
 @dataclass(slots=True, eq=False)
-class Step:
-    """One instruction of an epoch."""
+class Node:
+    """An instruction in the happens-before graph of a segment."""
 
     op: Instruction
     position: int
-    starts: int
-    """The lane of its engine's starts."""
-    completes: int
-    """The lane in which it completes."""
+    start_timeline: int
+    completion_timeline: int
     is_dma: bool
-    awaited: Step | None = None
-    """The instruction whose completion meets its wait."""
-    known: Clock = ()
-    """What has happened for certain when it starts. Empty until the instruction is reached."""
+    awaited: Node | None = None
+    """The instruction whose completion satisfies this instruction's wait."""
+    start_clock: VectorClock = ()
+    """The events that happen before the instruction starts. It is empty until the clocks have been propagated."""
 
-    def after(self, other: Step) -> bool:
-        """Whether `other` is complete when this one starts."""
-        return self.known[other.completes] >= other.position
+    def happens_after(self, other: Node) -> bool:
+        """Whether `other` is always complete when this instruction starts."""
+        return self.start_clock[other.completion_timeline] >= other.position
 
-    def proves(self) -> Clock:
-        """What has happened for certain when it is complete."""
-        clock = list(self.known)
-        clock[self.starts] = clock[self.completes] = self.position
+    def completion_clock(self) -> VectorClock:
+        """The events that have happened when the instruction is complete."""
+        clock = list(self.start_clock)
+        clock[self.start_timeline] = clock[self.completion_timeline] = self.position
         return tuple(clock)
 
 
 @dataclass
-class Epoch:
-    """The instructions on one path between two barriers."""
+class Segment:
+    """The instructions on one control-flow path between two barriers, with their vector clocks."""
 
-    streams: dict[str, list[Step]]
-    steps: list[Step] = field(default_factory=list)
-    """All of them, in one order that the semaphores allow."""
+    streams: dict[str, list[Node]]
+    nodes: list[Node] = field(default_factory=list)
+    """The instructions of all streams, in a topological order of the happens-before relation."""
 
     @staticmethod
-    def of(ops: Mapping[str, Sequence[Instruction]]) -> Epoch:
-        lanes: dict[tuple[str, str | None], int] = {}
-        streams: dict[str, list[Step]] = {}
+    def of(ops: Mapping[str, Sequence[Instruction]]) -> Segment:
+        """Compute the clocks. Raises `FatalViolation` if a wait deadlocks or does not identify one instruction."""
+        timelines: dict[tuple[str, str | None], int] = {}
+        streams: dict[str, list[Node]] = {}
         for engine, stream in ops.items():
-            starts = lanes[engine, "starts"] = len(lanes)
-            streams[engine] = steps = []
+            starts = timelines[engine, "starts"] = len(timelines)
+            streams[engine] = nodes = []
             for position, op in enumerate(stream, 1):
-                is_dma = DmaInstruction in type(op).__mro__
-                completes = lanes.setdefault((engine, op.form.queue if is_dma else "completions"), len(lanes))
-                steps.append(Step(op, position, starts, completes, is_dma))
-        epoch = Epoch(streams)
-        epoch._match_waits()
-        epoch._run(len(lanes))
-        return epoch
+                is_dma = DmaInstruction in type(op).__mro__  # `isinstance` is slow on abstract base classes.
+                completions = timelines.setdefault((engine, op.form.queue if is_dma else "completions"), len(timelines))
+                nodes.append(Node(op, position, starts, completions, is_dma))
+        segment = Segment(streams)
+        segment._match_waits()
+        segment._propagate_clocks(len(timelines))
+        return segment
 
-    def updaters(self) -> dict[int, list[Step]]:
+    def updaters(self) -> dict[int, list[Node]]:
         """The instructions that increment each semaphore, in order."""
-        found: dict[int, list[Step]] = {}
+        by_semaphore: dict[int, list[Node]] = {}
         for stream in self.streams.values():
-            for step in stream:
-                if (semaphore := step.op.get("update")) is not None:
-                    earlier = found.setdefault(semaphore, [])
-                    if earlier and earlier[0].completes != step.completes:
-                        shared = f"updates S{semaphore}, as does {named(earlier[0].op)}, so its value proves neither"
-                        raise Unprovable(finding("trn-semaphore", step.op, shared))
-                    earlier.append(step)
-        return found
+            for node in stream:
+                if (semaphore := node.op.get("update")) is not None:
+                    earlier = by_semaphore.setdefault(semaphore, [])
+                    if earlier and earlier[0].completion_timeline != node.completion_timeline:
+                        problem = (
+                            f"updates S{semaphore}, as does {describe(earlier[0].op)}, "
+                            "so the semaphore's value does not show which of them has completed"
+                        )
+                        raise FatalViolation(violation("trn-semaphore", node.op, problem))
+                    earlier.append(node)
+        return by_semaphore
 
     def _match_waits(self) -> None:
         updaters = self.updaters()
         for stream in self.streams.values():
-            for step in stream:
-                semaphore, value = step.op.get("wait", (0, 0))
+            for node in stream:
+                semaphore, value = node.op.get("wait", (0, 0))
                 if not value:
                     continue
                 sources = updaters.get(semaphore, [])
                 increment = TRANSFER_INCREMENT if sources and sources[0].is_dma else 1
                 waits = f"waits for S{semaphore} >= {value}"
                 if value > increment * len(sources):
-                    short = f"{waits}, but it only reaches {increment * len(sources)}"
-                    raise Unprovable(finding("trn-deadlock", step.op, short))
+                    problem = f"{waits}, but the semaphore only reaches {increment * len(sources)}"
+                    raise FatalViolation(violation("trn-deadlock", node.op, problem))
                 if value % increment:
-                    raise Unprovable(finding("trn-semaphore", step.op, f"{waits}, which is only part of a transfer"))
-                step.awaited = sources[value // increment - 1]
+                    problem = f"{waits}, a value that the semaphore reaches before a transfer is complete"
+                    raise FatalViolation(violation("trn-semaphore", node.op, problem))
+                node.awaited = sources[value // increment - 1]
 
-    def _run(self, lanes: int) -> None:
-        """Advance each stream as far as its waits allow, until none moves."""
-        reached = dict.fromkeys(self.streams, 0)
+    def _propagate_clocks(self, timeline_count: int) -> None:
+        """Advance each stream as far as its waits allow, and repeat until no stream makes progress."""
+        cursors = dict.fromkeys(self.streams, 0)
         while True:
-            before = len(self.steps)
+            visited = len(self.nodes)
             for engine, stream in self.streams.items():
-                index = reached[engine]
-                known = stream[index - 1].known if index else (0,) * lanes
+                index = cursors[engine]
+                clock = stream[index - 1].start_clock if index else (0,) * timeline_count
                 while index < len(stream):
-                    step = stream[index]
-                    if step.awaited is not None:
-                        if not step.awaited.known:
+                    node = stream[index]
+                    if node.awaited is not None:
+                        if not node.awaited.start_clock:
                             break
-                        known = tuple(map(max, known, step.awaited.proves()))
-                    step.known = known
-                    self.steps.append(step)
+                        clock = tuple(map(max, clock, node.awaited.completion_clock()))
+                    node.start_clock = clock
+                    self.nodes.append(node)
                     index += 1
-                reached[engine] = index
-            if len(self.steps) == before:
+                cursors[engine] = index
+            if len(self.nodes) == visited:
                 break
-        stuck = [stream[reached[engine]] for engine, stream in self.streams.items() if reached[engine] < len(stream)]
-        if stuck:
-            notes = [f"{named(step.op)} waits for {named(step.awaited.op)}" for step in stuck if step.awaited]
-            raise Unprovable(finding("trn-deadlock", stuck[0].op, "has a wait that is never met", notes))
+        blocked = [stream[cursors[engine]] for engine, stream in self.streams.items() if cursors[engine] < len(stream)]
+        if blocked:
+            notes = [f"{describe(node.op)} waits for {describe(node.awaited.op)}" for node in blocked if node.awaited]
+            raise FatalViolation(violation("trn-deadlock", blocked[0].op, "has a wait that is never met", notes))
 
 
-def check_transfers(epoch: Epoch) -> Iterator[Diagnostic]:
-    """No two transfers count on one semaphore at a time, and none outlasts the epoch."""
-    for semaphore, steps in epoch.updaters().items():
-        for earlier, step in zip(steps, steps[1:] if steps[0].is_dma else ()):
-            if not step.after(earlier):
-                busy = f"reuses S{semaphore} while {named(earlier.op)} may still count on it"
-                yield finding("trn-semaphore", step.op, busy)
-    end = epoch.streams["sync"][-1]
-    witnesses = [end] if end.op.form.kind == "return" else [epoch.streams[engine][-1] for engine in ENGINES]
-    for last in {step.completes: step for step in epoch.steps if step.is_dma}.values():
-        if not any(witness.after(last) for witness in witnesses):
-            yield finding("trn-race", last.op, f"may still be running at the {end.op.form.kind} of {end.op.site}")
+def check_transfers(segment: Segment) -> Iterator[Diagnostic]:
+    """Check that transfers in flight never share a semaphore, and that all complete before the segment ends."""
+    for semaphore, nodes in segment.updaters().items():
+        for earlier, node in zip(nodes, nodes[1:] if nodes[0].is_dma else ()):
+            if not node.happens_after(earlier):
+                problem = f"reuses S{semaphore} while {describe(earlier.op)} may still increment it"
+                yield violation("trn-semaphore", node.op, problem)
+    end = segment.streams["sync"][-1]
+    exits = [end] if nki.ReturnOp.matches(end.op.form) else [segment.streams[engine][-1] for engine in ENGINES]
+    for last in {node.completion_timeline: node for node in segment.nodes if node.is_dma}.values():
+        if not any(node.happens_after(last) for node in exits):
+            yield violation("trn-race", last.op, f"may still be running at the {end.op.form.kind} of {end.op.site}")
 
 
-def check_register_waits(epoch: Epoch) -> Iterator[Diagnostic]:
-    """A data instruction sees a register only once its writer is complete."""
-    for stream in epoch.streams.values():
-        writers: dict[int, Step] = {}
-        for step in stream:
-            op = step.op
+def check_register_waits(segment: Segment) -> Iterator[Diagnostic]:
+    """Check that each data instruction waits for the instructions that write the registers it reads."""
+    for stream in segment.streams.values():
+        writers: dict[int, Node] = {}
+        for node in stream:
+            op = node.op
             registers = op.placement.registers
             if op.DEFINES:
-                writers[registers[0].number] = writers[registers[0].number + registers[0].wide] = step
+                writers[registers[0].number] = writers[registers[0].number + registers[0].wide] = node
             elif registers and not isinstance(op, SequencerInstruction):
                 for register in registers:
                     for writer in (writers.get(register.number), writers.get(register.number + register.wide)):
-                        if writer is not None and not step.after(writer):
-                            yield finding("trn-race", op, f"reads {register} without a wait for {named(writer.op)}")
+                        if writer is not None and not node.happens_after(writer):
+                            problem = f"reads {register} without a wait for {describe(writer.op)}"
+                            yield violation("trn-race", op, problem)
 
 
-def needed_waits(epoch: Epoch) -> Iterator[Instruction]:
-    """The instructions whose wait tells their engine something that no other wait does, before anything runs."""
-    for stream in epoch.streams.values():
-        for index, step in enumerate(stream):
-            if step.awaited is None or (index and stream[index - 1].after(step.awaited)):
+def needed_waits(segment: Segment) -> Iterator[Instruction]:
+    """Yield the instructions whose wait is not redundant.
+
+    A wait is redundant if an earlier wait of its stream implies it, or if a later one does and only
+    `trn.event_semaphore` ops run in between.
+    """
+    for stream in segment.streams.values():
+        for index, node in enumerate(stream):
+            awaited = node.awaited
+            if awaited is None or (index and stream[index - 1].happens_after(awaited)):
                 continue
             implied = False
-            while not implied and stream[index].op.form.kind == "event_semaphore" and index + 1 < len(stream):
+            while not implied and type(stream[index].op) is EventSemaphoreOp and index + 1 < len(stream):
                 index += 1
-                later = stream[index].awaited
-                implied = later is not None and later.proves()[step.awaited.completes] >= step.awaited.position
+                if (later := stream[index].awaited) is not None:
+                    implied = later.completion_clock()[awaited.completion_timeline] >= awaited.position
             if not implied:
-                yield step.op
+                yield node.op

@@ -1,123 +1,135 @@
-"""No tensor may overwrite bytes that another still needs, unless the kernel pinned both.
+"""Checks the memory allocation: a tensor may not overwrite live bytes of another, unless the kernel pinned both.
 
-That is judged byte by byte, so a new tile may take the dead head of one whose tail is still in use.
+Liveness is tracked for each byte, so a new tile may reuse the dead part of a tile whose other bytes are still live.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose
-from nki_compiler.dialects.trn import Instruction, Tensor
-from nki_compiler.passes.verify_trn.control_flow import Flow
-from nki_compiler.passes.verify_trn.regions import Region, clusters, grid
+from nki_compiler.dialects.traits import MaskedWrite
+from nki_compiler.dialects.trn import BarrierOp, Instruction, Tensor
+from nki_compiler.passes.verify_trn.control_flow import ControlFlowGraph
+from nki_compiler.passes.verify_trn.regions import Region, alias_groups, compress_coordinates
 from nki_compiler.target.forms import Form
 
+Schedule: TypeAlias = Sequence[Sequence[Instruction]]
+"""The instructions of each basic block, in an order that the semaphores allow."""
 
-class Use(NamedTuple):
+
+class TensorAccess(NamedTuple):
+    """A read or a write of a region of one tensor."""
+
     tensor: int
     region: Region
-    writes: bool
+    is_write: bool
     site: Site
 
 
-def check_overlaps(
-    flow: Flow, schedule: Sequence[Sequence[Instruction]], tensors: Sequence[Tensor]
-) -> Iterator[Diagnostic]:
-    """`schedule` holds the instructions of each block of `flow` in a legal order. Without races, any will do."""
-    owned = [Region.of_tensor(tensor) for tensor in tensors]
-    groups: list[list[Use]] = []
-    sink: dict[Region, list[Use]] = {}
-    for group in clusters(set(owned)):
+def check_overlaps(cfg: ControlFlowGraph, schedule: Schedule, tensors: Sequence[Tensor]) -> Iterator[Diagnostic]:
+    """Check one schedule. In a module without races, all schedules give the same result."""
+    allocations = [Region.of_tensor(tensor) for tensor in tensors]
+    groups: list[list[TensorAccess]] = []
+    group_of: dict[Region, list[TensorAccess]] = {}
+    for regions in alias_groups(set(allocations)):
         groups.append([])
-        sink |= dict.fromkeys(group, groups[-1])
-    for use in _uses(flow, schedule, tensors, owned):
-        sink[owned[use.tensor]].append(use)
-    for uses in groups:
-        if len({use.tensor for use in uses}) > 1:
-            yield from _check_group(uses, tensors)
+        group_of |= dict.fromkeys(regions, groups[-1])
+    for access in _accesses(cfg, schedule, tensors, allocations):
+        group_of[allocations[access.tensor]].append(access)
+    for accesses in groups:
+        if len({access.tensor for access in accesses}) > 1:
+            yield from _check_group(accesses, tensors)
 
 
-def _uses(
-    flow: Flow, schedule: Sequence[Sequence[Instruction]], tensors: Sequence[Tensor], owned: Sequence[Region]
-) -> Iterator[Use]:
-    """Every read and write in order. A tensor that must outlast a stretch is written before it and read after it."""
+def _accesses(
+    cfg: ControlFlowGraph, schedule: Schedule, tensors: Sequence[Tensor], allocations: Sequence[Region]
+) -> Iterator[TensorAccess]:
+    """Yield every read and write in order.
 
-    def whole(indices: Sequence[int], writes: bool) -> Iterator[Use]:
-        return (Use(index, owned[index], writes, tensors[index].site) for index in indices)
+    An input must stay live for the whole kernel, and a loop-carried tensor for its whole loop. Each gets an artificial
+    write of all its bytes at the start of that range, and an artificial read at its end.
+    """
+
+    def artificial(indices: Sequence[int], is_write: bool) -> Iterator[TensorAccess]:
+        return (TensorAccess(index, allocations[index], is_write, tensors[index].site) for index in indices)
 
     inputs = [index for index, tensor in enumerate(tensors) if tensor.role in ("argument", "constant")]
-    entering, leaving = _carried(flow, schedule, tensors)
-    yield from whole(inputs, True)
+    live_in, live_out = _loop_carried_tensors(cfg, schedule, tensors)
+    yield from artificial(inputs, is_write=True)
     for block, ops in enumerate(schedule):
-        yield from whole(entering[block], False)
-        yield from whole(entering[block], True)
+        yield from artificial(live_in[block], is_write=False)
+        yield from artificial(live_in[block], is_write=True)
         for op in ops:
             form, placement, writes = op.form, op.placement, []
-            for access, address, index, written in zip(form.accesses, *placement[:2], form.written):
+            operands = zip(form.accesses, placement.addresses, placement.tensors, form.written)
+            for access, address, index, written in operands:
                 region = Region.of_access(access, address, tensors[index])
-                if not written or not access.is_static or _keeps_part_of_dst(form):
-                    yield Use(index, region, False, op.site)
+                if not written or not access.is_static or _preserves_old_contents(form):
+                    yield TensorAccess(index, region, False, op.site)
                 if written:
-                    writes.append(Use(index, region, True, op.site))
+                    writes.append(TensorAccess(index, region, True, op.site))
             yield from writes
-        yield from whole(leaving[block], False)
-    yield from whole(inputs, False)
+        yield from artificial(live_out[block], is_write=False)
+    yield from artificial(inputs, is_write=False)
 
 
-def _keeps_part_of_dst(form: Form) -> bool:
-    merging = form.kind in ("tensor_copy_predicated", "nc_stream_shuffle") or form.options.get("oob_mode") == "skip"
-    return bool(merging or form.options.get("accumulate") or form.options.get("dst_rmw_op"))
+def _preserves_old_contents(form: Form) -> bool:
+    """Whether the result depends on what the destination held before, so that the write counts as a read too."""
+    is_partial = MaskedWrite.of(form) or form.options.get("oob_mode") == "skip"
+    return bool(is_partial or form.options.get("accumulate") or form.options.get("dst_rmw_op"))
 
 
-def _carried(
-    flow: Flow, schedule: Sequence[Sequence[Instruction]], tensors: Sequence[Tensor]
+def _loop_carried_tensors(
+    cfg: ControlFlowGraph, schedule: Schedule, tensors: Sequence[Tensor]
 ) -> tuple[list[list[int]], list[list[int]]]:
-    """For the first and for the last block of each loop, the tensors that it uses and that outlive a trip."""
+    """The tensors that a loop uses and that outlive one trip, listed under its header block and under its latch."""
     used = [{index for op in ops for index in op.placement.tensors} for ops in schedule]
-    last = {index: block for block, indices in enumerate(used) for index in indices}
-    first = {index: block for block, indices in reversed(list(enumerate(used))) for index in indices}
-    entering: list[list[int]] = [[] for _ in schedule]
-    leaving: list[list[int]] = [[] for _ in schedule]
-    for head, tail in flow.loops():
-        inside = {number // 2 for kind, number in flow.outline[head:tail] if kind == "barrier"}
-        for index in sorted(set().union(*used[head : tail + 1])):
-            allocated_outside = tensors[index].role != "spill" and tensors[index].loop not in inside
-            if allocated_outside or first[index] < head or last[index] > tail:
-                entering[head].append(index)
-                leaving[tail].append(index)
-    return entering, leaving
+    last_use = {index: block for block, indices in enumerate(used) for index in indices}
+    first_use = {index: block for block, indices in reversed(list(enumerate(used))) for index in indices}
+    live_in: list[list[int]] = [[] for _ in schedule]
+    live_out: list[list[int]] = [[] for _ in schedule]
+    for header, latch in cfg.loops():
+        # The barriers of loop n have the numbers 2n and 2n + 1.
+        nest = {number // 2 for op_class, number in cfg.terminators[header:latch] if op_class is BarrierOp}
+        for index in sorted(set().union(*used[header : latch + 1])):
+            allocated_outside = tensors[index].role != "spill" and tensors[index].loop not in nest
+            if allocated_outside or first_use[index] < header or last_use[index] > latch:
+                live_in[header].append(index)
+                live_out[latch].append(index)
+    return live_in, live_out
 
 
-def _check_group(uses: Sequence[Use], tensors: Sequence[Tensor]) -> Iterator[Diagnostic]:
-    """Each cell holds the time of its last write: by any tensor, by one that is not pinned, and by each live one."""
-    shape, indices = grid(list({use.region for use in uses}))
-    anyone, unpinned = np.zeros((2, *shape), np.int32)
-    own: dict[int, NDArray[np.int32]] = {}
-    ends = {use.tensor: time for time, use in enumerate(uses, 1)}
-    for time, use in enumerate(uses, 1):
-        cells, pinned = indices[use.region], tensors[use.tensor].role == "pinned"
-        if use.writes:
-            if use.tensor not in own:
-                own[use.tensor] = np.zeros(shape, np.int32)
-            own[use.tensor][cells] = anyone[cells] = time
+def _check_group(accesses: Sequence[TensorAccess], tensors: Sequence[Tensor]) -> Iterator[Diagnostic]:
+    """Report each read of a cell that another tensor has written since the reader's own tensor did.
+
+    The tables hold the time of each cell's last write: by any tensor, by any unpinned one, and by each live tensor.
+    """
+    shape, indices = compress_coordinates(list({access.region for access in accesses}))
+    by_any, by_unpinned = np.zeros((2, *shape), np.int32)
+    by_tensor: dict[int, NDArray[np.int32]] = {}
+    last_use = {access.tensor: time for time, access in enumerate(accesses, 1)}
+    for time, access in enumerate(accesses, 1):
+        cells, pinned = indices[access.region], tensors[access.tensor].role == "pinned"
+        if access.is_write:
+            if access.tensor not in by_tensor:
+                by_tensor[access.tensor] = np.zeros(shape, np.int32)
+            by_tensor[access.tensor][cells] = by_any[cells] = time
             if not pinned:
-                unpinned[cells] = time
-        elif use.tensor in own:
-            mine, others = own[use.tensor][cells], (unpinned if pinned else anyone)[cells]
-            if (lost := others[(others > mine) & (mine > 0)]).size:
-                yield _overlap(use, uses[int(lost.max()) - 1], tensors)
-        if ends[use.tensor] == time:
-            own.pop(use.tensor, None)
+                by_unpinned[cells] = time
+        elif access.tensor in by_tensor:
+            own, others = by_tensor[access.tensor][cells], (by_unpinned if pinned else by_any)[cells]
+            if (overwrites := others[(others > own) & (own > 0)]).size:
+                yield _overlap_diagnostic(access, accesses[int(overwrites.max()) - 1], tensors)
+        if last_use[access.tensor] == time:
+            by_tensor.pop(access.tensor, None)
 
 
-def _overlap(read: Use, write: Use, tensors: Sequence[Tensor]) -> Diagnostic:
-    victim, other = (
-        f"`{tensors[t].display_name}` (t{t}, at {tensors[t].address})" for t in (read.tensor, write.tensor)
-    )
-    message = f"{victim} is still needed, but {other} has overwritten some of its bytes in {read.region.space}"
-    return diagnose("trn-overlap", read.site, message, notes=[f"that happens at {write.site}"])
+def _overlap_diagnostic(read: TensorAccess, write: TensorAccess, tensors: Sequence[Tensor]) -> Diagnostic:
+    live, other = (f"`{tensors[t].display_name}` (t{t}, at {tensors[t].address})" for t in (read.tensor, write.tensor))
+    message = f"{live} is still needed, but {other} has overwritten some of its bytes in {read.region.space}"
+    return diagnose("trn-overlap", read.site, message, notes=[f"the bytes are overwritten at {write.site}"])

@@ -1,4 +1,4 @@
-"""Any two accesses to one byte, of which one writes, must be ordered."""
+"""Data race detection: two accesses to the same byte must be ordered if either of them is a write."""
 
 from __future__ import annotations
 
@@ -9,85 +9,93 @@ import numpy as np
 
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.dialects.trn import Tensor
-from nki_compiler.passes.verify_trn.happens_before import Epoch, Step
-from nki_compiler.passes.verify_trn.regions import Region, clusters, grid
-from nki_compiler.passes.verify_trn.reporting import finding, named
+from nki_compiler.passes.verify_trn.happens_before import Node, Segment
+from nki_compiler.passes.verify_trn.regions import Region, alias_groups, compress_coordinates
+from nki_compiler.passes.verify_trn.reporting import describe, violation
 
 
-class Touch(NamedTuple):
-    step: Step
-    operand: int
+class MemoryAccess(NamedTuple):
+    """The read or write of one operand of an instruction."""
+
+    node: Node
+    tensor: int
     region: Region
-    writes: bool
+    is_write: bool
 
     @property
-    def lane(self) -> int:
-        """The lane whose event ends it. An engine reads as an instruction starts; a DMA, until it completes."""
-        step = self.step
-        return step.completes if self.writes or step.is_dma else step.starts
+    def timeline(self) -> int:
+        """The timeline of the event that ends the access.
+
+        A compute engine reads when the instruction starts. A DMA reads, and any instruction writes, until it completes.
+        """
+        node = self.node
+        return node.completion_timeline if self.is_write or node.is_dma else node.start_timeline
 
 
-def check_races(epoch: Epoch, tensors: Sequence[Tensor]) -> Iterator[Diagnostic]:
-    touches = []
-    for step in epoch.steps:
-        form, placement = step.op.form, step.op.placement
-        for operand, (access, address, index) in enumerate(zip(form.accesses, placement.addresses, placement.tensors)):
-            region = Region.of_access(access, address, tensors[index])
-            touches.append(Touch(step, operand, region, form.written[operand]))
-    groups: list[tuple[list[Region], list[Touch]]] = [
-        (group, []) for group in clusters({touch.region for touch in touches})
+def check_races(segment: Segment, tensors: Sequence[Tensor]) -> Iterator[Diagnostic]:
+    accesses = []
+    for node in segment.nodes:
+        form, placement = node.op.form, node.op.placement
+        for access, address, index, written in zip(form.accesses, placement.addresses, placement.tensors, form.written):
+            accesses.append(MemoryAccess(node, index, Region.of_access(access, address, tensors[index]), written))
+    groups: list[tuple[list[Region], list[MemoryAccess]]] = [
+        (regions, []) for regions in alias_groups({access.region for access in accesses})
     ]
-    sink = {region: members for group, members in groups for region in group}
-    for touch in touches:
-        sink[touch.region].append(touch)
-    for group, members in groups:
-        if len(members) > 1 and any(touch.writes for touch in members):
-            yield from _check_group(group, members, tensors)
+    group_of = {region: members for regions, members in groups for region in regions}
+    for member in accesses:
+        group_of[member.region].append(member)
+    for regions, members in groups:
+        if len(members) > 1 and any(member.is_write for member in members):
+            yield from _check_group(regions, members, tensors)
 
 
-def _check_group(regions: list[Region], touches: list[Touch], tensors: Sequence[Tensor]) -> Iterator[Diagnostic]:
-    """Keep each cell's last read and last write in each lane, and compare them with each instruction's clock.
+def _check_group(
+    regions: list[Region], accesses: list[MemoryAccess], tensors: Sequence[Tensor]
+) -> Iterator[Diagnostic]:
+    """Compare each access's vector clock with the last read and the last write of its cells on every timeline.
 
-    An access to all cells, as one with a run-time offset is, goes past the table, or many would take quadratic time.
+    The table has one layer for each pair of a timeline and a direction. An access that covers all cells, as one with a
+    run-time offset does, is recorded outside the table, because many of them would otherwise take quadratic time.
     """
-    kinds = sorted({(touch.lane, touch.writes) for touch in touches})
-    layers = {kind: layer for layer, kind in enumerate(kinds)}
-    shape, indices = grid(regions)
-    whole = {
+    keys = sorted({(access.timeline, access.is_write) for access in accesses})
+    layers = {key: layer for layer, key in enumerate(keys)}
+    shape, indices = compress_coordinates(regions)
+    full_regions = {
         region
         for region, index in indices.items()
         if all(isinstance(cells, slice) and cells == slice(0, size) for cells, size in zip(index, shape))
     }
-    table = np.zeros((*shape, len(kinds)), np.int32)  # 1 + a position in `touches`
-    anywhere, everywhere = [0] * len(kinds), [0] * len(kinds)
-    marked = 0
-    for touch in touches:
-        step = touch.step
-        while touches[marked].step is not step:  # an instruction's operands may overlap each other
-            done = touches[marked]
-            marked += 1
-            layer = layers[done.lane, done.writes]
-            anywhere[layer] = marked
-            if done.region in whole:
-                everywhere[layer] = marked
+    # Each of these three holds 1-based positions in `accesses`, and 0 where there has been no access.
+    last_by_cell = np.zeros((*shape, len(keys)), np.int32)
+    last_of_any_cell, last_of_all_cells = [0] * len(keys), [0] * len(keys)
+    recorded = 0
+    for access in accesses:
+        node = access.node
+        # The operands of one instruction may overlap, so they are recorded only when the next instruction is reached.
+        while accesses[recorded].node is not node:
+            previous = accesses[recorded]
+            recorded += 1
+            layer = layers[previous.timeline, previous.is_write]
+            last_of_any_cell[layer] = recorded
+            if previous.region in full_regions:
+                last_of_all_cells[layer] = recorded
             else:
-                table[(*indices[done.region], layer)] = marked
-        latest = anywhere
-        if touch.region not in whole:
-            latest = list(map(max, everywhere, table[indices[touch.region]].max(axis=(0, 1)).tolist()))
-        for (lane, wrote), last in zip(kinds, latest):
-            if not last or not (wrote or touch.writes) or lane == step.starts:
+                last_by_cell[(*indices[previous.region], layer)] = recorded
+        latest = last_of_any_cell
+        if access.region not in full_regions:
+            latest = list(map(max, last_of_all_cells, last_by_cell[indices[access.region]].max(axis=(0, 1)).tolist()))
+        for (timeline, was_write), last in zip(keys, latest):
+            if not last or not (was_write or access.is_write) or timeline == node.start_timeline:
                 continue
-            in_order = lane == step.completes and touch.writes and not step.is_dma
-            if not in_order and touches[last - 1].step.position > step.known[lane]:
-                yield _race(touches[last - 1], touch, tensors)
+            completes_in_order = timeline == node.completion_timeline and access.is_write and not node.is_dma
+            if not completes_in_order and accesses[last - 1].node.position > node.start_clock[timeline]:
+                yield _race_diagnostic(accesses[last - 1], access, tensors)
 
 
-def _race(first: Touch, second: Touch, tensors: Sequence[Tensor]) -> Diagnostic:
-    def action(touch: Touch) -> str:
-        index = touch.step.op.placement.tensors[touch.operand]
-        return f"{'writes' if touch.writes else 'reads'} `{tensors[index].display_name}` (t{index})"
+def _race_diagnostic(first: MemoryAccess, second: MemoryAccess, tensors: Sequence[Tensor]) -> Diagnostic:
+    def action(access: MemoryAccess) -> str:
+        return f"{'writes' if access.is_write else 'reads'} `{tensors[access.tensor].display_name}` (t{access.tensor})"
 
-    other = first.step.op
-    predicate = f"{action(second)}, and no wait orders that with {named(other)}, which {action(first)}"
-    return finding("trn-race", second.step.op, predicate, [f"the other instruction is at {other.site}"])
+    other = first.node.op
+    problem = f"{action(second)}, and no wait orders that with {describe(other)}, which {action(first)}"
+    return violation("trn-race", second.node.op, problem, [f"the other instruction is at {other.site}"])

@@ -1,7 +1,8 @@
-"""Exact sets of bytes, on a grid that is only as fine as those sets need.
+"""Memory regions as exact sets of bytes, and coordinate compression for tables that they index.
 
-Each set is some runs of partitions times some runs of addresses; HBM has one partition. The edges of all runs cut
-each axis into cells, so a table with one entry a cell is exact to the byte, and small however large the tensors are.
+A region is the product of a set of partitions and a set of addresses. HBM counts as one partition. Coordinate
+compression splits each axis into cells at the boundaries of all regions, so a table with one entry for each cell is
+exact to the byte, and its size does not depend on the size of the tensors.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,26 +18,30 @@ from numpy.typing import NDArray
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.forms import Access, Dims
 
-MOST_RUNS = 1 << 22
-"""A pattern of more runs counts as all that it spans, which can only add conflicts."""
+MAX_INTERVALS = 1 << 22
+"""A pattern with more intervals than this is widened to cover its gaps, which can only add conflicts."""
+
+AxisIndex: TypeAlias = slice | NDArray[np.int64]
+"""A NumPy index of the cells along one axis of a table."""
 
 
-class Runs(NamedTuple):
-    """`length` positions from each point that `dims` reaches from `first`. All steps are positive."""
+class StridedIntervals(NamedTuple):
+    """Intervals of one `length`, which start at `first` plus each offset of the pattern `dims`. Steps are positive."""
 
     first: int
     length: int
     dims: Dims = ()
 
     @staticmethod
-    def of(first: int, length: int, dims: Iterable[tuple[int, int]]) -> Runs:
-        moving = [(step, count) for step, count in dims if step and count > 1]
-        first += sum(step * (count - 1) for step, count in moving if step < 0)
-        rising = sorted((abs(step), count) for step, count in moving)
-        while rising and (rising[0][0] <= length or prod(count for _, count in rising) > MOST_RUNS):
-            step, count = rising.pop(0)
+    def of(first: int, length: int, dims: Iterable[tuple[int, int]]) -> StridedIntervals:
+        """Normalize a pattern: make its steps positive, and merge intervals that touch or overlap."""
+        strided = [(step, count) for step, count in dims if step and count > 1]
+        first += sum(step * (count - 1) for step, count in strided if step < 0)
+        by_step = sorted((abs(step), count) for step, count in strided)
+        while by_step and (by_step[0][0] <= length or prod(count for _, count in by_step) > MAX_INTERVALS):
+            step, count = by_step.pop(0)
             length += step * (count - 1)
-        return Runs(first, length, tuple(rising))
+        return StridedIntervals(first, length, tuple(by_step))
 
     @property
     def end(self) -> int:
@@ -50,37 +55,39 @@ class Runs(NamedTuple):
 
 
 class Region(NamedTuple):
+    """A set of bytes in SBUF, PSUM or HBM."""
+
     space: str
-    partitions: Runs
-    addresses: Runs
+    partitions: StridedIntervals
+    addresses: StridedIntervals
 
     @staticmethod
     def of_tensor(tensor: Tensor) -> Region:
-        buffer, addresses = tensor.buffer, Runs(tensor.address, tensor.buffer.bytes)
+        buffer, addresses = tensor.buffer, StridedIntervals(tensor.address, tensor.buffer.bytes)
         if buffer.on_chip:
-            return Region(buffer.memory, Runs(tensor.partition, buffer.partitions), addresses)
-        return Region("hbm", Runs(0, 1), addresses)
+            return Region(buffer.memory, StridedIntervals(tensor.partition, buffer.partitions), addresses)
+        return Region("hbm", StridedIntervals(0, 1), addresses)
 
     @staticmethod
     def of_access(access: Access, address: int, tensor: Tensor) -> Region:
-        """What an operand may touch: with anything that is known only at run time, all of its tensor."""
+        """The bytes that an operand may touch. One with a run-time offset, step or count covers its whole tensor."""
         if not access.is_static:
             return Region.of_tensor(tensor)
-        space, partitions, (first, length, dims) = _at_zero(access)
-        return Region(space, partitions, Runs(address + first, length, dims))
+        space, partitions, (first, length, dims) = _region_at_address_zero(access)
+        return Region(space, partitions, StridedIntervals(address + first, length, dims))
 
 
 @lru_cache(maxsize=4096)
-def _at_zero(access: Access) -> Region:
+def _region_at_address_zero(access: Access) -> Region:
     size = access.dtype.size
-    addresses = Runs.of(0, size, [(step * size, count) for step, count in access.dims[access.on_chip :]])
+    addresses = StridedIntervals.of(0, size, [(step * size, count) for step, count in access.dims[access.on_chip :]])
     if access.on_chip:
-        return Region(access.memory, Runs.of(access.partition, 1, access.dims[:1]), addresses)
-    return Region("hbm", Runs(0, 1), addresses)
+        return Region(access.memory, StridedIntervals.of(access.partition, 1, access.dims[:1]), addresses)
+    return Region("hbm", StridedIntervals(0, 1), addresses)
 
 
-def clusters(regions: Iterable[Region]) -> Iterator[list[Region]]:
-    """The regions in groups, such that no two of different groups share a byte."""
+def alias_groups(regions: Iterable[Region]) -> Iterator[list[Region]]:
+    """Group the regions so that two regions of different groups never share a byte."""
     group: list[Region] = []
     end = 0
     for region in sorted(regions, key=lambda region: (region.space, region.addresses.first)):
@@ -93,10 +100,12 @@ def clusters(regions: Iterable[Region]) -> Iterator[list[Region]]:
         yield group
 
 
-def grid(regions: Sequence[Region]) -> tuple[tuple[int, int], dict[Region, tuple[Any, Any]]]:
-    """The shape of a table for regions of one space, and the NumPy index of each region in it."""
-    height, rows = _axis({region.partitions for region in regions})
-    width, columns = _axis({region.addresses for region in regions})
+def compress_coordinates(
+    regions: Sequence[Region],
+) -> tuple[tuple[int, int], dict[Region, tuple[AxisIndex, AxisIndex]]]:
+    """Return the shape of a table for regions of one memory space, and the NumPy index of each region in it."""
+    height, rows = _compress_axis({region.partitions for region in regions})
+    width, columns = _compress_axis({region.addresses for region in regions})
     indices = {}
     for region in regions:
         row, column = rows[region.partitions], columns[region.addresses]
@@ -106,15 +115,18 @@ def grid(regions: Sequence[Region]) -> tuple[tuple[int, int], dict[Region, tuple
     return (height, width), indices
 
 
-def _axis(all_runs: set[Runs]) -> tuple[int, dict[Runs, Any]]:
-    scattered = {runs: runs.starts() for runs in all_runs if runs.dims}
-    whole = [runs for runs in all_runs if not runs.dims]
-    ends = np.array([(runs.first, runs.end) for runs in whole], np.int64).reshape(-1, 2)
-    others = (edge for runs, starts in scattered.items() for edge in (starts, starts + runs.length))
-    edges = np.unique(np.concatenate([ends.ravel(), *others]))
-    cells: dict[Runs, Any] = {runs: slice(*pair) for runs, pair in zip(whole, edges.searchsorted(ends).tolist())}
-    for runs, starts in scattered.items():
+def _compress_axis(sets: set[StridedIntervals]) -> tuple[int, dict[StridedIntervals, AxisIndex]]:
+    """Return the number of cells on one axis, and the cells that each set covers."""
+    strided = {intervals: intervals.starts() for intervals in sets if intervals.dims}
+    contiguous = [intervals for intervals in sets if not intervals.dims]
+    bounds = np.array([(intervals.first, intervals.end) for intervals in contiguous], np.int64).reshape(-1, 2)
+    strided_bounds = (edge for intervals, starts in strided.items() for edge in (starts, starts + intervals.length))
+    edges = np.unique(np.concatenate([bounds.ravel(), *strided_bounds]))
+    cells: dict[StridedIntervals, AxisIndex] = {
+        intervals: slice(*pair) for intervals, pair in zip(contiguous, edges.searchsorted(bounds).tolist())
+    }
+    for intervals, starts in strided.items():
         low = edges.searchsorted(starts)
-        counts = edges.searchsorted(starts + runs.length) - low
-        cells[runs] = np.repeat(low - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+        counts = edges.searchsorted(starts + intervals.length) - low
+        cells[intervals] = np.repeat(low - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
     return len(edges) - 1, cells

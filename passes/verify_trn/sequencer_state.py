@@ -1,4 +1,4 @@
-"""What a sequencer must hold on every path to an instruction: its registers, and the activation table."""
+"""Data-flow checks that registers are written, and the right activation table is loaded, on every path to a use."""
 
 from __future__ import annotations
 
@@ -6,57 +6,62 @@ from collections.abc import Iterator, Sequence
 from operator import and_, or_
 
 from nki_compiler.diagnostics import Diagnostic
-from nki_compiler.dialects.trn import Instruction, Register
-from nki_compiler.passes.verify_trn.control_flow import Flow
-from nki_compiler.passes.verify_trn.reporting import finding
+from nki_compiler.dialects.trn import ActTableLoadOp, Instruction, Register
+from nki_compiler.passes.verify_trn.control_flow import ControlFlowGraph
+from nki_compiler.passes.verify_trn.reporting import violation
 from nki_compiler.target.activation_tables import tables_for
 from nki_compiler.target.devices import REGISTERS
 
+_NO_TABLE = ""
 
-def _whole(register: Register) -> int:
-    """The bit that says that a register, or a pair, holds one value."""
+
+def _defined_bit(register: Register) -> int:
+    """The bit of the data-flow state that is set while a register, or a pair as a whole, holds a value."""
     return 1 << (register.number + REGISTERS * register.wide)
 
 
-def _written(held: int, register: Register) -> int:
+def _define(defined: int, register: Register) -> int:
+    """The state after a write. Writing a pair defines both halves, and writing one half invalidates the pair."""
     if register.wide:
-        return held | _whole(register) | 3 << register.number
-    return (held | _whole(register)) & ~_whole(Register(register.number & ~1, wide=True))
+        return defined | _defined_bit(register) | 3 << register.number
+    return (defined | _defined_bit(register)) & ~_defined_bit(Register(register.number & ~1, wide=True))
 
 
-def check_registers(flow: Flow, engine: str) -> Iterator[Diagnostic]:
-    """Each register is written before it is read, and no half of a pair is overwritten while the pair is in use."""
-    blocks = [[op for op in block[engine] if op.placement.registers] for block in flow.blocks]
+def check_registers(cfg: ControlFlowGraph, engine: str) -> Iterator[Diagnostic]:
+    """Check that each register is written before it is read, and that no half of a live pair is overwritten."""
+    blocks = [[op for op in block[engine] if op.placement.registers] for block in cfg.blocks]
 
-    def after(block: int, held: int) -> int:
+    def transfer(block: int, defined: int) -> int:
         for op in blocks[block]:
             if op.DEFINES:
-                held = _written(held, op.placement.registers[0])
-        return held
+                defined = _define(defined, op.placement.registers[0])
+        return defined
 
-    for block, held in flow.solve(0, after, and_).items():
+    for block, defined in cfg.solve_forward(0, transfer, and_).items():
         for op in blocks[block]:
             registers = op.placement.registers
             for register in registers[op.DEFINES :]:
-                if not held & _whole(register):
-                    halves = register.wide and held >> register.number & 3
-                    state = "may not hold two halves of one value" if halves else "may not have been written"
-                    yield finding("trn-register", op, f"reads {register}, which {state}")
+                if not defined & _defined_bit(register):
+                    has_a_half = register.wide and defined >> register.number & 3
+                    problem = "may not hold two halves of one value" if has_a_half else "may not have been written"
+                    yield violation("trn-register", op, f"reads {register}, which {problem}")
             if op.DEFINES:
-                held = _written(held, registers[0])
+                defined = _define(defined, registers[0])
 
 
-def check_tables(flow: Flow) -> Iterator[Diagnostic]:
-    blocks = [block["scalar"] for block in flow.blocks]
+def check_activation_tables(cfg: ControlFlowGraph) -> Iterator[Diagnostic]:
+    """Check that every table that may be loaded when an activation runs contains its function."""
+    blocks = [block["scalar"] for block in cfg.blocks]
 
-    def after(ops: Sequence[Instruction], loaded: frozenset[str]) -> frozenset[str]:
-        loads = [op.form.options["table"] for op in ops if op.form.kind == "act_table_load"]
+    def transfer(ops: Sequence[Instruction], loaded: frozenset[str]) -> frozenset[str]:
+        loads = [op.form.options["table"] for op in ops if type(op) is ActTableLoadOp]
         return frozenset(loads[-1:]) or loaded
 
-    for block, loaded in flow.solve(frozenset({""}), lambda block, held: after(blocks[block], held), or_).items():
+    on_entry = cfg.solve_forward(frozenset({_NO_TABLE}), lambda block, loaded: transfer(blocks[block], loaded), or_)
+    for block, loaded in on_entry.items():
         for op in blocks[block]:
-            loaded = after([op], loaded)
-            if (serving := tables_for(op.form)) and not loaded <= serving:
-                wrong = min(loaded - serving)
-                state = f"the table {wrong} may be" if wrong else "no table may be"
-                yield finding("trn-table", op, f"needs a table such as {min(serving)}, but {state} loaded")
+            loaded = transfer([op], loaded)
+            if (suitable := tables_for(op.form)) and not loaded <= suitable:
+                wrong = min(loaded - suitable)
+                problem = "it may run before any is" if wrong == _NO_TABLE else f"the table {wrong} may be"
+                yield violation("trn-table", op, f"needs a table such as {min(suitable)}, but {problem} loaded")

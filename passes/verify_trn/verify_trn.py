@@ -1,4 +1,4 @@
-"""The verify-trn pass."""
+"""The `verify-trn` pass, and the functions that run its checks from Python."""
 
 from __future__ import annotations
 
@@ -9,85 +9,87 @@ from itertools import pairwise, permutations
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.diagnostics import Diagnostic, collecting, diagnose, report
+from nki_compiler.dialects import nki
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import CoreOp, Instruction, cores_of
 from nki_compiler.passes.base import KernelPass
-from nki_compiler.passes.verify_trn.control_flow import Flow, first_difference
-from nki_compiler.passes.verify_trn.happens_before import Epoch, check_register_waits, check_transfers, needed_waits
+from nki_compiler.passes.verify_trn.control_flow import ControlFlowGraph, first_difference
+from nki_compiler.passes.verify_trn.happens_before import Segment, check_register_waits, check_transfers, needed_waits
 from nki_compiler.passes.verify_trn.limits import check_limits
 from nki_compiler.passes.verify_trn.overlaps import check_overlaps
 from nki_compiler.passes.verify_trn.races import check_races
-from nki_compiler.passes.verify_trn.reporting import Unprovable, finding, named
-from nki_compiler.passes.verify_trn.sequencer_state import check_registers, check_tables
+from nki_compiler.passes.verify_trn.reporting import FatalViolation, describe, violation
+from nki_compiler.passes.verify_trn.sequencer_state import check_activation_tables, check_registers
 from nki_compiler.target.devices import ENGINES, Device
 
 
 @dataclass(frozen=True)
 class VerifyTrnPass(KernelPass):
-    """Prove that a finished `trn` module keeps the hardware's limits, and has one result in every legal order.
+    """Prove that a finished `trn` module respects the hardware's limits, and gives one result in every legal order.
 
-    It changes nothing. Without its wait, the copy here would be reported as a race with the memset:
+    The pass does not change the module. Without its wait, this copy would be reported as a race with the memset:
 
         trn.memset(dst = t0 ...) {engine = vector} update S6
         trn.tensor_copy(dst = t1 ..., src = t0 ...) {engine = scalar} wait S6 >= 1
 
-    What the two cores do to shared HBM is the kernel's own business, and the sanitizer's to judge.
+    Races between the two cores on shared HBM come from the kernel, not from lowering. The sanitizer detects those.
     """
 
     name = "verify-trn"
 
     def run(self, module: ModuleOp, device: Device) -> None:
-        for core, flow in _loadable(module, device):
+        for core, cfg in _check_loadable(module, device):
             try:
-                _report(_check_core(core, flow))
-            except Unprovable as fault:
-                report(fault.diagnostic)
+                _report_all(_check_core(core, cfg))
+            except FatalViolation as error:
+                report(error.diagnostic)
 
 
 def report_unloadable(module: ModuleOp) -> None:
-    """Report only what keeps a module from running at all. One with a race does run, and can be seen to go wrong."""
-    _loadable(module, device_of(module))
+    """Report only the errors that prevent a module from running. A race is not one, so its effect can be observed."""
+    _check_loadable(module, device_of(module))
 
 
 def check_trn(module: ModuleOp) -> list[Diagnostic]:
-    """Every fault of a module that passes `module.verify()`."""
+    """Return the diagnostics of `verify-trn` for a module, which must pass `module.verify()`."""
     with collecting() as found:
         VerifyTrnPass().run(module, device_of(module))
     return found
 
 
 def implied_waits(module: ModuleOp) -> list[Instruction]:
-    """The instructions of a sound module whose wait other waits imply, on every path."""
+    """Return the instructions whose wait is redundant on every path. The module must pass `check_trn`."""
     implied = []
     for core in cores_of(module):
         streams = core.streams()
-        needed = {op for _, epoch in _epochs(Flow.of(streams)) for op in needed_waits(epoch)}
+        needed = {op for _, segment in _segments(ControlFlowGraph.of(streams)) for op in needed_waits(segment)}
         implied += [op for ops in streams.values() for op in ops if op.get("wait") and op not in needed]
     return implied
 
 
-def _loadable(module: ModuleOp, device: Device) -> list[tuple[CoreOp, Flow]]:
-    """The cores that keep the hardware's limits and have one control flow. The faults of the others are reported."""
+def _check_loadable(module: ModuleOp, device: Device) -> list[tuple[CoreOp, ControlFlowGraph]]:
+    """Check structure, hardware limits and control flow. Return the cores that pass, each with its graph."""
     cores = []
     for core in cores_of(module):
         try:
-            if not (_report(_check_shape(core)) or _report(check_limits(core, device))):
-                cores.append((core, Flow.of(core.streams())))
-        except Unprovable as fault:
-            report(fault.diagnostic)
-    for (first, one), (second, other) in permutations(cores, 2):
-        if (block := first_difference(one.outline, other.outline)) is not None:
-            report(finding("trn-control-flow", one.last_op(block), "has no match on the other core"))
-        if _arguments(first) != _arguments(second):
-            report(diagnose("trn-address", first.site, "the two cores differ in the types or addresses of arguments"))
+            if not (_report_all(_check_structure(core)) or _report_all(check_limits(core, device))):
+                cores.append((core, ControlFlowGraph.of(core.streams())))
+        except FatalViolation as error:
+            report(error.diagnostic)
+    for (core, cfg), (other_core, other_cfg) in permutations(cores, 2):
+        if (block := first_difference(cfg.terminators, other_cfg.terminators)) is not None:
+            report(violation("trn-control-flow", cfg.last_op(block), "has no match on the other core"))
+        if _argument_layout(core) != _argument_layout(other_core):
+            report(diagnose("trn-address", core.site, "the two cores differ in the types or addresses of arguments"))
     return cores
 
 
-def _arguments(core: CoreOp) -> list[tuple[object, int]]:
+def _argument_layout(core: CoreOp) -> list[tuple[nki.Buffer, int]]:
     return [(tensor.buffer, tensor.address) for tensor in core.tensors if tensor.role == "argument"]
 
 
-def _report(diagnostics: Iterator[Diagnostic]) -> bool:
+def _report_all(diagnostics: Iterator[Diagnostic]) -> bool:
+    """Report the diagnostics, and return whether there were any."""
     found = False
     for diagnostic in diagnostics:
         report(diagnostic)
@@ -95,48 +97,47 @@ def _report(diagnostics: Iterator[Diagnostic]) -> bool:
     return found
 
 
-def _check_shape(core: CoreOp) -> Iterator[Diagnostic]:
+def _check_structure(core: CoreOp) -> Iterator[Diagnostic]:
     if not core.has_streams:
         yield diagnose("trn-control-flow", core.site, "the core is not yet split into five streams")
         return
     streams = core.streams()
-    returns = [op for ops in streams.values() for op in ops if op.form.kind == "return"]
+    returns = [op for ops in streams.values() for op in ops if nki.ReturnOp.matches(op.form)]
     if not returns or returns != streams["sync"][-1:]:
         yield diagnose("trn-control-flow", core.site, "a core needs one trn.return, at the end of its sync stream")
 
 
-def _epochs(flow: Flow) -> Iterator[tuple[Sequence[int], Epoch]]:
-    for path in flow.epochs():
-        yield (
-            path,
-            Epoch.of({engine: [op for block in path for op in flow.blocks[block][engine]] for engine in ENGINES}),
-        )
+def _segments(cfg: ControlFlowGraph) -> Iterator[tuple[Sequence[int], Segment]]:
+    """Yield each barrier-to-barrier segment, with the path of blocks that it consists of."""
+    for path in cfg.segment_paths():
+        streams = {engine: [op for block in path for op in cfg.blocks[block][engine]] for engine in ENGINES}
+        yield path, Segment.of(streams)
 
 
-def _check_core(core: CoreOp, flow: Flow) -> Iterator[Diagnostic]:
+def _check_core(core: CoreOp, cfg: ControlFlowGraph) -> Iterator[Diagnostic]:
     for engine in ENGINES:
-        yield from check_registers(flow, engine)
-    yield from check_tables(flow)
-    block_of = {op: index for index, block in enumerate(flow.blocks) for ops in block.values() for op in ops}
-    schedule: list[list[Instruction]] = [[] for _ in flow.blocks]
-    for path, epoch in _epochs(flow):
-        yield from check_transfers(epoch)
-        yield from check_register_waits(epoch)
-        yield from check_races(epoch, core.tensors)
+        yield from check_registers(cfg, engine)
+    yield from check_activation_tables(cfg)
+    block_of = {op: index for index, block in enumerate(cfg.blocks) for ops in block.values() for op in ops}
+    schedule: list[list[Instruction]] = [[] for _ in cfg.blocks]
+    for path, segment in _segments(cfg):
+        yield from check_transfers(segment)
+        yield from check_register_waits(segment)
+        yield from check_races(segment, core.tensors)
         for block in path:
             schedule[block] = []
-        for step in epoch.steps:
-            schedule[block_of[step.op]].append(step.op)
-            if step.awaited is not None and block_of[step.awaited.op] == block_of[step.op]:
-                yield from _check_order(step.awaited.op, step.op)
+        for node in segment.nodes:
+            schedule[block_of[node.op]].append(node.op)
+            if node.awaited is not None and block_of[node.awaited.op] == block_of[node.op]:
+                yield from _check_order(node.awaited.op, node.op)
     for stream in core.streams().values():
         for earlier, later in pairwise(stream):
             yield from _check_order(earlier, later)
-    yield from check_overlaps(flow, schedule, core.tensors)
+    yield from check_overlaps(cfg, schedule, core.tensors)
 
 
 def _check_order(earlier: Instruction, later: Instruction) -> Iterator[Diagnostic]:
-    """A plain run follows `order` and not the waits, so the two must agree."""
+    """Check that `order` agrees with a dependence, because the machine's fast path follows it and ignores the waits."""
     first, second = earlier.get("order"), later.get("order")
     if first is not None and second is not None and first >= second:
-        yield finding("trn-order", later, f"must come after {named(earlier)}")
+        yield violation("trn-order", later, f"must come after {describe(earlier)}")

@@ -1,4 +1,4 @@
-"""The checker passes sound hand-written modules, and names each fault that is put into one."""
+"""`verify-trn` accepts small legal modules, and reports the right code for each kind of error."""
 
 from itertools import product
 
@@ -51,18 +51,18 @@ def table(name):
     return op("scalar", "act_table_load()", f'table = "{name}"')
 
 
-def everywhere(head, options):
+def on_every_engine(head, options):
     return [op(engine, head, options) for engine in ENGINES]
 
 
 def loop(*body):
     return [
-        *everywhere("move r9 = ()", "immediate = 0"),
-        *everywhere("barrier()", "number = 0"),
-        *everywhere("label()", 'target = "head"'),
+        *on_every_engine("move r9 = ()", "immediate = 0"),
+        *on_every_engine("barrier()", "number = 0"),
+        *on_every_engine("label()", 'target = "head"'),
         *body,
-        *everywhere("barrier()", "number = 1"),
-        *everywhere("compare_branch(r9)", 'condition = ne, immediate = 0, target = "head"'),
+        *on_every_engine("barrier()", "number = 1"),
+        *on_every_engine("compare_branch(r9)", 'condition = ne, immediate = 0, target = "head"'),
     ]
 
 
@@ -79,37 +79,37 @@ def codes(ops, tensors=TENSORS):
 
 
 DONE = wait("sync", "S16 >= 16")
-MOVED = "t0 shared_hbm f32[4096 | 64:1, 1:64] + scalar r2_r3 * 256"
+DYNAMIC_ROW = "t0 shared_hbm f32[4096 | 64:1, 1:64] + scalar r2_r3 * 256"
 ROW = "t1 sbuf f32[p0 + 0 | 1:1, 1:64]"
 EXP = op("scalar", f"activation(dst = {A}, data = {B})", "op = exp")
 
-SOUND = {
+LEGAL = {
     "write after write on one engine": [fill(A), fill(A)],
     "write after read on one engine": [copy(B, A), fill(A)],
-    "one partition never takes its first step": [fill("t1 sbuf f32[p0 + 0 | 0:1, 1:8] skew 2")],
+    "the partition step of a single partition is unused": [fill("t1 sbuf f32[p0 + 0 | 0:1, 1:8] skew 2")],
     "in place": [copy(A, A)],
     "read after write with a wait": [fill(A, "update S6"), copy(B, A, "wait S6 >= 1")],
-    "a later completion proves an earlier": [fill(A), fill(B, "update S6"), copy(C, A, "wait S6 >= 1", "scalar")],
+    "an engine completes in order": [fill(A), fill(B, "update S6"), copy(C, A, "wait S6 >= 1", "scalar")],
     "a wait blocks what follows": [fill(A, "update S6"), wait("scalar", "S6 >= 1"), copy(B, A, "", "scalar")],
-    "knowledge passes on": [
+    "happens-before is transitive": [
         fill(A, "update S6"),
         fill(B, "wait S6 >= 1 update S3", "gpsimd"),
         copy(C, A, "wait S3 >= 1", "scalar"),
     ],
     "two reads": [copy(B, A), copy(C, A, "", "scalar")],
-    "a transfer proves its queue": [dma(A, X, "update S17"), dma(B, X, "update S16"), DONE],
+    "a queue completes in order": [dma(A, X, "update S17"), dma(B, X, "update S16"), DONE],
     "a semaphore reused after a wait": [
         dma(A, X, "update S16"),
         dma(B, X, "wait S16 >= 16 update S16"),
         wait("sync", "S16 >= 32"),
     ],
     "a barrier drains the engines": [fill(A), *loop(copy(B, A, "", "scalar"))],
-    "any engine may see a transfer end": loop(dma(A, X, "update S16"), wait("tensor", "S16 >= 16")),
-    "a register with a wait": [move("r2_r3", tail="update S3"), dma(ROW, MOVED, "wait S3 >= 1 update S16"), DONE],
+    "any engine may wait for a transfer": loop(dma(A, X, "update S16"), wait("tensor", "S16 >= 16")),
+    "a register with a wait": [move("r2_r3", tail="update S3"), dma(ROW, DYNAMIC_ROW, "wait S3 >= 1 update S16"), DONE],
     "a sequencer needs no wait": [move("r1"), op("gpsimd", "move r2 = (r1)")],
 }
 
-FAULTY = {
+ILLEGAL = {
     "trn-race": [
         [fill(A), copy(B, A)],
         [fill(A), fill(A, "", "gpsimd")],
@@ -121,10 +121,10 @@ FAULTY = {
         [dma(A, X, "update S32", "scalar"), dma(B, X, "update S16"), DONE],
         [dma(A, X, "update S16"), wait("vector", "S16 >= 16")],
         loop(dma(A, X, "update S16")),
-        [move("r2_r3"), dma(ROW, MOVED, "update S16"), DONE],
+        [move("r2_r3"), dma(ROW, DYNAMIC_ROW, "update S16"), DONE],
         [
             move("r2_r3", tail="update S3"),
-            dma(ROW, MOVED, "wait S3 >= 1 update S16"),
+            dma(ROW, DYNAMIC_ROW, "wait S3 >= 1 update S16"),
             dma("t0 shared_hbm f32[5888 | 64:1, 1:64]", "t2 sbuf f32[p0 + 256 | 1:1, 1:64]", "update S32", "sync"),
             wait("sync", "S32 >= 16"),
             DONE,
@@ -153,7 +153,7 @@ FAULTY = {
     ],
     "trn-control-flow": [
         [op("vector", "barrier()", "number = 0")],
-        [*everywhere("barrier()", "number = 0")[1:], op("tensor", "barrier()", "number = 1")],
+        [*on_every_engine("barrier()", "number = 0")[1:], op("tensor", "barrier()", "number = 1")],
         [item for item in loop() if "number = 1" not in item[1]],
         [op("sync", "return()")],
     ],
@@ -172,17 +172,17 @@ FAULTY = {
 }
 
 
-@pytest.mark.parametrize("name", SOUND)
-def test_a_sound_module_passes(name):
-    assert check_trn(module(SOUND[name])) == []
+@pytest.mark.parametrize("name", LEGAL)
+def test_a_legal_module_passes(name):
+    assert check_trn(module(LEGAL[name])) == []
 
 
-@pytest.mark.parametrize(("code", "ops"), [(code, ops) for code, cases in FAULTY.items() for ops in cases])
-def test_a_fault_is_found(code, ops):
+@pytest.mark.parametrize(("code", "ops"), [(code, ops) for code, cases in ILLEGAL.items() for ops in cases])
+def test_an_illegal_module_gets_its_code(code, ops):
     assert codes(ops) == {code}
 
 
-def test_a_table_must_survive_the_back_edge():
+def test_a_table_must_stay_loaded_across_the_back_edge():
     right = table(min(tables_for(next(o for o in module([EXP]).walk() if o.name == "trn.activation").form)))
     assert codes([right, *loop(EXP)]) == set()
     assert codes([right, *loop(EXP, table("another"))]) == {"trn-table"}
@@ -199,7 +199,7 @@ def test_a_tensor_must_lie_in_its_memory():
     assert codes([], TENSORS.replace("p0 + 512", "p0 + 212728")) == set()
 
 
-def test_only_tensors_that_are_live_together_may_not_share():
+def test_tensors_may_share_bytes_unless_both_are_live():
     shared, b = TENSORS.replace("p0 + 256", "p0 + 0"), B.replace("256", "0")
     read_a = copy(C, A, "wait S6 >= 1")
     assert codes([fill(A, "update S6"), read_a, fill(b)], shared) == set()
