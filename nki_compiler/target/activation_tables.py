@@ -6,8 +6,6 @@ The rest of the grouping is assumed.
 
 from collections.abc import Mapping
 
-from nki_compiler.target.forms import Form
-
 SIMPLE_FUNCTIONS = frozenset({"copy", "square", "abs", "sign", "relu", "prelu"})
 
 _MAIN_FUNCTIONS = {
@@ -31,19 +29,8 @@ _MAIN_FUNCTIONS = {
 TABLES: Mapping[str, frozenset[str]] = {name: SIMPLE_FUNCTIONS | set(main) for name, main in _MAIN_FUNCTIONS.items()}
 """The functions in each table. If several tables hold a function, the compiler loads the first."""
 
-_SERVING = {
+TABLES_BY_FUNCTION = {
     function: frozenset(name for name, functions in TABLES.items() if function in functions)
     for function in frozenset().union(*TABLES.values())
 }
-_NONE: frozenset[str] = frozenset()
-
-
-def tables_for(form: Form) -> frozenset[str]:
-    """The sets that serve a form; none if it needs no table."""
-    if form.engine != "scalar":
-        return _NONE
-    if form.kind == "tensor_scalar":  # it runs as an activation that copies
-        return _SERVING["copy"]
-    if form.kind in ("activation", "activation_reduce", "activate2"):
-        return _SERVING.get(form.options["op"], _SERVING["copy"])
-    return _NONE
+"""The names of the tables that hold each function."""

@@ -22,8 +22,6 @@ MAX_RUN_BYTES = (1 << 32) - 1
 TRANSPOSE_COLUMNS = 16
 """The width of a DMA transpose's blocks, in adjacent elements of `dst`. A block spans all partitions."""
 
-DMA_KINDS = ("dma_copy", "dma_compute", "dma_transpose", "sendrecv", "sendrecv_compute")
-
 
 class Side(NamedTuple):
     """The address pattern of a DMA's source or destination, in bytes."""
@@ -121,14 +119,3 @@ def operand_fits(access: Access) -> bool:
     An `indirect` view always fits: its index tile is its pattern.
     """
     return access.has_index_tile or not access.on_chip or free_dims_fit(access.free_dims)
-
-
-def fits(form: Form) -> bool:
-    """Whether the patterns of any form, with its DGE mode selected, fit the fields of its instruction.
-
-    Static descriptors are a list in memory, and so take any pattern; transposes and transfers between cores hold
-    theirs in another way, whose limits the verifier checks.
-    """
-    if form.kind in ("dma_copy", "dma_compute"):
-        return form.queue == "static" or fits_one_instruction(form)
-    return form.kind in (*DMA_KINDS, "device_print") or all(map(operand_fits, form.accesses))

@@ -16,8 +16,8 @@ Each of the 16 DMA engines works through a queue in order, and signals each tran
 So a complete transfer proves that all earlier ones of its queue are complete.
 """
 
-SEMAPHORES_A_QUEUE = 16
-QUEUE_SEMAPHORE = {queue: SEMAPHORES_A_QUEUE * (1 + index) for index, queue in enumerate(QUEUES)}
+SEMAPHORES_PER_QUEUE = 16
+QUEUE_SEMAPHORE = {queue: SEMAPHORES_PER_QUEUE * (1 + index) for index, queue in enumerate(QUEUES)}
 """The first semaphore of each queue. Transfer k of the queue signals that semaphore plus k mod 16."""
 
 TRANSFER_INCREMENT = DMA_ENGINES

@@ -16,7 +16,7 @@ from nki_compiler.target.semaphores import (
     ENGINE_SEMAPHORE,
     QUEUE_SEMAPHORE,
     QUEUES,
-    SEMAPHORES_A_QUEUE,
+    SEMAPHORES_PER_QUEUE,
     TRANSFER_INCREMENT,
 )
 
@@ -113,8 +113,8 @@ class _WaitAnalysis:
         else:
             needs += overwritten
             transfers = self.transfers[lane]
-            if len(transfers) >= SEMAPHORES_A_QUEUE:  # It reuses the semaphore of that earlier DMA.
-                needs.append(transfers[-SEMAPHORES_A_QUEUE])
+            if len(transfers) >= SEMAPHORES_PER_QUEUE:  # It reuses the semaphore of that earlier DMA.
+                needs.append(transfers[-SEMAPHORES_PER_QUEUE])
             transfers.append(position)
         if placement.registers:
             self._add_registers(position, op, info, needs)
@@ -182,7 +182,7 @@ def _with_semaphores(
     """Set each instruction's `wait`, `update` and `order`, and return the sequence with the extra waits inserted."""
     signalling = {other for others in awaited.values() for other in others}
     first_semaphore = [{**ENGINE_SEMAPHORE, **QUEUE_SEMAPHORE}[lane] for lane in LANES]
-    updates = [trn.UpdateAttr.of(semaphore) for semaphore in range(max(first_semaphore) + SEMAPHORES_A_QUEUE)]
+    updates = [trn.UpdateAttr.of(semaphore) for semaphore in range(max(first_semaphore) + SEMAPHORES_PER_QUEUE)]
     signals: dict[int, trn.WaitAttr] = {}
     counts = [0] * len(LANES)
     sequence: list[trn.Instruction] = []
@@ -195,7 +195,7 @@ def _with_semaphores(
                 event.properties.update(wait=signals[other], order=NumberAttr.of(len(sequence)))
                 sequence.append(event)
         if lane in _QUEUE_LANES:
-            rounds, slot = divmod(counts[lane], SEMAPHORES_A_QUEUE)
+            rounds, slot = divmod(counts[lane], SEMAPHORES_PER_QUEUE)
             signal = (first_semaphore[lane] + slot, (rounds + 1) * TRANSFER_INCREMENT)
         else:
             signal = (first_semaphore[lane], counts[lane] + 1)

@@ -10,12 +10,13 @@ from xdsl.ir import Operation
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
+from nki_compiler.dialects.encoding import fits
 from nki_compiler.dialects.nki import TensorOperand
 from nki_compiler.dialects.traits import Elementwise
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.lower.access_splitting import Chunk, Patterns, coordinates, split_into_fewest
 from nki_compiler.passes.lower.rewriting import replace_illegal, with_operands
-from nki_compiler.target.descriptors import COMPUTE_STEPS, fits, free_dims_fit, operand_fits
+from nki_compiler.target.descriptors import COMPUTE_STEPS, free_dims_fit, operand_fits
 from nki_compiler.target.devices import Device
 from nki_compiler.target.dtypes import UINT8, UINT16, UINT32
 from nki_compiler.target.forms import Form, merge_dims

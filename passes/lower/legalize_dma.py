@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
+from nki_compiler.dialects.encoding import fits
 from nki_compiler.dialects.nki import TensorOperand
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.lower.access_splitting import (
@@ -24,7 +25,7 @@ from nki_compiler.passes.lower.access_splitting import (
 )
 from nki_compiler.passes.lower.rewriting import replace_illegal, with_operands
 from nki_compiler.passes.lower.select_dge import is_ordered_scatter
-from nki_compiler.target.descriptors import DMA_PAIRS, fits, side_of, sides_of
+from nki_compiler.target.descriptors import DMA_PAIRS, side_of, sides_of
 from nki_compiler.target.devices import PARTITION_PITCH, Device
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Dims, Dynamic, Form, merge_dims
 

@@ -8,9 +8,10 @@ from functools import cache
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.attributes import SiteAttr
 from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.dialects.encoding import tables_for
 from nki_compiler.dialects.trn.cfg import BarrierRole, ControlFlowGraph
 from nki_compiler.passes.base import TrnPass
-from nki_compiler.target.activation_tables import TABLES, tables_for
+from nki_compiler.target.activation_tables import TABLES
 from nki_compiler.target.devices import Device
 
 

@@ -11,9 +11,9 @@ from xdsl.ir import Operation
 
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.dialects.encoding import tables_for
 from nki_compiler.passes.analysis.dependences import blocks_of, declares_fixed_buffer, dependences, straight_runs
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.target.activation_tables import tables_for
 from nki_compiler.target.costs import cost_of
 from nki_compiler.target.devices import ENGINES, Device
 from nki_compiler.target.forms import Form

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from nki_compiler.diagnostics import Diagnostic, diagnose
 from nki_compiler.diagnostics.catalogue import entry
 from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.encoding import fits
 from nki_compiler.passes.verify.rules import findings_of
 from nki_compiler.passes.verify_trn.regions import Region
 from nki_compiler.passes.verify_trn.reporting import describe, violation
 from nki_compiler.target.alu import WIDE_OPERATORS
-from nki_compiler.target.descriptors import fits
 from nki_compiler.target.devices import PARTITIONS, PSUM_BYTES, REGISTERS, Device
 from nki_compiler.target.forms import Access, Form
 from nki_compiler.target.semaphores import BARRIER_SEMAPHORE, SEMAPHORES

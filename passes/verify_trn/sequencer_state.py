@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from operator import and_, or_
 
 from nki_compiler.diagnostics import Diagnostic
+from nki_compiler.dialects.encoding import tables_for
 from nki_compiler.dialects.trn import ActTableLoadOp, Instruction, Register
 from nki_compiler.passes.verify_trn.control_flow import ControlFlowGraph
 from nki_compiler.passes.verify_trn.reporting import violation
-from nki_compiler.target.activation_tables import tables_for
 from nki_compiler.target.devices import REGISTERS
 
 _NO_TABLE = ""

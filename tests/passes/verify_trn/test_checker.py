@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nki_compiler.dialects.encoding import tables_for
 from nki_compiler.dialects.text import parse_module
 from nki_compiler.passes.verify_trn import check_trn, implied_waits
-from nki_compiler.target.activation_tables import tables_for
 
 ENGINES = ("tensor", "vector", "scalar", "gpsimd", "sync")
 TENSORS = """
