@@ -3,7 +3,7 @@
 from nki_compiler.diagnostics.diagnostic import Diagnostic, diagnose
 from nki_compiler.diagnostics.errors import CompileError, DeviceError, KernelWarning, NkiValidationError, warn
 from nki_compiler.diagnostics.sink import collecting, is_collecting, report
-from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
+from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site, variable_for
 
 __all__ = [
     "UNKNOWN_SITE",
@@ -17,5 +17,6 @@ __all__ = [
     "diagnose",
     "is_collecting",
     "report",
+    "variable_for",
     "warn",
 ]

@@ -1,4 +1,4 @@
-"""Source locations in the user's code."""
+"""Source locations in the user's code, and the variable names of the values made there."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nki_compiler.diagnostics.naming import variable_for
+from nki_compiler.diagnostics.bindings import binding_at
 
 
 class Site(NamedTuple):
@@ -40,3 +40,21 @@ class Site(NamedTuple):
 
 
 UNKNOWN_SITE = Site("<unknown>", 0)
+
+
+def variable_for(made: Site, seen_from: Site | None = None) -> tuple[str | None, Site]:
+    """Find the variable that holds the result of the call at `made`, and the site of that assignment.
+
+    A helper function that returns its `tile` leaves the naming to its caller. So the name comes from the innermost
+    function that is still running at `seen_from`. Without `seen_from`, it comes from the innermost function that has a
+    name for the value.
+    """
+    running = None if seen_from is None else {None, *seen_from.callers()}
+    name, place = None, made
+    for site in (made, *made.callers()):
+        binding = binding_at(site.file, site.end_line, site.end_column)
+        if binding.name or not name:
+            name, place = binding.name, site
+        if not binding.is_returned or (name and (running is None or site.caller in running)):
+            break
+    return name, place

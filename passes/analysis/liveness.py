@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block
 
-from nki_compiler.diagnostics import UNKNOWN_SITE
-from nki_compiler.diagnostics.naming import variable_for
+from nki_compiler.diagnostics import UNKNOWN_SITE, variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.target.devices import PSUM_BANK_BYTES

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from xdsl.ir import SSAValue
 
-from nki_compiler.diagnostics import Site
-from nki_compiler.diagnostics.naming import variable_for
+from nki_compiler.diagnostics import Site, variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.target.devices import Device
 

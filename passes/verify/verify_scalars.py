@@ -5,8 +5,7 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from nki_compiler.diagnostics import Site, diagnose, report
-from nki_compiler.diagnostics.naming import variable_for
+from nki_compiler.diagnostics import Site, diagnose, report, variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import all_ops_of, operands_of

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nki_compiler.diagnostics.naming import variable_for
+from nki_compiler.diagnostics import variable_for
 from nki_compiler.target.forms import Access, merge_dims
 from nki_compiler.tracer.context.recorder import active_recorder
 from nki_compiler.tracer.values.enums import MemoryRegion

@@ -1,14 +1,11 @@
-"""Finds the variable name that the user's source gives a value, so that messages can use it."""
+"""Parses the user's source to find which variable the result of each call is assigned to."""
 
 from __future__ import annotations
 
 import ast
 import linecache
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from nki_compiler.diagnostics.site import Site
+from typing import NamedTuple
 
 
 class Binding(NamedTuple):
@@ -18,31 +15,14 @@ class Binding(NamedTuple):
     is_returned: bool = False
 
 
-def variable_for(made: Site, seen_from: Site | None = None) -> tuple[str | None, Site]:
-    """Find the variable that holds the result of the call at `made`, and the site of that assignment.
-
-    A helper function that returns its `tile` leaves the naming to its caller. So the name comes from the innermost
-    function that is still running at `seen_from`. Without `seen_from`, it comes from the innermost function that has a
-    name for the value.
-    """
-    running = None if seen_from is None else {None, *seen_from.callers()}
-    name, place = None, made
-    for site in (made, *made.callers()):
-        binding = _binding_at(site.file, site.end_line, site.end_column, linecache.getline(site.file, site.end_line))
-        if binding.name or not name:
-            name, place = binding.name, site
-        if not binding.is_returned or (name and (running is None or site.caller in running)):
-            break
-    return name, place
+def binding_at(file: str, line: int, column: int) -> Binding:
+    """The binding of the call that ends at this line and column."""
+    return _cached_binding(file, line, column, linecache.getline(file, line))
 
 
 @lru_cache(maxsize=1 << 12)
-def _binding_at(file: str, line: int, column: int, text: str) -> Binding:
-    """The binding of the call that ends at this line and column.
-
-    `text` is the source line. It keys the cache in case the file changes, and converts the column to the UTF-8 bytes
-    that `ast` counts in.
-    """
+def _cached_binding(file: str, line: int, column: int, text: str) -> Binding:
+    """The line's `text` is in the cache key in case the file changes. `ast` counts columns in UTF-8 bytes."""
     offset = len(text[: column - 1].encode(errors="replace"))
     return _bindings("".join(linecache.getlines(file))).get((line, offset), Binding())
 
