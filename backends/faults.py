@@ -1,4 +1,4 @@
-"""The faults of a run, worded once for both backends."""
+"""The run-time errors that the backends share, so that all of them use the same wording."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from nki_compiler.diagnostics import DeviceError, Site, diagnose
 from nki_compiler.diagnostics.progress import advance
+from nki_compiler.dialects.trn.cfg import ControlFlowGraph
 from nki_compiler.target.limits import Limits
 
 _PROGRESS_STEPS = 8192
@@ -20,13 +21,21 @@ def division_by_zero(site: Site, dividend: int) -> DeviceError:
 
 
 def unequal_trips(site: Site, core: int, other: str) -> DeviceError:
-    """`core` stands at the edge of the loop at `site`, and `other` says where its peer is."""
+    """The error for `core`, which waits at a barrier of the loop at `site`. `other` says where the other core is."""
     message = f"the two cores run different trip counts: core {core} waits at the edge of this loop, but {other}"
     return fault("unequal-trip-counts", site, message)
 
 
+def check_labels(graph: ControlFlowGraph) -> None:
+    """Raise `invalid-program` if a branch jumps to a label that does not exist."""
+    for block in graph.blocks:
+        if (op := block.branch) and block.target is None:
+            message = f"the {op.form.engine} stream has no label {op.form.options['target']!r}"
+            raise fault("invalid-program", op.site, message)
+
+
 class StepCounter:
-    """Counts the instructions of a run, shows progress, and ends loops that pass `Limits.max_steps`."""
+    """Counts the instructions of a run, reports progress, and stops loops that exceed `Limits.max_steps`."""
 
     def __init__(self, limits: Limits, total: int | None = None) -> None:
         self._limit = limits.max_steps
@@ -34,7 +43,7 @@ class StepCounter:
         self._in_loops = self._done = self._shown = 0
 
     def count(self, steps: int, loop: Site | None) -> None:
-        """`loop` is the innermost loop that holds these instructions, if there is one."""
+        """Add `steps` instructions. `loop` is the site of the innermost loop around them, if there is one."""
         self._done += steps
         if self._done >= self._shown + _PROGRESS_STEPS:
             self._shown = self._done

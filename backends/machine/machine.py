@@ -1,4 +1,4 @@
-"""The way in: a `trn` module, decoded once and run many times."""
+"""The `Machine`, which runs a `trn` module on the fast path or on the concurrent simulator."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.faults import fault
 from nki_compiler.backends.machine.concurrent.decoding import DecodedCore, decode_core
-from nki_compiler.backends.machine.concurrent.simulator import run_literally
+from nki_compiler.backends.machine.concurrent.simulator import simulate
 from nki_compiler.backends.machine.fast_path.plan import Plan, plan_of
-from nki_compiler.backends.machine.loop_conditions import Deciders, deciders_of, repeats_while
-from nki_compiler.backends.machine.merged_core import MergedCore, sequence_of
+from nki_compiler.backends.machine.loop_conditions import ConditionSlice, condition_slices
+from nki_compiler.backends.machine.merged_core import MergedCore, merge_streams
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.memory import Array, Place
 from nki_compiler.diagnostics import UNKNOWN_SITE
@@ -28,8 +28,8 @@ from nki_compiler.target.limits import Limits
 class Machine:
     """Runs a finished `trn` module, which must not change afterwards. Runs share no state, so threads may share one.
 
-    `trusted` says that the module is the compiler's own output. Only then may a run without a seed assume
-    that the semaphores and the allocation are right.
+    `trusted` says that the module is the compiler's own output. Only then does a run without a seed take the fast path,
+    which assumes that the semaphores and the allocation are correct.
     """
 
     def __init__(self, module: ModuleOp, trusted: bool = False) -> None:
@@ -42,19 +42,20 @@ class Machine:
     def run(
         self, inputs: Sequence[Array], limits: Limits, *, seed: int | None = None, observer: Observer | None = None
     ) -> list[Array]:
-        """The results of core 0. `inputs` are C-contiguous arrays, used in place. A seed picks a random legal order."""
+        """Run the module and return the results of core 0.
+
+        `inputs` are C-contiguous arrays, which are used in place. A seed selects a random legal order.
+        """
         with np.errstate(all="ignore"):
             plan = self._plan_for(observer) if seed is None and self._trusted else None
-            if plan is not None and plan.suits(inputs):
+            if plan is not None and plan.accepts(inputs):
                 return plan.run(inputs, limits, observer or Observer())
-            if seed is not None and observer is None and self._has_while_loop and (plain := self._plan_for(None)):
-                plain.rehearse(inputs, limits)
-            return run_literally(
-                self._decoded, self._device, inputs, limits, seed, observer, self._deciders, self._memo
-            )
+            if seed is not None and observer is None and self._has_while_loop and (fast := self._plan_for(None)):
+                fast.dry_run(inputs, limits)
+            return simulate(self._decoded, self._device, inputs, limits, seed, observer, self._conditions, self._memo)
 
     def loaded_values(self, inputs: Sequence[Array], limits: Limits) -> dict[tuple[int, str], list[int]]:
-        """What the tensor_loads of each (core, engine) put into their registers, in order."""
+        """Run the module and return the results of the tensor_loads of each (core, engine), in order."""
         recorder = _LoadRecorder()
         self.run(inputs, limits, observer=recorder)
         return dict(recorder.values)
@@ -66,17 +67,17 @@ class Machine:
         return [decode_core(core) for core in self._cores]
 
     @cached_property
-    def _sequences(self) -> list[MergedCore | None]:
-        return [sequence_of(core) for core in self._cores] if self._trusted else []
+    def _merged(self) -> list[MergedCore | None]:
+        return [merge_streams(core) for core in self._cores] if self._trusted else []
 
     @cached_property
     def _has_while_loop(self) -> bool:
-        return any(repeats_while(core.forms[branch]) for core in self._sequences if core for branch in core.targets)
+        return any(loop.is_while for core in self._merged if core for loop in core.graph.loops)
 
     @cached_property
-    def _deciders(self) -> list[list[Deciders]] | None:
+    def _conditions(self) -> list[list[ConditionSlice]] | None:
         alone = len(self._cores) == 1
-        return [deciders_of(core, alone) if core else [] for core in self._sequences] if self._trusted else None
+        return [condition_slices(core, alone) if core else [] for core in self._merged] if self._trusted else None
 
     def _plan_for(self, observer: Observer | None) -> Plan | None:
         kind = type(observer)

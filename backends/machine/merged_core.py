@@ -1,87 +1,100 @@
-"""The five streams of a core as one sequence, by rising `order`, with one engine deciding each branch for all."""
+"""Merges the five streams of a core into one sequence, sorted by `order`.
+
+All engines take the same branches, so one of them, the leader, decides each branch for the whole core.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from nki_compiler.backends.machine.concurrent.decoding import branch_targets, innermost_loops
-from nki_compiler.backends.runtime.link import LINK_KINDS
+from nki_compiler.backends.faults import check_labels
 from nki_compiler.backends.runtime.registers import may_fault
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
-from nki_compiler.dialects.building import ops_of
+from nki_compiler.dialects.traits import ControlFlow, Exchange, Rendezvous
+from nki_compiler.dialects.trn.cfg import ControlFlowGraph
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.forms import Form
 
 LEADER = "sync"
-CONTROL_KINDS = frozenset(("label", "compare_branch", "barrier"))
-MEETING_KINDS = frozenset(("core_barrier", *LINK_KINDS))
 
 
 class MergedCore(NamedTuple):
-    """The instructions of one core, and lists that run parallel to them."""
+    """The instructions of one core. `forms`, `placements`, `block_numbers` and `loop_sites` are parallel to `ops`."""
 
     tensors: Sequence[trn.Tensor]
     ops: Sequence[trn.Instruction]
     forms: Sequence[Form]
     placements: Sequence[trn.Placement]
+    graph: ControlFlowGraph
+    """The leader's control flow through `ops`."""
     block_numbers: Sequence[int]
-    """It grows at each label and branch."""
+    """The basic block of each op."""
     loop_sites: Sequence[Site | None]
-    targets: dict[int, int]
-    idle: frozenset[str]
-    """The engines whose registers serve only to keep step with the leader."""
+    """The source location of the innermost loop around each op."""
+    idle_engines: frozenset[str]
+    """The engines that use their registers only to take the same branches as the leader."""
 
 
-def sequence_of(core: trn.CoreOp) -> MergedCore | None:
-    """None unless every op has an `order`, and the engines go through each label, branch and barrier together."""
+def merge_streams(core: trn.CoreOp) -> MergedCore | None:
+    """The merged core, or None unless every op has an `order` and all engines' control flow is in lockstep."""
     if not core.has_streams:
         return None
+    ops = [op for stream in core.streams().values() for op in stream]
     try:
-        ops: list[Any] = [op for stream in ops_of(core.block) for op in ops_of(stream.block)]
-        ops.sort(key=lambda op: op.properties["order"].data)
+        ops.sort(key=lambda op: op.properties["order"].data)  # type: ignore[attr-defined]
     except KeyError:
         return None
-    forms: list[Form] = [op.properties["form"].data for op in ops]
-    placements: list[trn.Placement] = [op.properties["placement"].data for op in ops]
-    if not any(form.kind in CONTROL_KINDS or form.scalar_count or form.kind == "tensor_load" for form in set(forms)):
-        return MergedCore(core.tensors, ops, forms, placements, [0] * len(ops), [None] * len(ops), {}, frozenset())
-    if not _keeps_step(forms):
-        return None
-    stretches, stretch, busy = [], 0, {LEADER}
-    for op, form, placement in zip(ops, forms, placements):
-        stretch += form.kind in ("label", "compare_branch")
-        stretches.append(stretch)
-        if placement.registers and (may_fault(op) or not (op.DEFINES or form.kind == "compare_branch")):
-            busy.add(form.engine)
-    targets = branch_targets(ops)
-    loops = innermost_loops(ops, targets)
-    return MergedCore(core.tensors, ops, forms, placements, stretches, loops, targets, frozenset(ENGINES) - busy)
+    forms: list[Form] = [op.properties["form"].data for op in ops]  # type: ignore[attr-defined]
+    placements: list[trn.Placement] = [op.properties["placement"].data for op in ops]  # type: ignore[attr-defined]
+    idle = frozenset[str]()
+    if any(ControlFlow.of(form) or form.scalar_count or trn.TensorLoadOp.matches(form) for form in set(forms)):
+        if not _is_in_lockstep(forms):
+            return None
+        busy = {op.form.engine for op, placement in zip(ops, placements) if placement.registers and _has_effect(op)}
+        idle = frozenset(ENGINES) - busy - {LEADER}
+    graph = ControlFlowGraph(ops, LEADER)
+    check_labels(graph)
+    return MergedCore(core.tensors, ops, forms, placements, graph, graph.block_numbers(), graph.loop_sites(), idle)
 
 
-def _keeps_step(forms: Sequence[Form]) -> bool:
-    forms = [form for form in forms if form.kind != "event_semaphore"]
-    positions = [position for position, form in enumerate(forms) if form.kind in CONTROL_KINDS]
+def _has_effect(op: trn.Instruction) -> bool:
+    """Whether an op that uses registers does more than write a register or branch."""
+    return may_fault(op) or not (op.DEFINES or type(op) is trn.CompareBranchOp)
+
+
+def _is_in_lockstep(forms: Sequence[Form]) -> bool:
+    """Whether each label, branch and barrier appears once for each engine, with only waits between the copies."""
+    waits = {form for form in set(forms) if trn.EventSemaphoreOp.matches(form)}
+    control = {form for form in set(forms) if ControlFlow.of(form)}
+    forms = [form for form in forms if form not in waits]
+    positions = [position for position, form in enumerate(forms) if form in control]
     for first in positions[:: len(ENGINES)]:
-        row = forms[first : first + len(ENGINES)]
-        alike = {(form.kind, form.options.get("target"), form.options.get("number")) for form in row}
-        if len(alike) > 1 or {form.engine for form in row} != set(ENGINES):
+        copies = forms[first : first + len(ENGINES)]
+        distinct = {(form.kind, form.options.get("target"), form.options.get("number")) for form in copies}
+        if len(distinct) > 1 or {form.engine for form in copies} != set(ENGINES):
             return False
     return True
 
 
-def meet_alike(cores: Sequence[MergedCore]) -> bool:
-    """Whether all cores meet in the same order. Then each can wait at a meeting without holding up a later one."""
+def synchronize_in_same_order(cores: Sequence[MergedCore]) -> bool:
+    """Whether all cores reach their synchronization points in the same order.
 
-    def meetings(number: int) -> list[object]:
-        found: list[object] = []
-        for form in cores[number].forms:
-            if form.kind in LINK_KINDS:
-                ranks = form.options["send_to_rank"] ^ number, form.options["recv_from_rank"] ^ number
-                found.append((form.kind, form.options.get("pipe_id"), ranks))
-            elif form.kind in ("core_barrier", "barrier"):
-                found.append((form.kind, form.options.get("number")))
-        return found
+    Only then can a whole core block at such a point without holding up a later one that the other core waits for.
+    """
 
-    return all(meetings(number) == meetings(0) for number in range(1, len(cores)))
+    def points(number: int) -> list[object]:
+        forms = cores[number].forms
+        keys = {form: _point(form, number) for form in set(forms) if Rendezvous.of(form) or trn.BarrierOp.matches(form)}
+        return [keys[form] for form in forms if form in keys]
+
+    return all(points(number) == points(0) for number in range(1, len(cores)))
+
+
+def _point(form: Form, core: int) -> object:
+    """A key that is equal for the two sides of one synchronization point."""
+    options = form.options
+    if Exchange.of(form):
+        return form.kind, options.get("pipe_id"), options["send_to_rank"] ^ core, options["recv_from_rank"] ^ core
+    return form.kind, options.get("number")

@@ -1,4 +1,4 @@
-"""How a tool such as the sanitizer follows a run of the machine."""
+"""The `Observer` interface, through which a tool such as the sanitizer follows a run of the machine."""
 
 from __future__ import annotations
 
@@ -13,73 +13,74 @@ from nki_compiler.dialects.trn import Instruction
 
 
 class Observer:
-    """Override what you need. A method may raise DeviceError to end the run.
+    """Receives the events of a run. Override the methods that you need; any may raise DeviceError to end the run.
 
-    In an observed run each instruction takes effect in one piece, and the calls come in one legal order: that of each
-    stream, and of the semaphores between streams. Reach on-chip data through an execution's `spaces`.
+    In an observed run each instruction takes effect atomically, and the calls come in one order that the streams and
+    the semaphores allow. On-chip data is available through an execution's `spaces`.
 
-    An `Execution` gives the operands' values (`load()`), the elements that `oob_mode.skip` leaves written (`mask`), and
-    a `Place` for each operand: its tensor, the addresses that it really touches, its index values, and the rows that
-    leave the tensor. `fresh_memories` makes a second set of memories that the same places can load and store: a shadow.
-    An instruction without run-time addresses has the same `places` in every trip and every run.
+    An `Execution` gives the operands' values (`load()`), the elements that `oob_mode.skip` still writes (`mask`), and a
+    `Place` for each operand: its tensor, the addresses that it touches, its index values, and the rows that are out of
+    bounds. `fresh_memories` creates a second set of memories with the same layout, to use as shadow memory. An
+    instruction without run-time addresses has the same `places` in every trip and every run.
     """
 
     EVERY_ENGINE: ClassVar[bool] = True
-    """Whether it must hear of registers and branches that only repeat those of the Sync engine."""
+    """Whether to report the register writes and branches of engines that only repeat those of the Sync engine."""
 
     def exempt(self, cores: Sequence[MergedCore], memo: dict[object, Any]) -> Collection[Instruction]:
-        """The instructions with static operands that it need not hear of, if each core runs in this order.
+        """Return the instructions with static operands that need not be reported, if the cores run in this order.
 
-        It is asked once for each class of observer, and never for a literal run.
+        The fast path calls this once for each class of observer. The concurrent simulator never calls it.
         """
         return ()
 
     def start(self, memories: Sequence[Mapping[str, Space]], memo: dict[object, Any]) -> None:
-        """The run begins, with these memories of each core. Only HBM is sure to be among them.
+        """Called when the run begins, with the memories of each core. Only HBM is certain to be among them.
 
-        `memo` is for values derived from the module. All runs of one kind get the same, as `exempt` does for theirs.
+        `memo` is a cache for values derived from the module. All runs of the concurrent simulator share one. On the
+        fast path, each class of observer has one, which `exempt` receives too.
         """
 
     def glance(self, core: int, op: Instruction, places: Sequence[Place], views: Sequence[Array]) -> bool:
-        """The short way, for an instruction whose operands lie inside their tensors. True spares `before` and `after`.
+        """Called first for an instruction whose operands are all in bounds. Return True to skip `before` and `after`.
 
-        In the `views` of a plain copy, each row may be one opaque element.
+        In the `views` of a simple copy, each row may be a single opaque element.
         """
         return False
 
     def before(self, core: int, op: Instruction, execution: Execution) -> None:
-        """An instruction that touches memory is about to: compute, DMA, tensor_load, tensor_store or device_print.
+        """Called before a compute instruction, DMA, tensor_load, tensor_store or device_print accesses memory.
 
         Its checked indices are in range. There is no call if a run-time count is zero.
         """
 
     def after(self, core: int, op: Instruction, execution: Execution) -> None:
-        """It has written its outputs."""
+        """Called after such an instruction has written its outputs."""
 
     def register(self, core: int, op: Instruction, exact: int) -> None:
-        """A move, widen, alu or tensor_load writes its first register with this value, which is not yet wrapped."""
+        """Called when a move, widen, alu or tensor_load writes a register. `exact` is the value before wrapping."""
 
     def branch(self, core: int, op: Instruction, taken: bool) -> None:
-        """One engine decides a compare_branch."""
+        """Called when an engine decides a compare_branch."""
 
     def barrier(self, op: Instruction) -> None:
-        """Every engine of every core has met at the edge of a loop. `op` is that of core 0's Sync engine."""
+        """Called when every engine of every core has reached a loop barrier. `op` is that of core 0's Sync engine."""
 
     def core_barrier(self, ops: Sequence[Instruction]) -> None:
-        """The cores meet, each at its op."""
+        """Called when all cores have reached a core_barrier. `ops` has the op of each core."""
 
     def send(self, core: int, op: Instruction, exchange: Exchange) -> None:
-        """A sendrecv or sendrecv_compute has been issued, and has read its source."""
+        """Called when a sendrecv or sendrecv_compute has been issued and has read its source."""
 
     def receive(self, core: int, op: Instruction, exchange: Exchange, sender: Exchange) -> None:
-        """It has written its destination, with the source of `sender`."""
+        """Called when a sendrecv or sendrecv_compute has written its destination, with the data of `sender`."""
 
     def finish(self, op: Instruction, results: Execution) -> None:
-        """Every core has ended. `op` is core 0's `return`."""
+        """Called when every core has ended. `op` is core 0's `return`."""
 
 
-def announce(observer: Observer, core: int, op: Instruction, execution: Execution) -> bool:
-    """Report an instruction that is about to run. True if `after` must follow."""
+def report_before(observer: Observer, core: int, op: Instruction, execution: Execution) -> bool:
+    """Report an instruction that is about to run. Returns True if the caller must call `after` afterwards."""
     views = execution.views
     if execution.is_empty or (views is not None and observer.glance(core, op, execution.places, views)):
         return False

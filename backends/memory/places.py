@@ -1,4 +1,4 @@
-"""Where an operand lies once its run-time offset or its indices are known."""
+"""The addresses that an operand touches, once its run-time offset or its indices are known."""
 
 from __future__ import annotations
 
@@ -16,29 +16,29 @@ from nki_compiler.target.forms import Access
 
 @dataclass(slots=True, eq=False)
 class Place:
-    """The addresses of one operand. It holds no data, so it serves any space of the same layout, such as a shadow."""
+    """The addresses of one operand. It holds no data, so it also applies to shadow memory of the same layout."""
 
     access: Access
-    """With its slots filled."""
+    """The access pattern, with the run-time counts and steps filled in."""
     address: int
-    """That of its first element. It includes a scalar offset and, on chip, the partition."""
+    """The address of the first element. It includes any scalar offset and, on chip, the partition."""
     tensor: Tensor
-    """The tensor that the kernel named. A stray offset touches others."""
+    """The tensor that the kernel named. An out-of-bounds offset can touch other tensors."""
     index: int | None = None
     """The value of a scalar offset, in steps."""
     indices: Array | None = None
-    """As int64: for a vector offset one for each row; for an indirect view, partitions x elements."""
+    """The int64 indices: one for each row of a vector offset, or partitions x elements for an indirect view."""
     inside: Array | None = None
-    """For each step of the first dim, whether it lies inside the tensor. None if all do."""
+    """For each step of the first dim, whether it is in bounds. None if all of them are."""
 
-    def moved(self, offset: int) -> Place:
-        """The place `offset` bytes on, for a scalar or checked access."""
+    def with_offset(self, offset: int) -> Place:
+        """This place moved by a run-time offset of `offset` bytes."""
         index = offset // self._step if self._step else 0
         place = Place(self.access, wrap(self.address + offset, 64), self.tensor, index)
-        return place.judged()
+        return place.check_bounds()
 
     def with_indices(self, tile: Array, group: int) -> Place:
-        """The place that an index tile gives. An indirect view shares its indices among `group` partitions."""
+        """This place with the indices of an index tile. An indirect view shares them among `group` partitions."""
         values = tile.reshape(len(tile), -1).astype(np.int64)
         if self._is_vector:
             indices = values.T.ravel()[: self.access.partitions].reshape(self.access.partitions)
@@ -46,10 +46,10 @@ class Place:
             partitions, elements = np.indices(self.access.shape[:2], sparse=True)
             rows = np.minimum(partitions // group * group + elements % group, len(values) - 1)
             indices = values[rows, elements // group]
-        return Place(self.access, self.address, self.tensor, None, indices).judged()
+        return Place(self.access, self.address, self.tensor, None, indices).check_bounds()
 
-    def judged(self) -> Place:
-        """Set `inside`. A negative scalar or index counts as outside wherever it leads."""
+    def check_bounds(self) -> Place:
+        """Set `inside` and return this place. A negative offset or index is always out of bounds."""
         access, tensor = self.access, self.tensor
         shape, _, strides, (low, high) = pattern_of(access)
         origin = tensor.address + tensor.partition * PARTITION_PITCH
@@ -83,11 +83,11 @@ class Place:
         return addresses.reshape(shape)
 
     def view(self, space: Space) -> Array | None:
-        """The elements in place, if they are one strided pattern inside their tensor."""
+        """A view of the elements, or None unless they form one strided pattern inside their tensor."""
         return space.view(self.access, self.address) if self.indices is None and self.inside is None else None
 
     def load(self, space: Space) -> Array:
-        """The elements: in place if possible, else gathered. Skipped rows of a vector offset hold anything."""
+        """The elements, as a view if possible and otherwise gathered. Skipped rows hold arbitrary values."""
         if (view := self.view(space)) is not None:
             return view
         if rows := self._rows(space):
@@ -108,8 +108,8 @@ class Place:
             data = np.ascontiguousarray(values).reshape(-1).view(np.uint8).reshape(addresses.shape)
             space.scatter(*((addresses, data) if mask is None else (addresses[mask], data[mask])))
 
-    def turns(self) -> Array | None:
-        """For a scatter whose rows collide: a turn for each row, later than those of the earlier rows it overlaps."""
+    def scatter_passes(self) -> Array | None:
+        """For a scatter whose rows collide, the pass of each row: later than the earlier rows that it overlaps."""
         if self.indices is None or not self._is_vector:
             return None
         low, high = pattern_of(self.access).row_span
@@ -120,13 +120,13 @@ class Place:
             return None
         if ((gaps > 0) & (gaps < high - low)).any():
             return np.arange(len(self.indices))
-        turns = np.zeros(len(self.indices), np.int64)
+        passes = np.zeros(len(self.indices), np.int64)
         for position in np.flatnonzero(gaps == 0):
-            turns[order[position + 1]] = turns[order[position]] + 1
-        return turns
+            passes[order[position + 1]] = passes[order[position]] + 1
+        return passes
 
     def broadcast_rows(self, rows: Array) -> Array:
-        """One value for each step of the first dim, repeated to the shape of the access."""
+        """Broadcast one value for each step of the first dim to the shape of the access."""
         shape = self.access.shape
         return np.broadcast_to(rows.reshape(shape[:1] + (1,) * (len(shape) - 1)), shape)
 
@@ -165,7 +165,7 @@ class Place:
 
 
 def whole_tensor(tensor: Tensor) -> Place:
-    """Every byte of a tensor."""
+    """The place that covers every byte of a tensor."""
     buffer = tensor.buffer
     dims = ((1, buffer.partitions if buffer.on_chip else 1), (1, buffer.bytes))
     access = Access.of(buffer.memory, UINT8, dims, tensor.partition)
@@ -173,7 +173,7 @@ def whole_tensor(tensor: Tensor) -> Place:
 
 
 def _whole_rows(mask: Array) -> Array | None:
-    """The rows that a mask chooses, unless it chooses part of one."""
+    """The rows that a mask selects, or None if it selects only part of some row."""
     rows = mask.reshape(len(mask) if mask.ndim else 1, -1)
     chosen: Array = rows[:, 0]
     return chosen if (rows == chosen[:, None]).all() else None

@@ -27,24 +27,24 @@ _PAGE = 4096
 
 
 class Pattern(NamedTuple):
-    """An access as NumPy wants it, with strides in addresses."""
+    """An access in NumPy's terms, with strides in units of addresses."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     strides: tuple[int, ...]
     row_span: tuple[int, int]
-    """The bytes that one step of the first dim touches, from its address."""
+    """The range of bytes that one step of the first dim touches, relative to its address."""
 
 
 @lru_cache(maxsize=4096)
 def pattern_of(access: Access) -> Pattern:
     size = access.dtype.size
-    steps = [0 if count == 1 and abs(step) > PARTITION_PITCH else step for step, count in access.dims]  # never taken
+    steps = [0 if count == 1 and abs(step) > PARTITION_PITCH else step for step, count in access.dims]  # unused steps
     strides = [step * size for step in steps]
     if access.on_chip and strides:
         strides[0] = steps[0] * PARTITION_PITCH
-    reaches = [step * size * (count - 1) for step, count in access.dims[1:]]
-    row_span = sum(reach for reach in reaches if reach < 0), size + sum(reach for reach in reaches if reach > 0)
+    extents = [step * size * (count - 1) for step, count in access.dims[1:]]
+    row_span = sum(extent for extent in extents if extent < 0), size + sum(extent for extent in extents if extent > 0)
     return Pattern(access.shape, access.dtype.numpy, tuple(strides), row_span)
 
 
@@ -57,22 +57,22 @@ def zero_bytes(count: int) -> Array:
 
 @dataclass(slots=True, eq=False)
 class OnChipSpace:
-    """A rectangle of SBUF or PSUM: a whole memory or one tile. Outside it, reads give zeros and writes are lost."""
+    """A rectangle of SBUF or PSUM: a whole memory or one tile. Outside it, reads give zeros and writes are dropped."""
 
     data: Array
     partitions: int
     width: int
     pitch: int
-    """Bytes of `data` from one partition to the next."""
+    """The distance in `data` from one partition to the next, in bytes."""
     origin: int = 0
     """The address of its first byte."""
     start: int = 0
-    """Where that byte lies in `data`."""
+    """The offset of that byte in `data`."""
 
     @staticmethod
     def whole(memory: str, device: Device) -> OnChipSpace:
         width = PSUM_BYTES if memory == "psum" else device.sbuf_bytes
-        pitch = width + CACHE_LINE  # or all partitions of a tile would compete for one set of the host's cache
+        pitch = width + CACHE_LINE  # the padding spreads a tile's partitions over the sets of the host's cache
         pages = mmap.mmap(-1, PARTITIONS * pitch, access=mmap.ACCESS_COPY)  # NumPy would ask for huge pages
         return OnChipSpace(np.frombuffer(pages, np.uint8), PARTITIONS, width, pitch)
 
@@ -105,12 +105,12 @@ class OnChipSpace:
 
 
 class Hbm:
-    """HBM as one core sees it: each tensor's own array at its address, and pages between them once they are written."""
+    """HBM as one core sees it: an array for each tensor, and pages between tensors, which are created when written."""
 
     def __init__(self, regions: Mapping[int, Array], pages: dict[int, Array]) -> None:
         self.regions = regions
         self._starts: list[int] = []
-        """Those of the regions that are not part of another."""
+        """The sorted addresses of the regions that are not part of another region."""
         for start in sorted(regions):
             if not self._starts or start >= self._starts[-1] + regions[self._starts[-1]].size:
                 self._starts.append(start)
@@ -122,6 +122,7 @@ class Hbm:
         return self.window(shape, dtype, strides, address)
 
     def window(self, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], address: int) -> Array | None:
+        """A strided view at an address, or None unless it lies within one tensor."""
         if not (position := bisect_right(self._starts, address)):
             return None
         start = self._starts[position - 1]
@@ -133,17 +134,17 @@ class Hbm:
     def gather(self, addresses: Array) -> Array:
         """The byte at each address."""
         values = np.zeros(addresses.shape, np.uint8)
-        for chosen, start, data in self._pieces(addresses, create=False):
+        for chosen, start, data in self._arrays_at(addresses, create=False):
             values[chosen] = data[addresses[chosen] - start]
         return values
 
     def scatter(self, addresses: Array, values: Array) -> None:
-        for chosen, start, data in self._pieces(addresses, create=True):
-            if data.flags.writeable:  # a stray write cannot reach a read-only array of the caller's
+        for chosen, start, data in self._arrays_at(addresses, create=True):
+            if data.flags.writeable:  # an out-of-bounds write must not change a read-only argument
                 data[addresses[chosen] - start] = values[chosen]
 
-    def _pieces(self, addresses: Array, create: bool) -> Iterator[tuple[Array, int, Array]]:
-        """For each array that some of the addresses fall in: which ones, its own address, and the array."""
+    def _arrays_at(self, addresses: Array, create: bool) -> Iterator[tuple[Array, int, Array]]:
+        """For each array that holds some of the addresses, yield their mask, the array's address and the array."""
         if not addresses.size:
             return
         between = np.ones(addresses.shape, bool)
@@ -166,7 +167,7 @@ Space: TypeAlias = OnChipSpace | Hbm
 
 
 def fresh_hbm(tables: Sequence[Sequence[Tensor]], inputs: Sequence[Array] | None) -> list[Hbm]:
-    """The HBM of each core, from its tensors. The arguments are `inputs` themselves, or zeros if that is None."""
+    """Create the HBM of each core from its tensors. The arguments use `inputs` in place, or zeros if that is None."""
     shared: dict[int, Array] = {}
     for tensors in tables:
         arguments = (tensor for tensor in tensors if tensor.role == "argument")
@@ -178,7 +179,7 @@ def fresh_hbm(tables: Sequence[Sequence[Tensor]], inputs: Sequence[Array] | None
 
 
 def overlapping(tensors: Sequence[Tensor]) -> list[list[int]]:
-    """The positions of the tensors, by rising address, in runs whose byte ranges overlap in a chain."""
+    """Group the tensors whose byte ranges overlap, directly or transitively. Gives positions, sorted by address."""
     runs: list[list[int]] = []
     end = -1
     for position in sorted(range(len(tensors)), key=lambda position: tensors[position].address):
@@ -191,7 +192,7 @@ def overlapping(tensors: Sequence[Tensor]) -> list[list[int]]:
 
 
 def _regions(tensors: Iterable[Tensor]) -> dict[int, Array]:
-    """Storage from the address of each tensor on. Those that overlap through `address=` share theirs."""
+    """Allocate storage for each tensor, keyed by address. Tensors that overlap through `address=` share storage."""
     listed, regions = list(tensors), dict[int, Array]()
     for run in overlapping(listed):
         first, members = listed[run[0]], [listed[position] for position in run]
@@ -213,7 +214,7 @@ def _storage(tensor: Tensor, size: int) -> Array:
 def fresh_memories(
     tables: Sequence[Sequence[Tensor]], device: Device, inputs: Sequence[Array] | None = None
 ) -> list[dict[str, Space]]:
-    """For each core, its whole memories by name. Both kinds of HBM are one space."""
+    """Create the memories of each core, by name. Private and shared HBM are one space."""
     return [
         {
             "sbuf": OnChipSpace.whole("sbuf", device),

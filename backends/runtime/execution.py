@@ -1,4 +1,4 @@
-"""One run of one instruction: its operands found, checked and handed to its semantics."""
+"""Executes one instruction: resolves its operands' addresses, checks their bounds, and calls its semantics."""
 
 from __future__ import annotations
 
@@ -15,32 +15,33 @@ from nki_compiler.backends.memory.places import Place
 from nki_compiler.backends.memory.spaces import Array, Space
 from nki_compiler.backends.semantics.transfers import transpose_axes
 from nki_compiler.diagnostics import DeviceError, Site
+from nki_compiler.dialects import nki
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import Form
 
-_MOST_ELEMENTS = 1 << 25
-"""More than all of SBUF holds. A run-time pattern this large, and larger than its tensor, is not walked at all."""
+_MAX_ELEMENTS = 1 << 25
+"""More elements than SBUF holds. A run-time pattern that exceeds this and its tensor faults without being evaluated."""
 
 
 @dataclass(slots=True, eq=False)
 class Execution:
-    """An instruction with every address known. `locate` makes one; that of a static form can be run many times."""
+    """An instruction with all addresses resolved. `locate` creates one; that of a static form can run many times."""
 
     form: Form
-    """With its slots filled."""
+    """The form, with the run-time counts and steps filled in."""
     site: Site
     places: Sequence[Place]
     spaces: Sequence[Space]
     views: list[Array] | None = None
-    """Every operand in place, if none has to be gathered and no row is skipped."""
+    """A view of every operand, or None if one has to be gathered or a row is out of bounds."""
     mask: Array | None = None
-    """If `oob_mode.skip` skips something: which elements of `dst` are still written."""
+    """The elements of `dst` that are still written, if `oob_mode.skip` skips any."""
     is_empty: bool = False
-    """A run-time count is zero, so that nothing is touched."""
+    """Whether a run-time count is zero, so that the instruction touches no memory."""
 
     def load(self) -> list[Array]:
-        """What each operand holds now: a view or a gathered copy."""
+        """The current contents of each operand, as a view or a gathered copy."""
         if self.views is not None:
             return self.views
         return [place.load(space) for place, space in zip(self.places, self.spaces)]
@@ -87,20 +88,20 @@ class Execution:
                 place.store(space, array, mask)
 
     def _masks(self) -> Iterator[Array | None]:
-        """What to write in each pass. Scattered rows that collide take turns, so that they add up in order."""
+        """Yield the write mask of each pass. Scattered rows that collide are written in separate passes, in order."""
         if self.mask is not None and not self.mask.any():
             return
-        turns = self.places[0].turns() if self.places and self.form.written[0] else None
-        if turns is None:
+        passes = self.places[0].scatter_passes() if self.places and self.form.written[0] else None
+        if passes is None:
             yield self.mask
             return
-        for turn in range(int(turns.max()) + 1):
-            mask = self.places[0].broadcast_rows(turns == turn)
+        for number in range(int(passes.max()) + 1):
+            mask = self.places[0].broadcast_rows(passes == number)
             yield mask if self.mask is None else mask & self.mask
 
 
 def static_places(form: Form, addresses: Sequence[int], tensors: Sequence[Tensor]) -> list[Place]:
-    """The operands before any run-time offset. On chip, `addresses` are within a partition."""
+    """The places of the operands before any run-time offset. On chip, `addresses` are within a partition."""
     return [
         Place(access, address + access.partition * PARTITION_PITCH, tensor)
         for access, address, tensor in zip(form.accesses, addresses, tensors)
@@ -110,7 +111,7 @@ def static_places(form: Form, addresses: Sequence[int], tensors: Sequence[Tensor
 def locate(
     form: Form, site: Site, places: Sequence[Place], spaces: Sequence[Space], scalars: Sequence[int] = ()
 ) -> Execution:
-    """Find the operands, reading any index tiles. `scalars` are those of the accesses, with offsets in bytes."""
+    """Resolve the operands, reading any index tiles. `scalars` are the accesses' run-time values; offsets are bytes."""
     if form.is_static:
         return Execution(form, site, places, spaces, _views(site, places, spaces))
     places, offsets, slots, values = list(places), [], [], iter(scalars)
@@ -118,18 +119,18 @@ def locate(
         offsets.append(next(values) if access.scalar_count > len(access.slots) else None)
         slots.append(tuple(next(values) for _ in access.slots))
     if any(slots):
-        form = _filled(form, tuple(slots))
+        form = _with_slots(form, tuple(slots))
         if not _has_elements(form, site, slots):
             return Execution(form, site, places, spaces, is_empty=True)
     for index, (access, offset) in enumerate(zip(form.accesses, offsets)):
         place = places[index]
         if slots[index]:
             place = Place(access, place.address, place.tensor)
-            if access.size > max(_MOST_ELEMENTS, prod(place.tensor.buffer.shape)):
+            if access.size > max(_MAX_ELEMENTS, prod(place.tensor.buffer.shape)):
                 raise _out_of_bounds(form, site, index, place, 0)
-            place.judged()
+            place.check_bounds()
         if offset is not None:
-            place = place.moved(offset)
+            place = place.with_offset(offset)
         elif access.dynamic is not None:
             tile = _views(site, [places[index + 1]], [spaces[index + 1]])[0]
             place = place.with_indices(tile, 32 if form.engine == "tensor" else 16)
@@ -139,7 +140,7 @@ def locate(
         execution.views = _views(site, places, spaces)
     for index, place in enumerate(places):
         if place.inside is not None:
-            _leave_tensor(execution, index, place.inside)
+            _handle_out_of_bounds(execution, index, place.inside)
     return execution
 
 
@@ -160,16 +161,16 @@ def outside_memory(site: Site, place: Place) -> DeviceError:
 
 
 @lru_cache(maxsize=1024)
-def _filled(form: Form, slots: tuple[tuple[int, ...], ...]) -> Form:
+def _with_slots(form: Form, slots: tuple[tuple[int, ...], ...]) -> Form:
     return form.with_accesses([access.with_slots(values) for access, values in zip(form.accesses, slots)])
 
 
 def _has_elements(form: Form, site: Site, slots: Sequence[tuple[int, ...]]) -> bool:
-    """Check the shapes that registers have given, which no compiler could."""
+    """Check the shapes that come from registers, and return whether none of them is empty."""
     shapes = ", ".join(f"{role} {access.shape}" for role, access in form.operands())
     if any(count < 0 for access in form.accesses for count in access.shape):
         raise fault("run-time-shape", site, f"a register gives a negative count: {shapes}")
-    if form.kind == "nc_matmul":
+    if nki.NcMatmulOp.matches(form):
         agree = (
             form["dst"].free_size * (2 if form.options["perf_mode"] == "double_row" else 1) == form["moving"].free_size
         )
@@ -181,17 +182,17 @@ def _has_elements(form: Form, site: Site, slots: Sequence[tuple[int, ...]]) -> b
     return all(access.size for access, values in zip(form.accesses, slots) if values)
 
 
-def _leave_tensor(execution: Execution, index: int, inside: Array) -> None:
-    """Some rows of an operand lie outside its tensor: skip them, fault, or let the address stray."""
+def _handle_out_of_bounds(execution: Execution, index: int, inside: Array) -> None:
+    """Handle an operand with rows outside its tensor: skip those rows, fault, or access whatever lies there."""
     form, place = execution.form, execution.places[index]
     dynamic = place.access.dynamic
     if form.options.get("oob_mode") == "skip":
         mask = place.broadcast_rows(inside)
-        if form.kind == "dma_transpose" and index:
+        if nki.DmaTransposeOp.matches(form) and index:
             mask = mask.transpose(transpose_axes(form))
         mask = mask.reshape(form.accesses[0].shape)
         execution.mask = mask if execution.mask is None else execution.mask & mask
-    elif dynamic is None or (dynamic.kind != "scalar" and form.kind.startswith(("dma_", "sendrecv"))):
+    elif dynamic is None or (dynamic.kind != "scalar" and nki.DmaInstruction.matches(form)):
         raise _out_of_bounds(form, execution.site, index, place, int(np.argmin(inside)))
 
 

@@ -10,17 +10,15 @@ from nki_compiler.backends.memory.spaces import Array
 from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.semantics import CoreState
 
-LINK_KINDS = ("sendrecv", "sendrecv_compute")
-
 
 @dataclass(eq=False)
 class Exchange:
-    """One core's half of an exchange."""
+    """One core's side of a `sendrecv` or `sendrecv_compute`."""
 
     core: int
     execution: Execution
     sender: Exchange | None = None
-    """The half whose source it receives, once that is issued."""
+    """The side whose source this one receives, once that side has been issued."""
     has_receiver: bool = False
     payload: Array | None = None
 
@@ -29,13 +27,13 @@ class Exchange:
         return self.sender is not None and self.has_receiver
 
     def read_source(self) -> Array:
-        """Copy the source, the first time. From then on it is free."""
+        """The data to send. The first call copies the source, which may be overwritten from then on."""
         if self.payload is None:
             self.payload = self.execution.load()[self.execution.form.roles.index("src")].copy()
         return self.payload
 
     def receive(self, state: CoreState) -> Exchange:
-        """Write the destination. Gives the half that sent the data."""
+        """Write the destination, and return the side that sent the data."""
         assert self.sender is not None
         own, received = self.read_source(), self.sender.read_source()
         if (own.size, own.dtype) != (received.size, received.dtype):
@@ -44,11 +42,11 @@ class Exchange:
             raise fault("exchange-mismatch", self.execution.site, message)
         inputs = [own if role == "src" else None for role in self.execution.form.roles]
         self.execution.run(state, inputs, received.reshape(own.shape))
-        sender, self.sender = self.sender, None  # in a cycle, the payloads would stay until a collection
+        sender, self.sender = self.sender, None  # break the reference cycle, to free the payloads at once
         return sender
 
     def describe(self) -> str:
-        """What it waits for."""
+        """What this side is waiting for, for a deadlock message."""
         kind, options = self.execution.form.kind, self.execution.form.options
         peer = options["recv_from_rank" if self.sender is None else "send_to_rank"]
         pipe = f" on pipe {options['pipe_id']}" if "pipe_id" in options else ""
@@ -56,7 +54,7 @@ class Exchange:
 
 
 class Link:
-    """The halves that have been issued and wait for their match."""
+    """Matches sends with receives. It holds the sides that have been issued and are not matched yet."""
 
     def __init__(self) -> None:
         self._sends: defaultdict[object, deque[Exchange]] = defaultdict(deque)

@@ -1,4 +1,8 @@
-"""Sequencer instructions as functions of a register file: a list of signed 32-bit values, 64 for each engine."""
+"""The register evaluator of the machine and the timing model: it compiles sequencer instructions to closures.
+
+A register file maps positions to signed 32-bit values, with `REGISTERS` consecutive positions for each engine. The
+machine uses a list. The timing model uses a dict that lacks the unknown registers, so reading one raises KeyError.
+"""
 
 from __future__ import annotations
 
@@ -11,46 +15,45 @@ from nki_compiler.dialects import trn
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
 from nki_compiler.target.devices import ENGINES, REGISTERS
 
-Registers: TypeAlias = list[int]
+Registers: TypeAlias = list[int] | dict[int, int]
 Reader: TypeAlias = Callable[[Registers], int]
 Writer: TypeAlias = Callable[[Registers, int], None]
 
+EVALUATED_OPS = frozenset((trn.MoveOp, trn.WidenOp, trn.AluOp, trn.CompareBranchOp))
+"""The ops that `evaluator_of` accepts: those whose result depends on registers alone."""
 _HALF, _LOW = 1 << 31, (1 << 32) - 1
 
 
 def new_registers() -> Registers:
+    """The register file of one core, filled with zeros."""
     return [0] * (REGISTERS * len(ENGINES))
 
 
-def _position(op: trn.Instruction, register: trn.Register) -> int:
-    if register.virtual or register.number + register.wide >= REGISTERS:
-        message = f"{register} is not a register of the {op.form.engine} engine, which has r0 to r{REGISTERS - 1}"
-        raise fault("invalid-program", op.site, message)
-    return ENGINES.index(op.form.engine) * REGISTERS + register.number
+def check_registers(op: trn.Instruction) -> None:
+    """Raise `invalid-program` if the op names a virtual register, or one that its engine does not have."""
+    for register in op.placement.registers:
+        if register.virtual or register.number + register.wide >= REGISTERS:
+            message = f"{register} is not a register of the {op.form.engine} engine, which has r0 to r{REGISTERS - 1}"
+            raise fault("invalid-program", op.site, message)
 
 
 def positions_of(op: trn.Instruction, register: trn.Register) -> range:
-    """Where a register or a pair of an op's lies in the file."""
-    low = _position(op, register)
+    """The positions in the register file of a register, or a pair, of the op's engine."""
+    low = ENGINES.index(op.form.engine) * REGISTERS + register.number
     return range(low, low + 1 + register.wide)
 
 
-def readers_of(op: trn.Instruction) -> list[Reader]:
-    """A function for each input register: those of the accesses, then the others."""
-
-    def reader(register: trn.Register) -> Reader:
-        low = _position(op, register)
-        if register.wide:
-            return lambda registers: registers[low + 1] << 32 | registers[low] & _LOW
-        return itemgetter(low)
-
-    return [reader(register) for register in op.placement.registers[op.DEFINES :]]
+def register_reader(op: trn.Instruction, register: trn.Register) -> Reader:
+    """A function that reads a register, or a pair, of the op's engine."""
+    low = positions_of(op, register).start
+    if register.wide:
+        return lambda registers: registers[low + 1] << 32 | registers[low] & _LOW
+    return itemgetter(low)
 
 
-def writer_of(op: trn.Instruction) -> Writer:
-    """The function that wraps a value into the op's first register."""
-    register = op.placement.registers[0]
-    low = _position(op, register)
+def register_writer(op: trn.Instruction, register: trn.Register) -> Writer:
+    """A function that wraps a value and writes it to a register, or a pair, of the op's engine."""
+    low = positions_of(op, register).start
 
     def write(registers: Registers, value: int) -> None:
         registers[low] = (value + _HALF & _LOW) - _HALF
@@ -62,8 +65,18 @@ def writer_of(op: trn.Instruction) -> Writer:
     return write_pair if register.wide else write
 
 
+def readers_of(op: trn.Instruction) -> list[Reader]:
+    """A reader for each input register of the op: first those of its accesses, then the others."""
+    return [register_reader(op, register) for register in op.placement.registers[op.DEFINES :]]
+
+
+def writer_of(op: trn.Instruction) -> Writer:
+    """The writer of the op's result register."""
+    return register_writer(op, op.placement.registers[0])
+
+
 def evaluator_of(op: trn.Instruction) -> Reader:
-    """The value of a move, widen or alu before it is wrapped; for a compare_branch, whether it is taken."""
+    """A function that computes the unwrapped result of a move, widen or alu, or whether a compare_branch is taken."""
     options, inputs = op.form.options, readers_of(op)
     immediate = options.get("immediate")
     if type(op) is trn.MoveOp or type(op) is trn.WidenOp:
@@ -79,6 +92,7 @@ def evaluator_of(op: trn.Instruction) -> Reader:
 
 
 def may_fault(op: trn.Instruction) -> bool:
+    """Whether evaluating the op can raise `division-by-zero`."""
     return type(op) is trn.AluOp and op.form.options["op"] in ("divide", "mod")
 
 

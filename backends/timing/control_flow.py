@@ -1,60 +1,163 @@
-"""The way that one stream takes through its branches, as legs from one barrier to the next."""
+"""Follows one stream through its control-flow graph, one barrier-to-barrier segment at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from nki_compiler.backends.timing.registers import REGISTER_KINDS, Effect, Reader, Registers
-from nki_compiler.dialects.trn import Instruction, Register
-from nki_compiler.target.alu import CONDITIONS
+from nki_compiler.backends.faults import check_labels
+from nki_compiler.backends.runtime.registers import Reader, evaluator_of, positions_of, register_reader
+from nki_compiler.backends.timing.register_slice import RegisterSlice, Update
+from nki_compiler.dialects.trn import CompareBranchOp, Instruction, Register
+from nki_compiler.dialects.trn.cfg import BasicBlock, ControlFlowGraph
 from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import Access, Form
 
 Step: TypeAlias = tuple[Instruction, Form]
 """An instruction, and its form with the run-time counts and steps filled in."""
 
-_CONTROL_KINDS = frozenset({"label", "compare_branch", "barrier"})
-
 
 class NeedsData(Exception):
-    """A branch or a shape depends on what a tensor holds."""
+    """A branch or a shape depends on the contents of a tensor."""
 
     def __init__(self, op: Instruction) -> None:
-        self.op, self.what = op, "loop" if op.form.kind == "compare_branch" else "shape"
+        self.op, self.what = op, "loop" if type(op) is CompareBranchOp else "shape"
 
 
 @dataclass(eq=False)
-class Block:
-    """Instructions that always run together. Only the last can branch, be a barrier or have a run-time shape."""
+class TimedBlock:
+    """A basic block, or the part of one that ends with an instruction whose shape comes from registers."""
 
     steps: list[Step] = field(default_factory=list)
-    effects: list[Effect] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
     linear: bool = True
-    """Its effects are linear, and its branch flips at most once as its inputs move on."""
-    taken: Callable[[], bool] | None = None
+    """Whether its register updates are linear, and its branch is an ordered compare, which flips at most once."""
+    condition: Reader | None = None
+    """Evaluates the branch that ends the block, if there is one."""
     target: int = 0
+    """The index of the block that the branch jumps to."""
     shape: Callable[[], Form] | None = None
+    """Evaluates the form of the last instruction, if that has a run-time shape."""
     barrier: Instruction | None = None
 
 
-class Leg(NamedTuple):
-    """What a stream runs up to a barrier, or to its end."""
+class StreamSegment(NamedTuple):
+    """What a stream executes from one barrier to the next, or to its end."""
 
-    path: tuple[Block | Form, ...]
-    """A block whose last instruction has a run-time shape is followed by that instruction's form."""
+    path: tuple[TimedBlock | Form, ...]
+    """The blocks in order. One whose last instruction has a run-time shape is followed by that instruction's form."""
     length: int
     barrier: Instruction | None
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
         for part in self.path:
-            if isinstance(part, Block):
+            if isinstance(part, TimedBlock):
                 steps += part.steps
             else:
                 steps[-1] = (steps[-1][0], part)
         return steps
+
+
+class StreamInterpreter:
+    """Interprets the control flow of one stream.
+
+    If one segment runs more than `max_steps` instructions, it raises the error that `too_long` makes of the branch.
+    """
+
+    def __init__(
+        self,
+        graph: ControlFlowGraph,
+        device: Device,
+        loaded: Sequence[int] | None,
+        max_steps: int,
+        too_long: Callable[[Instruction], Exception],
+    ) -> None:
+        check_labels(graph)
+        self._max_length, self._too_long = max_steps + len(graph.ops), too_long
+        steps = [(op, op.properties["form"].data) for op in graph.ops]  # type: ignore[attr-defined]
+        shaped = {form for form in {form for _, form in steps} if any(access.slots for access in form.accesses)}
+        needed = list(_needed_positions(graph, steps, shaped))
+        self._registers = RegisterSlice(graph.ops if needed else (), needed, device, loaded)
+        self.values = self._registers.values
+        """The known registers. With the index of the next block, they are the whole state of the stream."""
+        self._blocks: list[TimedBlock] = []
+        first_parts: dict[BasicBlock, int] = {}
+        jumps: list[tuple[TimedBlock, BasicBlock]] = []
+        for block in graph.blocks:
+            first_parts[block], body = len(self._blocks), steps[block.start : block.end]
+            self._blocks += self._split(body, shaped) if needed else [TimedBlock(body)]
+            last = self._blocks[-1]
+            last.barrier = block.barrier
+            if block.branch and block.target:
+                last.condition = evaluator_of(block.branch)
+                last.linear &= block.branch.form.options["condition"] not in ("eq", "ne")
+                jumps.append((last, block.target))
+        for last, target in jumps:
+            last.target = first_parts[target]
+
+    def _split(self, steps: Sequence[Step], shaped: Collection[Form]) -> list[TimedBlock]:
+        """Split a basic block after each instruction with a run-time shape."""
+        parts = [TimedBlock()]
+        for op, form in steps:
+            if parts[-1].shape:
+                parts.append(TimedBlock())
+            part = parts[-1]
+            part.steps.append((op, form))
+            if update := self._registers.update_of(op):
+                part.updates.append(update)
+                part.linear &= self._registers.is_linear(op)
+            if form in shaped:
+                part.shape, part.linear = self._shape(op), False
+        return parts
+
+    def _read(self, reader: Reader, op: Instruction) -> int:
+        try:
+            return reader(self.values)
+        except KeyError:
+            raise NeedsData(op) from None
+
+    def _shape(self, op: Instruction) -> Callable[[], Form]:
+        form = op.form
+        readers = [[register_reader(op, register) for register in slots] for slots in _slot_registers(op)]
+
+        def filled(access: Access, slots: list[Reader]) -> Access:
+            """A negative count is timed as zero. The machine reports it."""
+            values = ((self._read(read, op), is_count) for read, (_, is_count) in zip(slots, access.slots))
+            return access.with_slots([max(value, 0) if is_count else value for value, is_count in values])
+
+        return lambda: form.with_accesses(list(map(filled, form.accesses, readers)))
+
+    def run_segment(self, position: int) -> tuple[StreamSegment, int]:
+        """Run from the block at `position` to the next barrier. Returns the segment and the next block's index."""
+        blocks, length = self._blocks, 0
+        path: list[TimedBlock | Form] = []
+        while position < len(blocks):
+            block = blocks[position]
+            position += 1
+            path.append(block)
+            length += len(block.steps)
+            for update in block.updates:
+                update()
+            if block.barrier:
+                return StreamSegment(tuple(path), length, block.barrier), position
+            if block.shape:
+                path.append(block.shape())
+            elif block.condition and self._read(block.condition, block.steps[-1][0]):
+                position = block.target
+                if length > self._max_length:
+                    raise self._too_long(block.steps[-1][0])
+        return StreamSegment(tuple(path), length, None), position
+
+
+def _needed_positions(graph: ControlFlowGraph, steps: Sequence[Step], shaped: Collection[Form]) -> Iterator[int]:
+    """The positions of the registers that branches and run-time shapes read."""
+    reads = [(block.branch, block.branch.placement.registers) for block in graph.blocks if block.branch]
+    slots = [(op, each) for op, form in steps if form in shaped for each in _slot_registers(op)] if shaped else []
+    for op, registers in (*reads, *slots):
+        for register in registers:
+            yield from positions_of(op, register)
 
 
 def _slot_registers(op: Instruction) -> list[Sequence[Register]]:
@@ -65,99 +168,3 @@ def _slot_registers(op: Instruction) -> list[Sequence[Register]]:
         end += access.scalar_count
         found.append(op.placement.registers[end - len(access.slots) : end])
     return found
-
-
-def _known(read: Reader, op: Instruction) -> int:
-    value = read()
-    if value is None:
-        raise NeedsData(op)
-    return value
-
-
-class Route:
-    """Follows one stream. `too_long` is called with the last branch when a single leg passes `max_steps`."""
-
-    def __init__(
-        self,
-        ops: Sequence[Instruction],
-        device: Device,
-        loaded: Sequence[int] | None,
-        max_steps: int,
-        too_long: Callable[[Instruction], Exception],
-    ) -> None:
-        self._registers = Registers(device, loaded)
-        self.values = self._registers.values
-        """All the state of the stream, but for its position."""
-        self._longest, self._too_long = max_steps + len(ops), too_long
-        steps = [(op, op.properties["form"].data) for op in ops]  # type: ignore[attr-defined]
-        forms = {form for _, form in steps}
-        shaped = {form for form in forms if any(access.slots for access in form.accesses)}
-        straight = not shaped and all(form.kind not in _CONTROL_KINDS for form in forms)
-        self._blocks = [Block(steps)] if straight else self._split(steps, shaped)
-
-    def _split(self, steps: list[Step], shaped: set[Form]) -> list[Block]:
-        registers = self._registers
-        needed = [r for op, form in steps if form.kind == "compare_branch" for r in op.placement.registers]
-        needed += [r for op, form in steps if form in shaped for slots in _slot_registers(op) for r in slots]
-        registers.need(needed, (op for op, form in steps if form.kind in REGISTER_KINDS))
-        blocks, labels = [Block()], {}
-        for step in steps:
-            op, form = step
-            if form.kind == "label":
-                labels[form.options["target"]] = len(blocks)
-                blocks.append(Block())
-            block = blocks[-1]
-            block.steps.append(step)
-            if form.kind in REGISTER_KINDS and (effect := registers.effect(op)):
-                block.effects.append(effect)
-                block.linear &= registers.is_linear(op)
-            if form.kind == "compare_branch":
-                block.taken = self._condition(op)
-                block.linear &= form.options["condition"] not in ("eq", "ne")
-            elif form.kind == "barrier":
-                block.barrier = op
-            elif form in shaped:
-                block.shape, block.linear = self._shape(op), False
-            else:
-                continue
-            blocks.append(Block())
-        for block in blocks:
-            if block.taken:
-                block.target = labels[block.steps[-1][1].options["target"]]
-        return blocks
-
-    def _condition(self, op: Instruction) -> Callable[[], bool]:
-        holds = CONDITIONS[op.form.options["condition"]]
-        first, second = self._registers.inputs(op, op.placement.registers)
-        return lambda: holds(_known(first, op), _known(second, op))
-
-    def _shape(self, op: Instruction) -> Callable[[], Form]:
-        form, readers = op.form, [self._registers.inputs(op, slots) for slots in _slot_registers(op)]
-
-        def filled(access: Access, slots: list[Reader]) -> Access:
-            """A negative count, which the machine reports, takes no time."""
-            values = ((_known(read, op), is_count) for read, (_, is_count) in zip(slots, access.slots))
-            return access.with_slots([max(value, 0) if is_count else value for value, is_count in values])
-
-        return lambda: form.with_accesses(list(map(filled, form.accesses, readers)))
-
-    def follow(self, position: int) -> tuple[Leg, int]:
-        """Run the leg that starts at a block. Also gives the block after it."""
-        blocks, length = self._blocks, 0
-        path: list[Block | Form] = []
-        while position < len(blocks):
-            block = blocks[position]
-            position += 1
-            path.append(block)
-            length += len(block.steps)
-            for effect in block.effects:
-                effect()
-            if block.barrier:
-                return Leg(tuple(path), length, block.barrier), position
-            if block.shape:
-                path.append(block.shape())
-            elif block.taken and block.taken():
-                position = block.target
-                if length > self._longest:
-                    raise self._too_long(block.steps[-1][0])
-        return Leg(tuple(path), length, None), position

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from nki_compiler.backends.timing.records import Phase, Record, Run, Turn
+from nki_compiler.backends.timing.records import DmaSlice, Phase, Record, Run
 from nki_compiler.diagnostics import Site
-from nki_compiler.dialects.trn import ComputeInstruction, Instruction
+from nki_compiler.dialects.trn import ActTableLoadOp, ComputeInstruction, Instruction
 from nki_compiler.target.devices import ENGINE_NAMES
 
 COMPUTE, BANDWIDTH, DMA_ISSUE, LATENCY = BOUNDS = ("compute", "bandwidth", "DMA issue", "latency")
@@ -24,15 +24,15 @@ REMEDIES = {
 
 
 class Segment(NamedTuple):
-    """A stretch of the critical path."""
+    """One segment of the critical path: an instruction's work, or a wait for it."""
 
     op: Instruction | None
-    """None for the launch."""
+    """The instruction, or None for the launch."""
     bound: str
     """One of `BOUNDS`."""
     what: str
     time_ns: float
-    """Over all trips."""
+    """Its time, summed over all trips."""
     measured: bool
     record: Record | None = None
 
@@ -47,29 +47,29 @@ class CriticalLine:
     """Where most of that time goes."""
 
 
-def _held(record: Record) -> tuple[str, str]:
-    """What an instruction does while it holds its engine."""
+def _engine_activity(record: Record) -> tuple[str, str]:
+    """The bound and the description of the time for which an instruction occupies its engine."""
     engine = ENGINE_NAMES[record.op.form.engine]
     if record.cost.transfer:
         return DMA_ISSUE, f"DMA issue on {engine}"
     if isinstance(record.op, ComputeInstruction):
         return COMPUTE, f"{engine} work"
-    return LATENCY, "activation table loads" if record.op.form.kind == "act_table_load" else "sequencer instructions"
+    return LATENCY, "activation table loads" if isinstance(record.op, ActTableLoadOp) else "sequencer instructions"
 
 
 def _walk(phase: Phase, barrier_measured: bool) -> Iterator[Segment]:
-    """From the end of a phase to its start. The segments add up to its time."""
+    """Yield the critical path of a phase backwards, from its end. The segments add up to the phase's time."""
     node, now, trips = phase.last, phase.time_ns, phase.count
     if phase.barrier:
         now = node.done if node else 0.0
         yield Segment(phase.barrier, LATENCY, "loop barriers", trips * (phase.time_ns - now), barrier_measured)
     while node is not None:
-        if isinstance(node, Turn):
+        if isinstance(node, DmaSlice):
             record, begin, end = node.record, node.since, node.end
             bound, what = BANDWIDTH, "HBM bandwidth" if node.hbm_bound else "DMA engines"
         else:
             record, begin, end = node, node.start, node.free
-            bound, what = _held(node)
+            bound, what = _engine_activity(node)
         op, measured = record.op, record.cost.measured
         if now > end:
             wait = "DMA latency" if record.cost.transfer else "waits for results"
@@ -99,19 +99,19 @@ def totals(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
 
 
 def cost_name(segment: Segment) -> str:
-    """The cost that a segment rests on, as a kernel's author would call it."""
+    """The name, in a kernel author's terms, of the cost that a segment's time is based on."""
     op = segment.op
     if op is None or segment.record is None:
         return segment.what
     if segment.record.cost.transfer:
-        return f"{op.form.kind} at {op.site}"  # its engine only issues it; what is unusual about it stands there
+        return f"{op.form.kind} at {op.site}"  # a DMA's cost depends on its operands, not on its engine
     if isinstance(op, ComputeInstruction):
         return f"{op.form.kind} on {ENGINE_NAMES[op.form.engine]}"
-    return _held(segment.record)[1]
+    return _engine_activity(segment.record)[1]
 
 
 def critical_lines(path: Iterable[Segment]) -> list[CriticalLine]:
-    """Longest first. A line in a helper counts apart for each call of the helper."""
+    """The source lines on the critical path, longest first. A helper's line counts separately for each call."""
     by_line: dict[tuple[tuple[str, int], ...], tuple[Site, list[tuple[str, float]]]] = {}
     for segment in path:
         if segment.op is not None:

@@ -6,36 +6,36 @@ from collections import deque
 from dataclasses import dataclass
 from math import ceil
 
-from nki_compiler.backends.timing.events import Actor, Agenda, Semaphores
-from nki_compiler.backends.timing.records import Record, Signal, Turn
+from nki_compiler.backends.timing.events import Actor, EventQueue, Semaphores
+from nki_compiler.backends.timing.records import DmaSlice, Record, Signal
 from nki_compiler.target.costs import Parameters
 from nki_compiler.target.devices import DMA_ENGINES
 from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
 
 PEER_TRANSFERS = SEMAPHORES
-"""A semaphore of the model's own: it counts the `sendrecv`s that the other core has issued."""
-_MOST_TURNS = 1000
+"""A semaphore that exists only in the model. It counts the `sendrecv`s that the other core has issued."""
+_MAX_SLICES = 1000
 
 
 @dataclass
-class Hbm:
-    """The stack serves turns in the order in which they are asked for."""
+class HbmStack:
+    """The HBM stack, which serves DMA slices first come, first served."""
 
     free: float = 0.0
-    holder: Turn | None = None
+    holder: DmaSlice | None = None
 
 
 class DmaEngines:
-    """One core's. Queues with work take turns on them."""
+    """The DMA engines of one core. The queues that have work share them in time slices."""
 
-    def __init__(self, hbm: Hbm) -> None:
-        self.turns: list[Turn] = []
+    def __init__(self, hbm: HbmStack) -> None:
+        self.slices: list[DmaSlice] = []
         self._free = [0.0] * DMA_ENGINES
-        self._holders: list[Turn | None] = [None] * DMA_ENGINES
+        self._holders: list[DmaSlice | None] = [None] * DMA_ENGINES
         self._hbm = hbm
 
-    def serve(self, record: Record, now: float, cause: Signal, share: float) -> Turn:
-        """Book a share of a transfer that asks at `now`."""
+    def serve(self, record: Record, now: float, cause: Signal, share: float) -> DmaSlice:
+        """Reserve the engines for the fraction `share` of a transfer, which requests them at `now`."""
         transfer, hbm = record.cost.transfer, self._hbm
         assert transfer is not None
         first, past = transfer.engines.start, transfer.engines.stop
@@ -45,42 +45,42 @@ class DmaEngines:
         else:
             start = now
         end = start + record.cost.transfer_ns * share
-        turn = Turn(record, start, end, end, start, cause, False)
+        dma_slice = DmaSlice(record, start, end, end, start, cause, False)
         if transfer.hbm_ns:
             since = max(hbm.free, now)
             hbm.free = since + transfer.hbm_ns * share
             if hbm.free > end:
-                turn.end = turn.done = end = hbm.free
-                turn.since, turn.hbm_bound = since, True
-                turn.cause = hbm.holder if since > now and hbm.holder else cause
-            hbm.holder = turn
+                dma_slice.end = dma_slice.done = end = hbm.free
+                dma_slice.since, dma_slice.hbm_bound = since, True
+                dma_slice.cause = hbm.holder if since > now and hbm.holder else cause
+            hbm.holder = dma_slice
         self._free[first:past] = (end,) * (past - first)
-        self._holders[first:past] = (turn,) * (past - first)
-        self.turns.append(turn)
-        return turn
+        self._holders[first:past] = (dma_slice,) * (past - first)
+        self.slices.append(dma_slice)
+        return dma_slice
 
 
 class Queue:
-    """Issued transfers, which start and complete in order."""
+    """A DMA queue. Its transfers start and complete in the order of issue."""
 
     def __init__(
-        self, engines: DmaEngines, semaphores: Semaphores, agenda: Agenda, table: Parameters, needs_peer: bool
+        self, engines: DmaEngines, semaphores: Semaphores, events: EventQueue, table: Parameters, needs_peer: bool
     ) -> None:
         self.pending: deque[Record] = deque()
-        self.last: Turn | None = None
-        """The turn that completes last."""
-        self._agenda, self._idle = agenda, True
+        self.last: DmaSlice | None = None
+        """The slice that completes last."""
+        self._events, self._idle = events, True
         self._actor = self._work(engines, semaphores, table.dma_turn_ns, needs_peer)
 
     def put(self, record: Record) -> None:
         self.pending.append(record)
         if self._idle:
             self._idle = False
-            self._agenda.wake(self._actor, record.free)
+            self._events.wake(self._actor, record.free)
 
-    def _work(self, engines: DmaEngines, semaphores: Semaphores, turn_ns: float, needs_peer: bool) -> Actor:
+    def _work(self, engines: DmaEngines, semaphores: Semaphores, slice_ns: float, needs_peer: bool) -> Actor:
         pending, peer, served = self.pending, semaphores.signals[PEER_TRANSFERS], 0
-        now, turn, used = 0.0, None, range(0)
+        now, dma_slice, used = 0.0, None, range(0)
         while True:
             if not pending:
                 self._idle = True
@@ -96,18 +96,18 @@ class Queue:
                 issue = other if isinstance(other, Record) and other.free > record.free else record
             cause: Signal = issue
             now = max(now, issue.free + transfer.dispatch_ns)
-            # Transfers on different engines run side by side, so only one that takes all of them is cut into turns.
+            # Transfers on different engines run concurrently, so only one that uses all engines is time-sliced.
             whole = len(transfer.engines) == DMA_ENGINES
-            turns = min(ceil(record.cost.transfer_ns / turn_ns) or 1, _MOST_TURNS) if whole else 1
-            for _ in range(turns):
-                if turn is not None and used == transfer.engines and turn.end > now:
-                    now, cause = turn.end, turn
+            slices = min(ceil(record.cost.transfer_ns / slice_ns) or 1, _MAX_SLICES) if whole else 1
+            for _ in range(slices):
+                if dma_slice is not None and used == transfer.engines and dma_slice.end > now:
+                    now, cause = dma_slice.end, dma_slice
                 yield now
-                turn, used = engines.serve(record, now, cause, 1 / turns), transfer.engines
-            assert turn is not None
-            turn.done += transfer.tail_ns
-            if self.last is None or turn.done >= self.last.done:
-                self.last = turn
+                dma_slice, used = engines.serve(record, now, cause, 1 / slices), transfer.engines
+            assert dma_slice is not None
+            dma_slice.done += transfer.tail_ns
+            if self.last is None or dma_slice.done >= self.last.done:
+                self.last = dma_slice
             record.done = self.last.done
             pending.popleft()
             if (update := record.op.properties.get("update")) is not None:

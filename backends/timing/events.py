@@ -1,4 +1,4 @@
-"""The core of the event simulation: actors that advance in the order of time, and the semaphores that block them."""
+"""The discrete-event kernel: actors that advance in time order, and the semaphores that block them."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from typing import TypeAlias
 from nki_compiler.backends.timing.records import Signal
 
 Actor: TypeAlias = Iterator[float | None]
-"""It yields the time at which it wants to go on, or None when another will wake it.
+"""A coroutine that yields the time at which it wants to resume, or None if another actor will wake it.
 
-An actor runs ahead of the others for as long as it can. It yields a time only before it takes something that they
-could take first.
+An actor runs ahead of the others for as long as it can. It yields a time only before it acquires a resource that
+another actor could acquire first.
 """
 
 
-class Agenda:
-    """The actors that can go on, earliest first."""
+class EventQueue:
+    """A priority queue of the runnable actors, earliest first."""
 
     def __init__(self) -> None:
         self.current: Actor = iter(())
@@ -30,7 +30,7 @@ class Agenda:
         heappush(self._heap, (time, self._ticket(), actor))
 
     def run(self) -> None:
-        """Go on until every actor has ended or is blocked."""
+        """Run until every actor has ended or is blocked."""
         heap, ticket = self._heap, self._ticket
         while heap:
             actor = self.current = heappop(heap)[2]
@@ -40,22 +40,22 @@ class Agenda:
 
 
 class Semaphores:
-    """Those of one core. `signals[s][v - 1]` is what brings semaphore s to v: it may lie in the future."""
+    """The semaphores of one core. `signals[s][v - 1]` is the event, maybe in the future, that brings s to v."""
 
-    def __init__(self, agenda: Agenda) -> None:
+    def __init__(self, events: EventQueue) -> None:
         self.signals: defaultdict[int, list[Signal]] = defaultdict(list)
         self._waiting: dict[int, list[tuple[int, Actor]]] = {}
-        self._agenda = agenda
+        self._events = events
 
     def add(self, semaphore: int, signal: Signal, amount: int = 1) -> None:
         signals = self.signals[semaphore]
         signals += (signal,) * amount
         for value, actor in self._waiting.pop(semaphore, ()):
             if value <= len(signals):
-                self._agenda.wake(actor, signal.done)
+                self._events.wake(actor, signal.done)
             else:
                 self._waiting.setdefault(semaphore, []).append((value, actor))
 
     def block(self, semaphore: int, value: int) -> None:
-        """Have the current actor, which must now yield None, woken once the value is due."""
-        self._waiting.setdefault(semaphore, []).append((value, self._agenda.current))
+        """Wake the current actor when the semaphore reaches `value`. The actor must yield None next."""
+        self._waiting.setdefault(semaphore, []).append((value, self._events.current))

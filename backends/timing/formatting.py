@@ -1,4 +1,4 @@
-"""How times, sizes, shares and places are written in reports."""
+"""Formats times, sizes, shares and source locations for reports."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 from nki_compiler.diagnostics import Site
 
 LEAST_SHARE = 0.005
-"""A smaller one would read as 0%."""
+"""The smallest share that is shown. A smaller one would round to 0%."""
 _CALLS_SHOWN = 3
 
 
@@ -19,13 +19,13 @@ def duration(time_ns: float) -> str:
 
 
 def size(count: float) -> str:
-    """Bytes in the unit that suits them."""
+    """A byte count in the unit that suits it."""
     scale, unit = next(((s, u) for s, u in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1024, "KiB")) if count >= s), (1, "B"))
     return f"{count / scale:.4g} {unit}"
 
 
 def percent(share: float) -> str:
-    """A share that is small, but not nothing, does not read as 0%."""
+    """A share as a percentage. A small share that is not zero is shown as "<1%"."""
     return "<1%" if 0 < share <= LEAST_SHARE else f"{share:.0%}"
 
 
@@ -36,7 +36,7 @@ def shares(times: Mapping[str, float], whole: float, most: int = 3) -> str:
 
 
 def place(site: Site) -> str:
-    """A line, and the innermost calls that led to it."""
+    """A source line, followed by the innermost calls that led to it."""
     calls = list(islice({(call.file, call.line): call for call in (site, *site.callers())}.values(), _CALLS_SHOWN))
     callers = (f"line {call.line}" if call.file == inner.file else str(call) for inner, call in pairwise(calls))
     return " from ".join((str(site), *callers))

@@ -1,4 +1,4 @@
-"""A profile as a trace for ui.perfetto.dev, in the JSON Trace Event format: a process a core, a thread an engine."""
+"""Exports a profile to ui.perfetto.dev's JSON Trace Event format. Each core is a process and each engine a thread."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from nki_compiler.target.forms import ON_CHIP
 
 
 def _slice(name: str, core: int, thread: int, start_ns: float, end_ns: float) -> dict[str, Any]:
-    """Perfetto counts whole nanoseconds, and drops slices of one thread that rounding makes overlap."""
+    """One trace slice. Times are rounded here, because Perfetto drops slices that its own rounding makes overlap."""
     start, end = round(start_ns), round(end_ns)
     ts, dur = start / 1000, (end - start) / 1000
     if ts + dur > end / 1000:  # a reader that adds floats must not see an overlap either

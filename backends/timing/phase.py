@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nki_compiler.backends.timing.control_flow import Step
-from nki_compiler.backends.timing.dma import PEER_TRANSFERS, DmaEngines, Hbm, Queue
-from nki_compiler.backends.timing.events import Actor, Agenda, Semaphores
+from nki_compiler.backends.timing.dma import PEER_TRANSFERS, DmaEngines, HbmStack, Queue
+from nki_compiler.backends.timing.events import Actor, EventQueue, Semaphores
 from nki_compiler.backends.timing.records import Phase, Record, Signal
 from nki_compiler.diagnostics import DeviceError, diagnose
-from nki_compiler.dialects.trn import ComputeInstruction, Instruction
+from nki_compiler.dialects.nki import CoreBarrierOp
+from nki_compiler.dialects.trn import INSTRUCTIONS, ComputeInstruction, Instruction
 from nki_compiler.target.costs import PARAMETERS, Cost, cost_of
 from nki_compiler.target.devices import PSUM_BYTES, Device
 from nki_compiler.target.forms import Form
 
+_CORE_BARRIER = INSTRUCTIONS[CoreBarrierOp.kind()]
 _PEER_BARRIERS = PEER_TRANSFERS + 1
-"""A semaphore of the model's own: it counts the `core_barrier`s that the other core has reached."""
+"""A semaphore that exists only in the model. It counts the `core_barrier`s that the other core has reached."""
 
 
 @dataclass
@@ -27,8 +29,8 @@ class _Core:
     peers: list[Semaphores] = field(default_factory=list)
     queues: dict[str | None, Queue] = field(default_factory=dict)
     ports: dict[object, tuple[float, Record]] = field(default_factory=dict)
-    """Until when each is taken, and by what."""
-    meetings: int = 0
+    """For each shared port, when it becomes free and which instruction holds it."""
+    core_barriers: int = 0
 
 
 def deadlock(op: Instruction, core: int, waits_for: str) -> DeviceError:
@@ -38,15 +40,15 @@ def deadlock(op: Instruction, core: int, waits_for: str) -> DeviceError:
 
 class _Simulation:
     def __init__(self, device: Device, cores: int) -> None:
-        self.device, self.table, self.agenda = device, PARAMETERS[device], Agenda()
-        hbm = Hbm()
-        self.cores = [_Core(Semaphores(self.agenda), DmaEngines(hbm)) for _ in range(cores)]
+        self.device, self.table, self.events = device, PARAMETERS[device], EventQueue()
+        hbm = HbmStack()
+        self.cores = [_Core(Semaphores(self.events), DmaEngines(hbm)) for _ in range(cores)]
         for core in self.cores:
             core.peers = [other.semaphores for other in self.cores if other is not core]
         self.costs: dict[Form, Cost] = {}
 
     def stream(self, core: _Core, steps: list[Step], records: list[Record]) -> Actor:
-        """One engine. Its instructions start in order, and complete in order."""
+        """The actor of one engine. Its instructions start in order and complete in order."""
         costs, semaphores, latency = self.costs, core.semaphores, self.table.semaphore_ns
         signals, now = semaphores.signals, 0.0
         record: Record | None = None
@@ -69,9 +71,9 @@ class _Simulation:
                 port = self._psum_port(op) if cost.port == "psum" else cost.port
                 if port in core.ports and core.ports[port][0] > now:
                     (now, cause), stall = core.ports[port], "port"
-            elif form.kind == "core_barrier" and core.peers:
+            elif core.peers and type(op) is _CORE_BARRIER:
                 core.peers[0].add(_PEER_BARRIERS, Record(op, cost, now, now, now, cause, stall))
-                number = core.meetings = core.meetings + 1
+                number = core.core_barriers = core.core_barriers + 1
                 if len(signals[_PEER_BARRIERS]) < number:
                     semaphores.block(_PEER_BARRIERS, number)
                     yield None
@@ -99,16 +101,16 @@ class _Simulation:
     def _issue(self, core: _Core, name: str | None, record: Record) -> None:
         linked = name == "link" and bool(core.peers)
         if name not in core.queues:
-            core.queues[name] = Queue(core.engines, core.semaphores, self.agenda, self.table, linked)
+            core.queues[name] = Queue(core.engines, core.semaphores, self.events, self.table, linked)
         core.queues[name].put(record)
         if linked:
             issued = Record(record.op, record.cost, record.start, record.free, record.free, record.cause, record.stall)
             core.peers[0].add(PEER_TRANSFERS, issued)
 
     def check_finished(
-        self, streams: Mapping[tuple[int, str], list[Step]], records: Mapping[Any, list[Record]]
+        self, streams: Mapping[tuple[int, str], list[Step]], records: Mapping[tuple[int, str], list[Record]]
     ) -> None:
-        """Raise a deadlock. A meeting that the other core misses is named first: the other waits follow from it."""
+        """Raise `deadlock` if work is left. An unmatched sendrecv or core_barrier is blamed before any other wait."""
         for number, core in enumerate(self.cores):
             for queue in core.queues.values():
                 if queue.pending:
@@ -116,20 +118,20 @@ class _Simulation:
         stuck = [
             (key[0], steps[len(records[key])][0]) for key, steps in streams.items() if len(records[key]) < len(steps)
         ]
-        for number, op in sorted(stuck, key=lambda at: (at[1].form.kind != "core_barrier", at[1].get("order", 0))):
+        for number, op in sorted(stuck, key=lambda at: (type(at[1]) is not _CORE_BARRIER, at[1].get("order", 0))):
             semaphore, value = op.get("wait", (0, 0))
             met = len(self.cores[number].semaphores.signals[semaphore]) >= value
             raise deadlock(op, number, "the other core's core_barrier" if met else f"S{semaphore} >= {value}")
 
 
 def simulate_phase(streams: Mapping[tuple[int, str], list[Step]], device: Device, barrier: Instruction | None) -> Phase:
-    """Time the steps of each (core, engine), and then the barrier that they end in, if any."""
+    """Time the steps of each (core, engine), and then the barrier that ends them, if there is one."""
     cores = len({core for core, _ in streams})
     simulation, table = _Simulation(device, cores), PARAMETERS[device]
     records: dict[tuple[int, str], list[Record]] = {key: [] for key in streams}
     for key, steps in streams.items():
-        simulation.agenda.wake(simulation.stream(simulation.cores[key[0]], steps, records[key]), 0.0)
-    simulation.agenda.run()
+        simulation.events.wake(simulation.stream(simulation.cores[key[0]], steps, records[key]), 0.0)
+    simulation.events.run()
     simulation.check_finished(streams, records)
 
     ends: list[tuple[float, Signal | None]] = [(0.0, None)]
@@ -143,6 +145,6 @@ def simulate_phase(streams: Mapping[tuple[int, str], list[Step]], device: Device
             if final := next((r for r in reversed(ran) if isinstance(r.op, ComputeInstruction)), None):
                 ends.append((final.done + drain, final))
     drained, last = max(ends, key=lambda end: end[0])
-    meeting = table.barrier_ns + (cores > 1) * table.core_barrier_ns if barrier else 0.0
-    turns = [core.engines.turns for core in simulation.cores]
-    return Phase(records, turns, last, drained, drained + meeting, barrier)
+    barrier_ns = table.barrier_ns + (cores > 1) * table.core_barrier_ns if barrier else 0.0
+    slices = [core.engines.slices for core in simulation.cores]
+    return Phase(records, slices, last, drained, drained + barrier_ns, barrier)

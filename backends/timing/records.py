@@ -1,13 +1,13 @@
-"""What the simulation notes as it goes. Every figure of a profile is derived from these, on demand.
+"""The records that the simulation produces. Every figure of a profile is derived from them on demand.
 
-Times count from the start of a phase. `cause` is whatever was last to let a thing begin, so following it from the end
-gives the critical path.
+Times count from the start of a phase. A record's `cause` is the last event that it had to wait for, so following the
+causes back from the end gives the critical path.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from nki_compiler.dialects.trn import Instruction
 from nki_compiler.target.costs import Cost
@@ -15,13 +15,13 @@ from nki_compiler.target.costs import Cost
 
 @dataclass(slots=True, eq=False, repr=False)
 class Record:
-    """One run of an instruction."""
+    """One dynamic instance of an instruction."""
 
     op: Instruction
     cost: Cost
     start: float
     free: float
-    """When its engine goes on."""
+    """When its engine can start the next instruction."""
     done: float
     cause: Signal | None
     stall: str | None
@@ -29,34 +29,34 @@ class Record:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Turn:
-    """A stretch in which DMA engines work on one transfer. A long transfer takes several."""
+class DmaSlice:
+    """A time slice in which DMA engines work on one transfer. A long transfer takes several."""
 
     record: Record
     start: float
     end: float
     done: float
     since: float
-    """When it got what set its end: the DMA engines, or the HBM stack."""
+    """When it acquired the resource that determined its end: the DMA engines, or the HBM stack."""
     cause: Signal
     hbm_bound: bool
 
 
-Signal: TypeAlias = Record | Turn
+Signal: TypeAlias = Record | DmaSlice
 
 
 @dataclass(eq=False, repr=False)
 class Phase:
-    """All that runs between two barriers.
+    """Everything that runs between two barriers.
 
-    The engines drain and the semaphores clear at a barrier, so a phase takes the same time whenever the streams take
-    the same way through it. It is simulated once, however many trips repeat it.
+    At a barrier the engines drain and the semaphores are cleared, so a phase takes the same time whenever the streams
+    take the same path through it. It is simulated once, however many trips repeat it.
     """
 
     records: dict[tuple[int, str], list[Record]]
-    """By (core, engine)."""
-    turns: list[list[Turn]]
-    """By core."""
+    """The instructions of each (core, engine)."""
+    slices: list[list[DmaSlice]]
+    """The DMA time slices of each core."""
     last: Signal | None
     drained_ns: float
     """When the last engine is ready for the barrier."""
@@ -67,6 +67,14 @@ class Phase:
     """When it first starts, on the kernel's clock."""
 
 
+class Span(NamedTuple):
+    """Consecutive runs of one phase."""
+
+    phase: Phase
+    start_ns: float
+    trips: int
+
+
 @dataclass
 class Run:
     """A simulated kernel."""
@@ -74,6 +82,6 @@ class Run:
     launch_ns: float
     time_ns: float
     phases: list[Phase] = field(default_factory=list)
-    """In the order in which they first run."""
-    spans: list[tuple[Phase, float, int]] = field(default_factory=list)
-    """(phase, start, trips in a row). Skipped trips are left out, and late in a long run all but each phase's first."""
+    """The distinct phases, in the order in which they first run."""
+    spans: list[Span] = field(default_factory=list)
+    """The spans to draw. They omit skipped trips and, late in a long run, all but the first run of each phase."""

@@ -1,4 +1,4 @@
-"""A profile in the terminal. Whatever comes from the user goes in as `Text`, so that rich reads no markup in it."""
+"""Renders a profile for the terminal. User text is wrapped in `Text`, so that rich does not read it as markup."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _BAR_CELLS = 10
 
 
 def _plain(text: str, style: str = "") -> Text:
-    """Control characters would reach the terminal as commands."""
+    """Text without control characters, which the terminal would take as commands."""
     return Text("".join(char if char.isprintable() else " " for char in text), style)
 
 
@@ -84,7 +84,7 @@ def _advice(profile: Profile) -> Iterator[RenderableType]:
 
 
 def render(profile: Profile, *, advice: bool = True) -> RenderableType:
-    """The whole report. Leave out the advice to spare its compiles."""
+    """The whole report. `advice=False` avoids the compiles that advice needs."""
     cores = f", {profile.lnc} cores" if profile.lnc > 1 else ""
     parts: list[RenderableType] = [
         _plain(f"{profile.name} on {profile.device.name}{cores}", "bold"),

@@ -1,4 +1,4 @@
-"""The profile of a kernel. Only its time is computed at once; each other figure when it is first asked for."""
+"""The profile of a kernel. Only the total time is computed eagerly; every other figure is computed on first use."""
 
 from __future__ import annotations
 
@@ -34,11 +34,11 @@ class Advice:
     """The lines to change."""
 
     def outcome(self, before_ns: float) -> str:
-        """What follows `finding` and `change` in a sentence."""
+        """The end of the sentence that `finding` and `change` begin."""
         return f"the kernel takes {duration(self.time_ns)} ({1 - self.time_ns / before_ns:.0%} less)"
 
 
-def _place(site: Site) -> dict[str, Any]:
+def _as_json(site: Site) -> dict[str, Any]:
     return {"file": site.file, "line": site.line}
 
 
@@ -51,7 +51,7 @@ class Profile:
         self.time_ns = run.time_ns
         self.launch_ns = run.launch_ns
         self.advisor: Callable[[], Sequence[Advice]] = tuple
-        """Works out `advice`. That takes the compiler, so whoever has one sets it."""
+        """Computes `advice`. That needs the compiler, which backends cannot import, so the caller sets it."""
         self._run = run
 
     def __repr__(self) -> str:
@@ -59,7 +59,7 @@ class Profile:
 
     @property
     def cycles(self) -> int:
-        """Of the Tensor engine's clock."""
+        """The time in cycles of the Tensor engine's clock."""
         return round(self.time_ns * self.device.clock_ghz["tensor"])
 
     @cached_property
@@ -76,7 +76,7 @@ class Profile:
 
     @cached_property
     def critical_path(self) -> list[critical.Segment]:
-        """In order, with each loop's trips folded into one. Its times add up to `time_ns`."""
+        """The critical path in order, with each loop's trips folded into one. Its times add up to `time_ns`."""
         return critical.critical_path(self._run, self._paths, PARAMETERS[self.device].measured)
 
     @cached_property
@@ -118,7 +118,7 @@ class Profile:
 
     @cached_property
     def timeline(self) -> timeline.Timeline:
-        return timeline.lay_out(self._run, self._lifetimes, self._paths)
+        return timeline.build_timeline(self._run, self._lifetimes, self._paths)
 
     @cached_property
     def assumed(self) -> dict[str, float]:
@@ -127,7 +127,7 @@ class Profile:
 
     @property
     def notice(self) -> str | None:
-        """A caution, if the estimate leans on assumed costs."""
+        """A warning for the reader if much of the estimate is based on assumed costs."""
         if not PARAMETERS[self.device].measured:
             return (
                 f"The costs of {self.device.name} are assumed: they are those measured on trn2, adjusted as documented."
@@ -141,20 +141,20 @@ class Profile:
 
     @cached_property
     def advice(self) -> list[Advice]:
-        """Best first. It compiles and times the kernel again for each change that might help."""
+        """Suggested changes, best first. This compiles and times the kernel again for each change that might help."""
         return list(self.advisor())
 
     def executions(self) -> dict[Instruction, int]:
         """How often each instruction runs."""
         counts: Counter[Instruction] = Counter()
-        for _, _, record, trips in usage.counted(self._run):
+        for _, _, record, trips in usage.counted_records(self._run):
             counts[record.op] += trips
         return counts
 
     def busy_times(self) -> dict[Instruction, float]:
         """How long each instruction holds its engine and the DMA engines, over all its runs."""
         busy: defaultdict[Instruction, float] = defaultdict(float)
-        for _, _, record, trips in usage.counted(self._run):
+        for _, _, record, trips in usage.counted_records(self._run):
             busy[record.op] += trips * (record.cost.issue_ns + record.cost.transfer_ns)
         return busy
 
@@ -169,7 +169,7 @@ class Profile:
         return times
 
     def to_json(self, *, advice: bool = True) -> dict[str, Any]:
-        """The figures as plain data for `json.dumps`. Leave out the advice to spare its compiles."""
+        """The figures as plain data for `json.dumps`. `advice=False` avoids the compiles that advice needs."""
         figures = {
             "kernel": self.name,
             "target": self.device.name,
@@ -184,8 +184,12 @@ class Profile:
             "engines": [asdict(engine) for engine in self.engines],
             "memory": [asdict(memory) for memory in self.memory],
             "critical_lines": [
-                _place(line.site)
-                | {"calls": [_place(call) for call in line.site.callers()], "time_ns": line.time_ns, "what": line.what}
+                _as_json(line.site)
+                | {
+                    "calls": [_as_json(call) for call in line.site.callers()],
+                    "time_ns": line.time_ns,
+                    "what": line.what,
+                }
                 for line in self.lines
             ],
             "regions": [asdict(region) for region in self.regions],
@@ -193,5 +197,7 @@ class Profile:
             "notice": self.notice,
         }
         if advice:
-            figures["advice"] = [vars(item) | {"sites": [_place(site) for site in item.sites]} for item in self.advice]
+            figures["advice"] = [
+                vars(item) | {"sites": [_as_json(site) for site in item.sites]} for item in self.advice
+            ]
         return figures

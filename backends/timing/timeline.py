@@ -1,4 +1,4 @@
-"""The run laid out on one clock: what a trace, a page or a memory map is drawn from."""
+"""Lays a run out on one clock. Traces, HTML pages and memory maps are drawn from this timeline."""
 
 from __future__ import annotations
 
@@ -10,21 +10,22 @@ from math import inf
 from typing import NamedTuple
 
 from nki_compiler.backends.timing.critical import Segment
-from nki_compiler.backends.timing.records import Phase, Record, Run, Turn
+from nki_compiler.backends.timing.records import DmaSlice, Phase, Record, Run
 from nki_compiler.backends.timing.usage import stall_cause
 from nki_compiler.dialects.trn import Instruction, Tensor
 
 TRIPS_SHOWN = 24
-"""Of equal trips in a row."""
+"""The most consecutive equal trips that are drawn."""
 REPEATED_EVENTS = 50_000
-"""The most events that repeat ones already shown."""
+"""The most events that are drawn for trips after the first."""
 INTERVAL_NAMES = {"launch": "launch", "barrier": "loop barrier", "repeats": "further trips, not drawn"}
 
 
 class Event(NamedTuple):
-    """An instruction on its engine or, with the engine "dma", a stretch in which a transfer moves data.
+    """An instruction on its engine or, with the engine "dma", a time slice in which a transfer moves data.
 
-    Events of one sequencer never overlap from start to end. Those of "dma" do where they take different DMA engines.
+    The events of one engine never overlap from start to end. Those of "dma" overlap when they use different DMA
+    engines.
     """
 
     core: int
@@ -35,15 +36,15 @@ class Event(NamedTuple):
     done_ns: float
     """When its result is visible."""
     critical: bool
-    """The instruction lies on the critical path."""
+    """Whether the instruction is on the critical path."""
     waited_for: str | None = None
     """Why the engine stood idle before it, if it did."""
     released_by: Instruction | None = None
-    """What ended that wait."""
+    """The instruction that ended that wait."""
 
 
-class Stretch(NamedTuple):
-    """A part of the critical path, in one trip."""
+class PathSpan(NamedTuple):
+    """A segment of the critical path, placed in one trip."""
 
     segment: Segment
     start_ns: float
@@ -51,7 +52,7 @@ class Stretch(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """A stretch without events, on all engines."""
+    """A period without events on any engine."""
 
     kind: str
     """One of "launch", "barrier", and "repeats" for loop trips that are left out."""
@@ -70,12 +71,12 @@ class Lifetime(NamedTuple):
 
 @dataclass(frozen=True)
 class MemoryUse:
-    """SBUF or PSUM of one core, in bytes a partition."""
+    """The use of one core's SBUF or PSUM, in bytes per partition."""
 
     core: int
     memory: str
     peak_bytes: int
-    """The most that is live at one time."""
+    """The most bytes that are live at one time."""
     extent_bytes: int
     """The end of the highest tile."""
     capacity_bytes: int
@@ -83,13 +84,13 @@ class MemoryUse:
 
 @dataclass
 class Timeline:
-    """Every instruction that runs is here at least once. Long loops show their first trips."""
+    """The events of a run. Every instruction that runs appears at least once; long loops show their first trips."""
 
     events: list[Event] = field(default_factory=list)
-    """By start."""
+    """The events, sorted by start time."""
     intervals: list[Interval] = field(default_factory=list)
     lifetimes: list[Lifetime] = field(default_factory=list)
-    path: list[Stretch] = field(default_factory=list)
+    path: list[PathSpan] = field(default_factory=list)
     """The critical path after the launch."""
 
     def lanes(self, core: int, engine: str) -> list[list[Event]]:
@@ -106,8 +107,8 @@ class Timeline:
         return lanes
 
 
-def _shown(run: Run) -> Iterator[tuple[Phase, float]]:
-    """The trips to draw, and when each starts."""
+def _drawn_phases(run: Run) -> Iterator[tuple[Phase, float]]:
+    """Yield each run of a phase that is drawn, with its start time."""
     budget = REPEATED_EVENTS
     for phase, start, trips in run.spans:
         size = sum(map(len, phase.records.values()))
@@ -123,13 +124,13 @@ def _events(phase: Phase, at: float, critical: Collection[Record]) -> Iterator[E
     for (core, engine), records in phase.records.items():
         for r in records:
             if r.cost.issue_ns:
-                cause = r.cause.record if isinstance(r.cause, Turn) else r.cause
+                cause = r.cause.record if isinstance(r.cause, DmaSlice) else r.cause
                 wait = (stall_cause(r), cause and cause.op) if r.stall else (None, None)
                 yield Event(core, engine, r.op, at + r.start, at + r.free, at + r.done, r in critical, *wait)
-    for core, turns in enumerate(phase.turns):
-        for turn in turns:
-            r = turn.record
-            yield Event(core, "dma", r.op, at + turn.start, at + turn.end, at + r.done, r in critical)
+    for core, slices in enumerate(phase.slices):
+        for dma_slice in slices:
+            r = dma_slice.record
+            yield Event(core, "dma", r.op, at + dma_slice.start, at + dma_slice.end, at + r.done, r in critical)
 
 
 def _uses(phase: Phase, tensors: Sequence[Sequence[Tensor]]) -> dict[tuple[int, int], tuple[float, float]]:
@@ -146,13 +147,13 @@ def _uses(phase: Phase, tensors: Sequence[Sequence[Tensor]]) -> dict[tuple[int, 
 
 def lifetimes(run: Run, tensors: Sequence[Sequence[Tensor]]) -> list[Lifetime]:
     uses = {phase: _uses(phase, tensors) for phase in run.phases}
-    # The last trip of a loop leaves it by another way, so it is another phase, but it ends in the same barrier.
+    # The last trip of a loop may take another path, and so be another phase, but it ends at the same barrier.
     barriers: defaultdict[tuple[int, int], set[Instruction | None]] = defaultdict(set)
     for phase, used in uses.items():
         for tile in used:
             barriers[tile].add(phase.barrier)
     spans: dict[tuple[int, int, int], tuple[float, float]] = {}
-    for trip, (phase, at) in enumerate(_shown(run)):
+    for trip, (phase, at) in enumerate(_drawn_phases(run)):
         for tile, (start, end) in uses[phase].items():
             key = (*tile, trip if len(barriers[tile]) == 1 else -1)
             spans[key] = (spans[key][0] if key in spans else at + start, at + end)
@@ -160,7 +161,7 @@ def lifetimes(run: Run, tensors: Sequence[Sequence[Tensor]]) -> list[Lifetime]:
     return sorted(found, key=lambda lifetime: lifetime.start_ns)
 
 
-def lay_out(run: Run, lives: list[Lifetime], paths: Mapping[Phase, list[Segment]]) -> Timeline:
+def build_timeline(run: Run, lives: list[Lifetime], paths: Mapping[Phase, list[Segment]]) -> Timeline:
     critical = {segment.record for path in paths.values() for segment in path if segment.record}
     timeline, now = Timeline([], [Interval("launch", 0.0, run.launch_ns)], lives), run.launch_ns
 
@@ -168,11 +169,11 @@ def lay_out(run: Run, lives: list[Lifetime], paths: Mapping[Phase, list[Segment]
         if time > now + 1:  # no phase is that short, so anything less is rounding
             timeline.intervals.append(Interval("repeats", now, time))
 
-    for phase, at in _shown(run):
+    for phase, at in _drawn_phases(run):
         skip_to(at)
         timeline.events += sorted(_events(phase, at, critical), key=lambda event: event.start_ns)
         edges = accumulate((segment.time_ns / phase.count for segment in paths[phase]), initial=at)
-        timeline.path += (Stretch(segment, *span) for segment, span in zip(paths[phase], pairwise(edges)))
+        timeline.path += (PathSpan(segment, *span) for segment, span in zip(paths[phase], pairwise(edges)))
         now = at + phase.time_ns
         if phase.barrier:
             timeline.intervals.append(Interval("barrier", at + phase.drained_ns, now))
@@ -181,13 +182,13 @@ def lay_out(run: Run, lives: list[Lifetime], paths: Mapping[Phase, list[Segment]
 
 
 def in_memory(lives: list[Lifetime], core: int, memory: str, capacity: float = inf) -> list[Lifetime]:
-    """Past `capacity` lie the cells of spilled registers, which are no tiles."""
+    """The lifetimes of the tiles in one memory. Register spill slots, which lie past `capacity`, are left out."""
     here = (life for life in lives if life.core == core and life.tensor.buffer.memory == memory)
     return [life for life in here if life.tensor.address < capacity]
 
 
 def live_bytes(lives: list[Lifetime], core: int, memory: str) -> list[tuple[float, int]]:
-    """(time, bytes a partition that are live from then on)"""
+    """The live bytes per partition over time, as (time, bytes from then on)."""
     tiles = in_memory(lives, core, memory)
     changes = [(life.start_ns, life.tensor.buffer.bytes) for life in tiles]
     changes += [(life.end_ns, -life.tensor.buffer.bytes) for life in tiles]

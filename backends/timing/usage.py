@@ -1,4 +1,4 @@
-"""How the engines spend their time, and how far that is from the roofline."""
+"""Engine utilization, profiler regions and the roofline, derived from the records of a simulation."""
 
 from __future__ import annotations
 
@@ -7,31 +7,31 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from nki_compiler.backends.timing.critical import Segment, totals
-from nki_compiler.backends.timing.records import Record, Run, Turn
+from nki_compiler.backends.timing.records import DmaSlice, Record, Run
 from nki_compiler.target.costs import PARAMETERS
 from nki_compiler.target.devices import DMA_ENGINES, ENGINE_NAMES, Device
 
 
 @dataclass(frozen=True)
 class EngineUse:
-    """One engine of one core. Its busy and idle times add up to the kernel's time."""
+    """The utilization of one engine of one core. Its busy and idle times add up to the kernel's time."""
 
     core: int
     engine: str
-    """A sequencer, or "dma" for the mean of the 16 DMA engines."""
+    """The engine's name, or "dma" for the mean of the 16 DMA engines."""
     instructions: int
     busy_ns: float
     busy_share: float
     idle_ns: dict[str, float]
-    """By cause, longest first."""
+    """Idle time by cause, longest first."""
 
 
 @dataclass(frozen=True)
 class Roofline:
-    """The least time that the kernel's arithmetic and its HBM traffic need, each alone."""
+    """Lower bounds on the kernel's time, from its arithmetic alone and from its HBM traffic alone."""
 
     engine: str
-    """The one whose arithmetic takes longest at its peak. `flops` and `compute_ns` are its."""
+    """The engine whose arithmetic takes longest at its peak rate. `flops` and `compute_ns` refer to it."""
     flops: int
     hbm_bytes: int
     compute_ns: float
@@ -42,7 +42,7 @@ class Roofline:
 
     @property
     def peak_gflops(self) -> float:
-        """For the dtypes and modes that the kernel uses."""
+        """The engine's peak rate for the dtypes and modes that the kernel uses."""
         return self.flops / self.compute_ns if self.compute_ns else 0.0
 
 
@@ -55,11 +55,11 @@ class RegionUse:
     instructions: int
     critical_ns: float
     busy_ns: dict[str, float]
-    """By engine, over all cores."""
+    """Busy time by engine, summed over all cores."""
 
 
-def counted(run: Run) -> Iterator[tuple[int, str, Record, int]]:
-    """(core, engine, record, how often it runs)"""
+def counted_records(run: Run) -> Iterator[tuple[int, str, Record, int]]:
+    """Yield (core, engine, record, the number of times that it runs) for every record."""
     for phase in run.phases:
         for (core, engine), records in phase.records.items():
             for record in records:
@@ -73,7 +73,7 @@ def stall_cause(record: Record) -> str:
         return "shared port"
     if record.stall == "peer":
         return "other core"
-    if isinstance(cause, Turn):
+    if isinstance(cause, DmaSlice):
         return "DMA loads" if cause.record.op.form["dst"].on_chip else "DMA stores"
     assert cause is not None
     engine = cause.op.form.engine
@@ -95,7 +95,7 @@ def _idle(run: Run, stream: tuple[int, str]) -> Iterator[tuple[str, float]]:
 def engine_use(run: Run) -> list[EngineUse]:
     busy: defaultdict[tuple[int, str], float] = defaultdict(float)
     instructions: Counter[tuple[int, str]] = Counter()
-    for core, engine, record, trips in counted(run):
+    for core, engine, record, trips in counted_records(run):
         cost = record.cost
         busy[core, engine] += trips * cost.issue_ns
         instructions[core, engine] += trips * (cost.issue_ns > 0)
@@ -107,12 +107,12 @@ def engine_use(run: Run) -> list[EngineUse]:
         return EngineUse(*key, instructions[key], busy[key], busy[key] / run.time_ns, totals(idle))
 
     uses = [use(stream, _idle(run, stream)) for stream in run.phases[0].records]
-    for core in range(len(run.phases[0].turns)):
+    for core in range(len(run.phases[0].slices)):
         held = sum(
-            phase.count * (turn.end - turn.start) * len(turn.record.cost.transfer.engines) / DMA_ENGINES
+            phase.count * (dma_slice.end - dma_slice.start) * len(dma_slice.record.cost.transfer.engines) / DMA_ENGINES
             for phase in run.phases
-            for turn in phase.turns[core]
-            if turn.record.cost.transfer
+            for dma_slice in phase.slices[core]
+            if dma_slice.record.cost.transfer
         )
         idle = {"launch": run.launch_ns, "HBM": held - busy[core, "dma"], "no work": run.time_ns - run.launch_ns - held}
         uses.append(use((core, "dma"), (item for item in idle.items() if item[1] > 1e-9 * run.time_ns)))
@@ -123,7 +123,7 @@ def roofline(run: Run, device: Device) -> Roofline:
     peak: defaultdict[tuple[int, str], float] = defaultdict(float)
     flops: Counter[str] = Counter()
     traffic = carried = 0  # a byte from HBM to HBM is traffic twice, but a DMA engine carries it once
-    for core, engine, record, trips in counted(run):
+    for core, engine, record, trips in counted_records(run):
         if transfer := record.cost.transfer:
             traffic += trips * transfer.hbm_bytes
             carried += trips * min(transfer.bytes, transfer.hbm_bytes)
@@ -131,7 +131,7 @@ def roofline(run: Run, device: Device) -> Roofline:
             peak[core, engine] += trips * record.cost.peak_ns
             flops[engine] += trips * record.cost.flops
     (_, engine), compute_ns = max(peak.items(), key=lambda item: item[1], default=((0, "tensor"), 0.0))
-    table, cores = PARAMETERS[device], len(run.phases[0].turns)
+    table, cores = PARAMETERS[device], len(run.phases[0].slices)
     dma_gbps = cores * DMA_ENGINES * table.dma_engine_gbps
     memory_ns = max(traffic / table.hbm_gbps, carried / dma_gbps)
     bandwidth = traffic / memory_ns if traffic else min(table.hbm_gbps, dma_gbps)
@@ -147,7 +147,7 @@ def _enclosing(region: str) -> list[str]:
 def region_use(run: Run, path: Iterable[Segment]) -> list[RegionUse]:
     busy: defaultdict[str, list[tuple[str, float]]] = defaultdict(list)
     instructions: Counter[str] = Counter()
-    for _, engine, record, trips in counted(run):
+    for _, engine, record, trips in counted_records(run):
         for name in _enclosing(record.op.get("region", "")):
             instructions[name] += trips
             busy[name].append((engine, trips * record.cost.issue_ns))

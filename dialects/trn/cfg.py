@@ -19,6 +19,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -39,13 +40,18 @@ class BarrierRole(NamedTuple):
 
     @staticmethod
     def of(barrier: Instruction) -> BarrierRole:
-        loop, is_latch = divmod(barrier.form.options["number"], 2)
-        return BarrierRole(loop, bool(is_latch))
+        return _decode_role(barrier.form.options["number"])
 
     @property
     def number(self) -> int:
         """The `number` option of a `trn.barrier` with this role."""
         return 2 * self.loop + self.is_latch
+
+
+@lru_cache(maxsize=1024)  # the backends ask in every trip
+def _decode_role(number: int) -> BarrierRole:
+    loop, is_latch = divmod(number, 2)
+    return BarrierRole(loop, bool(is_latch))
 
 
 def loop_labels(loop: int) -> tuple[str, str]:

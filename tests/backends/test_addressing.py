@@ -1,4 +1,4 @@
-"""Run-time addressing and the meetings of two cores give the same answer in every way of running."""
+"""Run-time addressing and synchronization between cores give the same answer on every backend."""
 
 import nki.isa as nisa
 import nki.language as nl
@@ -64,11 +64,11 @@ def test_a_checked_offset_faults():
     assert "`table`" in found.message
 
 
-def test_a_stray_scalar_offset_reads_zeros_far_from_any_tensor():
+def test_an_unchecked_scalar_offset_reads_zeros_far_from_any_tensor():
     assert_gives(np.zeros((3, 8)), three_rows, TABLE, column(10**9), "scalar")
 
 
-def test_a_stray_scalar_offset_reads_the_next_tensor():
+def test_an_unchecked_scalar_offset_reads_the_next_tensor():
     def kernel(first, second, index):
         tile = zeros(1, 8)
         nisa.dma_copy(dst=tile, src=first.ap([[8, 1], [1, 8]], scalar_offset=scalar(index)))
@@ -79,7 +79,7 @@ def test_a_stray_scalar_offset_reads_the_next_tensor():
     assert_gives(-TABLE[1:2], kernel, TABLE, -TABLE, column((second.address - first.address) // 32 + 1))
 
 
-def test_a_stray_store_can_be_read_back():
+def test_an_out_of_bounds_store_can_be_read_back():
     def kernel(table, index):
         scratch = stored(nl.load(table))
         far, tile = scratch.ap([[8, 1], [1, 8]], scalar_offset=scalar(index)), zeros(1, 8)

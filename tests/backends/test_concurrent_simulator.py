@@ -1,4 +1,4 @@
-"""The rules of the literal machine, on streams written by hand."""
+"""The execution model of the concurrent simulator, on streams written by hand."""
 
 import numpy as np
 import pytest
@@ -83,7 +83,7 @@ def test_every_legal_order_gives_the_same_result():
     ],
     ids=["a load", "all parts of a load", "the same engine", "a store", "a write after a read"],
 )
-def test_a_missing_wait_shows(needed, weaker):
+def test_a_missing_wait_changes_the_result(needed, weaker):
     assert right_seeds(3 * X, TRIPLE.replace(needed, weaker)) < len(SEEDS)
 
 
@@ -92,7 +92,7 @@ def test_a_dma_that_nothing_waits_for_may_be_lost():
     assert right_seeds(X, program) < len(SEEDS) == right_seeds(X, program + " wait S16 >= 16")
 
 
-def test_a_complete_transfer_proves_the_earlier_ones_of_its_queue():
+def test_a_completed_transfer_implies_the_earlier_ones_of_its_queue():
     program = """
         gpsimd: dma_copy(dst = $a, src = $x) {dge_mode = swdge}
         gpsimd: dma_copy(dst = $b, src = $x) {dge_mode = swdge} update S17
@@ -158,7 +158,7 @@ def test_a_barrier_clears_the_semaphores():
 
 
 @pytest.mark.parametrize("seed", [None, 1])
-def test_faults_of_loops_stand_at_the_loop(seed):
+def test_faults_of_loops_are_located_at_the_loop(seed):
     endless, unequal = fault(loop(10**9), limits=Limits(max_steps=500), seed=seed), fault(loop(2), loop(3), seed=seed)
     assert (endless.code, endless.line) == ("step-limit", 9)
     assert (unequal.code, unequal.line) == ("unequal-trip-counts", 9)

@@ -1,4 +1,4 @@
-"""Without a seed, two cores keep about the same pace."""
+"""Without a seed, two cores interleave their stores to shared memory, and so run at about the same pace."""
 
 import nki.isa as nisa
 import nki.language as nl

@@ -84,7 +84,7 @@ def test_a_long_loop_ends(step, way):
 
 
 @pytest.mark.parametrize("way", [{}, {"backend": "reference"}], ids=str)
-def test_a_count_that_is_kept_out_of_sight_ends(way):
+def test_a_loop_that_counts_in_an_accumulator_ends(way):
     assert compiled(looping(through_an_alias, address=(0, 0)), one(300)).run(one(300), **way) == 300
     assert compiled(looping(through_an_accumulator), one(0)).run(one(0), **way) == 300
 
@@ -111,6 +111,6 @@ def test_an_inner_loop_starts_afresh_each_time(way):
 
 
 @pytest.mark.parametrize("way", WAYS, ids=str)
-def test_a_loop_that_never_repeats_meets_the_limit(way):
+def test_a_loop_that_never_repeats_reaches_the_step_limit(way):
     with pytest.raises(DeviceError, match="has not ended after 60,000"):
         compiled(looping(count_down), one(-1), limits=LIMITS).run(one(-1), **way)

@@ -1,4 +1,4 @@
-"""The shortcuts of a plain run change no bit."""
+"""The optimizations of the fast path change no bit of a result."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,12 +23,12 @@ def normal(*shape, dtype=np.float32, seed=0):
 
 def compiled(kernel, *args, **options):
     program = nki_compiler.compile(nki.jit(kernel), *args, **options)
-    assert plan_of(trn.cores_of(program.module)) is not None, "the plain run would not be tested"
+    assert plan_of(trn.cores_of(program.module)) is not None, "the fast path would not be tested"
     return program
 
 
 def same_bits(kernel, *args, **options):
-    """The plain run's result, once the literal machine and the reference have given the same."""
+    """The fast path's result, after checking that the concurrent simulator and the reference give the same."""
     program = compiled(kernel, *args, **options)
     result = program.run(*(array.copy() for array in args))
     for way in ({"seed": 1}, {"backend": "reference"}):
@@ -65,12 +65,12 @@ def overwrite_then_use(source, target):
     return out
 
 
-def test_a_tile_outlasts_a_write_to_its_source():
+def test_a_tile_keeps_its_value_after_a_write_to_its_source():
     x = normal(8, 16)
     np.testing.assert_array_equal(same_bits(lambda x: overwrite_then_use(x, x), x), x)
 
 
-def test_a_tile_outlasts_a_write_through_another_argument():
+def test_a_tile_keeps_its_value_after_a_write_through_another_argument():
     x = normal(8, 16)
     expected = x.copy()
     program = compiled(overwrite_then_use, x, x, optimize=False)
@@ -107,7 +107,7 @@ def running_sums(x, count):
     return out
 
 
-def test_a_value_carried_round_a_loop():
+def test_a_loop_carried_value():
     x = normal(20, 8)
     np.testing.assert_array_equal(same_bits(running_sums, x, np.int32([[20]])), np.cumsum(x, axis=0))
 

@@ -1,46 +1,69 @@
-"""Streams as the literal machine wants them: all that is the same in every run, worked out once."""
+"""Decodes streams for the concurrent simulator. Everything that is the same in every run is computed once, here."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
-from nki_compiler.backends.faults import fault
+from nki_compiler.backends.faults import check_labels, fault
 from nki_compiler.backends.memory import Place
 from nki_compiler.backends.runtime.execution import static_places
-from nki_compiler.backends.runtime.link import LINK_KINDS
-from nki_compiler.backends.runtime.registers import Reader, Writer, evaluator_of, readers_of, writer_of
+from nki_compiler.backends.runtime.registers import (
+    EVALUATED_OPS,
+    Reader,
+    Writer,
+    check_registers,
+    evaluator_of,
+    readers_of,
+    writer_of,
+)
 from nki_compiler.diagnostics import Site
-from nki_compiler.dialects import trn
+from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.traits import Exchange
+from nki_compiler.dialects.trn.cfg import ControlFlowGraph
 from nki_compiler.target.forms import Form
 from nki_compiler.target.semaphores import SEMAPHORES
 
-EVALUATED = (trn.MoveOp, trn.WidenOp, trn.AluOp, trn.CompareBranchOp)
-_TRANSFERS = {
-    op for kind, op in trn.INSTRUCTIONS.items() if issubclass(op, trn.DmaInstruction) and kind not in LINK_KINDS
-}
+
+class Action(Enum):
+    """How an engine executes an instruction that neither writes a register nor branches."""
+
+    BARRIER = auto()
+    CORE_BARRIER = auto()
+    EXCHANGE = auto()
+    TRANSFER = auto()
+    """A DMA within one core."""
+    STORE = auto()
+    RETURN = auto()
+    APPLY = auto()
+    """The engine itself applies the instruction's semantics to the operands."""
+    NOTHING = auto()
+    """Only the instruction's wait and update matter."""
 
 
 @dataclass(slots=True, eq=False)
 class Step:
-    """One instruction of a stream."""
+    """One decoded instruction of a stream."""
 
     op: trn.Instruction
     form: Form
     site: Site
+    action: Action
     wait: tuple[int, int] | None
+    """The semaphore that it waits for, and the value."""
     update: int | None
+    """The semaphore that it increments."""
     loop: Site | None
-    """The innermost loop around it."""
+    """The source location of the innermost loop around it."""
     places: Sequence[Place]
-    is_transfer: bool
-    """It is a DMA within its own core."""
     readers: Sequence[Reader] = ()
     evaluate: Reader | None = None
     write: Writer | None = None
     target: int = 0
-    """Where a branch goes."""
+    """For a branch, the position of its label."""
 
 
 class DecodedCore(NamedTuple):
@@ -50,49 +73,48 @@ class DecodedCore(NamedTuple):
 
 
 def decode_core(core: trn.CoreOp) -> DecodedCore:
+    """Raises `invalid-program` if the core uses a label, a semaphore or a register that does not exist."""
     if not core.has_streams:
         raise fault("invalid-program", core.site, "the core is not split into streams yet")
     tensors = core.tensors
-    return DecodedCore(core.site, tensors, {engine: _decode(ops, tensors) for engine, ops in core.streams().items()})
+    streams = {engine: _decode(ControlFlowGraph(ops, engine), tensors) for engine, ops in core.streams().items()}
+    return DecodedCore(core.site, tensors, streams)
 
 
-def branch_targets(ops: Sequence[trn.Instruction]) -> dict[int, int]:
-    """For the position of each branch, that of its label."""
-    labels = {(op.form.engine, op.form.options["target"]): at for at, op in enumerate(ops) if type(op) is trn.LabelOp}
-    targets = {}
-    for position, op in enumerate(ops):
-        if type(op) is trn.CompareBranchOp:
-            if (label := (op.form.engine, op.form.options["target"])) not in labels:
-                raise fault("invalid-program", op.site, f"the {label[0]} stream has no label {label[1]!r}")
-            targets[position] = labels[label]
-    return targets
-
-
-def innermost_loops(ops: Sequence[trn.Instruction], targets: dict[int, int]) -> list[Site | None]:
-    """For each op, the site of the nearest branch that goes back over it."""
-    loops: list[Site | None] = [None] * len(ops)
-    for branch, label in reversed(targets.items()):
-        if label < branch:
-            loops[label : branch + 1] = [ops[branch].site] * (branch + 1 - label)
-    return loops
-
-
-def _decode(ops: Sequence[trn.Instruction], tensors: Sequence[trn.Tensor]) -> list[Step]:
-    targets, steps = branch_targets(ops), []
-    for op, loop in zip(ops, innermost_loops(ops, targets)):
+def _decode(graph: ControlFlowGraph, tensors: Sequence[trn.Tensor]) -> list[Step]:
+    check_labels(graph)
+    steps = []
+    for op, loop in zip(graph.ops, graph.loop_sites()):
         form, (addresses, numbers, registers) = op.form, op.placement
         places = static_places(form, addresses, [tensors[number] for number in numbers])
-        step = Step(op, form, op.site, op.get("wait"), op.get("update"), loop, places, type(op) in _TRANSFERS)
+        step = Step(op, form, op.site, _action_of(form), op.get("wait"), op.get("update"), loop, places)
         for semaphore in (step.wait[0] if step.wait else 0, step.update or 0):
             if semaphore >= SEMAPHORES:
-                raise fault(
-                    "invalid-program", op.site, f"a core has {SEMAPHORES} semaphores, so there is no S{semaphore}"
-                )
+                message = f"a core has {SEMAPHORES} semaphores, so there is no S{semaphore}"
+                raise fault("invalid-program", op.site, message)
         if registers:
+            check_registers(op)
             step.readers = readers_of(op)
-            step.evaluate = evaluator_of(op) if type(op) in EVALUATED else None
+            step.evaluate = evaluator_of(op) if type(op) in EVALUATED_OPS else None
             step.write = writer_of(op) if op.DEFINES else None
         steps.append(step)
-    for branch, label in targets.items():
-        steps[branch].target = label
+    for block in graph.blocks:
+        if block.target:
+            steps[block.end - 1].target = block.target.start
     return steps
+
+
+_ACTIONS = (
+    (trn.BarrierOp.matches, Action.BARRIER),
+    (nki.CoreBarrierOp.matches, Action.CORE_BARRIER),
+    (Exchange.of, Action.EXCHANGE),
+    (nki.DmaInstruction.matches, Action.TRANSFER),
+    (trn.TensorStoreOp.matches, Action.STORE),
+    (nki.ReturnOp.matches, Action.RETURN),
+)
+
+
+@lru_cache(maxsize=4096)
+def _action_of(form: Form) -> Action:
+    default = Action.APPLY if form.accesses else Action.NOTHING
+    return next((action for applies, action in _ACTIONS if applies(form)), default)

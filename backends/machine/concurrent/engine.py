@@ -1,4 +1,4 @@
-"""One engine of the literal machine: it starts and completes the instructions of its stream in order."""
+"""One engine of the concurrent simulator, and the state that engines share."""
 
 from __future__ import annotations
 
@@ -10,80 +10,88 @@ from random import Random
 from typing import TypeAlias
 
 from nki_compiler.backends.faults import StepCounter
-from nki_compiler.backends.machine.concurrent.decoding import Step
+from nki_compiler.backends.machine.concurrent.decoding import Action, Step
 from nki_compiler.backends.machine.concurrent.transfers import Transfer
-from nki_compiler.backends.machine.observer import Observer, announce
+from nki_compiler.backends.machine.observer import Observer, report_before
 from nki_compiler.backends.memory import Space
 from nki_compiler.backends.runtime.endless_loops import CycleDetector
 from nki_compiler.backends.runtime.execution import Execution, locate
-from nki_compiler.backends.runtime.link import LINK_KINDS, Exchange, Link
+from nki_compiler.backends.runtime.link import Exchange, Link
 from nki_compiler.backends.runtime.registers import Registers, new_registers
 from nki_compiler.backends.semantics import CoreState
+from nki_compiler.dialects import trn
+from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
 
 Actor: TypeAlias = Iterator[None]
-"""A part of the machine. It yields when it is blocked and, in a seeded run, after each thing that it does."""
+"""A coroutine for one part of the hardware. It yields when it is blocked and, in a seeded run, after every action."""
 Effect: TypeAlias = Callable[[], None] | None
+"""What an instruction does when it completes."""
+
+_DATA_OPS = (trn.ComputeInstruction, trn.DmaInstruction)
 
 
 @dataclass(eq=False)
 class Core:
-    """What the engines of one core share."""
+    """The state that the engines of one core share."""
 
     number: int
     memories: Mapping[str, Space]
     state: CoreState = field(default_factory=CoreState)
     semaphores: list[int] = field(default_factory=lambda: [0] * SEMAPHORES)
     registers: Registers = field(default_factory=new_registers)
-    """As the sequencers see them."""
-    settled: Registers = field(default_factory=new_registers)
-    """As data instructions see them: with the writes that have completed."""
+    """The register file as sequencer instructions see it, with every write that has started."""
+    committed: Registers = field(default_factory=new_registers)
+    """The register file as compute instructions and DMAs see it, with only the writes that have completed."""
     lanes: dict[str | None, list[deque[tuple[Step, Transfer | None]]]] = field(default_factory=dict)
-    """For each DMA queue, what each group of DMA engines has yet to do."""
+    """For each DMA queue, the backlog of each group of DMA engines."""
     exchanges: deque[tuple[Step, Exchange]] = field(default_factory=deque)
     core_barriers: list[Step] = field(default_factory=list)
-    """Those that it has arrived at."""
+    """The core_barriers that the core has reached so far."""
     returned: tuple[Step, Execution] | None = None
-    watches: dict[int, CycleDetector] = field(default_factory=dict)
-    """By the number of their loop."""
+    detectors: dict[int, CycleDetector] = field(default_factory=dict)
+    """The endless-loop detector of each `while_loop`, by loop number."""
 
 
 @dataclass(eq=False)
 class Run:
-    """What the cores share."""
+    """The state that all cores share in one run."""
 
     cores: Sequence[Core]
     counter: StepCounter
     random: Random | None
-    """Without it, everything completes as it starts."""
+    """The source of random orders, or None if every instruction completes as soon as it starts."""
     observer: Observer | None
     link: Link = field(default_factory=Link)
     engines: list[Engine] = field(default_factory=list)
     at_barrier: dict[Engine, Step] = field(default_factory=dict)
     running: int = 0
-    """Engines that have instructions left to start."""
+    """The number of engines that have instructions left to start."""
     events: int = 0
-    """It grows whenever anything happens."""
+    """A counter that grows with every action. If it stops growing, nothing can make progress."""
     latest: Step | None = None
+    """The instruction that acted last, to locate errors."""
 
 
 class Engine:
+    """One engine. It starts the instructions of its stream in order, and completes them in order."""
+
     def __init__(self, name: str, steps: Sequence[Step], core: Core, run: Run) -> None:
         self.name, self.steps, self.core, self.run = name, steps, core, run
-        self.standing: Step | None = None
-        """The instruction that it has got to; None once it has started them all."""
+        self.current: Step | None = None
+        """The instruction that the engine has reached, or None once it has started them all."""
         self.in_flight: deque[tuple[Step, Effect]] = deque()
         self._located: dict[Step, Execution] = {}
 
-    def issuing(self) -> Actor:
-        """The sequencer."""
+    def issue_actor(self) -> Actor:
+        """The actor for the engine's sequencer, which starts each instruction once its wait holds."""
         run, core, steps, position = self.run, self.core, self.steps, 0
         semaphores, count, seeded = core.semaphores, run.counter.count, run.random is not None
         while position < len(steps):
-            step = self.standing = steps[position]
+            step = self.current = steps[position]
             while step.wait and semaphores[step.wait[0]] < step.wait[1]:
                 yield
-            run.latest, position, kind = step, position + 1, step.form.kind
+            run.latest, position, action = step, position + 1, step.action
             run.events += 1
             count(1, step.loop)
             if step.write:
@@ -94,22 +102,22 @@ class Engine:
                 if run.observer:
                     run.observer.branch(core.number, step.op, bool(taken))
                 self._complete(step)
-            elif kind == "barrier":
+            elif action is Action.BARRIER:
                 yield from self._barrier(step)
-            elif kind == "core_barrier":
+            elif action is Action.CORE_BARRIER:
                 yield from self._core_barrier(step)
-            elif step.places or kind == "return":
-                self._access_memory(step)
-            else:
+            elif action is Action.NOTHING:
                 self._complete(step)
+            else:
+                self._access_memory(step)
             if seeded:
                 yield
-        self.standing = None
+        self.current = None
         run.running -= 1
         run.events += 1
 
-    def completing(self) -> Actor:
-        """The end of the pipeline, in a seeded run."""
+    def completion_actor(self) -> Actor:
+        """The actor that completes the engine's instructions in a seeded run."""
         while True:
             if self.in_flight:
                 step, effect = self.in_flight.popleft()
@@ -141,31 +149,30 @@ class Engine:
         if observer:
             observer.register(core.number, step.op, value)
         write(core.registers, value)
-        self._complete(step, partial(write, core.settled, value))
+        self._complete(step, partial(write, core.committed, value))
 
     def _access_memory(self, step: Step) -> None:
-        core, run, kind = self.core, self.run, step.form.kind
-        is_sequencer = kind in ("tensor_store", "device_print", "return")
-        scalars = [read(core.registers if is_sequencer else core.settled) for read in step.readers]
+        core, run, action = self.core, self.run, step.action
+        scalars = [read(core.committed if isinstance(step.op, _DATA_OPS) else core.registers) for read in step.readers]
         is_delayed = run.random is not None and run.observer is None
-        if step.is_transfer and run.random and is_delayed:
+        if action is Action.TRANSFER and run.random and is_delayed:
             self._enqueue(step, Transfer(partial(self._locate, step, scalars), core.state, run.random))
             return
         execution = self._locate(step, scalars)
-        if kind in LINK_KINDS:
+        if action is Action.EXCHANGE:
             self._send(step, execution)
             return
         effect: Effect = None
-        if kind == "return":
+        if action is Action.RETURN:
             core.returned = step, execution
-        elif kind == "tensor_store":
+        elif action is Action.STORE:
             effect = partial(execution.write_scalar, scalars[-1])
         else:
             effect = partial(execution.run, core.state, execution.snapshot() if is_delayed else ())
         if effect and not is_delayed:
             self._observed(step, execution, effect)
             effect = None
-        if step.is_transfer:
+        if action is Action.TRANSFER:
             self._enqueue(step, None)
         else:
             self._complete(step, effect)
@@ -181,7 +188,7 @@ class Engine:
 
     def _observed(self, step: Step, execution: Execution, effect: Effect) -> None:
         observer = self.run.observer
-        follows = observer and announce(observer, self.core.number, step.op, execution)
+        follows = observer and report_before(observer, self.core.number, step.op, execution)
         if effect:
             effect()
         if observer and follows:
@@ -208,12 +215,12 @@ class Engine:
         run.events += 1
         waiting = run.at_barrier
         waiting[self] = step
-        if len(waiting) == len(run.engines) and len({other.form.options["number"] for other in waiting.values()}) == 1:
-            loop, ends_trip = divmod(step.form.options["number"], 2)
+        if len(waiting) == len(run.engines) and len({BarrierRole.of(other.op) for other in waiting.values()}) == 1:
+            role = BarrierRole.of(step.op)
             for core in run.cores:
                 core.semaphores[:] = [0] * SEMAPHORES
-                if watch := core.watches.get(loop):
-                    (watch.end_trip if ends_trip else watch.begin)()
+                if detector := core.detectors.get(role.loop):
+                    (detector.end_trip if role.is_latch else detector.begin)()
             if run.observer:
                 run.observer.barrier(waiting[run.engines[len(run.engines) // len(run.cores) - 1]].op)
             waiting.clear()

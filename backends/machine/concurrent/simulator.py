@@ -1,4 +1,4 @@
-"""The literal machine: engines and DMA queues on bytes and registers, ordered by nothing but semaphores."""
+"""Runs the engines and DMA queues of all cores as actors, in round-robin order or in a random legal order."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import Any
 
 from nki_compiler.backends.faults import StepCounter, fault
 from nki_compiler.backends.machine.concurrent.deadlock import explain_deadlock
-from nki_compiler.backends.machine.concurrent.decoding import DecodedCore, Step
+from nki_compiler.backends.machine.concurrent.decoding import Action, DecodedCore, Step
 from nki_compiler.backends.machine.concurrent.engine import Actor, Core, Engine, Run
 from nki_compiler.backends.machine.concurrent.transfers import Transfer, draw_lanes
-from nki_compiler.backends.machine.loop_conditions import Deciders
+from nki_compiler.backends.machine.loop_conditions import ConditionSlice
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.memory import Array, fresh_memories
 from nki_compiler.backends.runtime.endless_loops import CycleDetector
@@ -21,37 +21,40 @@ from nki_compiler.target.limits import Limits
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
 
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
-"""What the semantics may raise for operands that no verifier has seen."""
+"""The exceptions that the semantics may raise for operands that no verifier has checked."""
 
 
-def run_literally(
+def simulate(
     program: Sequence[DecodedCore],
     device: Device,
     inputs: Sequence[Array],
     limits: Limits,
     seed: int | None,
     observer: Observer | None,
-    deciders: Sequence[Sequence[Deciders]] | None,
+    conditions: Sequence[Sequence[ConditionSlice]] | None,
     memo: dict[object, Any],
 ) -> list[Array]:
-    """`deciders` are those of each core's loops, or None for a program that is not the compiler's own."""
+    """Run the cores and return the results of core 0.
+
+    `conditions` are those of each core's `while_loop`s, or None if the program is not the compiler's own output.
+    """
     memories = fresh_memories([core.tensors for core in program], device, inputs)
     cores = [Core(number, own) for number, own in enumerate(memories)]
     run = Run(cores, StepCounter(limits), None if seed is None else Random(seed), observer)
     for core, decoded in zip(cores, program):
         run.engines += [Engine(name, steps, core, run) for name, steps in decoded.streams.items()]
-    for core, loops in zip(cores, deciders or ()):
-        core.watches = {loop.loop: _watch(loop, core) for loop in loops}
+    for core, loops in zip(cores, conditions or ()):
+        core.detectors = {loop.loop: _detector(loop, core) for loop in loops}
     run.running = len(run.engines)
     if observer:
         observer.start(memories, memo)
     try:
         if run.random is None:
-            _run_eagerly(run)
+            _run_round_robin(run)
         else:
-            _run_adversely(run, run.random)
+            _run_randomized(run, run.random)
     except _MALFORMED as error:
-        if deciders is not None or run.latest is None:
+        if conditions is not None or run.latest is None:
             raise
         message = f"this {run.latest.form.kind} cannot run on its operands: {error}"
         raise fault("invalid-program", run.latest.site, message) from None
@@ -65,13 +68,13 @@ def run_literally(
     return results.load()
 
 
-def _watch(loop: Deciders, core: Core) -> CycleDetector:
-    return loop.watch(core.registers, lambda number: core.memories[loop.tensors[number].buffer.memory])
+def _detector(loop: ConditionSlice, core: Core) -> CycleDetector:
+    return loop.detector(core.registers, lambda number: core.memories[loop.tensors[number].buffer.memory])
 
 
-def _run_eagerly(run: Run) -> None:
-    """Each engine in turn runs until it is blocked."""
-    actors = [engine.issuing() for engine in run.engines] + [_exchanging(core, run) for core in run.cores]
+def _run_round_robin(run: Run) -> None:
+    """Run each engine in turn until it is blocked."""
+    actors = [engine.issue_actor() for engine in run.engines] + [_link_actor(core, run) for core in run.cores]
     events = -1
     while events != run.events:
         events = run.events
@@ -79,22 +82,22 @@ def _run_eagerly(run: Run) -> None:
             next(actor, None)
 
 
-def _run_adversely(run: Run, random: Random) -> None:
-    """Rank the actors at random and always move the first that can, with a new ranking now and then.
+def _run_randomized(run: Run, random: Random) -> None:
+    """Give the actors random priorities, always advance the first that can act, and reshuffle now and then.
 
-    Those at the end are starved for as long as the semaphores allow, which is what shows a missing wait. A DMA that
-    nothing has waited for when the engines end is lost.
+    Actors of low priority are starved for as long as the semaphores allow, which is what exposes a missing wait. A DMA
+    that nothing has waited for is lost when the engines end.
     """
-    starters = [engine.issuing() for engine in run.engines]
-    finishers = [engine.completing() for engine in run.engines] + [_exchanging(core, run) for core in run.cores]
+    issuers = [engine.issue_actor() for engine in run.engines]
+    completers = [engine.completion_actor() for engine in run.engines] + [_link_actor(core, run) for core in run.cores]
     for engine in run.engines:
-        for queue in dict.fromkeys(step.form.queue for step in engine.steps if step.is_transfer):
+        for queue in dict.fromkeys(step.form.queue for step in engine.steps if step.action is Action.TRANSFER):
             if queue not in engine.core.lanes:
                 lanes = draw_lanes(random)
                 backlogs = engine.core.lanes[queue] = [deque() for _ in lanes]
-                finishers += [_moving(lane, backlog, engine.core, run) for lane, backlog in zip(lanes, backlogs)]
+                completers += [_dma_actor(lane, backlog, engine.core, run) for lane, backlog in zip(lanes, backlogs)]
     while True:
-        ranking = _ranked(starters, finishers, random)
+        ranking = _ranked(issuers, completers, random)
         for _ in range(random.choice((8, 64, 512))):
             events = run.events
             for actor in ranking:
@@ -105,15 +108,15 @@ def _run_adversely(run: Run, random: Random) -> None:
                 return
 
 
-def _ranked(starters: Sequence[Actor], finishers: Sequence[Actor], random: Random) -> list[Actor]:
-    """Late completions expose a read that comes too early, and early ones a write that does."""
+def _ranked(issuers: Sequence[Actor], completers: Sequence[Actor], random: Random) -> list[Actor]:
+    """The actors in a random order. Late completions expose a premature read, and early ones a premature write."""
     delay = random.choice((-0.5, 0.0, 0.5, 1.0))
-    ranks = {actor: random.random() for actor in starters} | {actor: random.random() + delay for actor in finishers}
+    ranks = {actor: random.random() for actor in issuers} | {actor: random.random() + delay for actor in completers}
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _moving(lane: range, backlog: deque[tuple[Step, Transfer | None]], core: Core, run: Run) -> Actor:
-    """Some of the DMA engines, at work on one queue."""
+def _dma_actor(lane: range, backlog: deque[tuple[Step, Transfer | None]], core: Core, run: Run) -> Actor:
+    """The actor for one group of DMA engines that works through one queue."""
     while True:
         if backlog:
             step, transfer = backlog.popleft()
@@ -126,8 +129,8 @@ def _moving(lane: range, backlog: deque[tuple[Step, Transfer | None]], core: Cor
         yield
 
 
-def _exchanging(core: Core, run: Run) -> Actor:
-    """The link queue."""
+def _link_actor(core: Core, run: Run) -> Actor:
+    """The actor that completes a core's matched exchanges, in order."""
     while True:
         if core.exchanges and core.exchanges[0][1].is_matched:
             step, exchange = core.exchanges.popleft()

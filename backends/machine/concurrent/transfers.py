@@ -1,4 +1,4 @@
-"""DMAs in flight, in a seeded run."""
+"""Models DMAs in flight in a seeded run, in which the parts of a transfer move at different times."""
 
 from __future__ import annotations
 
@@ -17,26 +17,29 @@ _LANES = 3
 
 
 def draw_lanes(random: Random) -> list[range]:
-    """Groups of DMA engines that keep step through a run. Sixteen apart would cost more and expose nothing more."""
-    cuts = sorted(random.sample(range(1, DMA_ENGINES), _LANES - 1))
-    return [range(first, end) for first, end in pairwise([0, *cuts, DMA_ENGINES])]
+    """Split the DMA engines into random groups, each of which moves in lockstep for the whole run.
+
+    Sixteen independent engines would cost more time and expose no more races.
+    """
+    boundaries = sorted(random.sample(range(1, DMA_ENGINES), _LANES - 1))
+    return [range(first, end) for first, end in pairwise([0, *boundaries, DMA_ENGINES])]
 
 
 class Transfer:
-    """One DMA. Each DMA engine reads and writes a sixteenth of the rows of `dst`, whenever its turn comes.
+    """One DMA. Each DMA engine reads and writes a sixteenth of the rows of `dst` whenever it is scheduled.
 
-    Where the order of the parts could change the result, all the data moves with the first part or with the last.
+    If the order of the parts could change the result, all the data moves with either the first part or the last.
     """
 
     def __init__(self, locate: Callable[[], Execution], state: CoreState, random: Random) -> None:
         self._locate, self._state = locate, state
         self._parts_done = 0
         self._whole_at = random.choice((1, _LANES))
-        self._direction = random.choice((1, -1))  # no program may count on which engine takes which rows
+        self._direction = random.choice((1, -1))  # no program may rely on which engine takes which rows
         self._divided: Execution | None = None
 
     def move(self, lane: range) -> None:
-        """Do the parts of these DMA engines."""
+        """Move the rows that belong to these DMA engines."""
         self._parts_done += 1
         if self._parts_done == 1 and _is_divisible(execution := self._locate()):
             self._divided = execution
@@ -62,9 +65,9 @@ def _is_divisible(execution: Execution) -> bool:
 
 
 def _overlaps_itself(view: Array) -> bool:
-    reach = view.itemsize
+    extent = view.itemsize
     for stride, count in sorted((abs(stride), count) for stride, count in zip(view.strides, view.shape) if count > 1):
-        if stride < reach:
+        if stride < extent:
             return True
-        reach += stride * (count - 1)
+        extent += stride * (count - 1)
     return False

@@ -1,11 +1,11 @@
-"""Where a plain run keeps each tile, so that NumPy finds it contiguous and in the host's cache.
+"""Assigns each tile a host buffer for the fast path, so that NumPy finds it contiguous and in the host's cache.
 
-| a tile that is                                               | lives                                            |
-|--------------------------------------------------------------|--------------------------------------------------|
-| placed with `address=`                                       | at that address, in one image of its memory      |
-| only ever a copy of part of a tensor that nothing writes     | in that tensor: the DMA is left out              |
-| first overwritten whole, and used between two branches only  | in the slab of its size that was freed last      |
-| anything else                                                | in a slab shared by the tiles of the same place  |
+| a tile that is                                           | is stored                                             |
+|----------------------------------------------------------|-------------------------------------------------------|
+| placed with `address=`                                   | at that address, in one image of its memory           |
+| only ever a copy of part of a tensor that nothing writes | in that tensor itself, and the DMA is skipped         |
+| fully overwritten first, and used in one basic block     | in the most recently freed slab of its size           |
+| anything else                                            | in a slab shared by the tiles of its address and size |
 """
 
 from __future__ import annotations
@@ -16,27 +16,25 @@ from typing import NamedTuple
 
 from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Space
 from nki_compiler.backends.memory.spaces import CACHE_LINE, zero_bytes
+from nki_compiler.dialects.nki import DmaCopyOp
+from nki_compiler.dialects.traits import OverwritesDestination
 from nki_compiler.dialects.trn import Placement, Tensor
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import Access, Form
 
 ARENA = -1
-"""The block that holds all slabs. Every other block is a tensor in HBM, and goes by its address."""
+"""The key of the base array that holds all slabs. Every other base array is an HBM tensor, keyed by its address."""
 
-_OVERWRITING = {
-    *("dma_copy", "dma_transpose", "nc_matmul", "nc_transpose", "activation", "iota", "memset", "reciprocal"),
-    *("scalar_tensor_tensor", "tensor_copy", "tensor_reduce", "tensor_scalar", "tensor_tensor"),
-}
-"""Instructions known to write all of `dst` and read none of it. Leaving one out costs only speed."""
 _LONG_ROW = 512
+"""The bytes from which a strided row is faster to read in place than to copy first."""
 _FEW_READS = 2
-"""Reading rows where they lie beats copying them first if they are this many bytes long, and read this few times."""
+"""The most reads of a tile for which that holds."""
 
 
-class Home(NamedTuple):
-    """A rectangle of a block, and the place on chip that it stands for."""
+class HostBuffer(NamedTuple):
+    """A rectangle of bytes in a base array. `partition` and `address` give the on-chip location that it represents."""
 
-    block: int
+    base: int
     start: int
     pitch: int
     partitions: int
@@ -49,23 +47,23 @@ class Home(NamedTuple):
         return OnChipSpace(data, self.partitions, self.width, self.pitch, origin, self.start)
 
 
-class Homes:
-    """The homes of one core's tiles."""
+class HostBuffers:
+    """The host buffer assignment of one core's tiles."""
 
     def __init__(
         self,
         tensors: Sequence[Tensor],
         forms: Sequence[Form],
         placements: Sequence[Placement],
-        stretches: Sequence[int],
+        block_numbers: Sequence[int],
         written: Collection[int],
     ) -> None:
-        """`stretches` numbers, for each instruction, the code between two branches that it stands in.
+        """`block_numbers` gives the basic block of each instruction.
 
-        `written` holds the addresses of the tensors in HBM that any core writes.
+        `written` holds the addresses of the HBM tensors that any core writes.
         """
-        self.of: dict[int, Home] = {}
-        """By the tile's position in `tensors`."""
+        self.by_tile: dict[int, HostBuffer] = {}
+        """The buffer of each tile, by the tile's position in `tensors`."""
         self.forwarded: set[int] = set()
         """The positions of the DMAs that need not run."""
         self.arena_bytes = 0
@@ -76,53 +74,54 @@ class Homes:
             for number, is_written in zip(placement.tensors, form.written):
                 uses[number].append(position)
                 writes[number] += is_written
-        images, places, lives = self._images(), {}, []
+        images, places, events = self._images(), {}, []
         for number, positions in uses.items():
             tile, first, last = tensors[number], positions[0], positions[-1]
             if not tile.buffer.on_chip:
                 continue
             if tile.role == "pinned":
-                self.of[number] = images[tile.buffer.memory]
-            elif stretches[first] != stretches[last] or not self._is_overwritten(number, first):
+                self.by_tile[number] = images[tile.buffer.memory]
+            elif block_numbers[first] != block_numbers[last] or not self._is_overwritten(number, first):
                 place = (tile.buffer.memory, tile.partition, tile.address, tile.buffer.partitions, tile.buffer.bytes)
                 if place not in places:
                     places[place] = self._slab(tile, self.reserve(tile.buffer.partitions * tile.buffer.bytes))
-                self.of[number] = places[place]
+                self.by_tile[number] = places[place]
             elif writes[number] > 1 or not self._forward(number, first, reads=len(positions) - 1):
-                lives += [(2 * first, number), (2 * last + 1, number)]
-        self._recycle(sorted(lives))
+                events += [(2 * first, number), (2 * last + 1, number)]
+        self._reuse_slabs(sorted(events))
 
     def reserve(self, size: int) -> int:
-        """The start of so many new bytes of the arena."""
+        """Allocate `size` bytes in the arena and return their offset."""
         start = self.arena_bytes
         self.arena_bytes += -(-size // CACHE_LINE) * CACHE_LINE
         return start
 
-    def _slab(self, tile: Tensor, start: int) -> Home:
+    def _slab(self, tile: Tensor, start: int) -> HostBuffer:
         buffer = tile.buffer
-        return Home(ARENA, start, buffer.bytes, buffer.partitions, buffer.bytes, tile.partition, tile.address)
+        return HostBuffer(ARENA, start, buffer.bytes, buffer.partitions, buffer.bytes, tile.partition, tile.address)
 
-    def _images(self) -> dict[str, Home]:
+    def _images(self) -> dict[str, HostBuffer]:
+        """For each memory with pinned tiles, one buffer that holds them all at their addresses."""
         widths: dict[str, int] = {}
         for tile in self._tensors:
             if tile.role == "pinned" and tile.buffer.on_chip:
                 widths[tile.buffer.memory] = max(widths.get(tile.buffer.memory, 0), tile.address + tile.buffer.bytes)
         pitches = {memory: (width // CACHE_LINE + 1 | 1) * CACHE_LINE for memory, width in widths.items()}
         return {
-            memory: Home(ARENA, self.reserve(PARTITIONS * pitch), pitch, PARTITIONS, widths[memory])
+            memory: HostBuffer(ARENA, self.reserve(PARTITIONS * pitch), pitch, PARTITIONS, widths[memory])
             for memory, pitch in pitches.items()
         }
 
-    def _recycle(self, events: Sequence[tuple[int, int]]) -> None:
-        """A life starts at an even time and ends at an odd one."""
+    def _reuse_slabs(self, events: Sequence[tuple[int, int]]) -> None:
+        """Assign slabs from sorted (time, tile) events. A lifetime starts at an even time and ends at an odd one."""
         free: defaultdict[int, list[int]] = defaultdict(list)
         for time, number in events:
             tile = self._tensors[number]
             size = tile.buffer.partitions * tile.buffer.bytes
             if time % 2:
-                free[size].append(self.of[number].start)
+                free[size].append(self.by_tile[number].start)
             else:
-                self.of[number] = self._slab(tile, free[size].pop() if free[size] else self.reserve(size))
+                self.by_tile[number] = self._slab(tile, free[size].pop() if free[size] else self.reserve(size))
 
     def _is_overwritten(self, number: int, position: int) -> bool:
         """Whether an instruction writes all of a tile, and reads none of it."""
@@ -133,9 +132,9 @@ class Homes:
         return covers and numbers[0] == number and numbers.count(number) == 1
 
     def _forward(self, number: int, position: int, reads: int) -> bool:
-        """Let a tile that a DMA fills be that DMA's source, if that is safe and faster."""
+        """Alias a tile to the source of the DMA that fills it, if that is safe and faster. Returns whether it did."""
         form, (addresses, numbers, _) = self._forms[position], self._placements[position]
-        if form.kind != "dma_copy" or not form.is_static:
+        if not DmaCopyOp.matches(form) or not form.is_static:
             return False
         (dst, src), tile, source = form.accesses, self._tensors[number], self._tensors[numbers[1]]
         if src.on_chip or src.dtype is not dst.dtype or source.address in self._written or source.role == "pinned":
@@ -147,21 +146,23 @@ class Homes:
         if pitch != width and (pitch < width or width < _LONG_ROW or reads > _FEW_READS):
             return False
         start = addresses[1] - source.address
-        self.of[number] = Home(source.address, start, pitch, src.partitions, width, tile.partition, tile.address)
+        self.by_tile[number] = HostBuffer(
+            source.address, start, pitch, src.partitions, width, tile.partition, tile.address
+        )
         self.forwarded.add(position)
         return True
 
 
-class Storage(dict[tuple[Home | None, ...], list[Space]]):
-    """The memory of one core in one run. Indexed by the homes of some operands, None for HBM, it gives their spaces."""
+class Storage(dict[tuple[HostBuffer | None, ...], list[Space]]):
+    """The memory of one core in one run. It maps the buffers of some operands (None for HBM) to their spaces."""
 
-    def __init__(self, homes: Homes, hbm: Hbm) -> None:
-        self.blocks = {**hbm.regions, ARENA: zero_bytes(homes.arena_bytes)}
+    def __init__(self, buffers: HostBuffers, hbm: Hbm) -> None:
+        self.bases = {**hbm.regions, ARENA: zero_bytes(buffers.arena_bytes)}
         self._hbm = hbm
 
-    def __missing__(self, homes: tuple[Home | None, ...]) -> list[Space]:
-        spaces: list[Space] = [home.space(self.blocks[home.block]) if home else self._hbm for home in homes]
-        return self.setdefault(homes, spaces)
+    def __missing__(self, buffers: tuple[HostBuffer | None, ...]) -> list[Space]:
+        spaces: list[Space] = [buffer.space(self.bases[buffer.base]) if buffer else self._hbm for buffer in buffers]
+        return self.setdefault(buffers, spaces)
 
 
 def has_dense_rows(access: Access) -> bool:
@@ -170,9 +171,7 @@ def has_dense_rows(access: Access) -> bool:
 
 def _overwritten_rectangle(form: Form) -> tuple[int, int] | None:
     """The partitions and bytes that a form's `dst` covers without a gap, if its old contents cannot matter."""
-    options = form.options
-    keeps = options.get("accumulate") or options.get("dst_rmw_op") or options.get("oob_mode") == "skip"
-    if form.kind not in _OVERWRITING or keeps:
+    if not OverwritesDestination.holds_for(form):
         return None
     dst = form.accesses[0]
     dense = dst.is_static and has_dense_rows(dst) and (dst.partitions == 1 or dst.dims[0][0] == 1)

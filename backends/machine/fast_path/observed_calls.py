@@ -1,4 +1,4 @@
-"""Ready-made calls that report to an observer. Every DMA runs, and no matmul is batched."""
+"""The fast path's calls for a run with an observer. Every DMA runs, and no matmul is batched."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from nki_compiler.backends.machine.fast_path.calls import (
     STATE,
     STORAGE,
     Call,
-    Code,
+    CompiledCore,
     Locator,
-    only_moves,
+    has_only_scalar_offsets,
 )
 from nki_compiler.backends.machine.fast_path.host_buffers import Storage
 from nki_compiler.backends.machine.fast_path.views import Layout, layout_of
 from nki_compiler.backends.machine.merged_core import LEADER, MergedCore
-from nki_compiler.backends.machine.observer import Observer, announce
+from nki_compiler.backends.machine.observer import Observer, report_before
 from nki_compiler.backends.memory import Array, Place
 from nki_compiler.backends.runtime.execution import Execution, locate
 from nki_compiler.backends.runtime.registers import Registers, evaluator_of, readers_of, writer_of
@@ -34,17 +34,21 @@ _SEQUENCER = itemgetter(REGISTERS, OBSERVER)
 
 
 class Interest(NamedTuple):
-    """What an observer wants to hear of."""
+    """Which events an observer needs: see `Observer.exempt` and `Observer.EVERY_ENGINE`."""
 
     exempt: Collection[trn.Instruction]
     every_engine: bool
 
 
-class ObservedCode(Code):
+class ObservedCore(CompiledCore):
+    """A compiled core whose calls report to the observer."""
+
     def __init__(self, core: MergedCore, number: int, alone: bool, interest: Interest) -> None:
         self._number, (self._exempt, self._every_engine) = number, interest
         everything = {tensor.address for tensor in core.tensors}
-        super().__init__(core._replace(idle=frozenset()) if self._every_engine else core, everything, alone, False)
+        if self._every_engine:
+            core = core._replace(idle_engines=frozenset())
+        super().__init__(core, written=everything, alone=alone, threaded=False)
 
     def _static_call(self, op: trn.Instruction, function: Callable[..., None], layouts: list[Layout]) -> Call:
         if op in self._exempt:
@@ -55,8 +59,8 @@ class ObservedCode(Code):
             if observer.glance(core, op, places, views):
                 function(state, *views)
             else:
-                execution = locate(op.form, op.site, places, storage[self._homes_of(numbers)])
-                _run_in_full(observer, core, op, execution, state)
+                execution = locate(op.form, op.site, places, storage[self._buffers_of(numbers)])
+                _run_reported(observer, core, op, execution, state)
 
         return call, itemgetter(STATE, STORAGE, OBSERVER, *map(self.views.slot, layouts, addresses, numbers)), op
 
@@ -66,31 +70,33 @@ class ObservedCode(Code):
         if type(op) in (trn.TensorLoadOp, trn.TensorStoreOp):
             return self._scalar_transfer(op, form, placement)
         core, locator = self._number, self._locator(op)
-        if only_moves(form):
-            return self._moving_call(op, locator)
+        if has_only_scalar_offsets(form):
+            return self._offset_call(op, locator)
 
         def call(state: CoreState, registers: Registers, storage: Storage, observer: Observer) -> None:
             if not (execution := locator(registers, storage)).is_empty:
-                _run_in_full(observer, core, op, execution, state)
+                _run_reported(observer, core, op, execution, state)
 
         return call, itemgetter(*_CONTEXT), op
 
-    def _moving_call(self, op: trn.Instruction, locator: Locator) -> Call:
-        core, unmoved, (function, slots, moving) = self._number, self._places_of(op), self._moving_operands(op)
+    def _offset_call(self, op: trn.Instruction, locator: Locator) -> Call:
+        core, base_places = self._number, self._places_of(op)
+        function, slots, offset_operands = self._offset_operands(op)
 
         def call(state: CoreState, registers: Registers, storage: Storage, observer: Observer, *fixed: Array) -> None:
-            views, places = list(fixed), unmoved.copy()
-            for index, read, least, most, (shape, dtype, block, start, strides) in moving:
-                offset, place = read(registers), places[index]
-                if not least <= offset <= most:
+            views, places = list(fixed), base_places.copy()
+            for operand in offset_operands:
+                index, (shape, dtype, base, start, strides) = operand.index, operand.view
+                offset, place = operand.read(registers), places[index]
+                if not operand.least <= offset <= operand.most:
                     break
-                views[index] = np.ndarray(shape, dtype, storage.blocks[block], start + offset, strides)
+                views[index] = np.ndarray(shape, dtype, storage.bases[base], start + offset, strides)
                 places[index] = Place(place.access, place.address + offset, place.tensor)
             else:
                 if observer.glance(core, op, places, views):
                     function(state, *views)
                     return
-            _run_in_full(observer, core, op, locator(registers, storage), state)
+            _run_reported(observer, core, op, locator(registers, storage), state)
 
         return call, itemgetter(*_CONTEXT, *slots), op
 
@@ -106,7 +112,7 @@ class ObservedCode(Code):
                 value = load_scalar(views[0], dtype)
             else:
                 execution = locator(registers, storage)
-                follows = announce(observer, core, op, execution)
+                follows = report_before(observer, core, op, execution)
                 if stored:
                     execution.write_scalar(stored(registers))
                 if follows:
@@ -129,17 +135,17 @@ class ObservedCode(Code):
 
         return call, _SEQUENCER, op
 
-    def _unusual(self, position: int, op: trn.Instruction, form: Form) -> None:
+    def _add_special(self, position: int, op: trn.Instruction, form: Form) -> None:
         calls, leads = self.blocks[-1].calls, form.engine == LEADER
-        if form.kind == "compare_branch" and (leads or self._every_engine):
+        if type(op) is trn.CompareBranchOp and (leads or self._every_engine):
             core, test = self._number, evaluator_of(op)
             calls.append((lambda registers, observer: observer.branch(core, op, bool(test(registers))), _SEQUENCER, op))
-        elif form.kind == "barrier" and leads and self._alone:
+        elif type(op) is trn.BarrierOp and leads and self._alone:
             calls.append((lambda registers, observer: observer.barrier(op), _SEQUENCER, op))
-        super()._unusual(position, op, form)
+        super()._add_special(position, op, form)
 
 
-def _run_in_full(observer: Observer, core: int, op: trn.Instruction, execution: Execution, state: CoreState) -> None:
+def _run_reported(observer: Observer, core: int, op: trn.Instruction, execution: Execution, state: CoreState) -> None:
     observer.before(core, op, execution)
     execution.run(state)
     observer.after(core, op, execution)

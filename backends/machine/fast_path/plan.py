@@ -1,4 +1,4 @@
-"""The plain run: the compiler's own output, as ready-made NumPy calls in the order of its schedule."""
+"""Plans and executes a run on the fast path, with each core as a coroutine that works through its call blocks."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from nki_compiler.backends.faults import StepCounter, fault
-from nki_compiler.backends.machine.fast_path.calls import Code
+from nki_compiler.backends.machine.fast_path.calls import CompiledCore
 from nki_compiler.backends.machine.fast_path.host_buffers import Storage
-from nki_compiler.backends.machine.fast_path.matmul_threads import Crew, thread_count
-from nki_compiler.backends.machine.fast_path.observed_calls import Interest, ObservedCode
-from nki_compiler.backends.machine.merged_core import MergedCore, meet_alike, sequence_of
+from nki_compiler.backends.machine.fast_path.matmul_threads import MatmulPool, thread_count
+from nki_compiler.backends.machine.fast_path.observed_calls import Interest, ObservedCore
+from nki_compiler.backends.machine.merged_core import MergedCore, merge_streams, synchronize_in_same_order
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.memory import Array, Hbm
 from nki_compiler.backends.memory.spaces import fresh_hbm
@@ -26,58 +26,58 @@ from nki_compiler.backends.runtime.multicore import YIELD, Wait, run_cores
 from nki_compiler.backends.runtime.registers import new_registers
 from nki_compiler.backends.semantics import CoreState, Fault
 from nki_compiler.diagnostics import DeviceError
-from nki_compiler.dialects import trn
+from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.limits import Limits
 
 
 def plan_of(ops: Sequence[trn.CoreOp], observer: Observer | None = None) -> Plan | None:
-    """None if only the literal machine can run these cores."""
-    cores = [core for op in ops if (core := sequence_of(op))]
-    return Plan(cores, observer) if cores and len(cores) == len(ops) and meet_alike(cores) else None
+    """The plan for these cores, or None if only the concurrent simulator can run them."""
+    cores = [core for op in ops if (core := merge_streams(op))]
+    return Plan(cores, observer) if cores and len(cores) == len(ops) and synchronize_in_same_order(cores) else None
 
 
 class Plan:
-    """The calls of every core. A plan is for runs with an observer, or for runs without."""
+    """The compiled calls of every core. A plan serves either runs without an observer, or one class of observer."""
 
     def __init__(self, cores: Sequence[MergedCore], observer: Observer | None) -> None:
         written = {address for core in cores for address in _written_tensors(core)}
         self._threads, alone = thread_count(), len(cores) == 1
         self._memo: dict[object, Any] = {}
-        self._codes: Sequence[Code]
+        self._cores: Sequence[CompiledCore]
         if observer is None:
-            self._codes = [Code(core, written, alone, self._threads > 1) for core in cores]
+            self._cores = [CompiledCore(core, written, alone, self._threads > 1) for core in cores]
         else:
             interest = Interest(observer.exempt(cores, self._memo), observer.EVERY_ENGINE)
-            self._codes = [ObservedCode(core, number, alone, interest) for number, core in enumerate(cores)]
+            self._cores = [ObservedCore(core, number, alone, interest) for number, core in enumerate(cores)]
         self._writes = [tensor.address in written for tensor in cores[0].tensors if tensor.role == "argument"]
-        self._prints = any(form.kind == "device_print" for core in cores for form in set(core.forms))
-        self._total = None if any(core.targets for core in cores) else sum(len(core.ops) for core in cores)
+        self._prints = any(nki.DevicePrintOp.matches(form) for core in cores for form in set(core.forms))
+        self._total = None if any(core.graph.loops for core in cores) else sum(len(core.ops) for core in cores)
 
-    def suits(self, inputs: Sequence[Array]) -> bool:
-        """A tile may stand for part of an argument only if no write reaches that under another argument's name."""
+    def accepts(self, inputs: Sequence[Array]) -> bool:
+        """Whether no written argument shares memory with another, which tiles that alias arguments rely on."""
         pairs = permutations(zip(inputs, self._writes), 2) if any(self._writes) else ()
         return not any(writes and np.may_share_memory(one, other) for (one, writes), (other, _) in pairs)
 
-    def rehearse(self, inputs: Sequence[Array], limits: Limits) -> None:
-        """Raise the fault of a `while_loop` that passes the limit, ahead of a slower run. `inputs` do not change."""
-        if self._prints or not self.suits(inputs):
+    def dry_run(self, inputs: Sequence[Array], limits: Limits) -> None:
+        """Run on copies of `inputs`, so that an endless loop raises `step-limit` before a slower run starts."""
+        if self._prints or not self.accepts(inputs):
             return
-        spares = [array.copy() if writes else array.view() for array, writes in zip(inputs, self._writes)]
-        for spare, writes in zip(spares, self._writes):
-            spare.flags.writeable = writes
+        copies = [array.copy() if writes else array.view() for array, writes in zip(inputs, self._writes)]
+        for copy, writes in zip(copies, self._writes):
+            copy.flags.writeable = writes
         try:
-            self.run(spares, limits, Observer())
+            self.run(copies, limits, Observer())
         except DeviceError as error:
             if error.diagnostic.code == "step-limit":
                 raise
 
     def run(self, inputs: Sequence[Array], limits: Limits, observer: Observer) -> list[Array]:
-        memories = fresh_hbm([code.tensors for code in self._codes], inputs)
+        memories = fresh_hbm([compiled.tensors for compiled in self._cores], inputs)
         observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories], self._memo)
         with ThreadPoolExecutor(self._threads) as executor:  # it starts no thread until it is given work
-            run = _Run(StepCounter(limits, self._total), partial(Crew, executor, self._threads - 1), observer)
-            run_cores([run.core(number, code, memories[number]) for number, code in enumerate(self._codes)])
+            run = _Run(StepCounter(limits, self._total), partial(MatmulPool, executor, self._threads - 1), observer)
+            run_cores([run.core(number, compiled, memories[number]) for number, compiled in enumerate(self._cores)])
         if run.returned is None:
             return []
         observer.finish(*run.returned)
@@ -99,29 +99,31 @@ def _written_tensors(core: MergedCore) -> set[int]:
 
 @dataclass
 class _Run:
+    """The state that the cores share in one run."""
+
     counter: StepCounter
-    new_crew: Callable[[], Crew]
+    new_pool: Callable[[], MatmulPool]
     observer: Observer
     link: Link = field(default_factory=Link)
-    standing: dict[int, trn.Instruction] = field(default_factory=dict)
+    at_barrier: dict[int, trn.Instruction] = field(default_factory=dict)
     """The latest barrier or core_barrier of each core."""
     returned: tuple[trn.Instruction, Execution] | None = None
 
-    def core(self, number: int, code: Code, hbm: Hbm) -> Iterator[Wait]:
-        state, registers, storage = CoreState(), new_registers(), Storage(code.homes, hbm)
-        table: list[Any] = [state, registers, storage, self.new_crew(), self.observer]
-        table += code.views.over(storage.blocks)
-        blocks, position, count = code.blocks, 0, self.counter.count
-        watches = {
-            block: deciders.watch(registers, lambda tensor: storage[code.homes.of.get(tensor),][0])
-            for deciders in code.deciders
+    def core(self, number: int, compiled: CompiledCore, hbm: Hbm) -> Iterator[Wait]:
+        state, registers, storage = CoreState(), new_registers(), Storage(compiled.buffers, hbm)
+        table: list[Any] = [state, registers, storage, self.new_pool(), self.observer]
+        table += compiled.views.over(storage.bases)
+        blocks, position, count = compiled.blocks, 0, self.counter.count
+        detectors = {
+            block: condition.detector(registers, lambda tensor: storage[compiled.buffers.by_tile.get(tensor),][0])
+            for condition in compiled.conditions
             for block in blocks
-            if block.last is deciders.branch
+            if block.last is condition.back_edge
         }
         while position < len(blocks):
             block = blocks[position]
             position += 1
-            if block.gives_way:
+            if block.yields_first:
                 yield YIELD
             count(block.steps, block.loop)
             for function, pick, op in block.calls:
@@ -132,23 +134,23 @@ class _Run:
             if block.test:
                 taken = block.test(registers)
                 position = block.target if taken else position
-                if block in watches:
-                    (watches[block].end_trip if taken else watches[block].begin)()
+                if block in detectors:
+                    (detectors[block].end_trip if taken else detectors[block].begin)()
             elif block.last is None:
                 continue
             elif block.locate is None:
-                yield from self._meet(number, block.last)
-            elif block.last.form.kind != "return":
+                yield from self._wait_at_barrier(number, block.last)
+            elif not nki.ReturnOp.matches(block.last.form):
                 yield from self._exchange(number, block.last, block.locate(registers, storage), state)
             elif number == 0:
                 self.returned = block.last, block.locate(registers, storage)
 
-    def _meet(self, number: int, op: trn.Instruction) -> Iterator[Wait]:
-        """Wait at a barrier or a core_barrier. Core 0 is the first to go on."""
-        self.standing[number], role = op, BarrierRole.of(op) if type(op) is trn.BarrierOp else None
+    def _wait_at_barrier(self, number: int, op: trn.Instruction) -> Iterator[Wait]:
+        """Wait at a barrier or a core_barrier. Core 0 resumes first, and reports it to the observer."""
+        self.at_barrier[number], role = op, BarrierRole.of(op) if type(op) is trn.BarrierOp else None
         yield Wait(op.site, role)
         if number == 0 and role is None:
-            self.observer.core_barrier([op for _, op in sorted(self.standing.items())])
+            self.observer.core_barrier([op for _, op in sorted(self.at_barrier.items())])
         elif number == 0:
             self.observer.barrier(op)
 

@@ -61,7 +61,7 @@ def text_of(timed):
 
 
 @pytest.mark.parametrize("bound", ["compute", "bandwidth", "DMA issue", "latency"])
-def test_the_bound_that_holds_is_named(profiles, bound):
+def test_the_limiting_bound_is_named(profiles, bound):
     assert profiles[bound].bound == bound
 
 
@@ -75,7 +75,7 @@ def test_the_parts_add_up_to_the_time(profiles, name):
     assert 0 < timed.roofline.share < 1
 
 
-def test_a_matmul_is_set_against_the_peak_of_the_tensor_engine(profiles):
+def test_a_matmul_is_compared_with_the_peak_of_the_tensor_engine(profiles):
     timed = profiles["compute"]
     assert timed.roofline.flops == 400 * 2 * 128 * 128 * 512
     assert timed.roofline.peak_gflops == pytest.approx(2 * 128 * 128 * 2.4)
@@ -89,7 +89,7 @@ def test_the_hot_line_heads_the_critical_path(profiles):
     assert "the hot line" in source[profiles["compute"].lines[0].site.line - first]
 
 
-def test_idle_time_is_put_down_to_its_cause(profiles):
+def test_idle_time_is_attributed_to_its_cause(profiles):
     (vector,) = (use for use in profiles["latency"].engines if use.engine == "vector")
     assert next(iter(vector.idle_ns)) == "own results"
 
@@ -123,7 +123,7 @@ def test_regions_nest():
     assert "[bold]inner" in text_of(timed)
 
 
-def test_a_profile_says_when_it_leans_on_assumed_costs(profiles):
+def test_a_profile_says_when_it_relies_on_assumed_costs(profiles):
     def on_gpsimd(x):
         nisa.tensor_copy(sbuf(*x.shape), load(x), engine=nisa.engine.gpsimd)
 
@@ -140,7 +140,7 @@ def test_the_drawn_critical_path_has_no_gap_but_for_trips_left_out(profiles, nam
     assert (spans[0][0], spans[-1][1]) == pytest.approx((0, profiles[name].time_ns))
 
 
-def test_a_kernel_without_instructions_takes_the_launch():
+def test_a_kernel_without_instructions_takes_the_launch_time():
     timed = profile(lambda x: hbm(1, 1), spec(1, 1))
     assert timed.time_ns == pytest.approx(9403, abs=1)
     assert "latency 100%" in text_of(timed)

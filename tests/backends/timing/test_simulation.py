@@ -136,7 +136,7 @@ def test_a_long_loop_keeps_only_its_first_trips():
     assert left_out == pytest.approx(timed.time_ns, rel=0.001)
 
 
-def test_a_bound_from_a_tensor_takes_data():
+def test_a_bound_from_a_tensor_needs_data():
     program = build(counted, TILE, COUNT)
     with pytest.raises(ValueError, match=r"depends on its data.*test_simulation\.py:\d+"):
         program.profile()
@@ -144,7 +144,7 @@ def test_a_bound_from_a_tensor_takes_data():
     assert runs_of(timed, "tensor_scalar") == 23
 
 
-def test_an_offset_from_a_tensor_takes_none():
+def test_an_offset_from_a_tensor_needs_no_data():
     def kernel(x, index):
         row = nisa.scalar_load(load(index))
         nl.fori_loop(0, 3, lambda i: load(x.ap([[2048, 1], [1, 2048]], scalar_offset=row + i, indirect_dim=0)))
