@@ -30,8 +30,8 @@ def compile(
     `optimize=False` keeps program order and reuses memory immediately. `passes` holds (stage, pass) pairs.
     """
     with new_pipeline(optimize, limits, passes) as pipeline:
-        outcome = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline)
-    return outcome.result()
+        compilation = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline)
+    return compilation.result()
 
 
 def check(
@@ -75,9 +75,11 @@ def check_ir(
 ) -> list[Diagnostic]:
     """Check IR text of either dialect. A `trn` module is also checked for races and hardware limits."""
     with new_pipeline(optimize, limits, passes) as pipeline:
-        outcome = compile_text(text, name, target, pipeline)
-        if outcome.program is not None:
+        compilation = compile_text(text, name, target, pipeline)
+        if compilation.program is not None:
             from nki_compiler.passes.verify_trn import check_trn
 
-            return outcome.diagnostics + ([] if outcome.program.is_trusted else check_trn(outcome.program.module))
-        return outcome.diagnostics
+            return compilation.diagnostics + (
+                [] if compilation.program.is_trusted else check_trn(compilation.program.module)
+            )
+        return compilation.diagnostics

@@ -52,8 +52,8 @@ class Compilation:
 def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Compile a kernel for one call, issue its warnings and run it. This implements `nki.simulate`."""
     with new_pipeline(True, None, ()) as pipeline:
-        outcome = compile_function(kernel, args, kwargs, None, None, pipeline, may_peek=True)
-        program = outcome.result()
+        compilation = compile_function(kernel, args, kwargs, None, None, pipeline, may_peek=True)
+        program = compilation.result()
         for diagnostic in program.diagnostics:
             warn(diagnostic)
         return program.run(*args, kwargs=kwargs)
