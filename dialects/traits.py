@@ -61,6 +61,10 @@ class RejectsScalarOffset(InstructionTrait):
     """No operand of the instruction may have a run-time `scalar_offset`."""
 
 
+class SplittableTransfer(InstructionTrait):
+    """A DMA that gives the same result when it is split into several DMAs that each move some of its elements."""
+
+
 class PartitionRelocatable(InstructionTrait):
     """The result is the same whichever partition each operand starts at."""
 

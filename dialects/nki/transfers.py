@@ -16,6 +16,7 @@ from nki_compiler.dialects.traits import (
     PartitionRelocatable,
     RejectsScalarOffset,
     Rendezvous,
+    SplittableTransfer,
 )
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.forms import Form
@@ -50,6 +51,7 @@ class DmaCopyOp(DmaInstruction):
             register_patterns=True,
         ),
         _dma_mnemonics("DMA_DIRECT2D", indexed="DMA_INDIRECT"),
+        SplittableTransfer(),
         OverwritesDestination(),
         PartitionRelocatable(),
         Float32Arithmetic("converting"),
@@ -75,6 +77,7 @@ class DmaComputeOp(DmaInstruction):
             engines=("gpsimd", "sync", "scalar"),
         ),
         _dma_mnemonics("DMA_DIRECT2D", indexed="DMA_INDIRECT"),
+        SplittableTransfer(),
         Float32Arithmetic(),
         AcceptsVectorOffset(),
         RejectsScalarOffset(),

@@ -13,6 +13,7 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.encoding import fits
 from nki_compiler.dialects.nki import TensorOperand
+from nki_compiler.dialects.traits import SplittableTransfer
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.lower.access_splitting import (
     MAX_CHUNKS,
@@ -51,7 +52,7 @@ class LegalizeDmaPass(NkiPass):
 
 
 def _is_illegal(form: Form) -> bool:
-    return nki.DmaInstruction.matches(form) and (is_ordered_scatter(form) or not fits(form))
+    return SplittableTransfer.of(form) is not None and (is_ordered_scatter(form) or not fits(form))
 
 
 def _legalize(op: nki.Instruction) -> list[Operation] | None:
