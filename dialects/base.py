@@ -238,9 +238,11 @@ class FormOp(LocatedOp):
 
     def parameter(self, name: str) -> Any:
         """The tensor operand or the option of this name."""
-        tensors = tuple(operand for role, operand in self.tensor_operands() if role == name)
         declared = self.signature().operands.get(name)
-        if declared is not None and declared.repeated:
+        if declared is None:
+            return self.form.options.get(name)
+        tensors = tuple(operand for role, operand in self.tensor_operands() if role == name)
+        if declared.repeated:
             return tensors
         return tensors[0] if tensors else self.form.options.get(name)
 

@@ -76,7 +76,7 @@ class Instruction(FormOp):
         """A new, detached op like this one but for the given parameters. It has the same site, name and edges."""
         signature = self.signature()
         names = (*signature.operands, *signature.all_options, *(("value",) if self.STORES else ()))
-        parameters = {name: getattr(self, name) for name in names}
+        parameters = {name: getattr(self, name) for name in names if name not in changes}
         return type(self)(site=self.site_attr, **parameters | changes).inherit_attributes(self)
 
     @classmethod

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Generic, TypeVar
 
 from nki_compiler.dialects.nki import Buffer, CoreBarrierOp
 from nki_compiler.passes.analysis.footprints import Rectangle, natural_pitch, rectangles_in_hbm, rectangles_on_chip
 from nki_compiler.passes.analysis.hazards import Hazards
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
-from nki_compiler.target.forms import Access, Form
+from nki_compiler.target.forms import HBM, ON_CHIP, Access, Form
 
 TensorT = TypeVar("TensorT", bound=Hashable)
 """What identifies a tensor: its SSA value in `nki`, or its index in the core's table in `trn`."""
@@ -93,16 +92,20 @@ class AliasAnalysis(Generic[TensorT]):
         """
         self._allocation_of = allocation_of
         self._written: set[TensorT] = set()
-        forms = set()
+        """The HBM tensors that may change during the sequence."""
+        hbm_outputs: dict[Form, list[int]] = {}
         for form, operands in instructions:
-            forms.add(form)
-            self._written.update(compress(operands, form.written))
-        self._effects = {form: _effects_of(form) for form in forms}
-        self._barriers = set(filter(CoreBarrierOp.matches, forms))
+            if form not in hbm_outputs:
+                hbm_outputs[form] = _hbm_outputs_of(form)
+            for index in hbm_outputs[form]:
+                self._written.add(operands[index])
+        self._effects = {form: _effects_of(form) for form in hbm_outputs}
+        self._barriers = set(filter(CoreBarrierOp.matches, hbm_outputs))
         self._fenced = list(filter(self._is_fenced, dict.fromkeys(tensors))) if self._barriers else []
         self._written.update(self._fenced)
         self._storages: dict[TensorT, _Storage] = {}
-        self._shared_trackers: dict[str, Hazards] = {}
+        self._shared_trackers = {memory: Hazards(PARTITION_PITCH, PARTITIONS) for memory in ON_CHIP}
+        self._shared_trackers |= {memory: Hazards(1, _ONE_ROW) for memory in HBM}
 
     def add(
         self, number: int, form: Form, offsets: Sequence[int], tensors: Sequence[TensorT]
@@ -114,7 +117,8 @@ class AliasAnalysis(Generic[TensorT]):
         producers: list[int] = []
         overwritten: list[int] = []
         for effect in self._effects[form]:
-            storage = self._storages.get(tensors[effect.index]) or self._new_storage(tensors[effect.index])
+            tensor = tensors[effect.index]
+            storage = self._storages.get(tensor) or self._new_storage(tensor)
             if storage.read_only:
                 continue
             hazards = storage.hazards or storage.start_tracking(effect.access)
@@ -158,21 +162,23 @@ class AliasAnalysis(Generic[TensorT]):
         if allocation.address is None:
             hazards = Hazards(PARTITION_PITCH, PARTITIONS)
         else:
-            hazards = self._shared_tracker(buffer.memory, PARTITION_PITCH, PARTITIONS)
+            hazards = self._shared_trackers[buffer.memory]
         end, shift = start + buffer.bytes, start - allocation.base
         if low is None:
-            return _Storage(buffer, shift, (start, end, 0, PARTITIONS), hazards, top=buffer.partitions)
+            return _Storage(buffer, shift, (start, end, 0, PARTITIONS), hazards, 0, buffer.partitions)
         return _Storage(buffer, shift, (start, end, low, min(low + buffer.partitions, PARTITIONS)), hazards)
 
     def _storage_in_hbm(self, allocation: Allocation, is_written: bool) -> _Storage:
         buffer, address = allocation.buffer, allocation.address
         if allocation.pinned_partition is None or address is None:
             return _Storage(buffer, -allocation.base, (0, 0, 0, 0), read_only=not is_written)
-        hazards = self._shared_tracker(buffer.memory, 1, _ONE_ROW)
+        hazards = self._shared_trackers[buffer.memory]
         return _Storage(buffer, address - allocation.base, (0, 1, address, address + buffer.bytes), hazards, _ONE_ROW)
 
-    def _shared_tracker(self, memory: str, length: int, depth: int) -> Hazards:
-        return self._shared_trackers.get(memory) or self._shared_trackers.setdefault(memory, Hazards(length, depth))
+
+def _hbm_outputs_of(form: Form) -> list[int]:
+    """The indices of the operands in HBM that a form writes."""
+    return [index for index, access in enumerate(form.accesses) if form.written[index] and not access.on_chip]
 
 
 def _effects_of(form: Form) -> list[_Effect]:

@@ -49,8 +49,8 @@ def dependences(ops: Sequence[Operation]) -> Dependences:
 
 def _allocation_of(value: SSAValue) -> Allocation:
     op = value.owner
-    assert isinstance(op, nki.BufferOp)
-    partition, pinned_address = op.get("pinned", (None, None))
+    assert type(op) is nki.AllocOp or type(op) is nki.ArgumentOp
+    partition, pinned_address = op.get("pinned") if "pinned" in op.properties else (None, None)
     address = op.get("address", pinned_address)
     return Allocation(nki.buffer_of(value), address, 0, partition, type(op) is nki.ArgumentOp)
 
@@ -59,7 +59,7 @@ class _Analysis:
     def __init__(self, ops: Sequence[Operation]) -> None:
         instructions = [op for op in ops if nki.is_instruction(op)]
         self.aliases = AliasAnalysis(
-            ((op.form, operands_of(op)) for op in instructions),
+            [(op.form, operands_of(op)) for op in instructions],
             (buffer for op in instructions for buffer in op.buffers),
             _allocation_of,
         )
@@ -69,14 +69,16 @@ class _Analysis:
         """The op that defines each scalar, keyed by the id of its value."""
         self.hidden_states: dict[Form, tuple[str, ...]] = {}
         self.result = Dependences([], [])
+        has_labels = False
         for position, op in enumerate(ops):
             if nki.is_instruction(op):
                 producers, predecessors = self._add_instruction(position, op)
+                has_labels |= "label" in op.properties
             else:
                 producers, predecessors = self._add_other(position, op), []
             self.result.producers.append(producers)
             self.result.predecessors.append(predecessors)
-        if any("label" in op.properties for op in instructions):
+        if has_labels:
             self._add_explicit_edges(ops)
 
     def _add_instruction(self, position: int, op: nki.Instruction) -> tuple[list[int], list[int]]:

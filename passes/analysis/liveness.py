@@ -74,9 +74,10 @@ class Liveness:
         ops, lifetimes, depth = self.ops, self.lifetimes, len(self._open_loops)
         for op in ops_of(block):
             if type(op) is nki.AllocOp:
-                buffer = nki.buffer_of(op.results[0])
+                (tile,) = op.results
+                buffer = nki.buffer_of(tile)
                 if buffer.on_chip:
-                    lifetimes[id(op.results[0])] = Lifetime(op, buffer, reserved_bytes(buffer), depth)
+                    lifetimes[id(tile)] = Lifetime(op, buffer, reserved_bytes(buffer), depth)
             elif nki.is_instruction(op):
                 position = len(ops)
                 ops.append(op)

@@ -6,7 +6,7 @@ A position is an element's index in the row-major iteration order of a pattern.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations, islice, pairwise, product
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -99,9 +99,10 @@ def _size(dims: Dims) -> int:
     return prod(count for _, count in dims)
 
 
-def _sizes(dims: Dims) -> list[int]:
+@lru_cache(maxsize=1 << 10)
+def _sizes(dims: Dims) -> tuple[int, ...]:
     """The number of elements in one step of each dim."""
-    return [_size(dims[dim + 1 :]) for dim in range(len(dims))]
+    return tuple(_size(dims[dim + 1 :]) for dim in range(len(dims)))
 
 
 def _sub_pattern(dims: Dims, start: int, length: int) -> Dims | None:

@@ -82,13 +82,14 @@ class AllocateMemoryPass(KernelPass):
 def _sink_allocations(core: nki.CoreOp, liveness: Liveness) -> None:
     """Move each tile's allocation to just before its first use, and drop the allocations of unused tiles."""
     starting: dict[int, list[nki.BufferOp]] = {}
+    allocations = {id(life.alloc) for life in liveness.lifetimes.values()}
     for life in liveness.lifetimes.values():
         if life.start >= 0:
             starting.setdefault(id(liveness.ops[life.start]), []).append(life.alloc)
     for block in blocks_of(core):
         ops: list[Operation] = []
         for op in ops_of(block):
-            if type(op) is not nki.AllocOp or id(op.results[0]) not in liveness.lifetimes:
+            if id(op) not in allocations:
                 ops += starting.get(id(op), ())
                 ops.append(op)
         set_ops(block, ops)

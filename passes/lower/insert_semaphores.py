@@ -96,7 +96,7 @@ class _WaitAnalysis:
         self.engines_at_barrier = 0
         forms, placements = [op.form for op in ops], [op.placement for op in ops]
         self.aliases = AliasAnalysis(
-            zip(forms, (placement.tensors for placement in placements)),
+            zip(forms, [placement.tensors for placement in placements]),
             range(len(core.tensors)),
             partial(_allocation_of, core.tensors),
         )
@@ -109,7 +109,9 @@ class _WaitAnalysis:
         lanes.append(lane)
         needs, overwritten = self.aliases.add(position, form, placement.addresses, placement.tensors)
         if lane == engine:  # An engine's writes take effect in order, and after its earlier reads.
-            needs += [other for other in overwritten if lanes[other] != lane]
+            for other in overwritten:
+                if lanes[other] != lane:
+                    needs.append(other)
         else:
             needs += overwritten
             transfers = self.transfers[lane]
