@@ -47,8 +47,8 @@ class SharedShadow:
         self.members: list[AliasedTensor] = []
         self.regions = {extent: _Region(extent, self) for extent in dict.fromkeys(extents)}
         self._region_list = list(self.regions.values())
-        self._starts = np.array([(region.partition, region.address) for region in self.regions])
-        self._ends = self._starts + [(region.rows, region.width) for region in self.regions]
+        self._starts = np.array([(each.partition, each.address) for each in self.regions])
+        self._ends = self._starts + [(each.rows, each.width) for each in self.regions]
 
     def regions_overlapping(self, extent: Extent) -> list[_Region]:
         start = np.array((extent.partition, extent.address))
@@ -62,10 +62,7 @@ class _Region:
     def __init__(self, extent: Extent, shared: SharedShadow) -> None:
         self.extent, self._shared = extent, shared
         self.owner: AliasedTensor | None = None
-        """The tile whose defined data fills the region.
-
-        The shadows are updated lazily, when another tile needs them.
-        """
+        """The tile whose defined data fills the region. That reaches the shadows only when another tile needs it."""
 
     @cached_property
     def overlapping_regions(self) -> list[tuple[_Region, bool]]:
@@ -98,11 +95,8 @@ class AliasedTensor(TrackedTensor):
         if self._can_use_shared_tags(place):
             return words
         high, low = (bytes_of(shadow.load(place)) for shadow in self._shared.writers)
-        tags, writers, own = (
-            bytes_of(words),
-            high.astype(np.uint16) << 8 | low,
-            bytes_of(self._written.load(place)) != 0,
-        )
+        tags, writers = bytes_of(words), high.astype(np.uint16) << 8 | low
+        own = bytes_of(self._written.load(place)) != 0
         if (lost := own & (writers != self._number)).any():
             overwriter = self._shared.members[writers[first_nonzero(lost)]]
             origin = partial(self._overwritten_origin, overwriter, first_address(place, lost), reporter, instance)

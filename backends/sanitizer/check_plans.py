@@ -8,6 +8,7 @@ from nki_compiler.backends.sanitizer import rules
 from nki_compiler.backends.sanitizer.addresses import needs_unique_indices
 from nki_compiler.backends.sanitizer.numerics import Check, checks_of
 from nki_compiler.backends.sanitizer.propagation import read_operands
+from nki_compiler.backends.sanitizer.tensors import Rectangle
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.traits import Gather
 from nki_compiler.target.forms import Access, Form, merge_dims
@@ -18,8 +19,8 @@ class CheckPlan(NamedTuple):
 
     reads: tuple[int, ...]
     """The positions of the operands that are read."""
-    outputs: tuple[tuple[int, tuple[int, int] | None], ...]
-    """The position of each output, with the (rows, bytes per row) that it covers if it is dense."""
+    outputs: tuple[tuple[int, Rectangle | None], ...]
+    """The position of each output, with the rectangle that it covers if it is dense."""
     checks: list[Check]
     has_indices: bool
     needs_unique_indices: bool
@@ -54,7 +55,7 @@ def check_plan(form: Form) -> CheckPlan:
     return plan
 
 
-def _dense_rectangle(access: Access) -> tuple[int, int] | None:
+def _dense_rectangle(access: Access) -> Rectangle | None:
     if not access.on_chip:
         dense = merge_dims(access.dims) in ((), ((1, access.size),))
         return (1, access.size * access.dtype.size) if dense else None

@@ -75,7 +75,7 @@ class PreAnalysis:
     def prove_initialized(self, cores: Sequence[MergedCore]) -> set[trn.Instruction]:
         """Prove tensors initialized, assuming the schedule's order. Returns the instructions that need no observing."""
         aliased = self.may_race.union(*self._overlap_groups)
-        aliased |= {key for aliases in self._cross_core_aliases.items() for key in aliases if aliases[1] in aliased}
+        aliased |= {key for pair in self._cross_core_aliases.items() for key in pair if pair[1] in aliased}
         initialized = [initialized_tensors(core, {n for c, n in aliased if c == own}) for own, core in enumerate(cores)]
         for (core, number), (first_core, first) in self._cross_core_aliases.items():
             if (number in initialized[core]) != (first in initialized[first_core]):
@@ -121,8 +121,9 @@ class PreAnalysis:
         touched: tuple[set[Key], set[Key]] = set(), set()
         shared: defaultdict[Key, list[_Use]] = defaultdict(list)
         for core, (table, own) in enumerate(zip(self.tables, self._cores)):
-            for form, (addresses, numbers, _) in zip(own.forms, own.placements):
-                for access, writes, address, number in zip(form.accesses, form.written, addresses, numbers):
+            for form, placement in zip(own.forms, own.placements):
+                operands = zip(form.accesses, form.written, placement.addresses, placement.tensors)
+                for access, writes, address, number in operands:
                     key = self._cross_core_aliases.get((core, number), (core, number))
                     touched[writes].add(key)
                     if access.memory == "shared_hbm" and len(self.tables) > 1 and not nki.ReturnOp.matches(form):

@@ -20,9 +20,10 @@ from nki_compiler.backends.semantics.gathers import gather_roles, positions_of, 
 from nki_compiler.backends.semantics.matmul import is_transpose, matrix_shape
 from nki_compiler.backends.semantics.operands import Views
 from nki_compiler.backends.semantics.reductions import folded_size
-from nki_compiler.backends.semantics.search import GROUP, deinterleave, write_interleaved
+from nki_compiler.backends.semantics.search import deinterleave, write_interleaved
 from nki_compiler.backends.semantics.selection import condition_of
 from nki_compiler.dialects import nki
+from nki_compiler.target.devices import GPSIMD_GROUP, MX_LANES
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 
 _ALL_DEFINED: Array = np.zeros((1, 1), np.uint8)
@@ -136,12 +137,12 @@ def _topk(tags: Tags) -> None:
     written = tags.defined_tags("val_dst").view(bool)
     write_interleaved(written, np.ones((len(groups), k), bool))
     for role in ("val_dst", "idx_dst"):
-        tags.outputs[role], tags.written[role] = groups.repeat(GROUP, axis=0), written
+        tags.outputs[role], tags.written[role] = groups.repeat(GPSIMD_GROUP, axis=0), written
 
 
 def _nonzero(tags: Tags) -> None:
     _by_row(tags)
-    tags.written["dst"] = (np.arange(tags.form["dst"].partitions) % GROUP == 0)[:, None]
+    tags.written["dst"] = (np.arange(tags.form["dst"].partitions) % GPSIMD_GROUP == 0)[:, None]
 
 
 def _gather(tags: Tags) -> None:
@@ -179,7 +180,7 @@ def _matmul(tags: Tags) -> None:
 
 def _quantize(tags: Tags) -> None:
     source = tags["src"]
-    blocks = source.reshape(len(source) // mx.BLOCK_ROWS, mx.BLOCK_ROWS, -1, mx.LANES_PACKED).max(axis=(1, 3))
+    blocks = source.reshape(len(source) // mx.BLOCK_ROWS, mx.BLOCK_ROWS, -1, MX_LANES).max(axis=(1, 3))
     scales, written, rows = (
         tags.defined_tags("dst_scale"),
         tags.defined_tags("dst_scale").view(bool),

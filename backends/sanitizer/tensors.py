@@ -5,6 +5,8 @@ The shadow belongs to the tensor and not to its address, so a new tile is unwrit
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 
 from nki_compiler.backends.memory import Array, Place
@@ -15,8 +17,11 @@ from nki_compiler.dialects.trn import Instruction, Tensor
 DEFINED_ROLES = ("argument", "constant")
 
 
-def rectangle_of(tensor: Tensor) -> tuple[int, int]:
-    """The size of a tensor as (rows, bytes per row)."""
+Rectangle: TypeAlias = tuple[int, int]
+"""A size as (rows, bytes per row). In HBM there is one row."""
+
+
+def rectangle_of(tensor: Tensor) -> Rectangle:
     buffer = tensor.buffer
     return buffer.partitions if buffer.on_chip else 1, buffer.bytes
 

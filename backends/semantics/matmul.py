@@ -32,10 +32,7 @@ def matrix_shape(form: Form, role: str) -> tuple[int, int]:
 
 
 def matrix_conversion(form: Form, role: str) -> Cast:
-    """The cast from a view of `stationary` or `moving` to the matrix that `product` takes.
-
-    It avoids a copy if it can.
-    """
+    """The cast from a view of `stationary` or `moving` to the matrix that `product` takes, without a needless copy."""
     dtype, shape = form[role].dtype, matrix_shape(form, role)
     widen = widening(dtype)
     if dtype is TFLOAT32:

@@ -14,7 +14,6 @@ from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Form
 
 BLOCK_ROWS = 8
-LANES_PACKED = MX_LANES
 
 _ELEMENTS = {dtypes.FLOAT8_E4M3FN_X4: (dtypes.FLOAT8_E4M3FN, 8), dtypes.FLOAT8_E5M2_X4: (dtypes.FLOAT8_E5M2, 15)}
 """The type of one packed value, and its largest exponent."""
@@ -29,7 +28,7 @@ def scale_rows(partitions: int) -> Array:
 
 def unpack(rows: Array, dtype: DType) -> Array:
     """Unpack (P, F) elements to (P, F, 4) float32 values. The first value is in the lowest bits."""
-    fields = rows[..., None] >> (2 * dtype.size * np.arange(LANES_PACKED, dtype=rows.dtype))
+    fields = rows[..., None] >> (2 * dtype.size * np.arange(MX_LANES, dtype=rows.dtype))
     if dtype is dtypes.FLOAT4_E2M1FN_X4:
         return np.asarray(_FLOAT4[fields & 0xF])
     return widening(_ELEMENTS[dtype][0])(fields.astype(np.uint8))
@@ -59,7 +58,7 @@ def quantize_mx(form: Form) -> Function:
     narrow, rows, scale_index = narrowing(element), scale_rows(partitions), form.roles.index("dst_scale")
 
     def run(state: CoreState, *views: Array) -> None:
-        blocks = read(views).reshape(partitions // BLOCK_ROWS, BLOCK_ROWS, -1, LANES_PACKED)
+        blocks = read(views).reshape(partitions // BLOCK_ROWS, BLOCK_ROWS, -1, MX_LANES)
         largest = np.abs(blocks).max(axis=1, keepdims=True).max(axis=3, keepdims=True)
         biased = np.maximum(((largest.view(np.int32) >> 23) & 0xFF) - (largest_exponent - 1), 0)
         write(views, narrow(np.ldexp(blocks, 127 - biased)).view("<u4"))

@@ -21,8 +21,6 @@ from nki_compiler.target.devices import GPSIMD_GROUP
 from nki_compiler.target.dtypes import INT32
 from nki_compiler.target.forms import Form
 
-GROUP = GPSIMD_GROUP
-
 
 def max8(form: Form) -> Function:
     read, write = reader(form, "src"), writer(form)
@@ -66,14 +64,20 @@ def nc_match_replace8(form: Form) -> Function:
 
 def deinterleave(rows: Array) -> Array:
     """Read one list from each group of 16 partitions. Item `j` of a list is stored at `[j % 16, j // 16]`."""
-    return rows.reshape(len(rows) // GROUP, GROUP, -1).transpose(0, 2, 1).reshape(len(rows) // GROUP, -1)
+    return (
+        rows.reshape(len(rows) // GPSIMD_GROUP, GPSIMD_GROUP, -1)
+        .transpose(0, 2, 1)
+        .reshape(len(rows) // GPSIMD_GROUP, -1)
+    )
 
 
 def write_interleaved(view: Array, lists: Array) -> None:
     """The inverse of `deinterleave`. Elements past the end of the lists are left unchanged."""
     groups, items = np.indices(lists.shape)
     view = view[..., None]  # it may have no free dim
-    view[(GROUP * groups + items % GROUP, *np.unravel_index(items // GROUP, view.shape[1:]))] = lists
+    view[(GPSIMD_GROUP * groups + items % GPSIMD_GROUP, *np.unravel_index(items // GPSIMD_GROUP, view.shape[1:]))] = (
+        lists
+    )
 
 
 def topk(form: Form) -> Function:
@@ -94,10 +98,10 @@ def nonzero_with_count(form: Form) -> Function:
     offset, padding = (literal(form.options[name], INT32) for name in ("index_offset", "padding_val"))
 
     def run(state: CoreState, dst: Array, src: Array) -> None:
-        for group, row in enumerate(read((dst, src))[::GROUP] != 0):
+        for group, row in enumerate(read((dst, src))[::GPSIMD_GROUP] != 0):
             positions = np.flatnonzero(row).astype(np.int32)
             result = np.concatenate([positions + offset, padding.repeat(count - len(positions)), [len(positions)]])
-            dst[GROUP * group] = result.reshape(dst.shape[1:])
+            dst[GPSIMD_GROUP * group] = result.reshape(dst.shape[1:])
 
     return run
 

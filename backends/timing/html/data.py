@@ -77,8 +77,10 @@ class _Encoder:
         for use in self.profile.engines:
             edges = [len(rows)]
             for lane in self.profile.timeline.lanes(use.core, use.engine):
-                for _, _, op, start, end, done, critical, waited_for, released_by in lane:
-                    rows.append((self.ops[op], start, end, done, critical, self.text(waited_for), self.op(released_by)))
+                for event in lane:
+                    times = event.start_ns, event.end_ns, event.done_ns
+                    cause = self.text(event.waited_for), self.op(event.released_by)
+                    rows.append((self.ops[event.op], *times, event.critical, *cause))
                 edges.append(len(rows))
             if len(edges) > 1:
                 about = {"core": use.core, "id": use.engine, "name": ENGINE_NAMES[use.engine], "busy": use.busy_share}
@@ -89,11 +91,12 @@ class _Encoder:
         lifetimes = in_memory(self.profile.timeline.lifetimes, use.core, use.memory, use.capacity_bytes)
         titles: dict[object, int] = {}
         rows = []
-        for _, tensor, start, end in lifetimes:
+        for lifetime in lifetimes:
+            tensor, span = lifetime.tensor, (lifetime.start_ns, lifetime.end_ns)
             buffer, location = tensor.buffer, self.locations.number(tensor.site)
             if (key := (tensor.name, location, buffer)) not in titles:
                 titles[key] = self.text(one_line(f"{tensor.display_name} {buffer.dtype.short}{list(buffer.shape)}"))
-            rows.append((start, end, tensor.address, buffer.bytes, tensor.partition, location, titles[key]))
+            rows.append((*span, tensor.address, buffer.bytes, tensor.partition, location, titles[key]))
         return {
             "core": use.core,
             "name": use.memory.upper(),

@@ -88,7 +88,7 @@ class Axis {
     const add = (time, precision) => {
       const x = this.x(this.positionOf(time));
       if (!ticks.length || x - ticks.at(-1).x > 0.9 * TICK_SPACING)
-        ticks.push({ x, label: time ? moment(time, precision) : "0" });
+        ticks.push({ x, label: time ? timestamp(time, precision) : "0" });
     };
     for (let i = 1; i < this.times.length; i++) {
       const [start, end] = [this.times[i - 1], this.times[i]];

@@ -22,7 +22,7 @@ class Details {
       const engine = this.model.engineOf(event);
       const [start, end, done] = [events.startNs[event], events.endNs[event], events.doneNs[event]];
       title = `${name} on ${engine.name}${cores > 1 ? `, core ${engine.core}` : ""}`;
-      facts.push(`${duration(end - start)} from ${moment(start)}`, `done after ${duration(done - start)}`);
+      facts.push(`${duration(end - start)} from ${timestamp(start)}`, `done after ${duration(done - start)}`);
       if (events.waitedFor[event]) facts.push(`waited for ${texts[events.waitedFor[event]]}`);
     }
     if (runs !== 1) facts.push(`${counted(runs)} runs`);
@@ -33,7 +33,7 @@ class Details {
 
   aboutTile({ tiles, name }, tile) {
     const address = `${name} p${tiles.partition[tile]}+0x${tiles.address[tile].toString(16)}`;
-    const life = `live for ${duration(tiles.endNs[tile] - tiles.startNs[tile])} from ${moment(tiles.startNs[tile])}`;
+    const life = `live for ${duration(tiles.endNs[tile] - tiles.startNs[tile])} from ${timestamp(tiles.startNs[tile])}`;
     const facts = [`${size(tiles.bytes[tile])} a partition at ${address}`, life];
     return { title: this.model.texts[tiles.title[tile]], facts, location: tiles.location[tile] };
   }

@@ -36,7 +36,7 @@ const counted = (count) => count.toLocaleString("en-US");
 const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`);
 
 /** Format a time with enough digits to distinguish it from a time `step` ns later. */
-function moment(ns, step = 1) {
+function timestamp(ns, step = 1) {
   const [scale, unit] = unitFor(TIME_UNITS, Math.max(ns, step));
   return `${(ns / scale).toFixed(Math.max(0, Math.ceil(Math.log10(scale / step) - 1e-9)))} ${unit}`;
 }

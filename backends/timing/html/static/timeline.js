@@ -97,7 +97,8 @@ class Timeline {
     this.drawSelection();
     context.restore();
     const [from, to] = [axis.timeAt(axis.from), axis.timeAt(axis.to)];
-    find("#range").textContent = `${duration(to - from)} ${from ? `from ${moment(from, axis.span / 100)}` : ""}`.trim();
+    const start = from ? ` from ${timestamp(from, axis.span / 100)}` : "";
+    find("#range").textContent = duration(to - from) + start;
   }
 
   drawNames() {
