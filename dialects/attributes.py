@@ -57,6 +57,8 @@ class NumberAttr(PlainData[int]):
 
 @irdl_attr_definition
 class NumbersAttr(PlainData[tuple[int, ...]]):
+    """A list of integers."""
+
     name = "nki.numbers"
 
     @classmethod
@@ -66,6 +68,8 @@ class NumbersAttr(PlainData[tuple[int, ...]]):
 
 @irdl_attr_definition
 class TextAttr(PlainData[str]):
+    """A string."""
+
     name = "nki.text"
 
     @classmethod

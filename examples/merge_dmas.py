@@ -5,54 +5,55 @@ from dataclasses import dataclass
 import nki as nki_package
 import nki.isa as nisa
 import nki.language as nl
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import ops_of
-from nki_compiler.passes.analysis.dependences import blocks_of
 from nki_compiler.passes.base import NkiPass
 
 
-@dataclass(frozen=True)
-class MergeDmasPass(NkiPass):
-    """Merge a dma_copy into the one right before it, if on both sides it starts where that one ends.
+class MergeAdjacentDmas(RewritePattern):
+    """Replace two copies by one, if on both sides the second starts where the first ends.
 
     dma_copy(tile[:, 0:8], x[:, 0:8]); dma_copy(tile[:, 8:16], x[:, 8:16])  ->  dma_copy(tile[:, 0:16], x[:, 0:16])
     """
 
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, second: nki.DmaCopyOp, rewriter: PatternRewriter):
+        first = second.prev_op
+        if not (is_plain_copy(first) and is_plain_copy(second) and first.form.options == second.form.options):
+            return
+        dst, src = joined(first.dst, second.dst), joined(first.src, second.src)
+        if dst and src:
+            rewriter.replace(second, nki.DmaCopyOp(dst=dst, src=src, site=first.site, **first.form.options))
+            rewriter.erase(first)
+
+
+@dataclass(frozen=True)
+class MergeDmasPass(NkiPass):
     name = "merge-dmas"
 
     def run_on_core(self, core, device):
-        for block in blocks_of(core):
-            for op in ops_of(block):
-                previous = op.prev_op
-                if is_plain_load_or_store(previous) and is_plain_load_or_store(op) and continues(previous, op):
-                    previous.form = previous.form.with_accesses(map(joined, previous.form.accesses, op.form.accesses))
-                    block.erase_op(op)
+        PatternRewriteWalker(MergeAdjacentDmas()).rewrite_region(core.body)
 
 
-def is_plain_load_or_store(op):
-    """A static copy of whole runs of columns between HBM and SBUF, which no other instruction names."""
-    if not isinstance(op, nki.DmaCopyOp) or not op.form.is_static:
+def is_plain_copy(op):
+    """Whether an op is a static copy of a range of columns between HBM and SBUF, with no ordering edges."""
+    if not isinstance(op, nki.DmaCopyOp) or not op.form.is_static or op.has_ordering_edges:
         return False
-    dst, src = op.form.accesses
-    is_ordered = any(name in op.properties for name in ("label", "after", "follows"))
+    dst, src = op.dst.access, op.src.access
     is_columns = dst.shape == src.shape and all(len(side.dims) == 2 and side.dims[1][0] == 1 for side in (dst, src))
-    return is_columns and dst.on_chip != src.on_chip and not is_ordered
-
-
-def continues(first, second):
-    if first.buffers != second.buffers or first.form.options != second.form.options:
-        return False
-    for left, start, right, end in zip(first.form.accesses, first.offsets, second.form.accesses, second.offsets):
-        rows_stay_apart = left.on_chip or left.dims[0][0] >= left.shape[1] + right.shape[1]
-        is_alike = left.replace(dims=right.dims) is right and left.dims[0] == right.dims[0]
-        if not (is_alike and rows_stay_apart and start + left.shape[1] * left.dtype.size == end):
-            return False
-    return True
+    return is_columns and dst.on_chip != src.on_chip
 
 
 def joined(left, right):
-    return left.replace(dims=(left.dims[0], (1, left.shape[1] + right.shape[1])))
+    """One operand for two ranges of columns, or None if `right` does not start where `left` ends."""
+    rows, columns = left.access.dims[0], left.access.shape[1] + right.access.shape[1]
+    next_offset = left.offset + left.access.shape[1] * left.access.dtype.size
+    expected = left.replace(offset=next_offset, access=left.access.replace(dims=(rows, right.access.dims[1])))
+    rows_stay_apart = left.access.on_chip or rows[0] >= columns
+    if right != expected or not rows_stay_apart:
+        return None
+    return left.replace(access=left.access.replace(dims=(rows, (1, columns))))
 
 
 @nki_package.jit

@@ -102,7 +102,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_tutorial_shows_the_example_pass():
-    (shown,) = [text for kind, _, text in blocks(ROOT / "docs/writing-a-pass.md") if kind == "py"]
+    (shown,) = [text for kind, title, text in blocks(ROOT / "docs/writing-a-pass.md") if kind == "py" and not title]
     assert set(shown.splitlines()) <= set((ROOT / "examples/merge_dmas.py").read_text().splitlines())
 
 

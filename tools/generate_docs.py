@@ -1,17 +1,19 @@
-"""Write the pages of docs/ that the code states: the diagnostics, and what each target supports.
+"""Write the pages of docs/ that the code states: the diagnostics, what each target supports, and the dialects.
 
 python tools/generate_docs.py
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import ndiff
 from itertools import groupby
 from pathlib import Path
 
 from nki_compiler.diagnostics.catalogue import Entry, entries
-from nki_compiler.dialects import nki
+from nki_compiler.dialects import nki, traits, trn
+from nki_compiler.dialects.base import FormOp
 from nki_compiler.dialects.nki.vocabulary import BITS, NUMBERS
-from nki_compiler.dialects.schema import Operand
+from nki_compiler.dialects.schema import REQUIRED, Operand, Signature
 from nki_compiler.passes.verify.messages import MEMORY_NAMES, listed
 from nki_compiler.target import operators
 from nki_compiler.target.devices import DEVICES, ENGINE_NAMES, PSUM_BYTES, Ability
@@ -140,9 +142,76 @@ def support_page() -> Iterator[str]:
     yield "`nki.collectives` and `nl.dynamic_range` import, and a call gives the error `not-supported`."
 
 
+def description(definition: type) -> str:
+    return inspect.cleandoc(vars(definition)["__doc__"])
+
+
+def parameter_rows(signature: Signature) -> Iterator[list[str]]:
+    for name in {**signature.operands, **signature.options}:
+        takes, default = [], ""
+        if operand := signature.operands.get(name):
+            tensor = f"{'output' if operand.written else 'input'} tensor"
+            takes.append(f"a sequence of {tensor}s" if operand.repeated else f"an {tensor}")
+            default = "`None`" * operand.optional
+        if option := signature.options.get(name):
+            takes.append(option.expected)
+            default = "" if option.default is REQUIRED else f"`{option.default!r}`"
+        yield [f"`{name}`", ", or ".join(takes), default]
+
+
+def op_section(op: type) -> Iterator[str]:
+    yield f"### {op.name}"
+    yield description(op)
+    if issubclass(op, FormOp):
+        yield f"Class `{op.__name__}`."
+        if rows := list(parameter_rows(op.signature())):
+            yield table(("parameter", "takes", "default"), rows)
+    else:
+        parameters = inspect.signature(op).parameters.values()
+        listed_names = ", ".join(each.name + "=..." * (each.default is not each.empty) for each in parameters)
+        yield f"Constructor: `{op.__name__}({listed_names})`"
+    names = {type(trait).__name__ for trait in op.traits} - {"Signature", "Mnemonics", "InstructionEffects"}
+    if public := {name for name in names if not name.startswith("_")}:
+        yield f"Traits: {spelt(public)}."
+    if (mnemonics := op.get_trait(traits.Mnemonics)) and mnemonics.usual:
+        yield f"Usual machine instructions: {', '.join(f'`{name}`' for name in mnemonics.usual)}."
+
+
+def dialects_page() -> Iterator[str]:
+    def summaries(definitions: Iterable[type], name: Callable[[type], str]) -> Iterator[tuple[str, str]]:
+        for definition in definitions:
+            yield f"`{name(definition)}`", " ".join(description(definition).split())
+
+    yield "# Dialect reference"
+    yield (
+        "The classes are in `nki_compiler.dialects.nki` and `nki_compiler.dialects.trn`. An instruction's constructor "
+        "takes its parameters by keyword, and an operator by its name, as in `op='add'`. Every constructor takes an "
+        "optional `site`. [The IR](ir.md) explains the syntax, and "
+        "[Support](support.md#instructions) has each instruction's engines, memories and dtypes."
+    )
+    yield "## The nki dialect"
+    for op in sorted(nki.NKI.operations, key=lambda op: op.name):
+        yield from op_section(op)
+    yield "## The trn dialect"
+    yield (
+        "Each `nki` instruction other than a scalar load or store has a `trn` op with the same name, parameters and "
+        "traits, whose tensors are `PlacedOperand`s. The ops below exist only in `trn`."
+    )
+    for op in sorted(trn.TRN.operations, key=lambda op: op.name):
+        if op.name.partition(".")[2] not in trn.data.DATA_INSTRUCTIONS:
+            yield from op_section(op)
+    yield "## Types and attributes"
+    yield table(("name", "holds"), summaries([*nki.NKI.attributes, *trn.TRN.attributes], lambda each: each.name))
+    yield "## Traits"
+    yield "These are in `nki_compiler.dialects.traits`. `op.has_trait(Trait)` asks an op, and `Trait.of(form)` a form."
+    defined = [each for each in vars(traits).values() if inspect.isclass(each) and each is not traits.InstructionTrait]
+    ours = [each for each in defined if issubclass(each, traits.InstructionTrait)]
+    yield table(("trait", "meaning"), summaries(ours, lambda each: each.__name__))
+
+
 def pages() -> dict[Path, str]:
     """The text that each generated page should have."""
-    made = {"diagnostics.md": diagnostics_page(), "support.md": support_page()}
+    made = {"diagnostics.md": diagnostics_page(), "support.md": support_page(), "dialects.md": dialects_page()}
     return {DOCS / name: "\n\n".join((NOTICE, *parts)) + "\n" for name, parts in made.items()}
 
 

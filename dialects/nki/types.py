@@ -35,12 +35,12 @@ class Buffer:
 
     @cached_property
     def bytes(self) -> int:
-        """The addresses that it takes: on chip, the bytes of one partition."""
+        """Its size in its address space: on chip, the bytes of one partition."""
         return self.dtype.size * prod(self.shape[1:] if self.on_chip else self.shape)
 
     @cached_property
     def whole(self) -> Access:
-        """The access to all of it."""
+        """The access that covers the whole buffer."""
         dims = [(prod(self.shape[dim + 1 :]), count) for dim, count in enumerate(self.shape)]
         if self.on_chip and dims:
             dims[0] = (1, self.partitions)
@@ -60,7 +60,7 @@ def parse_buffer(parser: AttrParser) -> Buffer:
 
 @irdl_attr_definition
 class BufferType(PlainData[Buffer], TypeAttribute):
-    """`!nki.buffer<sbuf f32[128, 512]>`"""
+    """The type of a tensor's storage: `!nki.buffer<sbuf f32[128, 512]>`"""
 
     name = "nki.buffer"
 
@@ -78,14 +78,14 @@ def buffer_type(memory: Memory, dtype: DType, shape: tuple[int, ...]) -> BufferT
 
 
 def buffer_of(value: SSAValue) -> Buffer:
-    """What a value of buffer type holds."""
+    """The memory, dtype and shape of a value of buffer type."""
     buffer: Buffer = value.type.data  # type: ignore[attr-defined]
     return buffer
 
 
 @irdl_attr_definition
 class RegisterType(ParametrizedAttribute, TypeAttribute):
-    """A virtual register: a cell of 32 bits that can be written again."""
+    """The type of a virtual register: a mutable 32-bit cell."""
 
     name = "nki.register"
 

@@ -54,6 +54,8 @@ class Placement(NamedTuple):
 
 @irdl_attr_definition
 class PlacementAttr(PlainData[Placement]):
+    """The addresses, tensors and registers of an instruction, as three lists."""
+
     name = "trn.placement"
 
     @classmethod
@@ -126,7 +128,7 @@ class Tensor(NamedTuple):
 
 @irdl_attr_definition
 class TensorsAttr(PlainData[tuple[Tensor, ...]]):
-    """One line a tensor: `t3 = allocated "tile" sbuf f32[128, 512] p0 + 4096 at "kernel.py":7:12`"""
+    """The tensors of a core, one a line: `t3 = allocated "tile" sbuf f32[128, 512] p0 + 4096 at "kernel.py":7:12`"""
 
     name = "trn.tensors"
 
