@@ -47,7 +47,7 @@ def _unequal_trips(run: Run) -> DeviceError | None:
     for core in run.cores:
         others = [engine for engine in run.engines if engine.core is not core]
         steps = [step for engine, step in run.at_barrier.items() if engine.core is core]
-        together = len({BarrierRole.of(step.op) for step in steps}) == 1
+        together = len({step.barrier for step in steps}) == 1
         if others and len(steps) == len(others) and together and steps[0].loop == steps[0].site:
             where = "has ended" if all(engine.current is None for engine in others) else "has left it"
             return unequal_trips(steps[0].site, core.number, f"core {others[0].core.number} {where}")

@@ -23,15 +23,14 @@ from nki_compiler.backends.runtime.registers import (
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.traits import Exchange
-from nki_compiler.dialects.trn.cfg import ControlFlowGraph
+from nki_compiler.dialects.trn.cfg import BarrierRole, ControlFlowGraph
 from nki_compiler.target.forms import Form
 from nki_compiler.target.semaphores import SEMAPHORES
 
 
 class Action(Enum):
-    """How an engine executes an instruction that neither writes a register nor branches."""
+    """How an engine executes an instruction other than a register write, a branch or a loop barrier."""
 
-    BARRIER = auto()
     CORE_BARRIER = auto()
     EXCHANGE = auto()
     TRANSFER = auto()
@@ -64,6 +63,9 @@ class Step:
     write: Writer | None = None
     target: int = 0
     """For a branch, the position of its label."""
+    barrier: BarrierRole | None = None
+    reads_committed: bool = False
+    """Whether it sees only completed register writes, as compute instructions and DMAs do."""
 
 
 class DecodedCore(NamedTuple):
@@ -95,17 +97,19 @@ def _decode(graph: ControlFlowGraph, tensors: Sequence[trn.Tensor]) -> list[Step
         if registers:
             check_registers(op)
             step.readers = readers_of(op)
+            step.reads_committed = isinstance(op, trn.ComputeInstruction | trn.DmaInstruction)
             step.evaluate = evaluator_of(op) if type(op) in EVALUATED_OPS else None
             step.write = writer_of(op) if op.DEFINES else None
         steps.append(step)
     for block in graph.blocks:
         if block.target:
             steps[block.end - 1].target = block.target.start
+        if block.barrier:
+            steps[block.end - 1].barrier = BarrierRole.of(block.barrier)
     return steps
 
 
 _ACTIONS = (
-    (trn.BarrierOp.matches, Action.BARRIER),
     (nki.CoreBarrierOp.matches, Action.CORE_BARRIER),
     (Exchange.of, Action.EXCHANGE),
     (nki.DmaInstruction.matches, Action.TRANSFER),

@@ -19,7 +19,6 @@ from nki_compiler.backends.runtime.execution import Execution, locate
 from nki_compiler.backends.runtime.link import Exchange, Link
 from nki_compiler.backends.runtime.registers import Registers, new_registers
 from nki_compiler.backends.semantics import CoreState
-from nki_compiler.dialects import trn
 from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
 
@@ -27,8 +26,6 @@ Actor: TypeAlias = Iterator[None]
 """A coroutine for one part of the hardware. It yields when it is blocked and, in a seeded run, after every action."""
 Effect: TypeAlias = Callable[[], None] | None
 """What an instruction does when it completes."""
-
-_DATA_OPS = (trn.ComputeInstruction, trn.DmaInstruction)
 
 
 @dataclass(eq=False)
@@ -102,8 +99,8 @@ class Engine:
                 if run.observer:
                     run.observer.branch(core.number, step.op, bool(taken))
                 self._complete(step)
-            elif action is Action.BARRIER:
-                yield from self._barrier(step)
+            elif step.barrier:
+                yield from self._barrier(step, step.barrier)
             elif action is Action.CORE_BARRIER:
                 yield from self._core_barrier(step)
             elif action is Action.NOTHING:
@@ -153,7 +150,7 @@ class Engine:
 
     def _access_memory(self, step: Step) -> None:
         core, run, action = self.core, self.run, step.action
-        scalars = [read(core.committed if isinstance(step.op, _DATA_OPS) else core.registers) for read in step.readers]
+        scalars = [read(core.committed if step.reads_committed else core.registers) for read in step.readers]
         is_delayed = run.random is not None and run.observer is None
         if action is Action.TRANSFER and run.random and is_delayed:
             self._enqueue(step, Transfer(partial(self._locate, step, scalars), core.state, run.random))
@@ -208,15 +205,14 @@ class Engine:
             exchange.read_source()
             self.run.observer.send(self.core.number, step.op, exchange)
 
-    def _barrier(self, step: Step) -> Actor:
+    def _barrier(self, step: Step, role: BarrierRole) -> Actor:
         run = self.run
         while self.in_flight:
             yield
         run.events += 1
         waiting = run.at_barrier
         waiting[self] = step
-        if len(waiting) == len(run.engines) and len({BarrierRole.of(other.op) for other in waiting.values()}) == 1:
-            role = BarrierRole.of(step.op)
+        if len(waiting) == len(run.engines) and all(other.barrier == role for other in waiting.values()):
             for core in run.cores:
                 core.semaphores[:] = [0] * SEMAPHORES
                 if detector := core.detectors.get(role.loop):
