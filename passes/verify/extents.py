@@ -1,9 +1,9 @@
 """The extents of accesses and of buffers, for bounds checks."""
 
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import OpResult, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.attributes import NumbersAttr
@@ -11,7 +11,8 @@ from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import Access
 
 
-class AccessExtent(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class AccessExtent:
     """The bytes `start:end` that an access covers, relative to its offset, and the partitions that it covers."""
 
     start: int
@@ -23,7 +24,8 @@ class AccessExtent(NamedTuple):
     """Whether the access is static and has legal partitions, so that the other fields suffice to check it."""
 
 
-class BufferExtent(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class BufferExtent:
     """The size of a buffer in bytes (on chip, of each partition), and its half-open range of partitions."""
 
     size: int
@@ -41,14 +43,17 @@ def access_extent(access: Access, is_compute: bool = False) -> AccessExtent:
 
 def buffer_extent(value: SSAValue) -> BufferExtent:
     buffer, address = nki.buffer_of(value), pinned_address(value)
-    first = address[0] if address and buffer.on_chip else 0
-    return BufferExtent(buffer.bytes, first, first + buffer.partitions)
+    return _buffer_extent(buffer, address[0] if address and buffer.on_chip else 0)
+
+
+@lru_cache(maxsize=1 << 12)
+def _buffer_extent(buffer: nki.Buffer, first_partition: int) -> BufferExtent:
+    return BufferExtent(buffer.bytes, first_partition, first_partition + buffer.partitions)
 
 
 def pinned_address(buffer: SSAValue) -> tuple[int, ...] | None:
     """The `address=` of a buffer as (partition, byte), or None if the allocator places it."""
-    owner = buffer.owner
-    pinned = None if isinstance(owner, Block) else owner.properties.get("pinned")
+    pinned = buffer.op.properties.get("pinned") if type(buffer) is OpResult else None
     return pinned.data if type(pinned) is NumbersAttr else None
 
 
