@@ -6,7 +6,7 @@ The limits and the tables are data in `nki_compiler.target`. This module says ho
 from __future__ import annotations
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.traits import Activation
+from nki_compiler.dialects.traits import Activation, SplittableTransfer
 from nki_compiler.target.activation_tables import TABLES_BY_FUNCTION
 from nki_compiler.target.descriptors import fits_one_instruction, operand_fits
 from nki_compiler.target.forms import Form
@@ -18,7 +18,7 @@ def fits(form: Form) -> bool:
     Static descriptors are a list in memory, so they can hold any pattern. Transposes and transfers between cores have
     another encoding, whose limits the verifier checks.
     """
-    if nki.DmaCopyOp.matches(form) or nki.DmaComputeOp.matches(form):
+    if SplittableTransfer.of(form) is not None:
         return form.queue == "static" or fits_one_instruction(form)
     if nki.DmaInstruction.matches(form) or nki.DevicePrintOp.matches(form):
         return True

@@ -151,6 +151,7 @@ class Ranges:
                 trip.known[id(result)] = low
 
     def _visit_loop(self, loop: nki.ForOp, trips: list[Trip]) -> list[Trip]:
+        """Bound a loop's induction variable, and return a sample of the trips of its body."""
         lower, upper = operands_of(loop)
         if loop.step < 1 or not nki.width_of(lower) == nki.width_of(upper) == 32:
             return []
@@ -208,7 +209,7 @@ class Ranges:
             trip.known[id(result)] = number
 
     def _affine_result(self, op: nki.BinaryOp) -> _Affine | None:
-        """An op's affine expression before wrapping. The operands' are exact, since none that can wrap is stored."""
+        """An op's result before wrapping, as an affine expression. Stored expressions never wrap, so it is exact."""
         left, right = map(self._expression, operands_of(op))
         if type(op) in (nki.AddOp, nki.SubOp):
             return left.plus(right, 1 if type(op) is nki.AddOp else -1)

@@ -34,7 +34,7 @@ class SchedulePass(NkiPass):
 
     A stream issues in order, so an instruction that waits stalls all later ones: here the store would stall the next
     load. Priority follows program order, except that a load has the priority of its first user. So if a kernel loads
-    two whole matrices in entry, the tiles for the first matmul are loaded first.
+    two whole matrices in turn, the tiles for the first matmul are loaded first.
 
     The pass runs after allocation, so it can prefetch only into the bytes that the allocator left free. No instruction
     moves into, out of or across a loop.

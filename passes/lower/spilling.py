@@ -26,7 +26,7 @@ class _Tile:
 
 @dataclass
 class Spiller:
-    """Evicts the tile whose next use is furthest in_hbm. Tiles that the kernel pinned stay where they are."""
+    """Evicts the tile whose next use is furthest away. Tiles that the kernel pinned stay where they are."""
 
     spilled: list[nki.BufferOp] = field(default_factory=list)
     first_eviction: LocatedOp | None = None
@@ -79,7 +79,6 @@ class _BlockSpiller:
         self.spiller, self.block, self.budget, self.kept, self.in_hbm = spiller, block, budget, kept, in_hbm
         self.resident: dict[_Tile, SSAValue] = {}
         self.resident_bytes = 0
-        """The bytes of the resident tiles."""
         self.victims: list[tuple[int, int, _Tile]] = []
         """A heap of (minus the next use, number, tile), with stale entries for uses that are past."""
         self.saved = set(in_hbm)

@@ -30,9 +30,8 @@ class StackShortTilesPass(NkiPass):
         capacity = device.sbuf_usable_bytes
         buffers = (nki.buffer_of(op.results[0]) for op in all_ops_of(core.block) if type(op) is nki.AllocOp)
         tiles = [tile for tile in buffers if tile.memory == "sbuf"]
-        if any(tile.partitions <= HALF_PARTITIONS for tile in tiles) and may_overflow(
-            map(reserved_bytes, tiles), capacity
-        ):
+        has_short_tiles = any(tile.partitions <= HALF_PARTITIONS for tile in tiles)
+        if has_short_tiles and may_overflow(map(reserved_bytes, tiles), capacity):
             for upper, lower in operand_pressure_of(Liveness(core.block), capacity).stacked.items():
                 _stack(upper, lower)
 
