@@ -34,6 +34,9 @@ from nki_compiler.target.limits import Limits
 _LOOP_OVERHEAD_STEPS = 4 * len(ENGINES)
 """The steps of a trip besides its body: on each engine a label, an increment or a load, a barrier and a branch."""
 
+_EXCHANGE_OPS = frozenset(op for op in nki.INSTRUCTIONS.values() if op.has_trait(traits.Exchange))
+"""Looked up once, because the test runs for every instruction of every trip."""
+
 
 def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> list[Array]:
     """Run a module and return core 0's results. A `return` of a tile, on any core, ends the run with that tile.
@@ -200,7 +203,7 @@ class _Core:
             self._define(op, execution.read_scalar())
         elif op.STORES:
             execution.write_scalar(self.scalars[operands_of(op)[-1]])
-        elif traits.Exchange.of(op.form) is not None:
+        elif type(op) in _EXCHANGE_OPS:
             self.exchanges.append(self.link.issue(self.number, execution))
             self.exchanges[-1].read_source()
         elif type(op) is nki.ReturnOp:
