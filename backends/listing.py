@@ -8,9 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.assembly import Assembler, one_line
 from nki_compiler.dialects import trn
-from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.module import device_of, kernel_name
-from nki_compiler.target.devices import ENGINES, PSUM_BYTES, Device
+from nki_compiler.target.devices import PSUM_BYTES, Device
 from nki_compiler.target.forms import MEMORIES
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
 
@@ -35,7 +34,7 @@ def listing(module: ModuleOp, times: Times | None = None) -> str:
     for number, core in enumerate(cores):
         assembler = Assembler(core)
         lines += ["", f".core {number}", "", *_memory_map(assembler, device)]
-        for engine, ops in _streams(core).items():
+        for engine, ops in core.streams().items():
             lines += ["", f".stream {ENGINE_TITLES[engine]}", *_stream(ops, assembler, number, times)]
     return "\n".join(lines) + "\n"
 
@@ -58,13 +57,6 @@ def instruction_lines(op: trn.Instruction, assembler: Assembler) -> Iterator[tup
             increment = f"+={TRANSFER_INCREMENT}" if trn.DmaInstruction.matches(op.form) else "++"
             events += f"  S[{update}]{increment}@complete"
         yield mnemonic, operands, events
-
-
-def _streams(core: trn.CoreOp) -> dict[str, list[trn.Instruction]]:
-    if core.has_streams:
-        return core.streams()
-    ops = ops_of(core.block)
-    return {engine: [op for op in ops if op.form.engine == engine] for engine in ENGINES}
 
 
 def _stream(ops: Sequence[trn.Instruction], assembler: Assembler, core: int, times: Times | None) -> Iterator[str]:

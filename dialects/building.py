@@ -6,9 +6,9 @@ compiler pass has no use for. `module.verify()` makes those checks.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
 
@@ -24,10 +24,10 @@ operands_of: Callable[[Operation], tuple[SSAValue, ...]] = attrgetter("_operands
 class ListedBlock(Block):
     """A block that keeps a list of its ops until it changes.
 
-    Some thirty passes walk a core. Once that has outgrown the processor's cache, each link is a miss to wait for.
+    Some thirty passes walk a core, and in a large one each step along the linked list is a cache miss.
     """
 
-    listed: list[Any] | None = None
+    listed: list[Operation] | None = None
     is_flat = False
     """Whether none of the listed ops has a region."""
 
@@ -92,7 +92,7 @@ def append(block: Block, op: Operation) -> None:
     block._last_op = op
 
 
-def ops_of(block: Block) -> list[Any]:
+def ops_of(block: Block) -> list[Operation]:
     """The ops of a block, in a new list."""
     if type(block) is ListedBlock and block.listed is not None:
         return block.listed.copy()
@@ -108,7 +108,7 @@ def ops_of(block: Block) -> list[Any]:
     return ops
 
 
-def all_ops_of(block: Block) -> list[Any]:
+def all_ops_of(block: Block) -> list[Operation]:
     """The ops of a block and of the blocks inside it, each op before those that it holds."""
     own = ops_of(block)
     if type(block) is ListedBlock and block.is_flat:
@@ -119,6 +119,11 @@ def all_ops_of(block: Block) -> list[Any]:
         for region in op.regions:
             ops += all_ops_of(region.block)
     return ops
+
+
+def ops_of_type(ops: Iterable[Operation], classes: Collection[type[OpT]]) -> list[OpT]:
+    """The ops whose class is exactly one of `classes`. This is much faster than `isinstance` on xDSL's ops."""
+    return cast("list[OpT]", [op for op in ops if type(op) in classes])
 
 
 def set_ops(block: Block, ops: Iterable[Operation]) -> None:

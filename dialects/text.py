@@ -43,7 +43,7 @@ def name_values(module: ModuleOp) -> None:
     hints: dict[object, str | None] = {}
     for core in nki.cores_of(module):
         for op in all_ops_of(core.block):
-            if not op.results or op.results[0].name_hint is not None:
+            if not (op.results and isinstance(op, LocatedOp)) or op.results[0].name_hint is not None:
                 continue
             if type(op) is nki.ConstantOp:
                 op.result.name_hint = f"c{op.value}"

@@ -80,7 +80,7 @@ class Call:
 
 
 def run_everywhere(program, *arrays):
-    """The results, which must be the same bits from the reference, a plain run and a sanitized one."""
+    """The results, which must be the same bits from the reference, the fast path and a sanitized run."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", nki_compiler.KernelWarning)
         runs = [program.run(*arrays, **way) for way in ({"backend": "reference"}, {}, {"sanitize": True, "seed": 1})]

@@ -22,7 +22,7 @@ from nki_compiler.backends.runtime.multicore import YIELD, Wait, run_cores, yiel
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki, traits
-from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
+from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, ops_of_type
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.dialects.trn.cfg import BarrierRole
@@ -44,8 +44,8 @@ def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> 
     Engines must be selected, accumulation resolved and HBM placed. `inputs` are modified in place.
     """
     ops = nki.cores_of(module)
-    tables = [
-        {op.results[0]: _tensor(op) for op in all_ops_of(core.block) if type(op) in nki.BUFFER_OPS} for core in ops
+    tables: list[dict[SSAValue, Tensor]] = [
+        {op.results[0]: _tensor(op) for op in ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS)} for core in ops
     ]
     memories = fresh_hbm([list(table.values()) for table in tables], inputs)
     device, link, counter = device_of(module), Link(), StepCounter(limits)
@@ -95,7 +95,7 @@ class _Core:
         self.single_core = single_core
         ops, last_users, numbers = ops_of(core.block), {}, count()
         for top in ops:
-            for op in (top, *all_ops_of(top.block)) if top.regions else (top,):
+            for op in (top, *all_ops_of(top.regions[0].block)) if top.regions else (top,):
                 last_users.update(dict.fromkeys(operands_of(op), top))
                 if op.regions:
                     self.loop_numbers[op] = next(numbers)

@@ -81,9 +81,10 @@ from nki_compiler.dialects.nki.structure import (
     ForOp,
     WhileOp,
     cores_of,
+    is_loop,
 )
 from nki_compiler.dialects.nki.transfers import (
-    MEETING_OPS,
+    RENDEZVOUS_OPS,
     CoreBarrierOp,
     DmaComputeOp,
     DmaCopyOp,
@@ -101,6 +102,7 @@ __all__ = [
     "MEETING_OPS",
     "NKI",
     "REGISTER",
+    "RENDEZVOUS_OPS",
     "Activate2Op",
     "ActivationOp",
     "ActivationReduceOp",
@@ -188,6 +190,7 @@ __all__ = [
     "cores_of",
     "instructions_of",
     "is_instruction",
+    "is_loop",
     "literal_of",
     "width_of",
 ]
@@ -199,6 +202,8 @@ _OPS = [
 INSTRUCTIONS: dict[str, type[Instruction]] = {op.kind(): op for op in _OPS if issubclass(op, Instruction)}
 """The op class of each kind of form."""
 INSTRUCTION_OPS = frozenset(INSTRUCTIONS.values())
+MEETING_OPS = RENDEZVOUS_OPS
+"""An alias that released programs may use."""
 
 NKI = Dialect(
     "nki",

@@ -182,7 +182,7 @@ def is_instruction(op: Operation) -> TypeGuard[Instruction]:
 
 def instructions_of(block: Block) -> list[Instruction]:
     """The instructions of a block and of the loops inside it, in program order."""
-    return [op for op in all_ops_of(block) if "offsets" in op.properties]
+    return [op for op in all_ops_of(block) if is_instruction(op)]
 
 
 class _ConcreteInstruction(Instruction):

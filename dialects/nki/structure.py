@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeGuard
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -236,3 +236,7 @@ class WhileOp(BodyOp):
 BUFFER_OPS = frozenset({AllocOp, ArgumentOp})
 LOOP_OPS: frozenset[type[BodyOp]] = frozenset({ForOp, WhileOp})
 """These sets serve `type(op) in ...`, which is faster than `isinstance` on xDSL's abstract base classes."""
+
+
+def is_loop(op: Operation) -> TypeGuard[ForOp | WhileOp]:
+    return type(op) in LOOP_OPS

@@ -163,5 +163,5 @@ class CoreBarrierOp(SequencerInstruction):
     )
 
 
-MEETING_OPS = frozenset({SendrecvOp, SendrecvComputeOp, CoreBarrierOp})
+RENDEZVOUS_OPS = frozenset({SendrecvOp, SendrecvComputeOp, CoreBarrierOp})
 """The ops with the `Rendezvous` trait, for a fast `type(op) in ...` test."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Self, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region
@@ -15,7 +15,7 @@ from xdsl.traits import HasParent, NoTerminator
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import Location, SiteAttr, TextAttr
 from nki_compiler.dialects.base import BodyOp, constructor
-from nki_compiler.dialects.building import all_ops_of, ops_of, set_ops
+from nki_compiler.dialects.building import all_ops_of, ops_of, ops_of_type, set_ops
 from nki_compiler.dialects.trn.attributes import Tensor, TensorsAttr
 from nki_compiler.dialects.trn.instruction import Instruction
 from nki_compiler.dialects.trn.sequencer import CompareBranchOp, LabelOp
@@ -63,7 +63,16 @@ class CoreOp(BodyOp):
 
     def streams(self) -> dict[str, list[Instruction]]:
         """The instructions of each engine."""
-        return {stream.engine: ops_of(stream.block) for stream in ops_of(self.block)}
+        if self.has_streams:
+            return {stream.engine: stream.instructions() for stream in ops_of_type(self.block.ops, (StreamOp,))}
+        streams: dict[str, list[Instruction]] = {engine: [] for engine in ENGINES}
+        for op in self.sequence():
+            streams[op.form.engine].append(op)
+        return streams
+
+    def sequence(self) -> list[Instruction]:
+        """The instructions of a core that is not split into streams yet."""
+        return cast("list[Instruction]", ops_of(self.block))
 
     def verify_(self) -> None:
         if self.has_streams:
@@ -110,8 +119,11 @@ class StreamOp(BodyOp):
     def engine(self) -> str:
         return self.engine_attr.data
 
+    def instructions(self) -> list[Instruction]:
+        return cast("list[Instruction]", ops_of(self.block))
+
     def verify_(self) -> None:
-        ops = ops_of(self.block)
+        ops = self.instructions()
         for op in ops:
             self.require(isinstance(op, Instruction), f"{op.name} cannot stand in a stream")
             self.require(op.form.engine == self.engine, f"{op.name} at {op.site} belongs to {op.form.engine}")

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.api.errors import UsageError
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.dialects.module import kernel_name
 from nki_compiler.target.dtypes import DType
 from nki_compiler.tracer import Traced
@@ -45,8 +44,8 @@ class Interface:
             arguments = [index for index, tensor in enumerate(core.tensors) if tensor.role == "argument"]
             targets = {
                 tensor
-                for op in all_ops_of(core.block)
-                if not op.regions
+                for stream in core.streams().values()
+                for op in stream
                 for tensor in compress(op.placement.tensors, op.form.written)
             }
             written.update(position for position, index in enumerate(arguments) if index in targets)

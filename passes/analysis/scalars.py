@@ -8,7 +8,6 @@ from xdsl.ir import Operation, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
-from nki_compiler.dialects.nki import literal_of as literal_of
 from nki_compiler.target.devices import ENGINES
 
 DIVISION_OPS = frozenset({nki.FloorDivOp, nki.ModOp})

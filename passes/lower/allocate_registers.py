@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.attributes import SiteAttr
-from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.dialects.building import set_ops
 from nki_compiler.dialects.nki.types import Buffer
 from nki_compiler.dialects.trn import Placement, Register, Tensor
 from nki_compiler.dialects.trn.cfg import ControlFlowGraph
@@ -45,10 +45,10 @@ class AllocateRegistersPass(TrnPass):
     name = "allocate-registers"
 
     def run_on_core(self, core: trn.CoreOp, device: Device) -> None:
-        ops = ops_of(core.block)
+        ops = core.sequence()
         streams: dict[str, list[trn.Instruction]] = {engine: [] for engine in ENGINES}
         for op in ops:
-            if op.properties["placement"].data.registers or type(op) is trn.LabelOp:
+            if op.placement.registers or type(op) is trn.LabelOp:
                 streams[op.form.engine].append(op)
         spiller = _Spiller(core, device)
         redundant_moves: set[trn.Instruction] = set()

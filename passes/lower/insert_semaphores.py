@@ -7,7 +7,7 @@ from functools import partial
 
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.attributes import NumberAttr
-from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.dialects.building import set_ops
 from nki_compiler.passes.analysis.aliasing import AliasAnalysis, Allocation
 from nki_compiler.passes.base import TrnPass
 from nki_compiler.target.devices import ENGINES, Device
@@ -44,7 +44,7 @@ class InsertSemaphoresPass(TrnPass):
     name = "insert-semaphores"
 
     def run_on_core(self, core: trn.CoreOp, device: Device) -> None:
-        ops: list[trn.Instruction] = ops_of(core.block)
+        ops = core.sequence()
         waits = _WaitAnalysis(core, ops)
         set_ops(core.block, _with_semaphores(ops, waits.lanes, waits.awaited))
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.attributes import SiteAttr
-from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.dialects.building import set_ops
 from nki_compiler.dialects.encoding import tables_for
 from nki_compiler.dialects.trn.cfg import BarrierRole, ControlFlowGraph
 from nki_compiler.passes.base import TrnPass
@@ -36,12 +36,12 @@ class LoadActivationTablesPass(TrnPass):
     name = "load-activation-tables"
 
     def run_on_core(self, core: trn.CoreOp, device: Device) -> None:
-        ops = ops_of(core.block)
+        ops = core.sequence()
         planner = _Planner()
         needs = cache(tables_for)
         for block in ControlFlowGraph(ops, "scalar").blocks:
             for index, op in enumerate(ops[block.start : block.end], block.start):
-                form = op.properties["form"].data
+                form = op.form
                 if form.engine == "scalar" and (tables := needs(form)):
                     planner.need(tables, index, op.site_attr)
             if block.barrier is None:
@@ -56,7 +56,7 @@ class LoadActivationTablesPass(TrnPass):
         loads = {run.position: run for run in planner.runs if run.loads}
         if not loads:
             return
-        output = []
+        output: list[trn.Instruction] = []
         for index, op in enumerate(ops):
             if index in loads:
                 form = trn.ActTableLoadOp.make_form(table=loads[index].table(), engine="scalar")

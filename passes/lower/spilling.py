@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from dataclasses import dataclass, field
+from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -89,7 +90,7 @@ class _BlockSpiller:
         self.out: list[Operation] = []
 
     def run(self) -> None:
-        ops: list[LocatedOp] = ops_of(self.block)
+        ops = cast("list[LocatedOp]", ops_of(self.block))
         needs = [[tile for tile in self.spiller.tiles_used_by(op) if tile not in self.kept] for op in ops]
         for position in reversed(range(len(ops))):
             for tile in needs[position]:

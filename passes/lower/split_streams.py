@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nki_compiler.dialects import trn
-from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.dialects.building import set_ops
 from nki_compiler.passes.base import TrnPass
-from nki_compiler.target.devices import ENGINES, Device
+from nki_compiler.target.devices import Device
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,4 @@ class SplitStreamsPass(TrnPass):
     name = "split-streams"
 
     def run_on_core(self, core: trn.CoreOp, device: Device) -> None:
-        streams: dict[str, list[trn.Instruction]] = {engine: [] for engine in ENGINES}
-        sequence: list[trn.Instruction] = ops_of(core.block)
-        for op in sequence:
-            streams[op.form.engine].append(op)
-        set_ops(core.block, [trn.StreamOp.new(engine, ops, core.site_attr) for engine, ops in streams.items()])
+        set_ops(core.block, [trn.StreamOp.new(engine, ops, core.site_attr) for engine, ops in core.streams().items()])

@@ -43,7 +43,7 @@ class _ValueNumbering:
     def visit(self, block: Block, known: ChainMap[Hashable, SSAValue]) -> None:
         output = []
         for op in ops_of(block):
-            if type(op) in nki.LOOP_OPS:
+            if nki.is_loop(op):
                 written = storage_written(all_ops_of(op.block))
                 self._invalidate(written)  # The previous trip may have written them.
                 self.visit(op.block, known.new_child())

@@ -38,7 +38,7 @@ class EliminateDeadScalarsPass(ScalarPass):
         dead = dict.fromkeys(filter(is_dead, ops))
         if not dead:
             return
-        for body in (block, *(op.block for op in ops if type(op) in nki.LOOP_OPS)):
+        for body in (block, *(op.block for op in ops if nki.is_loop(op))):
             set_ops(body, [op for op in ops_of(body) if op not in dead])
         for op in dead:
             discard(op)

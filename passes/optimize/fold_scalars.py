@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -37,14 +38,14 @@ def _fold_block(block: Block, held: dict[SSAValue, SSAValue]) -> None:
     """`held` maps each register to the scalar that it is known to hold."""
     output: list[Operation] = []
     for op in ops_of(block):
-        kind, replacement = type(op), None
-        if kind in BINARY_OPS:
-            replacement = _folded(op, output)
-        elif kind is nki.RegisterReadOp:
+        replacement = None
+        if type(op) in BINARY_OPS:
+            replacement = _folded(cast(nki.BinaryOp, op), output)
+        elif type(op) is nki.RegisterReadOp:
             replacement = held.get(op.register)
-        elif kind is nki.RegisterMoveOp:
+        elif type(op) is nki.RegisterMoveOp:
             held[op.register] = op.value
-        elif kind in nki.LOOP_OPS:
+        elif nki.is_loop(op):
             moved = [move.register for move in all_ops_of(op.block) if type(move) is nki.RegisterMoveOp]
             _forget(held, moved)
             _fold_block(op.block, held)

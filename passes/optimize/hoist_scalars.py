@@ -30,7 +30,7 @@ class HoistScalarsPass(ScalarPass):
     def run_on_block(self, block: Block) -> None:
         output = []
         for op in ops_of(block):
-            if type(op) in nki.LOOP_OPS:
+            if nki.is_loop(op):
                 self.run_on_block(op.block)
                 output += _take_invariants(op.block)
             output.append(op)

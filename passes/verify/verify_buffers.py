@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of
+from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.messages import MEMORY_NAMES, name_of
-from nki_compiler.passes.verify.traversal import ops_of_type
 from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES, Device
 
 

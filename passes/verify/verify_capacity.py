@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of
+from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, name_and_location, peak
 from nki_compiler.passes.analysis.operand_pressure import operand_pressure_of
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.traversal import ops_of_type
 from nki_compiler.target.devices import DEVICES, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
 
 

@@ -10,11 +10,9 @@ from xdsl.ir import Block
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import BodyOp
-from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
-from nki_compiler.passes.analysis.scalars import literal_of
+from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, ops_of_type
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.verify.messages import describe_buffer, listed, name_of, other_target_help
-from nki_compiler.passes.verify.traversal import ops_of_type
 from nki_compiler.target.devices import DEVICES, Device
 
 
@@ -39,7 +37,7 @@ class VerifyCoresPass(KernelPass):
         if not cores or len(returns) < len(cores):
             return  # An exception interrupted the trace, so the checks below would report what it never reached.
         for core in cores if device.max_cores > 1 else ():
-            for op in ops_of_type(all_ops_of(core.block), nki.MEETING_OPS):
+            for op in ops_of_type(all_ops_of(core.block), nki.RENDEZVOUS_OPS):
                 _check_rendezvous(op, len(cores))
         _check_outputs(cores, returns[0])
         for other in cores[1:]:
@@ -79,7 +77,7 @@ def _writes_an_argument(core: nki.CoreOp) -> bool:
 def _constant_trip_count(loop: BodyOp) -> int | None:
     if type(loop) is not nki.ForOp or loop.step < 1:
         return None
-    lower, upper = literal_of(loop.lower), literal_of(loop.upper)
+    lower, upper = nki.literal_of(loop.lower), nki.literal_of(loop.upper)
     return None if lower is None or upper is None else max(0, -((lower - upper) // loop.step))
 
 

@@ -10,12 +10,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import BodyOp
-from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
+from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, ops_of_type
 from nki_compiler.passes.analysis.footprints import Coverage
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.extents import is_in_bounds
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
-from nki_compiler.passes.verify.traversal import ops_of_type
 from nki_compiler.passes.verify.verify_accumulation import accumulate_mode, is_matmul
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access

@@ -9,7 +9,7 @@ from nki_compiler.diagnostics import Site, diagnose, report, variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import all_ops_of, operands_of
-from nki_compiler.passes.analysis.scalars import DIVISION_OPS, literal_of
+from nki_compiler.passes.analysis.scalars import DIVISION_OPS
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.messages import MEMORY_NAMES, describe_buffer, name_of
 from nki_compiler.passes.verify.rules.sequencer import SCALAR_DTYPES
@@ -60,7 +60,7 @@ def _origin_note(value: SSAValue, seen_from: Site) -> str:
     visited = set()
     while isinstance(owner := value.owner, nki.BinaryOp) and id(value) not in visited:
         visited.add(id(value))
-        value = owner.lhs if literal_of(owner.lhs) is None else owner.rhs
+        value = owner.lhs if nki.literal_of(owner.lhs) is None else owner.rhs
     if isinstance(owner, Block):
         return "the loop variable is always int32"
     dtype = _dtype_name(value)
@@ -90,7 +90,7 @@ class _ScalarChecker:
             self._error(op, "scalar-width-mix", f"cannot {action}", lhs, rhs)
         elif width == 64 and (is_compare or type(op) in DIVISION_OPS):
             action = "compared" if is_compare else "divided"
-            variable = lhs if literal_of(lhs) is None else rhs
+            variable = lhs if nki.literal_of(lhs) is None else rhs
             self._error(op, "scalar-too-wide", f"an int64 scalar cannot be {action}", variable)
 
     def check_instruction(self, op: nki.Instruction) -> None:
@@ -148,7 +148,7 @@ class _ScalarChecker:
 
     def _check_usable(self, op: LocatedOp, value: SSAValue, use: str) -> bool:
         """Return whether a value is a legal scalar operand. If it is not, poison the op's results."""
-        width, literal = nki.width_of(value), literal_of(value)
+        width, literal = nki.width_of(value), nki.literal_of(value)
         if id(value) in self.poisoned:
             self.poisoned.update(map(id, op.results))
         elif width == 1:

@@ -82,7 +82,7 @@ def compare(source, *, passes=(), checked=True):
                     raise Failure(name, "other bits", f"array {index} is\n{got}\nbut the reference gives\n{wanted}")
 
     agrees("-O0, seed 1", lambda: naive, seed=1)
-    agrees("plain run", lambda: program)
+    agrees("fast path", lambda: program)
     agrees("seed 2", lambda: program, seed=2)
     agrees("seed 3, sanitized", lambda: program, seed=3, sanitize=True)
     agrees("trn text, seed 4", lambda: nki_compiler.compile_ir(program.ir("trn"), "generated.mlir"), seed=4)

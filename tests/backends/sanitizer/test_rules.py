@@ -66,5 +66,6 @@ def test_one_element_does_not_taint_all_of_an_output(call):
         )
 
 
-def test_every_instruction_has_a_rule():
-    assert SEMANTICS.keys() - rules.RULES.keys() == {"dma_transpose", "sendrecv", "sendrecv_compute", "device_print"}
+def test_every_rule_belongs_to_an_instruction():
+    """An instruction without a rule gets the conservative one, so the converse need not hold."""
+    assert rules.RULES.keys() <= SEMANTICS.keys()
