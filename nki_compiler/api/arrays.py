@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from nki_compiler.api import torch_interop
 from nki_compiler.api.errors import UsageError
-from nki_compiler.target.dtypes import BOOL, DType, dtype_named
+from nki_compiler.api.torch_interop import is_torch
+from nki_compiler.target.dtypes import BOOL, DType
 from nki_compiler.tracer.arguments import TensorArgument, TensorSpec
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
 
-def _is_torch(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
-
-
 def as_array(tensor: Any) -> Array:
     """Convert a tensor of any framework to a NumPy array, which shares the tensor's memory where possible."""
-    if not _is_torch(tensor):
-        return np.asarray(tensor)
-    tensor, name = tensor.detach().cpu(), str(tensor.dtype).removeprefix("torch.")
-    if not name.startswith(("bfloat", "float8")):
-        return np.asarray(tensor)
-    bits = tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))  # NumPy lacks these types
-    return np.asarray(bits).view(dtype_named(name).numpy)
+    return torch_interop.to_numpy(tensor) if is_torch(tensor) else np.asarray(tensor)
+
+
+def first_out_of_range(array: Array, dtype: np.dtype[Any]) -> tuple[int, ...] | None:
+    """The index of the first element that a narrower dtype cannot hold. A float that is only rounded fits."""
+    with np.errstate(over="ignore"):
+        narrow = array.astype(dtype)
+    misfits = np.argwhere(np.isinf(narrow) & np.isfinite(array) if dtype.kind == "f" else narrow != array)
+    return tuple(misfits[0].tolist()) if len(misfits) else None
 
 
 def _data_of(argument: TensorArgument) -> Array:
@@ -42,13 +40,14 @@ class Inputs:
     """The input tensors of one run, as dense arrays in native byte order. They are copied only where needed."""
 
     def __init__(self, arguments: Sequence[TensorArgument], written: Collection[int]) -> None:
-        self._wants_torch = any(_is_torch(argument.value) for argument in arguments)
+        self._values = [argument.value for argument in arguments]
         self._given = [_data_of(argument) for argument in arguments]
         self._written = written
-        self.arrays = [
-            np.require(array, argument.spec.numpy_dtype, ["C_CONTIGUOUS", "ALIGNED"])
-            for array, argument in zip(self._given, arguments)
-        ]
+        with np.errstate(over="ignore"):  # a float64 argument that is only written may hold anything
+            self.arrays = [
+                np.require(array, argument.spec.numpy_dtype, ["C_CONTIGUOUS", "ALIGNED"])
+                for array, argument in zip(self._given, arguments)
+            ]
         for index in written:
             array, others = self.arrays[index], self.arrays[:index] + self.arrays[index + 1 :]
             if not array.flags.writeable or any(np.may_share_memory(array, other) for other in others):
@@ -63,13 +62,7 @@ class Inputs:
         for index in self._written:
             if self.arrays[index] is not self._given[index] and self._given[index].flags.writeable:
                 self._given[index][...] = self.arrays[index]
+            if is_torch(self._values[index]):
+                torch_interop.finish_write(self._values[index], self._given[index])
         arrays = [result.astype(bool) if dtype is BOOL else result for result, dtype in zip(results, dtypes)]
-        return [_as_torch(array) for array in arrays] if self._wants_torch else arrays
-
-
-def _as_torch(array: Array) -> Any:
-    """A tensor of the same dtype, or of float32 if torch lacks that."""
-    torch = sys.modules["torch"]
-    if not hasattr(torch, array.dtype.name):
-        array = array.astype(np.float32)
-    return torch.from_numpy(np.array(array).view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+        return list(map(torch_interop.from_numpy, arrays)) if any(map(is_torch, self._values)) else arrays

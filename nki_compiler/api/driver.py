@@ -15,6 +15,7 @@ from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.definition import KernelDefinition
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.ir_reader import read_module
+from nki_compiler.api.narrowing import trace_narrowed
 from nki_compiler.api.own_nki import reject_vendor_kernel
 from nki_compiler.api.program import Program
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
@@ -103,10 +104,17 @@ def compile_function(
         call = bind(kernel.function, args, kwargs)
     except TypeError as error:
         raise UsageError(str(error)) from None
-    peek = (lambda module: _evaluate_partial_trace(module, call, pipeline.limits)) if may_peek else None
-    traced = trace(
-        kernel.function, args, kwargs, device=device, lnc=cores, limits=pipeline.limits, edges=kernel.edges, peek=peek
-    )
+    limits = pipeline.limits
+
+    def trace_call(call: Call) -> Traced:
+        peek = (lambda module: _evaluate_partial_trace(module, call, limits)) if may_peek else None
+        bound = call.with_tensors([tensor.spec for tensor in call.tensors])
+        function, edges = kernel.function, kernel.edges
+        return trace(
+            function, bound.args, bound.kwargs, device=device, lnc=cores, limits=limits, edges=edges, peek=peek
+        )
+
+    traced = trace_narrowed(call, trace_call, limits)
     pipeline.times["trace"] = time.perf_counter() - start
     if traced.failure is None:
         return _lower(traced.module, pipeline, traced)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from nki_compiler.api.arrays import as_array, first_out_of_range
 from nki_compiler.api.errors import UsageError
+from nki_compiler.api.torch_interop import is_torch
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.module import kernel_name
 from nki_compiler.target.dtypes import DType
@@ -39,17 +40,26 @@ class Interface:
     @cached_property
     def written(self) -> set[int]:
         """The positions of the arguments that the kernel writes."""
-        written: set[int] = set()
+        return self._accessed(as_destination=True)
+
+    @cached_property
+    def _read(self) -> set[int]:
+        """The positions of the arguments that are a source operand of some instruction."""
+        return self._accessed(as_destination=False)
+
+    def _accessed(self, *, as_destination: bool) -> set[int]:
+        accessed: set[int] = set()
         for core in self._cores:
             arguments = [index for index, tensor in enumerate(core.tensors) if tensor.role == "argument"]
-            targets = {
+            operands = {
                 tensor
                 for stream in core.streams().values()
                 for op in stream
-                for tensor in compress(op.placement.tensors, op.form.written)
+                for tensor, is_written in zip(op.placement.tensors, op.form.written)
+                if is_written == as_destination
             }
-            written.update(position for position, index in enumerate(arguments) if index in targets)
-        return {position for position in written if position < len(self.arguments)}
+            accessed.update(position for position, index in enumerate(arguments) if index in operands)
+        return {position for position in accessed if position < len(self.arguments)}
 
     @cached_property
     def result_dtypes(self) -> list[DType]:
@@ -72,14 +82,27 @@ class Interface:
             names = ", ".join(name for name, _ in self.arguments) or "none"
             raise UsageError(f"{self._name} was compiled for the tensors {names}, and got {len(call.tensors)}")
         tensors = []
-        for given, (name, spec) in zip(call.tensors, self.arguments):
-            if given.spec.shape != spec.shape or given.spec.dtype not in (spec.dtype, spec.numpy_dtype.name):
+        for position, (given, (name, spec)) in enumerate(zip(call.tensors, self.arguments)):
+            dtypes = {given.spec.dtype, given.spec.narrowed().dtype}
+            if given.spec.shape != spec.shape or dtypes.isdisjoint((spec.dtype, spec.numpy_dtype.name)):
                 raise UsageError(f"{self._name} was compiled for {name}={spec}, and got {given.spec}")
             tensors.append(TensorArgument(name, given.value, spec))
+            if is_torch(given.value) and given.value.element_size() > spec.numpy_dtype.itemsize:
+                self._check_narrowing(position, tensors[-1])
         for name, compiled in self._call.constants.items() if self._call else ():
             if _differs(compiled, call.constants[name]):
                 raise UsageError(f"{self._name} was compiled for {name}={compiled!r}, and got {call.constants[name]!r}")
         return tensors
+
+    def _check_narrowing(self, position: int, argument: TensorArgument) -> None:
+        """Raise UsageError if narrowing changes a value. A pure output, such as a `torch.empty`, may hold anything."""
+        array = as_array(argument.value)
+        index = first_out_of_range(array, argument.spec.numpy_dtype)
+        if index is not None and (position in self._read or position not in self.written):
+            raise UsageError(
+                f"`{argument.name}{list(index)}` is {array[index]}, which does not fit {argument.spec.dtype}; "
+                f"a torch tensor of {array.dtype} is narrowed to that on its way to the device"
+            )
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         def stub(*tensors: Any) -> None:

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any, TypeAlias, overload
 
 from nki_compiler.api.definition import KernelDefinition
+from nki_compiler.api.torch_interop import opaque_to_dynamo
 from nki_compiler.diagnostics import NkiValidationError
 from nki_compiler.tracer import Edge, is_tracing
 
@@ -84,6 +85,7 @@ def intercepting(handler: Handler, on_inline: Callable[[Kernel], object] | None 
         _INTERCEPTION.reset(token)
 
 
+@opaque_to_dynamo
 def _launch(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
     from nki_compiler.api.driver import simulate_call  # `import nki` should not load the passes
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values.containers import map_leaves
 from nki_compiler.tracer.values.integers import as_ints
 
+_NARROWED = {"int64": "int32", "uint64": "uint32"}
+
 
 @dataclass(frozen=True, init=False)
 class TensorSpec:
@@ -22,13 +24,21 @@ class TensorSpec:
     shape: tuple[int, ...]
     dtype: str
     """The dtype's name in `nki.language`. The constructor also takes a short name, or a NumPy or torch dtype."""
+    is_torch: bool = field(init=False, compare=False, repr=False)
+    """Whether the dtype was given as torch's. The spec then stands for a torch tensor, and is narrowed like one."""
 
     def __init__(self, shape: Iterable[int] | int, dtype: object) -> None:
         extents = as_ints(shape, "shape")
         if min(extents, default=1) < 1:
             raise ValueError(f"each entry of a shape must be positive, not {extents}")
         object.__setattr__(self, "shape", extents)
-        object.__setattr__(self, "dtype", as_dtype(dtype).name)
+        object.__setattr__(self, "is_torch", type(dtype).__module__ == "torch")
+        is_double = self.is_torch and str(dtype) == "torch.float64"
+        object.__setattr__(self, "dtype", "float32" if is_double else as_dtype(dtype).name)
+
+    def narrowed(self) -> TensorSpec:
+        """The spec of the tensor as it reaches a device: torch's 64-bit integers become 32-bit ones."""
+        return TensorSpec(self.shape, _NARROWED[self.dtype]) if self.is_torch and self.dtype in _NARROWED else self
 
     @property
     def numpy_dtype(self) -> np.dtype[Any]:
@@ -111,11 +121,10 @@ def _spec_of(name: str, value: Any) -> TensorSpec:
     has_shape_and_dtype = isinstance(value, NkiTensor) or type(getattr(value, "dtype", None)).__module__ == "torch"
     if not has_shape_and_dtype and not isinstance(getattr(value, "dtype", None), np.dtype):
         value = np.asarray(value)
+    if 0 in value.shape:
+        raise TypeError(f"the argument `{name}` has the shape {tuple(value.shape)}, which holds no element")
     try:
-        dtype = as_dtype(value.dtype)
+        return TensorSpec(tuple(value.shape), value.dtype)
     except ValueError:
         advice = "convert it, for example to float32"
         raise TypeError(f"the argument `{name}` has the dtype {value.dtype}, which NKI lacks; {advice}") from None
-    if 0 in value.shape:
-        raise TypeError(f"the argument `{name}` has the shape {tuple(value.shape)}, which holds no element")
-    return TensorSpec(tuple(value.shape), dtype)
