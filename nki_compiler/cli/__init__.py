@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import gc
 import os
-import signal
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
+
+from nki_compiler.cli.process import exit_without_waiting, interrupt_on_sigterm
 
 COMMANDS = ("compile", "check", "run", "profile", "sweep", "opt", "explain")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
@@ -39,12 +40,15 @@ class _CommandGroup(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the process's main program, and first tune the garbage collector, signals and streams for that."""
         gc.set_threshold(200_000, 50)  # most objects from imports stay alive, so collecting them wastes time
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up workers and files, as for Ctrl-C
+        interrupt_on_sigterm()
         for stream in (sys.stdout, sys.stderr):
             if reconfigure := getattr(stream, "reconfigure", None):
                 reconfigure(errors="backslashreplace")
         try:
             return self.main(*args, **kwargs)
+        except SystemExit as end:
+            exit_without_waiting(end.code if isinstance(end.code, int) else int(end.code is not None))
+            raise
         finally:
             gc.freeze()  # skips the full collections at interpreter shutdown
 

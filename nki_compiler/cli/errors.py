@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import traceback
 from collections.abc import Iterable
@@ -39,13 +40,19 @@ def diagnostics_of(error: Exception) -> list[Diagnostic]:
     if isinstance(error, CommandError | DeviceError):
         return [error.diagnostic]
     show_traceback_if_asked(error)
-    if isinstance(error, MemoryError):
-        return [
-            diagnose("out-of-host-memory", UNKNOWN_SITE, f"this machine ran out of memory ({exception_summary(error)})")
-        ]
+    if is_out_of_memory(error):
+        return [out_of_memory(error)]
     frames = traceback.extract_tb(error.__traceback__)
     where = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
     return [diagnose("internal-error", UNKNOWN_SITE, f"nkic itself failed{where} ({exception_summary(error)})")]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+
+
+def out_of_memory(error: BaseException, site: Site = UNKNOWN_SITE) -> Diagnostic:
+    return diagnose("out-of-host-memory", site, f"this machine ran out of memory ({exception_summary(error)})")
 
 
 def show_traceback_if_asked(error: BaseException) -> None:

@@ -137,7 +137,7 @@ worker_options = with_options(
         "--jobs",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Number of worker processes; 1 runs everything in this process.  [default: one per CPU]",
+        help="Number of worker processes at a time; with 1, a breakpoint works.  [default: one per CPU]",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler."),
     click.option(

@@ -64,3 +64,27 @@ def test_a_sweep_survives_the_death_of_a_worker(nkic, cluster, tmp_path):
         remote = json.loads(nkic(f"sweep k.py:gated {words} --scheduler {cluster.scheduler_address}").stdout)
         killed.result()
     assert remote["points"] == json.loads(nkic(f"sweep k.py:scale {words} -j 1").stdout)["points"]
+
+
+def test_a_timeout_and_a_lingering_thread_on_a_cluster(nkic, cluster):
+    nkic.write("k.py", nkic.scale, "import threading, time\nthreading.Thread(target=time.sleep, args=(600,)).start()")
+    words = f"check k.py -a x=f32[4,8] --scheduler {cluster.scheduler_address}"
+    nkic(words)
+    assert "by --timeout" in nkic(f"{words} --timeout 0.01", 1).stderr
+
+
+def test_a_lost_scheduler_is_named(nkic, tmp_path):
+    nkic.write("k.py", nkic.scale)
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60, "local_directory": tmp_path}
+    with distributed.LocalCluster(n_workers=0, scheduler_kwargs=quiet, **options) as idle, ThreadPoolExecutor() as pool:
+
+        def stop_scheduler():
+            deadline = time.monotonic() + 120
+            while len(idle.scheduler.tasks) < 2 and time.monotonic() < deadline:
+                time.sleep(0.01)
+            idle.close()
+
+        pool.submit(stop_scheduler)
+        said = nkic(f"check k.py -a x=f32[4,8] --scheduler {idle.scheduler_address}", 2).stderr
+    assert "lost the Dask scheduler" in said and "worker-lost" not in said

@@ -9,11 +9,11 @@ import pytest
 CALL = "\nif __name__ == '__main__':\n    result = bump(np.ones((1, 1), np.{}))\n"
 
 
-def test_the_script_gets_results_and_its_prints_stay_off_stdout(nkic):
-    ending = "assert result[0, 0] == 2**40 + 1\nprint('hello')\nraise SystemExit(0)\n"
+def test_the_script_gets_results_and_its_prints_stay_off_stdout(nkic, capfd):
+    ending = "assert result[0, 0] == 2**40 + 1\nimport os\nos.write(1, b'hello')\nraise SystemExit(0)\n"
     nkic.write("k.py", nkic.bump, CALL.format("int64"), ending)
     result = nkic("check k.py --format json -j 1")
-    assert json.loads(result.stdout) == {"diagnostics": []} and "hello" in result.stderr
+    assert json.loads(result.stdout) == {"diagnostics": []} and "hello" in capfd.readouterr().err
 
 
 def test_the_script_goes_on_after_a_faulty_kernel(nkic):

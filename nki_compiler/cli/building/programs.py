@@ -11,6 +11,7 @@ from nki_compiler.cli.building.discovery import discovering
 from nki_compiler.cli.building.units import Arguments, CompilationUnit
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.selection import single_target
+from nki_compiler.cli.loading.early_exit import reporting_early_exit
 from nki_compiler.cli.loading.loader import Loader
 from nki_compiler.cli.output import log, note, print_diagnostics
 from nki_compiler.cli.progress_bar import showing_progress
@@ -31,7 +32,7 @@ def building(case: Case, time_passes: bool = False) -> Iterator[BuiltProgram]:
 
     Inside the block the user's modules stay loaded, and their prints go to stderr.
     """
-    with discovering(case) as discovery:
+    with reporting_early_exit(), discovering(case) as discovery:
         try:
             with showing_progress():
                 unit = discovery.unit()

@@ -47,7 +47,7 @@ class PassReference:
         try:
             found = _registered(self.text) if self.source is None else evaluate(self.text, names)
             found = found() if isinstance(found, type) and issubclass(found, ModulePass) else found
-        except (Exception, ArgSpecParseError) as error:
+        except (Exception, SystemExit, ArgSpecParseError) as error:
             message = f"cannot make the pass `{self.text}`: {exception_summary(error)}"
             raise CommandError("bad-option", message, help=did_you_mean(self.text, names)) from None
         if not isinstance(found, ModulePass):
@@ -72,9 +72,9 @@ def guarded(inner: ModulePass, fallback: Site = UNKNOWN_SITE) -> ModulePass:
         def apply(self, ctx: Context, op: ModuleOp) -> None:
             try:
                 inner.apply(ctx, op)
-            except CompileError:
+            except (CompileError, MemoryError):
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 message = f"the pass `{self.name}` raised {exception_summary(error)}"
                 show_traceback_if_asked(error)
                 site = site_of_exception(error)
@@ -89,7 +89,7 @@ def _names_in(source: Path | str, loader: Loader) -> dict[str, object]:
     loader.add_search_path(Path.cwd())
     try:
         return vars(import_module(source))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise CommandError(
             "bad-option", f"cannot import `{source}`: {exception_summary(error)}", site_of_exception(error)
         ) from None

@@ -22,6 +22,7 @@ from nki_compiler.cli.cases.plugins import guarded, passes_in
 from nki_compiler.cli.errors import EXIT_KERNEL_ERROR, EXIT_OK, CommandError, diagnostics_of, did_you_mean, exit_status
 from nki_compiler.cli.expectations import expectation_mismatches
 from nki_compiler.cli.files import decode_text, read_text
+from nki_compiler.cli.loading.early_exit import reporting_early_exit
 from nki_compiler.cli.loading.loader import loading
 from nki_compiler.cli.options import no_locations_option
 from nki_compiler.cli.output import emit, log, print_diagnostics
@@ -143,7 +144,7 @@ def _passes_from(sources: Sequence[str]) -> Iterator[list[type[ModulePass]]]:
     if not sources:
         yield []
         return
-    with loading() as loader:
+    with reporting_early_exit(), loading() as loader:
         yield [each for source in sources for each in passes_in(source, loader)]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,19 @@ import numpy as np
 from nki_compiler.api.arrays import Array
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.program import BACKENDS
-from nki_compiler.cli.building.programs import BuiltProgram, building
-from nki_compiler.cli.building.units import Arguments
+from nki_compiler.cli.building.programs import building
 from nki_compiler.cli.cases.selection import Selection
-from nki_compiler.cli.errors import EXIT_OK, CommandError, did_you_mean, exit_status
-from nki_compiler.cli.files import split_reference
-from nki_compiler.cli.loading.failures import file_failure
+from nki_compiler.cli.errors import EXIT_OK, CommandError, exit_status
 from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option, tolerance_options
 from nki_compiler.cli.output import atomic_write, emit, log, note, print_diagnostics
 from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.running.comparison import Tolerance, differences
 from nki_compiler.cli.running.data import fill_with_random_data
-from nki_compiler.cli.running.results import arrays_in, copy_arguments, run_for_results, tensors_of
-from nki_compiler.diagnostics import CompileError, KernelWarning
-from nki_compiler.diagnostics.text import short_path
+from nki_compiler.cli.running.reference import call_reference, find_reference
+from nki_compiler.cli.running.results import run_for_results, tensors_of
+from nki_compiler.diagnostics import KernelWarning
+
+_SHOWN_ELEMENTS, _EDGE = 200, 3
 
 
 @click.command("run")
@@ -65,7 +65,7 @@ def command(
         arguments, how = fill_with_random_data(built.arguments, built.program, data_seed)
         if how:
             note(how)
-        expected = _expected(expect, built, copy_arguments(arguments)) if expect else None
+        expected = call_reference(*find_reference(expect, built), built, arguments) if expect else None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", KernelWarning)
         try:
@@ -83,44 +83,25 @@ def command(
     emit("\n".join(_format_result(name, array, values=output is None) for name, array in results.items()))
     if expected is None:
         return EXIT_OK
-    wanted, left = expected
-    # A function that returns nothing works in place, so then the arguments are compared.
-    actual = (returned or written) if wanted else tensors_of(arguments, built.program)
+    actual = tensors_of(arguments, built.program) if expected.is_in_place else returned or written
     other = f"`{expect}`"
-    found = differences(actual, wanted or left, built.program, Tolerance(rtol, atol), other, built.unit.site)
+    found = differences(actual, expected.arrays, built.program.arguments, Tolerance(rtol, atol), other, built.unit.site)
     print_diagnostics(found)
     if not found:
         log(f"ok: the results match {other}")
     return exit_status(found)
 
 
-def _expected(reference: str, built: BuiltProgram, arguments: Arguments) -> tuple[list[Array], list[Array]]:
-    """Call the reference function. Returns its results, and its tensor arguments after the call."""
-    file, name = split_reference(reference) if ":" in reference else (built.unit.case.file, reference)
-    names = built.loader.names_in(file)
-    function: Any = names.get(name or "")
-    if not callable(function):
-        help = did_you_mean(name or "", names) or "write --expect FILE:FUNCTION"
-        raise CommandError("bad-option", f"{short_path(file)} has no function `{name or ''}`", help=help)
-    try:
-        result = function(*arguments.args, **arguments.kwargs)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, TypeError) and error.__traceback__ and error.__traceback__.tb_next is None:
-            raise CommandError("bad-option", f"`{name}` must take the kernel's arguments: {error}") from None
-        raise CompileError(file_failure(error, file)) from None
-    returned = list(arrays_in(result).values())
-    if result is not None and not returned:
-        raise CommandError("bad-option", f"`{name}` returns a {type(result).__name__}, not arrays")
-    return returned, list(tensors_of(arguments, built.program).values())
-
-
 def _format_result(name: str, array: Array, *, values: bool) -> str:
     title = f"{name}: {array.dtype.name}[{','.join(map(str, array.shape))}]"
-    return (
-        f"{title}\n{np.array2string(_as_numpy_dtype(array), precision=5, threshold=200, max_line_width=100)}"
-        if values
-        else title
-    )
+    if not values:
+        return title
+    threshold = _SHOWN_ELEMENTS
+    if array.size > threshold:  # only the edges are printed, so widen only those, and one more to elide
+        edges = (range(n) if n <= 2 * _EDGE else [*range(_EDGE + 1), *range(-_EDGE, 0)] for n in array.shape)
+        array, threshold = array[np.ix_(*edges)], 0
+    text = np.array2string(_as_numpy_dtype(array), 100, precision=5, threshold=threshold, edgeitems=_EDGE)
+    return f"{title}\n{text}"
 
 
 def _as_numpy_dtype(array: Array) -> Array:
@@ -138,6 +119,9 @@ def _save(results: Mapping[str, Array], path: Path) -> None:
         if path.suffix == ".npy":
             np.save(file, *arrays.values())
         else:
-            np.savez(file, **arrays)
+            with zipfile.ZipFile(file, "w") as archive:  # np.savez takes the names `file` and `allow_pickle` for itself
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array)
     if widened := [name for name in arrays if arrays[name] is not results[name]]:
         note(f"saved {', '.join(widened)} as float32, since NumPy's format has no narrower type that holds it")

@@ -8,21 +8,19 @@ from dataclasses import replace
 
 import click
 
-from nki_compiler.cli.building.discovery import discovering
 from nki_compiler.cli.cases.selection import Selection
-from nki_compiler.cli.errors import EXIT_KERNEL_ERROR, EXIT_OK, diagnostics_of, exit_status
+from nki_compiler.cli.errors import EXIT_KERNEL_ERROR, EXIT_OK, exit_status
 from nki_compiler.cli.options import data_seed_option, kernel_options, tolerance_options, worker_options
-from nki_compiler.cli.output import emit, log, note, pluralize, print_diagnostics
+from nki_compiler.cli.output import emit, note, pluralize, print_diagnostics
 from nki_compiler.cli.progress_bar import showing_progress
-from nki_compiler.cli.running.comparison import Tolerance, differences
-from nki_compiler.cli.running.data import fill_with_random_data
-from nki_compiler.cli.running.results import run_for_results
+from nki_compiler.cli.running.comparison import Tolerance
 from nki_compiler.cli.sweeping.grid import grid
 from nki_compiler.cli.sweeping.journal import Journal
 from nki_compiler.cli.sweeping.ranking import Point, json_text, ranked, table
 from nki_compiler.cli.sweeping.task import SweepTask, Timing
+from nki_compiler.cli.sweeping.verification import verify_winner
 from nki_compiler.cli.workers.executor import Executor
-from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic
+from nki_compiler.diagnostics import Diagnostic
 
 _NAMED_POINTS = 4
 
@@ -75,7 +73,7 @@ def command(
         note(text)
     order = ranked(points)
     has_winner = order[0].timing.time_ns is not None
-    wrong = _verify(order[0], points, data_seed, Tolerance(rtol, atol)) if verify and has_winner else None
+    wrong = verify_winner(order[0], points, data_seed, Tolerance(rtol, atol)) if verify and has_winner else None
     print_diagnostics(wrong or ())
     emit(json_text(case, order, None if wrong is None else not wrong) if as_json else table(order))
     is_incomplete = any(each.code == "worker-lost" for each in found)
@@ -116,33 +114,3 @@ def _merged(points: Sequence[Point]) -> list[Diagnostic]:
         at = "every point" if len(names) == len(points) > 1 else "; ".join(names[:_NAMED_POINTS]) + more
         found.append(replace(diagnostic, notes=(*diagnostic.notes, f"found at {at}")))
     return found
-
-
-def _verify(winner: Point, points: Sequence[Point], data_seed: int, tolerance: Tolerance) -> list[Diagnostic] | None:
-    """Compare the winner's results with those of the first other point that has the same shapes and dtypes.
-
-    Returns the differences, or None if there is no such point.
-    """
-    peers = (
-        each for each in points if each.timing.time_ns is not None and each.timing.tensors == winner.timing.tensors
-    )
-    first = next((each for each in peers if each is not winner), None)
-    if first is None:
-        note("the winner was not verified: no other point that compiles has its shapes and dtypes")
-        return None
-    results = []
-    try:
-        for point in (first, winner):
-            with discovering(point.case) as discovery, showing_progress():
-                unit = discovery.unit()
-                program = unit.compile(point.target)
-                returned, written = run_for_results(
-                    program, fill_with_random_data(unit.arguments(program), program, data_seed)[0]
-                )
-                results.append(returned | written)
-    except (CompileError, DeviceError) as error:
-        return diagnostics_of(error)
-    wrong = differences(results[1], results[0].values(), program, tolerance, f"the point {first}", unit.site)
-    if not wrong:
-        log(f"ok: the winner, {winner}, gives the results of {first}")
-    return wrong

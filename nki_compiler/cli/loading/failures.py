@@ -6,7 +6,7 @@ import os
 import sysconfig
 from pathlib import Path
 
-from nki_compiler.cli.errors import CommandError, exception_summary
+from nki_compiler.cli.errors import CommandError, exception_summary, is_out_of_memory, out_of_memory
 from nki_compiler.cli.loading.sources import syntax_error
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site
 from nki_compiler.diagnostics.text import short_path
@@ -35,6 +35,8 @@ def file_failure(error: BaseException, file: Path) -> list[Diagnostic]:
         return [syntax_error(error, file).diagnostic]
     site = site_of_exception(error)
     site = Site(str(file), 0) if site is UNKNOWN_SITE else site
+    if is_out_of_memory(error):
+        return [out_of_memory(error, site)]
     error = failed_lookup(error) or error
     if code := vars(error).get("nkic_code"):  # such as a misspelt name of `nki`
         return [CommandError(code, str(error), site, help=vars(error).get("nkic_help")).diagnostic]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import linecache
 import os
+import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout, suppress
@@ -14,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from nki_compiler.api.own_nki import COMPAT_FOLDER
-from nki_compiler.cli.loading.failures import file_failure
+from nki_compiler.cli.loading.failures import file_failure, is_installed
 from nki_compiler.cli.loading.sources import Source
 from nki_compiler.cli.loading.stub_modules import FRAMEWORKS, StubImporter
 from nki_compiler.diagnostics import CompileError
@@ -50,9 +51,27 @@ class Loader:
 
     def names_in(self, file: Path) -> dict[str, Any]:
         """Run a file as a module, unless it has run already, and return its globals."""
-        if file not in self.modules and (error := self.execute(Source.read(file)).error):
-            raise CompileError(file_failure(error, file))
+        if file not in self.modules:
+            with self._hiding_modules_shadowed_by(file.parent):
+                if error := self.execute(Source.read(file)).error:
+                    raise CompileError(file_failure(error, file))
         return self.modules[file]
+
+    @contextmanager
+    def _hiding_modules_shadowed_by(self, folder: Path) -> Iterator[None]:
+        """Let a file import its own siblings, even if another file has imported other modules of the same names."""
+        shadowed = {
+            name
+            for _, name, _ in pkgutil.iter_modules([str(folder)])
+            if (file := getattr(sys.modules.get(name), "__file__", None))
+            and not is_installed(file)
+            and not Path(file).is_relative_to(folder)
+        }
+        hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in shadowed}
+        try:
+            yield
+        finally:
+            sys.modules.update(hidden)
 
     def execute(self, source: Source, *, as_script: bool = False) -> Execution:
         """Run a file. If it fails because a framework is not installed, run it again with a stub module for that.

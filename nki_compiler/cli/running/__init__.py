@@ -1,1 +1,1 @@
-"""The inputs and outputs of a run: random data, named results, and the comparison of results."""
+"""The inputs and outputs of a run: random data, named results, reference functions, and the comparison of results."""

@@ -1,19 +1,21 @@
-"""Compares a kernel's results with expected ones."""
+"""Compares a kernel's results with expected ones, in chunks, so that it needs little memory of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from nki_compiler.api.arrays import Array
-from nki_compiler.api.program import Program
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose
+from nki_compiler.tracer.arguments import TensorSpec
 
 _SHOWN = 5
 _RTOL = {"float32": 1e-4, "tfloat32": 2e-3, "float16": 4e-3, "bfloat16": 2e-2}
 _RTOL_OF_FLOAT8 = 0.13
+_CHUNK = 1 << 16
+_MEDIAN_SAMPLE = 1 << 20
 
 
 class Tolerance(NamedTuple):
@@ -26,51 +28,91 @@ class Tolerance(NamedTuple):
 def differences(
     actual: Mapping[str, Array],
     expected: Iterable[Array],
-    program: Program,
+    inputs: Mapping[str, TensorSpec],
     tolerance: Tolerance,
     other: str,
     site: Site,
 ) -> list[Diagnostic]:
-    """Return a diagnostic for each result that differs. `other` names the source of the expected results."""
+    """Return a diagnostic for each result that differs.
+
+    `inputs` are the program's tensor arguments, and `other` names the source of the expected results.
+    """
     expected = list(expected)
     if len(expected) != len(actual):
         message = f"the kernel gives {len(actual)} results ({', '.join(actual)}), and {other} {len(expected)}"
         return [diagnose("wrong-result", site, message, help="return the same tensors from both")]
     # The default tolerance follows the narrowest float among the inputs, which limits the results' precision.
-    dtypes = [spec.dtype for spec in program.arguments.values()]
-    found = (
-        _difference(*pair, wanted, dtypes, tolerance, other, site) for pair, wanted in zip(actual.items(), expected)
-    )
+    dtypes = [spec.dtype for spec in inputs.values()]
+    with np.errstate(all="ignore"):
+        found = [
+            _difference(*pair, wanted, dtypes, tolerance, other, site) for pair, wanted in zip(actual.items(), expected)
+        ]
     return [each for each in found if each is not None]
 
 
 def _difference(
     name: str, actual: Array, expected: Array, dtypes: list[str], tolerance: Tolerance, other: str, site: Site
 ) -> Diagnostic | None:
-    if actual.shape != expected.shape or expected.dtype.kind in "OSUc":
+    if actual.shape != expected.shape or not np.can_cast(expected.dtype, np.float64, "same_kind"):
         message = f"`{name}` has the shape {actual.shape}, and {other} gives {expected.dtype} of {expected.shape}"
         return diagnose("wrong-result", site, message, help="return the same shape from both")
-    got, wanted = actual.astype(np.float64), expected.astype(np.float64)
-    is_exact = actual.dtype.kind in "iub"
+    is_integer = actual.dtype.kind in "iub"
     rtol, atol = tolerance
-    with np.errstate(all="ignore"):
-        if rtol is None:
-            floats = [each for each in (*dtypes, actual.dtype.name) if "float" in each]
-            rtol = 0.0 if is_exact else max(_RTOL.get(each, _RTOL_OF_FLOAT8) for each in floats)
-        if atol is None:  # cancellation leaves the error of the terms, so scale by a typical element
-            finite = np.abs(wanted[np.isfinite(wanted) & (wanted != 0)])
-            atol = rtol * float(np.median(finite)) if finite.size else 0.0
-        if is_exact and not rtol and not atol:
-            wrong = np.asarray(actual != expected)
-        else:
-            wrong = ~np.isclose(got, wanted, rtol, atol, equal_nan=True)
-        if not wrong.any():
-            return None
-        places = np.argwhere(wrong)
-        errors = np.nan_to_num(np.abs(got - wanted)[wrong], nan=np.inf, posinf=np.inf)
-    box = ", ".join(f"{low}:{high + 1}" for low, high in zip(places.min(axis=0), places.max(axis=0)))
-    worst = [tuple(places[index].tolist()) for index in np.argsort(-errors, kind="stable")[:_SHOWN]]
+    if rtol is None:
+        floats = [each for each in (*dtypes, actual.dtype.name) if "float" in each]
+        rtol = 0.0 if is_integer else max(_RTOL.get(each, _RTOL_OF_FLOAT8) for each in floats)
+    if atol is None:  # cancellation leaves the error of the terms, so scale by a typical element
+        atol = rtol * _median_magnitude(expected) if rtol else 0.0
+    mismatches = _Mismatches(actual.shape or (1,))
+    for index, (ours, theirs) in enumerate(zip(_chunks(actual), _chunks(expected))):
+        got, wanted = ours.astype(np.float64), theirs.astype(np.float64)
+        is_exact = is_integer and not rtol and not atol  # float64 would round large integers
+        wrong = ours != theirs if is_exact else ~np.isclose(got, wanted, rtol, atol, equal_nan=True)
+        if wrong.any():
+            mismatches.add(index * _CHUNK + np.flatnonzero(wrong), np.abs(got - wanted)[wrong])
+    if not mismatches.count:
+        return None
+    box = ", ".join(f"{low}:{high + 1}" for low, high in mismatches.box[: actual.ndim])
+    worst = [tuple(map(int, np.unravel_index(position, actual.shape))) for position in mismatches.worst]
     lines = [f"{name}{list(place)} is {actual[place]!s}, expected {expected[place]!s}" for place in worst]
-    message = f"`{name}` differs from {other} in {len(places):,} of {actual.size:,} elements, all within [{box}]"
+    message = f"`{name}` differs from {other} in {mismatches.count:,} of {actual.size:,} elements, all within [{box}]"
     notes = ["\n".join(["the largest differences:", *lines]), f"compared with rtol {rtol:g} and atol {atol:.3g}"]
     return diagnose("wrong-result", site, message, notes=notes)
+
+
+class _Mismatches:
+    """A running summary of the elements that differ: their count, their bounding box and the worst few."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._shape = shape
+        self.count = 0
+        self.box = [(extent, 0) for extent in shape]
+        """The lowest and the highest index along each axis."""
+        self.worst: Array = np.zeros(0, np.intp)
+        """The flat positions of the largest errors, largest first."""
+        self._errors: Array = np.zeros(0)
+
+    def add(self, positions: Array, errors: Array) -> None:
+        self.count += len(positions)
+        axes = zip(self.box, np.unravel_index(positions, self._shape))
+        self.box = [(min(low, indices.min()), max(high, indices.max())) for (low, high), indices in axes]
+        errors = np.concatenate([self._errors, np.nan_to_num(errors, nan=np.inf, posinf=np.inf)])
+        order = np.argsort(-errors, kind="stable")[:_SHOWN]
+        self.worst, self._errors = np.concatenate([self.worst, positions])[order], errors[order]
+
+
+def _chunks(array: Array) -> Iterator[Array]:
+    """The array's elements in row-major order, `_CHUNK` at a time."""
+    flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+    return (flat[start : start + _CHUNK] for start in range(0, array.size, _CHUNK))
+
+
+def _median_magnitude(array: Array) -> float:
+    """The median magnitude of the finite elements that are not zero. That of a large array is from a random sample."""
+    share, generator, samples = _MEDIAN_SAMPLE / array.size, np.random.default_rng(0), []
+    for chunk in _chunks(array):
+        values = chunk.astype(np.float64)
+        values = np.abs(values[np.isfinite(values) & (values != 0)])
+        samples.append(values if share >= 1 else generator.choice(values, int(np.ceil(share * len(values)))))
+    sample = np.concatenate(samples)
+    return float(np.median(sample, overwrite_input=True)) if sample.size else 0.0

@@ -1,1 +1,1 @@
-"""Runs tasks in this process, in local worker processes, or on a Dask cluster."""
+"""Runs each task in a process of its own, on this machine or on a Dask cluster."""

@@ -28,28 +28,47 @@ def run_on_cluster(
             note(f"the scheduler at {address} has no workers; waiting for one")
         # As a task's result, unlike scattered data, the archive outlives the worker that holds it.
         files = client.compute(dask.delayed(archive, traverse=False))
-        shared = (files, Path.cwd(), forwarded_environment(), timeout)
+        shared = (files, Path.cwd(), forwarded_environment(), timeout, _is_cancelled)
         futures = [client.submit(run_remote, task, *shared, pure=False) for task in tasks]
         ended: queue.SimpleQueue[int] = queue.SimpleQueue()
         for position, future in enumerate(futures):
             future.add_done_callback(lambda _, position=position: ended.put(position))
         left = len(tasks)
+        lost_scheduler = CommandError(
+            "bad-option", f"lost the Dask scheduler at {address}", help="start it again, and repeat the command"
+        )
         while left:
             try:
                 position = ended.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                if client.status == "closed":
-                    raise CommandError("bad-option", f"lost the Dask scheduler at {address}") from None
+                if client.status != "running":
+                    raise lost_scheduler from None
                 yield None
                 continue
             left -= 1
             try:
                 result = futures[position].result()
             except Exception as error:
-                result = tasks[position].lost(
-                    f"failed on the cluster, whose workers need this nkic: {exception_summary(error)}"
-                )
+                if client.status != "running" or str(getattr(error, "reason", "")).startswith("scheduler-"):
+                    raise lost_scheduler from None
+                result = tasks[position].lost(f"failed on the cluster: {exception_summary(error)}", _help_for(error))
             yield position, result
+
+
+def _help_for(error: Exception) -> str:
+    from distributed import KilledWorker
+
+    if isinstance(error, KilledWorker):
+        return "each Dask worker that ran it died; look in their logs, and check their memory limit"
+    return "check that the cluster's workers have this version of nkic"
+
+
+def _is_cancelled() -> bool:
+    """Whether the task that this Dask worker thread is running is no longer wanted, as when nkic was killed."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    return bool(worker.state.tasks[worker.get_current_task()].state == "cancelled")
 
 
 def _connected(address: str) -> Any:

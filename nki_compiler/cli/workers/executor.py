@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
+from nki_compiler.cli.workers.processes import run_in_processes
 from nki_compiler.cli.workers.task import Result, Task
 from nki_compiler.diagnostics.progress import advance
 
@@ -28,15 +29,11 @@ class Executor:
         """Yield the results, and None at intervals while waiting, so that the progress bar can refresh."""
         if not tasks:
             return
-        # A script may exit its process, so by default only a single case with explicit arguments runs in this one.
-        is_single_case = len(tasks) == 1 and not tasks[0].case.uses_script
         if self.scheduler is not None:
             from nki_compiler.cli.workers.cluster import run_on_cluster
 
             yield from run_on_cluster(tasks, self.scheduler, self.timeout)
-        elif (self.jobs == 1 or is_single_case) and self.timeout is None:
-            yield from enumerate(task.perform() for task in tasks)
         else:
-            from nki_compiler.cli.workers.processes import run_in_processes
-
-            yield from run_in_processes(tasks, self.jobs, self.timeout)
+            is_single_case = len(tasks) == 1 and not tasks[0].case.uses_script
+            is_interactive = (self.jobs == 1 or is_single_case) and self.timeout is None
+            yield from run_in_processes(tasks, self.jobs, self.timeout, is_interactive=is_interactive)

@@ -1,14 +1,13 @@
 """Runs tasks on this machine, each in its own process.
 
-A process pool would be simpler, but one task that exits or crashes breaks the whole pool, and a pool cannot stop a
-single task.
+No process runs two tasks, so no result depends on the modules or other state that an earlier task left behind. A
+process pool would share that state, would break when one task exits or crashes, and could not stop a single task.
 """
 
 from __future__ import annotations
 
 import multiprocessing
 import os
-import signal
 import sys
 import time
 from collections import deque
@@ -20,8 +19,9 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 from nki_compiler.cli.loading.loader import loading
+from nki_compiler.cli.workers.process_groups import kill_group, start_group
 from nki_compiler.cli.workers.task import Result, Task
-from nki_compiler.diagnostics.progress import displaying
+from nki_compiler.diagnostics.progress import advance, displaying
 
 _POLL_SECONDS = 0.1
 
@@ -32,9 +32,21 @@ class _Running(NamedTuple):
     started: float
 
 
+class _Progress(NamedTuple):
+    """A progress report from a worker."""
+
+    label: str
+    done: int
+    total: int | None
+
+
 def run_in_processes(
-    tasks: Sequence[Task[Result]], jobs: int | None, timeout: float | None
+    tasks: Sequence[Task[Result]], jobs: int | None, timeout: float | None, *, is_interactive: bool
 ) -> Generator[tuple[int, Result] | None, None, None]:
+    """Yield each task's position and result, and None at intervals while waiting.
+
+    An interactive worker can use a debugger: it reads stdin, and the progress bar is redrawn only when it reports.
+    """
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     jobs = jobs or (len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
     with loading():  # a forked process starts with what this one has imported
@@ -47,7 +59,7 @@ def run_in_processes(
             while waiting and len(running) < jobs:
                 position, task = waiting.popleft()
                 receiver, sender = context.Pipe(duplex=False)
-                process = context.Process(target=_worker_main, args=(task, sender))
+                process = context.Process(target=_worker_main, args=(task, sender, os.getpid(), is_interactive))
                 process.start()
                 running[receiver] = _Running(position, process, time.monotonic())
                 sender.close()
@@ -63,25 +75,46 @@ def run_in_processes(
                     result = tasks[position].timed_out(timeout)
                 else:
                     continue
+                if isinstance(result, KeyboardInterrupt):
+                    raise result
+                if isinstance(result, _Progress):
+                    advance(*result)
+                    continue
                 _terminate(receiver, running.pop(receiver).process)
                 yield position, result
-            yield None
+            if not is_interactive:
+                yield None
     finally:
         for receiver, each in running.items():
             _terminate(receiver, each.process)
 
 
-def _worker_main(task: Task[Any], sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C, and kills its workers
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with displaying(lambda *_: None), suppress(BrokenPipeError):
-        result = task.perform()
+def _worker_main(task: Task[Any], sender: Connection, parent: int, is_interactive: bool) -> None:
+    start_group(parent)
+    if sys.platform != "win32":  # a child that the user's code forks must neither answer nor keep the pipe open
+        os.register_at_fork(after_in_child=sender.close)
+    if is_interactive:
+        with suppress(OSError):  # multiprocessing has replaced `sys.stdin`, and nkic may have had none
+            sys.stdin = os.fdopen(0, closefd=False)
+
+    def show(label: str, done: int, total: int | None) -> None:
+        if is_interactive and not sender.closed:
+            sender.send(_Progress(label, done, total))
+
+    with displaying(show), suppress(BrokenPipeError):
+        try:
+            result = task.perform()
+        except KeyboardInterrupt:
+            result = KeyboardInterrupt()
         sys.stderr.flush()
-        sender.send(result)
+        if not sender.closed:
+            sender.send(result)
 
 
 def _terminate(receiver: Connection, process: BaseProcess) -> None:
-    """Kill a worker, even one that has finished, since a thread that a script left running would keep it alive."""
+    """Kill a worker and its descendants. Even a finished one may have left threads or processes running."""
     process.kill()
+    if process.pid is not None:
+        kill_group(process.pid)
     process.join()
     receiver.close()

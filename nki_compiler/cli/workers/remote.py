@@ -12,6 +12,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -21,10 +22,13 @@ from typing import Any
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.cli.files import files_under
 from nki_compiler.cli.loading.sources import Source
+from nki_compiler.cli.process import exit_without_waiting
+from nki_compiler.cli.workers.process_groups import kill_group, start_group
 from nki_compiler.cli.workers.task import Result, Task
 from nki_compiler.diagnostics.text import short_path
 
 _MAX_BYTES = 1 << 30
+_POLL_SECONDS = 0.05
 _Replace = Callable[[Any], Any]
 
 
@@ -79,7 +83,12 @@ def archive_for(tasks: Iterable[Task[Any]]) -> bytes:
 
 
 def run_remote(
-    task: Task[Result], archive: bytes, folder: Path, environment: Mapping[str, str], timeout: float | None
+    task: Task[Result],
+    archive: bytes,
+    folder: Path,
+    environment: Mapping[str, str],
+    timeout: float | None,
+    is_cancelled: Callable[[], bool],
 ) -> Result:
     """Run a task on a worker as if in the user's `folder`. It gets a new process, since threads share modules."""
     with tempfile.TemporaryDirectory(prefix="nkic-") as scratch:
@@ -92,15 +101,20 @@ def run_remote(
         (start := moved(folder) or root).mkdir(parents=True, exist_ok=True)
         exchange.write_bytes(pickle.dumps(_deep_replace(task, moved)))
         inherited = {name: value for name, value in os.environ.items() if name not in forwarded_environment()}
-        command = [sys.executable, "-P", "-m", __name__, str(exchange)]
-        try:
-            ended = subprocess.run(
-                command, cwd=start, env={**inherited, **environment}, stdin=subprocess.DEVNULL, timeout=timeout
-            )
-        except subprocess.TimeoutExpired as error:
-            return task.timed_out(error.timeout)
+        variables = {**inherited, **environment}
+        command = [sys.executable, "-P", "-m", __name__, str(exchange), str(os.getpid())]
+        started = time.monotonic()
+        with subprocess.Popen(command, cwd=start, env=variables, stdin=subprocess.DEVNULL) as process:
+            try:
+                while process.poll() is None and not is_cancelled():
+                    if timeout is not None and time.monotonic() - started > timeout:
+                        return task.timed_out(timeout)
+                    time.sleep(_POLL_SECONDS)
+            finally:
+                process.kill()
+                kill_group(process.pid)
         if not (answer := exchange.with_suffix(".result")).exists():
-            return task.exited(ended.returncode)
+            return task.exited(process.returncode)
         prefix = str(root)
         result: Result = _deep_replace(
             pickle.loads(answer.read_bytes()),
@@ -114,6 +128,13 @@ def forwarded_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(("NEURON_", "NKI_"))}
 
 
+def _worker_main(exchange: Path, parent: int) -> None:
+    start_group(parent)
+    pid, result = os.getpid(), pickle.loads(exchange.read_bytes()).perform()
+    if os.getpid() == pid:  # and not a child that the user's code forked
+        exchange.with_suffix(".result").write_bytes(pickle.dumps(result))
+    exit_without_waiting(0)
+
+
 if __name__ == "__main__":
-    _file = Path(sys.argv[1])
-    _file.with_suffix(".result").write_bytes(pickle.dumps(pickle.loads(_file.read_bytes()).perform()))
+    _worker_main(Path(sys.argv[1]), int(sys.argv[2]))

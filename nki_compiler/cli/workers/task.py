@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from nki_compiler.cli.cases.case import Case
-from nki_compiler.cli.errors import CommandError, diagnostics_of
-from nki_compiler.diagnostics import Diagnostic, Site
+from nki_compiler.cli.errors import diagnostics_of
+from nki_compiler.diagnostics import Diagnostic, Site, diagnose
 
 Result = TypeVar("Result")
+_SIGKILL = 9
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,18 @@ class Task(Generic[Result]):
         except Exception as error:
             return self.failed(diagnostics_of(error))
 
-    def lost(self, how: str) -> Result:
+    def lost(self, how: str, help: str | None = None) -> Result:
         """The failed result for a task whose process ended without returning one."""
-        error = CommandError("worker-lost", f"the process for {self.case} {how}", Site(str(self.case.file), 0))
-        return self.failed([error.diagnostic])
+        message = f"the process for {self.case} {how}"
+        return self.failed([diagnose("worker-lost", Site(str(self.case.file), 0), message, help=help)])
 
     def timed_out(self, seconds: float) -> Result:
-        return self.lost(f"was stopped after {seconds:g} s by --timeout")
+        return self.lost(f"was stopped after {seconds:g} s by --timeout", "look for an endless loop, or allow longer")
 
     def exited(self, status: int | None) -> Result:
-        return self.lost(f"was killed by signal {-status}" if status and status < 0 else f"exited with status {status}")
+        if not status or status > 0:
+            return self.lost(f"exited with status {status}", "look for a call of os._exit() or os.exec*()")
+        if status == -_SIGKILL:
+            help = "the system sends this signal when it runs out of memory; use smaller shapes or a lower -j"
+            return self.lost(f"was killed by signal {_SIGKILL}", help)
+        return self.lost(f"was killed by signal {-status}")
