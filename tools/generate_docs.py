@@ -36,7 +36,7 @@ def spelt(names: Iterable[str]) -> str:
 def entry_section(entry: Entry) -> Iterator[str]:
     yield f"### {entry.code}"
     yield f"{entry.title}. {'A warning' if entry.severity == 'warning' else 'An error'} {STAGES[entry.stage]}."
-    yield entry.reason
+    yield f"{entry.reason} {entry.allow_note}".strip()
     yield f"To fix it: {entry.help.removesuffix('.')}."
     if entry.wrong:
         changes = ndiff(entry.wrong.strip().splitlines(), entry.right.strip().splitlines())

@@ -104,6 +104,20 @@ class OnChipSpace:
         return inside, (self.start + partitions * self.pitch + columns)[inside]
 
 
+class WideTileSpace(OnChipSpace):
+    """A tile whose rows are longer than the partition pitch, which exists only if `tile-too-large` is allowed.
+
+    An address alone does not identify a byte of it, so its accesses must be static, and name their first partition.
+    """
+
+    __slots__ = ()
+
+    def view(self, access: Access, address: int) -> Array:
+        shape, dtype, strides, _ = pattern_of(access)
+        start = address + access.partition * (self.pitch - PARTITION_PITCH)
+        return np.ndarray(shape, dtype, self.data, start, (strides[0] // PARTITION_PITCH * self.pitch, *strides[1:]))
+
+
 class Hbm:
     """HBM as one core sees it: an array for each tensor, and pages between tensors, which are created when written."""
 

@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 
 from nki_compiler.backends.faults import StepCounter, division_by_zero
 from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Place, Space
-from nki_compiler.backends.memory.spaces import fresh_hbm
+from nki_compiler.backends.memory.spaces import WideTileSpace, fresh_hbm
 from nki_compiler.backends.reference.conditions import condition_slice
 from nki_compiler.backends.runtime.endless_loops import CycleDetector, contents_of
 from nki_compiler.backends.runtime.execution import Execution, locate, static_places
@@ -27,7 +27,7 @@ from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
-from nki_compiler.target.devices import ENGINES, Device
+from nki_compiler.target.devices import ENGINES, PARTITION_PITCH, Device
 from nki_compiler.target.forms import ON_CHIP
 from nki_compiler.target.limits import Limits
 
@@ -168,7 +168,8 @@ class _Core:
             earlier.data.fill(0)
         else:
             data = np.zeros(buffer.partitions * buffer.bytes, np.uint8)
-            self.spaces[value] = OnChipSpace(data, buffer.partitions, buffer.bytes, buffer.bytes)
+            space = OnChipSpace if buffer.bytes <= PARTITION_PITCH else WideTileSpace
+            self.spaces[value] = space(data, buffer.partitions, buffer.bytes, buffer.bytes)
 
     def _scalar(self, op: Operation) -> None:
         operands = operands_of(op)

@@ -32,7 +32,7 @@ def data_path_of(form: Form) -> DataPath:
     if not BITWISE.isdisjoint(operators):
         return BITS
     fractional = any(isinstance(form.options.get(name), float) for name in ("operand0", "operand1"))
-    inexact = fractional or not {"rsqrt", "reciprocal", "average"}.isdisjoint(operators)
+    inexact = fractional or not {"rsqrt", "reciprocal", "average", "divide"}.isdisjoint(operators)
     return INTEGERS if is_exact(form) and not inexact else FLOATS
 
 

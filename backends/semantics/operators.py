@@ -59,6 +59,9 @@ _OPERATORS: Mapping[str, Operator] = {
     **_UFUNCS,
     **{name: _as_number(predicate) for name, predicate in PREDICATES.items()},
     "power": _power,
+    "divide": np.divide,  # No engine has these three. They run only if the user allows `no-division`.
+    "mod": np.mod,
+    "fmod": np.fmod,
     "abs_max": lambda x, y: np.where((np.abs(x) > np.abs(y)) | np.isnan(x), x, y),
     "abs_min": lambda x, y: np.where((np.abs(x) < np.abs(y)) | np.isnan(x), x, y),
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from nki_compiler.api.driver import compile_function, compile_text, new_pipeline
@@ -23,13 +23,15 @@ def compile(
     optimize: bool = True,
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
+    allow: Iterable[str] = (),
 ) -> Program:
     """Compile a kernel for these arguments. A `TensorSpec` can be passed in place of any array.
 
     Raises CompileError if the kernel breaks a rule. An exception in the kernel's own Python propagates unchanged.
     `optimize=False` keeps program order and reuses memory immediately. `passes` holds (stage, pass) pairs.
+    `allow` names the codes of device rules whose errors become warnings, beside those in `NKIC_ALLOW`.
     """
-    with new_pipeline(optimize, limits, passes) as pipeline:
+    with new_pipeline(optimize, limits, passes, allow) as pipeline:
         compilation = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline)
     return compilation.result()
 
@@ -44,9 +46,10 @@ def check(
     optimize: bool = True,
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
+    allow: Iterable[str] = (),
 ) -> list[Diagnostic]:
     """Return every error and warning that `compile` would report. An error in the kernel does not raise."""
-    with new_pipeline(optimize, limits, passes) as pipeline:
+    with new_pipeline(optimize, limits, passes, allow) as pipeline:
         return compile_function(jit(kernel), args, kwargs, target, lnc, pipeline).diagnostics
 
 
@@ -58,9 +61,10 @@ def compile_ir(
     optimize: bool = True,
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
+    allow: Iterable[str] = (),
 ) -> Program:
     """Compile IR text of either dialect. The program's arguments are the module's argument tensors, in order."""
-    with new_pipeline(optimize, limits, passes) as pipeline:
+    with new_pipeline(optimize, limits, passes, allow) as pipeline:
         return compile_text(text, name, target, pipeline).result()
 
 
@@ -72,9 +76,10 @@ def check_ir(
     optimize: bool = True,
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
+    allow: Iterable[str] = (),
 ) -> list[Diagnostic]:
     """Check IR text of either dialect. A `trn` module is also checked for races and hardware limits."""
-    with new_pipeline(optimize, limits, passes) as pipeline:
+    with new_pipeline(optimize, limits, passes, allow) as pipeline:
         compilation = compile_text(text, name, target, pipeline)
         if compilation.program is not None:
             from nki_compiler.passes.verify_trn import check_trn

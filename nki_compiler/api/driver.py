@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from nki_compiler.api.narrowing import trace_narrowed
 from nki_compiler.api.own_nki import reject_vendor_kernel
 from nki_compiler.api.program import Program
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
+from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_codes
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.snapshot import Snapshot
@@ -61,13 +62,19 @@ def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping
 
 
 @contextmanager
-def new_pipeline(optimize: bool, limits: Limits | None, passes: Sequence[Plugin]) -> Iterator[Pipeline]:
+def new_pipeline(
+    optimize: bool, limits: Limits | None, passes: Sequence[Plugin], allow: Iterable[str] = ()
+) -> Iterator[Pipeline]:
     """Yield a pipeline with these options. Inside the block, diagnostics are collected and the GC is paused."""
     for stage, _ in passes:
         if stage not in STAGES:
             raise UsageError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
-    with gc_paused(), collecting() as found:
-        yield Pipeline(found, bool(optimize), limits or Limits(), tuple(passes))
+    try:
+        allowed = allowed_codes(allow or ()) | allowed_by_environment()
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    with gc_paused(), collecting(allowed) as found:
+        yield Pipeline(found, bool(optimize), limits or Limits(), tuple(passes), allowed=allowed)
 
 
 def _device(target: str | None) -> Device:
@@ -156,6 +163,8 @@ def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None) -> Compi
         return Compilation(None, _sorted_by_location(pipeline.found))
     verified = Snapshot(module)
     succeeded, found = pipeline.run(module, "resolved"), _sorted_by_location(pipeline.found)
+    if pipeline.obstacles:
+        module = verified.restore()
     return Compilation(Program(module, pipeline, found, verified, traced) if succeeded else None, found)
 
 

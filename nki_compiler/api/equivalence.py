@@ -45,7 +45,7 @@ def assert_preserved(
     original = compile(kernel, *args, kwargs=kwargs, **options)
     plugin = _requiring_change(transform, stage) if require_change else transform
     changed = compile(kernel, *args, kwargs=kwargs, passes=[(stage, plugin)], **options)
-    if findings := check_trn(changed.module):
+    if findings := check_trn(changed.module, changed.allowed):
         raise CompileError(findings)
     expected = original.effects(*args, kwargs=kwargs, backend="reference")
     for seed in (None, *seeds):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -12,30 +12,66 @@ from nki_compiler.api.arrays import as_array, first_out_of_range
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.torch_interop import is_torch
 from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.module import kernel_name
 from nki_compiler.target.dtypes import DType
+from nki_compiler.target.forms import Form
 from nki_compiler.tracer import Traced
 from nki_compiler.tracer.arguments import Call, TensorArgument, TensorSpec, bind, fill_placeholders
 
 
+class _TrnCore(NamedTuple):
+    """A core of a lowered kernel. Its tensors are keyed by their position in its table."""
+
+    op: trn.CoreOp
+
+    def arguments(self) -> dict[Hashable, tuple[str, nki.Buffer]]:
+        tensors = enumerate(self.op.tensors)
+        return {index: (tensor.name, tensor.buffer) for index, tensor in tensors if tensor.role == "argument"}
+
+    def instructions(self) -> Iterator[tuple[Form, Sequence[Hashable]]]:
+        return ((op.form, op.placement.tensors) for stream in self.op.streams().values() for op in stream)
+
+    def returns(self) -> list[Form]:
+        return [op.form for op in self.op.streams()["sync"] if nki.ReturnOp.matches(op.form)]
+
+
+class _NkiCore(NamedTuple):
+    """A core of a kernel that cannot be lowered. Its tensors are keyed by their SSA value."""
+
+    op: nki.CoreOp
+
+    def arguments(self) -> dict[Hashable, tuple[str, nki.Buffer]]:
+        ops = (op for op in ops_of(self.op.block) if isinstance(op, nki.ArgumentOp))
+        return {op.result: (op.get("name", ""), op.buffer) for op in ops}
+
+    def instructions(self) -> Iterator[tuple[Form, Sequence[Hashable]]]:
+        return ((op.form, op.buffers) for op in nki.instructions_of(self.op.block))
+
+    def returns(self) -> list[Form]:
+        return [op.form for op in ops_of(self.op.block) if isinstance(op, nki.ReturnOp)]
+
+
 class Interface:
-    """The arguments and results of a program, read from its `trn` module.
+    """The arguments and results of a program, read from its `trn` module, or else from its `nki` module.
 
     For a traced kernel it also has the Python signature, the constant arguments and the structure of the result.
     """
 
     def __init__(self, module: ModuleOp, traced: Traced | None) -> None:
-        self._name, self._cores = kernel_name(module), trn.cores_of(module)
+        self._name = kernel_name(module)
+        self._cores: Sequence[_TrnCore | _NkiCore]
+        self._cores = list(map(_TrnCore, trn.cores_of(module))) or list(map(_NkiCore, nki.cores_of(module)))
         self._result = None if traced is None else (traced.result,)
         self._call = None if traced is None else Call(traced.call.signature, [], traced.call.constants)
 
     @cached_property
     def arguments(self) -> list[tuple[str, TensorSpec]]:
-        tensors = [tensor for tensor in self._cores[0].tensors if tensor.role == "argument"]
-        names = [tensor.name for tensor in tensors]
+        tensors = self._cores[0].arguments().values()
+        names = [name for name, _ in tensors]
         if "" in names or len(set(names)) < len(names):  # IR need not name its arguments
             names = [f"arg{position}" for position in range(len(tensors))]
-        return [(name, TensorSpec(tensor.buffer.shape, tensor.buffer.dtype)) for name, tensor in zip(names, tensors)]
+        return [(name, TensorSpec(buffer.shape, buffer.dtype)) for name, (_, buffer) in zip(names, tensors)]
 
     @cached_property
     def written(self) -> set[int]:
@@ -50,21 +86,18 @@ class Interface:
     def _accessed(self, *, as_destination: bool) -> set[int]:
         accessed: set[int] = set()
         for core in self._cores:
-            arguments = [index for index, tensor in enumerate(core.tensors) if tensor.role == "argument"]
             operands = {
                 tensor
-                for stream in core.streams().values()
-                for op in stream
-                for tensor, is_written in zip(op.placement.tensors, op.form.written)
+                for form, tensors in core.instructions()
+                for tensor, is_written in zip(tensors, form.written)
                 if is_written == as_destination
             }
-            accessed.update(position for position, index in enumerate(arguments) if index in operands)
+            accessed.update(position for position, key in enumerate(core.arguments()) if key in operands)
         return {position for position in accessed if position < len(self.arguments)}
 
     @cached_property
     def result_dtypes(self) -> list[DType]:
-        returns = [op for op in self._cores[0].streams()["sync"] if nki.ReturnOp.matches(op.form)]
-        return [access.dtype for op in returns[:1] for access in op.form.accesses]
+        return [access.dtype for form in self._cores[0].returns()[:1] for access in form.accesses]
 
     def rebuild(self, arrays: Sequence[Any]) -> Any:
         """Arrange the result arrays as the kernel returned them. A program from IR gives None, one array or a tuple."""

@@ -13,8 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.interface import Interface
-from nki_compiler.diagnostics import CompileError, Diagnostic, collecting
-from nki_compiler.dialects import trn
+from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, diagnose
+from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.module import device_of, kernel_name
 from nki_compiler.dialects.snapshot import Snapshot
 from nki_compiler.dialects.text import print_module
@@ -41,17 +41,36 @@ class Program:
         verified: Snapshot | None = None,
         traced: Traced | None = None,
     ) -> None:
-        self.module = module
-        """The finished `trn` module."""
+        """`module` is the finished `trn` module or, if the pipeline met obstacles, the verified `nki` module."""
+        self._module, self._obstacles = module, pipeline.obstacles
+        self.allowed = pipeline.allowed
+        """The codes whose errors the compile turned into warnings."""
         self.diagnostics = diagnostics
         """The warnings of the compile."""
-        self.name, self.device, self.lnc = kernel_name(module), device_of(module), len(trn.cores_of(module))
+        self.name, self.device = kernel_name(module), device_of(module)
+        self.lnc = len(trn.cores_of(module) or nki.cores_of(module))
         self.target = self.device.name
         self.pass_times = pipeline.times
         """The seconds that each pass took, by the pass's name."""
         self.is_trusted = verified is not None and not any(stage == "final" for stage, _ in pipeline.plugins)
         """Whether nkic's own passes placed the semaphores, so that the machine's fast path may rely on them."""
         self._pipeline, self._verified, self._interface = pipeline, verified, Interface(module, traced)
+
+    @property
+    def is_lowered(self) -> bool:
+        """False if the kernel breaks an allowed rule in such a way that only the reference interpreter can run it."""
+        return not self._obstacles
+
+    @property
+    def module(self) -> ModuleOp:
+        """The finished `trn` module. Raises CompileError, which says why, unless the program `is_lowered`."""
+        if not self.is_lowered:
+            raise CompileError(self._not_lowered(obstacle) for obstacle in self._obstacles[:1])
+        return self._module
+
+    def _not_lowered(self, obstacle: Diagnostic) -> Diagnostic:
+        message = f"`{self.name}` cannot be lowered for {self.target}, because it breaks the rule `{obstacle.code}`"
+        return diagnose("not-lowered", obstacle.site, message, notes=[obstacle.message])
 
     @property
     def arguments(self) -> dict[str, TensorSpec]:
@@ -99,18 +118,17 @@ class Program:
 
         The "reference" backend runs the `nki` module in program order, and must give the same bits. The "unrounded"
         backend holds narrow floats in float32; `NKI_PRECISE_FP=0` makes it the default unless `seed` or `sanitize` is
-        set.
+        set. Otherwise the default is "machine", or "reference" for a program that is not lowered.
         """
-        if backend is None:
-            is_unrounded = os.environ.get("NKI_PRECISE_FP") == "0" and not sanitize and seed is None
-            backend = "unrounded" if is_unrounded else "machine"
+        if backend is None and os.environ.get("NKI_PRECISE_FP") == "0" and not sanitize and seed is None:
+            backend = "unrounded"
         interface = self._interface
         inputs = Inputs(interface.match(args, {**(kwargs or {}), **named}), interface.written)
         results = self._execute(inputs.arrays, backend, sanitize, seed)
         return interface.rebuild(inputs.finish(results, interface.result_dtypes))
 
     def effects(
-        self, *args: Any, kwargs: Mapping[str, Any] | None = None, backend: str = "machine", seed: int | None = None
+        self, *args: Any, kwargs: Mapping[str, Any] | None = None, backend: str | None = None, seed: int | None = None
     ) -> dict[str, Array]:
         """Run the kernel, and return each result and each argument by name. The caller's arrays do not change."""
         arrays = Inputs(self._interface.match(args, kwargs), self._interface.written).detached()
@@ -147,7 +165,9 @@ class Program:
     def _resolved(self) -> ModuleOp:
         return self._nki_module("resolved")
 
-    def _execute(self, arrays: list[Array], backend: str, sanitize: bool, seed: int | None) -> list[Array]:
+    def _execute(self, arrays: list[Array], backend: str | None, sanitize: bool, seed: int | None) -> list[Array]:
+        if backend is None:
+            backend = "machine" if self.is_lowered or sanitize or seed is not None else "reference"
         if backend not in BACKENDS:
             raise UsageError(f"unknown backend {backend!r}; the backends are {', '.join(BACKENDS)}")
         if backend != "machine" and (sanitize or seed is not None):
@@ -191,7 +211,7 @@ class Program:
         return Program(module, self._rerun(module, "optimized", "final"), [], self._verified)
 
     def _rerun(self, module: ModuleOp, first: str, last: str) -> Pipeline:
-        with gc_paused(), collecting() as found:
+        with gc_paused(), collecting(self.allowed) as found:
             pipeline = replace(self._pipeline, found=found, times={})
             if not pipeline.run(module, first, last):
                 raise CompileError(found)

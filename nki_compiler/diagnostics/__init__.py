@@ -2,7 +2,7 @@
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic, diagnose
 from nki_compiler.diagnostics.errors import CompileError, DeviceError, KernelWarning, NkiValidationError, warn
-from nki_compiler.diagnostics.sink import collecting, is_collecting, report
+from nki_compiler.diagnostics.sink import allowed_now, collecting, is_collecting, report
 from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site, variable_for
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "KernelWarning",
     "NkiValidationError",
     "Site",
+    "allowed_now",
     "collecting",
     "diagnose",
     "is_collecting",

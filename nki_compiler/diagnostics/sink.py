@@ -21,13 +21,14 @@ class _Sink:
     silences only that caller's warning.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, allowed: frozenset[str]) -> None:
+        self.allowed = allowed
         self.found: list[Diagnostic] = []
         self._seen: set[object] = set()
         self._errors: dict[object, tuple[int, Diagnostic, list[str]]] = {}
 
     def add(self, diagnostic: Diagnostic) -> None:
-        location = (diagnostic.code, diagnostic.file, diagnostic.line, diagnostic.column)
+        location = (diagnostic.code, diagnostic.severity, diagnostic.file, diagnostic.line, diagnostic.column)
         if (location, diagnostic.calls) in self._seen:
             return
         self._seen.add((location, diagnostic.calls))
@@ -49,9 +50,12 @@ _SINK: ContextVar[_Sink | None] = ContextVar("diagnostics", default=None)
 
 
 @contextmanager
-def collecting() -> Iterator[list[Diagnostic]]:
-    """Collect the diagnostics that are reported inside the block. Yields the list that receives them."""
-    token = _SINK.set(sink := _Sink())
+def collecting(allowed: frozenset[str] | None = None) -> Iterator[list[Diagnostic]]:
+    """Collect the diagnostics that are reported inside the block. Yields the list that receives them.
+
+    Errors with an `allowed` code become warnings. By default these are the codes that the enclosing block allows.
+    """
+    token = _SINK.set(sink := _Sink(allowed_now() if allowed is None else allowed))
     try:
         yield sink.found
     finally:
@@ -62,9 +66,24 @@ def is_collecting() -> bool:
     return _SINK.get() is not None
 
 
-def report(diagnostic: Diagnostic) -> None:
-    """Add a diagnostic to the current sink, unless it duplicates an earlier one."""
+def allowed_now() -> frozenset[str]:
+    """The codes whose errors the current sink turns into warnings. A pass cannot rely on these rules."""
+    sink = _SINK.get()
+    return frozenset() if sink is None else sink.allowed
+
+
+def report(diagnostic: Diagnostic, *, is_defined: bool = True) -> None:
+    """Add a diagnostic to the current sink, unless it duplicates an earlier one.
+
+    An error whose code is allowed becomes a warning, provided that the kernel's result `is_defined` in spite of it.
+    """
     sink = _SINK.get()
     if sink is None:
         raise RuntimeError("report() needs an enclosing collecting()")
+    if diagnostic.code in sink.allowed and diagnostic.severity == "error":
+        if is_defined:
+            diagnostic = replace(diagnostic, severity="warning")
+        else:
+            note = f"`{diagnostic.code}` is allowed, but this stays an error, because the result is not defined here"
+            diagnostic = replace(diagnostic, notes=(note, *diagnostic.notes))
     sink.add(diagnostic)

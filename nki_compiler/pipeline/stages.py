@@ -63,6 +63,8 @@ class Pipeline:
     plugins: Sequence[Plugin] = ()
     times: dict[str, float] = field(default_factory=dict)
     """The seconds that each pass took, by the pass's name."""
+    allowed: frozenset[str] = frozenset()
+    """The codes whose errors are warnings. The enclosing `collecting()` must allow the same."""
 
     def passes_to(self, stage: str) -> list[ModulePass]:
         """The built-in passes that take a module from the previous stage to this one."""
@@ -86,10 +88,20 @@ class Pipeline:
     def has_errors(self) -> bool:
         return any(diagnostic.severity == "error" for diagnostic in self.found)
 
+    @property
+    def obstacles(self) -> list[Diagnostic]:
+        """The allowed errors that keep the module from being lowered beyond the stage "resolved"."""
+        if not self.allowed:
+            return []
+        from nki_compiler.diagnostics.catalogue import entry
+
+        return [each for each in self.found if each.code in self.allowed and entry(each.code).allow == "interpreted"]
+
     def run(self, module: ModuleOp, first: str, last: str = "final") -> bool:
         """Run the stages from `first` to `last` on a module. Returns whether they finished without an error.
 
-        All verify passes run even after one reports an error, so that one compile reports every error.
+        All verify passes run even after one reports an error, so that one compile reports every error. The run
+        ends early, but without an error, if there are `obstacles`.
         """
         context = new_context()
         for stage in STAGES[STAGES.index(first) : STAGES.index(last) + 1]:
@@ -98,6 +110,8 @@ class Pipeline:
                 is_plugin = index >= len(built_in)
                 if self.has_errors and not (stage == "traced" or (stage == "verified" and not is_plugin)):
                     return False
+                if STAGES.index(stage) > STAGES.index("resolved") and self.obstacles:
+                    return True
                 progress.advance(f"compiling: {step.name}", STAGES.index(stage), len(STAGES))
                 start = time.perf_counter()
                 step.apply(context, module)

@@ -8,7 +8,7 @@ from itertools import groupby, product
 
 from xdsl.ir import SSAValue
 
-from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.diagnostics import allowed_now, diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.analysis.footprints import Coverage
@@ -32,6 +32,7 @@ class ResolveAccumulationPass(NkiPass):
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         tiles: dict[int, _WrittenElements] = {}
         resolved: dict[tuple[Form, bool], Form] = {}
+        may_cross_loops = "psum-across-loop" in allowed_now()
         for op in nki.instructions_of(core.block):
             form = op.form
             if form.engine != "tensor":
@@ -46,12 +47,36 @@ class ResolveAccumulationPass(NkiPass):
                 if form.options.get("accumulate", False) is None and form.roles[index] == "dst":
                     is_transpose = form.options.get("is_transpose")
                     adds, overwrite = (False, ()) if is_transpose else written.resolve(op, access, offset, address)
+                    if (may_cross_loops or access.memory != "psum") and not is_transpose and (overwrite or not adds):
+                        buffer = operands_of(op)[index]
+                        if op.parent is not buffer.owner.parent:
+                            _report_first_trip(op, buffer)
+                            adds, overwrite = True, ()
                     if overwrite:
                         op.form = form.with_options(accumulate=True, overwrite=overwrite)
                     else:
                         key = (form, adds)
                         op.form = resolved.get(key) or resolved.setdefault(key, form.with_options(accumulate=adds))
                 written.add(access, offset, address)
+
+
+def _report_first_trip(op: nki.Instruction, tile: SSAValue) -> None:
+    """Report a matmul that overwrites its tile on the first trip of a loop, and adds to it on later trips.
+
+    Only an allowed rule lets this happen. The reference interpreter clears each new tile, so there the matmul can
+    add on every trip, unless something else puts data in the tile.
+    """
+    writers = [
+        user
+        for use in tile.uses
+        if nki.is_instruction(user := use.operation) and user.form.written[use.index] and user.form.engine != "tensor"
+    ]
+    is_pinned = isinstance(tile.owner, nki.BufferOp) and "pinned" in tile.owner.properties
+    if is_pinned or not all(isinstance(user, nki.MemsetOp) and user.form.options["value"] == 0 for user in writers):
+        message = "this product is the first to write its part of the tile only on the first trip of the loop"
+        report(diagnose("accumulate-unknown", op.site, message))
+    elif nki.buffer_of(tile).memory == "psum":
+        report(diagnose("psum-across-loop", op.site, "this product adds to that of the loop's previous trip"))
 
 
 class _WrittenElements:

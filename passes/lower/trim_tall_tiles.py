@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from xdsl.rewriter import Rewriter
 
+from nki_compiler.diagnostics import allowed_now
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of
+from nki_compiler.passes.analysis.footprints import rectangles_on_chip
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import PARTITIONS, Device
 
@@ -24,5 +26,13 @@ class TrimTallTilesPass(NkiPass):
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         for op in all_ops_of(core.block):
             if type(op) is nki.AllocOp and (tile := op.buffer).on_chip and tile.partitions > PARTITIONS:
+                if "too-many-partitions" in allowed_now() and _uses_rows_beyond(op):
+                    continue
                 trimmed = nki.buffer_type(tile.memory, tile.dtype, (PARTITIONS, *tile.shape[1:]))
                 Rewriter.replace_value_with_new_type(op.result, trimmed)
+
+
+def _uses_rows_beyond(alloc: nki.AllocOp) -> bool:
+    users = ((use.operation, use.index) for use in alloc.result.uses)
+    accesses = (op.form.accesses[position] for op, position in users if nki.is_instruction(op))
+    return any(end > PARTITIONS for access in accesses for *_, end in rectangles_on_chip(access))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from nki_compiler.diagnostics import Site, diagnose, report
+from nki_compiler.diagnostics import Site, allowed_now, diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.base import NkiPass
@@ -17,6 +17,7 @@ from nki_compiler.passes.verify.extents import (
 )
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.passes.verify.rules import Finding
+from nki_compiler.passes.verify.rules.allowable import is_defined
 from nki_compiler.passes.verify.verify_buffers import address_error, has_too_few_dims
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access, Form
@@ -62,8 +63,9 @@ def _report_errors(op: nki.Instruction, device: Device) -> bool:
         error = _bounds_error(access, buffer, offset, is_compute)
         if error is not None and not _has_illegal_declaration(buffer, device):
             message = f"{op.kind()}: {role} {name_of(buffer, op.site)} {error.message}"
-            report(diagnose(error.code, op.site, message, notes=[describe_buffer(buffer, op.site)]))
-            reported = True
+            notes = [describe_buffer(buffer, op.site)]
+            report(diagnose(error.code, op.site, message, notes=notes), is_defined=is_defined(op.form, error.code))
+            reported |= error.code not in allowed_now()
     return reported
 
 
@@ -79,7 +81,7 @@ def _bounds_error(access: Access, buffer: SSAValue, offset: int, is_compute: boo
     width, dynamic = access.dtype.size, access.dynamic
     if access.on_chip and not access.dims:
         return Finding("access-out-of-bounds", "has a pattern without a [step, count] pair for the partitions")
-    if access.on_chip and access.partitions > PARTITIONS:
+    if access.on_chip and access.partitions > PARTITIONS and "too-many-partitions" not in allowed_now():
         return None  # `verify-instructions` reports this.
     if has_illegal_partition_step(access, is_compute):
         row = bounds.size // width
@@ -89,16 +91,17 @@ def _bounds_error(access: Access, buffer: SSAValue, offset: int, is_compute: boo
     if offset % width or (dynamic and dynamic.step % width):
         return Finding("access-out-of-bounds", f"lies at byte {offset}, between two {access.dtype} elements")
     moves_partitions = dynamic is not None and not dynamic.has_index_tile and not dynamic.step % PARTITION_PITCH
+    too_many = None
     if access.on_chip and not moves_partitions and not access.slots:
         covered = f"covers partitions {extent.first_partition}:{extent.last_partition + 1}"
         if extent.first_partition < bounds.first_partition or extent.last_partition >= bounds.end_partition:
             message = f"{covered}, but the tile has {bounds.first_partition}:{bounds.end_partition}"
             return Finding("access-out-of-bounds", message)
         if extent.last_partition >= PARTITIONS:
-            return Finding("too-many-partitions", f"{covered}, but there are {PARTITIONS}")
+            too_many = Finding("too-many-partitions", f"{covered}, but there are {PARTITIONS}")
     has_static_bytes = not access.slots and (dynamic is None or (access.on_chip and moves_partitions))
     if has_static_bytes and (offset + extent.start < 0 or offset + extent.end > bounds.size):
         covered = f"covers elements {(offset + extent.start) // width}:{(offset + extent.end) // width}"
         container = "a partition of the tile" if access.on_chip else "the tensor"
         return Finding("access-out-of-bounds", f"{covered}, but {container} has {bounds.size // width}")
-    return None
+    return too_many

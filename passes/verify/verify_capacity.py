@@ -10,7 +10,7 @@ from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, name_and_location, peak
 from nki_compiler.passes.analysis.operand_pressure import operand_pressure_of
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.target.devices import DEVICES, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
+from nki_compiler.target.devices import DEVICES, PARTITION_PITCH, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,15 @@ def _check_tile_sizes(tiles: list[Lifetime], capacity: int, device: Device) -> l
                 f"and {device.name} has {capacity}"
             )
             notes = [f"it is {life.buffer}", *(f"it fits on {name}" for name in larger[:1])]
-            report(diagnose("tile-too-large", life.alloc.site, message, notes=notes))
+            report(diagnose("tile-too-large", life.alloc.site, message, notes=notes), is_defined=_is_addressable(life))
     return [life for life in tiles if life.size <= capacity and "pinned" not in life.alloc.properties]
+
+
+def _is_addressable(life: Lifetime) -> bool:
+    """Whether the reference interpreter can address a tile. A run-time address cannot exceed the partition pitch."""
+    users = ((use.operation, use.index) for use in life.alloc.result.uses)
+    accesses = (op.form.accesses[position] for op, position in users if nki.is_instruction(op))
+    return life.size <= PARTITION_PITCH or all(access.is_static for access in accesses)
 
 
 def _check_operand_sizes(liveness: Liveness, device: Device) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from nki_compiler.diagnostics import Site, diagnose, report
+from nki_compiler.diagnostics import Site, allowed_now, diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.passes.verify.rules import Finding, findings_of
+from nki_compiler.passes.verify.rules.allowable import is_defined
 from nki_compiler.passes.verify.rules.placement import OpRule, placement_rule
 from nki_compiler.passes.verify.verify_buffers import has_too_few_dims
 from nki_compiler.target.devices import Device
@@ -41,7 +42,14 @@ class VerifyInstructionsPass(NkiPass):
 def _rule_for(form: Form, device: Device) -> OpRule | None:
     """The function that gives the findings of an op of this form, or None if no such op can have any."""
     findings = findings_of(form, device)
-    return (lambda op: findings) if findings else placement_rule(form, device)
+    if any(finding.code not in allowed_now() for finding in findings):
+        return lambda op: findings
+    placement = placement_rule(form, device)
+    if not findings:
+        return placement
+    if placement is None or any(finding.code == "matmul-size" for finding in findings):  # It implies `matmul-bank`.
+        return lambda op: findings
+    return lambda op: (*findings, *placement(op))
 
 
 def _report(op: nki.Instruction, findings: Sequence[Finding]) -> None:
@@ -56,4 +64,5 @@ def _report(op: nki.Instruction, findings: Sequence[Finding]) -> None:
         buffers = dict.fromkeys(op.buffers[n] for finding in (first, *others) for n in finding.operand_positions())
         notes = [f"also, {other.render(operand_name)}" for other in others]
         notes += [describe_buffer(buffer, op.site) for buffer in buffers]
-        report(diagnose(code, op.site, f"{op.kind()}: {first.render(operand_name)}", notes=notes, help=first.help))
+        message = f"{op.kind()}: {first.render(operand_name)}"
+        report(diagnose(code, op.site, message, notes=notes, help=first.help), is_defined=is_defined(op.form, code))

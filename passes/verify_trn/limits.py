@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nki_compiler.diagnostics import Diagnostic, diagnose
+from nki_compiler.diagnostics import Diagnostic, allowed_now, diagnose
 from nki_compiler.diagnostics.catalogue import entry
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.encoding import fits
-from nki_compiler.passes.verify.rules import findings_of
+from nki_compiler.passes.verify.rules import Finding, findings_of
+from nki_compiler.passes.verify.rules.allowable import is_defined
 from nki_compiler.passes.verify_trn.regions import Region
 from nki_compiler.passes.verify_trn.reporting import describe, violation
 from nki_compiler.target.alu import WIDE_OPERATORS
@@ -83,9 +84,13 @@ def _check_instruction_rules(op: trn.Instruction, device: Device) -> Iterator[Di
     form = op.form
     for finding in findings_of(form, device) if nki.Instruction.matches(form) else ():
         # Lowering gives every DMA an engine, which the `dma-mode` rule forbids a kernel to do for most of them.
-        if finding.code != "dma-mode" and entry(finding.code).severity == "error":
+        if finding.code != "dma-mode" and entry(finding.code).severity == "error" and not _is_allowed(form, finding):
             message = finding.render(lambda position: f"`{form.roles[position]}`")
             yield diagnose(finding.code, op.site, f"{describe(op)}: {message}")
+
+
+def _is_allowed(form: Form, finding: Finding) -> bool:
+    return finding.code in allowed_now() and entry(finding.code).allow == "lowered" and is_defined(form, finding.code)
 
 
 def _encoding_errors(op: trn.Instruction) -> Iterator[str]:

@@ -50,9 +50,12 @@ def report_unloadable(module: ModuleOp) -> None:
     _check_loadable(module, device_of(module))
 
 
-def check_trn(module: ModuleOp) -> list[Diagnostic]:
-    """Return the diagnostics of `verify-trn` for a module, which must pass `module.verify()`."""
-    with collecting() as found:
+def check_trn(module: ModuleOp, allowed: frozenset[str] | None = None) -> list[Diagnostic]:
+    """Return the diagnostics of `verify-trn` for a module, which must pass `module.verify()`.
+
+    Its instructions may break those of the `allowed` rules with which a kernel can be lowered.
+    """
+    with collecting(allowed) as found:
         VerifyTrnPass().run(module, device_of(module))
     return found
 
@@ -89,10 +92,10 @@ def _argument_layout(core: CoreOp) -> list[tuple[nki.Buffer, int]]:
 
 
 def _report_all(diagnostics: Iterator[Diagnostic]) -> bool:
-    """Report the diagnostics, and return whether there were any."""
+    """Report the diagnostics, and return whether there were any. They stay errors even if they are allowed."""
     found = False
     for diagnostic in diagnostics:
-        report(diagnostic)
+        report(diagnostic, is_defined=False)
         found = True
     return found
 

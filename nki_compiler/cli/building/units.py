@@ -55,6 +55,7 @@ class CompilationUnit:
             "optimize": settings.optimize,
             "limits": Limits(**settings.limits),
             "passes": self.passes,
+            "allow": settings.allow,
         }
 
 

@@ -24,6 +24,7 @@ class Settings:
     data_files: tuple[Path, ...] = ()
     optimize: bool = True
     plugins: tuple[PassReference, ...] = ()
+    allow: tuple[str, ...] = ()
 
     def overriding(self, inherited: Settings) -> Settings:
         return replace(
@@ -33,6 +34,7 @@ class Settings:
             limits={**inherited.limits, **self.limits},
             python_path=self.python_path + inherited.python_path,
             data_files=self.data_files + inherited.data_files,
+            allow=tuple(sorted({*self.allow, *inherited.allow})),
         )
 
 

@@ -16,6 +16,7 @@ from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.errors import CommandError, did_you_mean
 from nki_compiler.cli.files import read_bytes, read_text, split_reference
 from nki_compiler.diagnostics import Site
+from nki_compiler.diagnostics.allowing import allowed_codes
 from nki_compiler.target.devices import device_named
 from nki_compiler.target.limits import Limits
 
@@ -97,6 +98,7 @@ _SETTINGS = {
     "lnc": _ValueType("1 or 2", lambda value: type(value) is int and value in (1, 2)),
     "limits": _TABLE,
     "data_files": _TEXTS,
+    "allow": _ValueType('an array of codes, such as ["no-division"]', _TEXTS.accepts),
 }
 _TOP = _SETTINGS | {
     "version": _COUNT,
@@ -153,6 +155,10 @@ class _ConfigReader:
             targets = tuple(dict.fromkeys(device_named(name).name for name in table.get("targets", ())))
         except ValueError as error:
             self._fail("targets", str(error))
+        try:
+            allowed = allowed_codes(table.get("allow", ()))
+        except ValueError as error:
+            self._fail("allow", str(error))
         base = self.file.parent
         matches = (glob.glob(pattern, root_dir=base, recursive=True) for pattern in table.get("data_files", ()))
         return Settings(
@@ -161,6 +167,7 @@ class _ConfigReader:
             limits=table.get("limits", {}),
             python_path=tuple(Path(os.path.abspath(base / each)) for each in table.get("python_path", ())),
             data_files=tuple(Path(os.path.abspath(base / each)) for names in matches for each in sorted(names)),
+            allow=tuple(sorted(allowed)),
         )
 
     def _specs(self, value: Any) -> Any:

@@ -112,7 +112,7 @@ class _Checker:
                 if not program.is_trusted:  # it was read as trn IR, or changed after its semaphores were placed
                     from nki_compiler.passes.verify_trn import check_trn
 
-                    call_result.diagnostics += check_trn(program.module)
+                    call_result.diagnostics += check_trn(program.module, program.allowed)
                 first = first or (program, call_result)
                 if unit.case.max_time_us is not None:
                     self._check_time_budget(unit, program, call_result, unit.case.max_time_us)

@@ -36,6 +36,8 @@ def command(code: str | None) -> int:
 
 def _explanation(entry: Entry) -> str:
     parts = [f"{entry.severity}[{entry.code}]: {entry.title}", textwrap.fill(entry.reason, 100)]
+    if entry.allow:
+        parts.append(textwrap.fill(entry.allow_note, 100))
     parts.append(textwrap.fill(f"help: {entry.help}", 100, subsequent_indent=" " * 6))
     if entry.wrong:
         limits = [f"--{name.replace('_', '-')} {value}" for name, value in entry.limits.items()]

@@ -26,6 +26,9 @@ class Entry:
     severity: Literal["error", "warning"] = "error"
     stage: Literal["compile", "run", "sanitize", "call"] = "compile"
     """When the diagnostic is reported. "call" means an error in how nkic was invoked, which has no example kernels."""
+    allow: Literal["lowered", "interpreted"] | None = None
+    """What becomes of a kernel if the user allows this error: it is still lowered, or it runs only on the reference
+    interpreter. None if it cannot be allowed. `passes/verify/rules/allowable.py` narrows this for some codes."""
     wrong: str = ""
     """Python source that defines a `kernel` with this diagnostic and no other error."""
     right: str = ""
@@ -36,6 +39,12 @@ class Entry:
     lnc: int = 1
     limits: Mapping[str, int] = field(default_factory=dict)
     """Fields of `Limits` that the examples are run with."""
+
+    @property
+    def allow_note(self) -> str:
+        """A sentence on the effect of `--allow`, or "" if it has none."""
+        outcome = "still compiles" if self.allow == "lowered" else "runs only on the reference interpreter"
+        return f"`--allow {self.code}` makes it a warning, and the kernel {outcome}." if self.allow else ""
 
 
 @cache

@@ -1,5 +1,6 @@
 """The rules that depend only on an instruction's form and on the device. They run once for each form."""
 
+from nki_compiler.diagnostics import allowed_now
 from nki_compiler.passes.verify.messages import other_target_help
 from nki_compiler.passes.verify.rules import (
     activations,
@@ -48,22 +49,29 @@ _ILLEGAL_OPERATOR = {"no-division", "operator-unsupported"}
 
 
 def findings_of(form: Form, device: Device) -> tuple[Finding, ...]:
-    """The rule violations of a form on a device, without those that are consequences of others. It is cached."""
-    key = (Finding, device)
+    """The rule violations of a form on a device, without those that are consequences of others. It is cached.
+
+    A violation of an allowed rule hides no others, because the kernel will run in spite of it.
+    """
+    allowed = allowed_now()
+    key = (Finding, device, allowed)
     if key not in form.memo:
-        form.memo[key] = _apply_rules(Call(form, device))
+        form.memo[key] = _apply_rules(Call(form, device), allowed)
     findings: tuple[Finding, ...] = form.memo[key]
     return findings
 
 
-def _apply_rules(call: Call) -> tuple[Finding, ...]:
+def _apply_rules(call: Call, allowed: frozenset[str]) -> tuple[Finding, ...]:
+    found = []
     if call.signature.since > call.device.generation:
         help = other_target_help(call.device, first_of_generation(call.signature.since))
-        return (Finding("target-limit", f"{call.device} does not have this instruction", help),)
-    found = [finding for rule in _GENERIC_RULES for finding in rule(call)]
+        found.append(Finding("target-limit", f"{call.device} does not have this instruction", help))
+        if "target-limit" not in allowed:
+            return tuple(found)
+    found += [finding for rule in _GENERIC_RULES for finding in rule(call)]
     if call.op_class in _INSTRUCTION_RULES:
         found += _INSTRUCTION_RULES[call.op_class](call)
-    codes = {finding.code for finding in found}
+    codes = {finding.code for finding in found} - allowed
     if not codes & _ILLEGAL_OPERATOR:
         found += operands.engine(call)
     suppressed = {consequence for code in codes for consequence in _SUPPRESSES.get(code, ())}
