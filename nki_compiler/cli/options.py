@@ -16,11 +16,13 @@ from nki_compiler.cli.cases.plugins import PassReference
 from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.errors import CommandError
+from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_codes
 from nki_compiler.target.devices import DEVICES, device_named
 from nki_compiler.target.limits import Limits
 
 Command = Callable[..., int]
 
+_ALLOW_HELP = "`nkic explain CODE` says whether a code can be allowed"
 _LIMIT_HELP = {
     "max_instructions": "Maximum number of operations to trace.",
     "max_loop_depth": "Maximum nesting depth of device loops.",
@@ -58,6 +60,12 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
         click.option("--target", "targets", multiple=True, metavar="T", help=f"One of {targets}.  [default: trn2]"),
         click.option("--lnc", type=click.IntRange(1, 2), metavar="N", help="Cores to run on, 1 or 2."),
         click.option("-O", "level", type=click.IntRange(0, 1), default=1, metavar="0", help="-O0 keeps program order."),
+        click.option(
+            "--allow",
+            multiple=True,
+            metavar="CODE",
+            help="Turn the errors of this device rule into warnings; may be repeated.",
+        ),
         click.option("--config", type=click.Path(), metavar="FILE", help="Read this file in place of nkic.toml."),
         click.option("--case", "case_name", metavar="NAME", help="Use the configured case of this name."),
         click.option(
@@ -85,7 +93,12 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
     targets = target_names(name for names in values.pop("targets") for name in names.split(","))
     if len(targets) > 1 and not several_targets:
         raise CommandError("bad-option", "this command takes one --target", help="`check` and `sweep` take several")
+    try:
+        allowed = allowed_codes(values.pop("allow")) | allowed_by_environment()
+    except ValueError as error:
+        raise CommandError("bad-option", str(error), help=_ALLOW_HELP) from None
     settings = Settings(
+        allow=tuple(sorted(allowed)),
         targets=targets,
         lnc=values.pop("lnc"),
         limits={each.name: value for each in fields(Limits) if (value := values.pop(each.name)) is not None},
