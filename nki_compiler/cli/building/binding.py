@@ -20,6 +20,7 @@ from nki_compiler.tracer.arguments import bind, name_of
 
 _Parameter = inspect.Parameter
 _VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+_VARIABLE = re.compile(r"\b\w+\b(?!\s*=[^=])")  # a word that is not the keyword of an argument
 
 
 def kernels_in(names: Mapping[str, Any], case: Case) -> dict[str, Kernel]:
@@ -110,13 +111,19 @@ def _with_sweep_values(names: Mapping[str, Any], case: Case) -> dict[str, Any]:
     return known
 
 
-def with_fallback_arguments(kernel: Kernel, names: Mapping[str, Any], case: Case) -> Case:
-    """If the case leaves required parameters out, fill them in from the kernel's first configured case."""
-    if missing_parameters(kernel, {*(case.args or {}), *case.point}):
-        for other in case.fallbacks:
-            if other.kernel in (None, case.kernel) or names.get(other.kernel or "") is kernel:
+def lacks_arguments(kernel: Kernel, case: Case) -> bool:
+    """Whether the case leaves out a required parameter of the kernel."""
+    return case.inputs is None and bool(missing_parameters(kernel, {*(case.args or {}), *case.point}))
+
+
+def with_fallback(kernel: Kernel, names: Mapping[str, Any], case: Case) -> Case:
+    """Complete a case from the kernel's first configured case: its reference, and any required arguments it lacks."""
+    for other in case.fallbacks:
+        if other.kernel in (None, case.kernel) or names.get(other.kernel or "") is kernel:
+            if lacks_arguments(kernel, case):
                 args = {**(other.args or {}), **(case.args or {})}
-                return replace(case, args=args, settings=other.settings)
+                case = replace(case, args=args, inputs=other.inputs, settings=other.settings)
+            return replace(case, expect=other.expect, rtol=other.rtol, atol=other.atol)
     return case
 
 
@@ -129,14 +136,15 @@ def bind_case(
 ) -> Arguments:
     """Evaluate a case's arguments, and bind them to the kernel's parameters.
 
-    They override the arguments of `launch`, a call that the script made. `constants` are the module constants that a
-    sweep sets.
+    They override the arguments of `launch`, a call that the script made, or else those of the case's `inputs`.
+    `constants` are the module constants that a sweep sets.
     """
     function, signature = kernel.function, inspect.signature(kernel.function)
     site = definition_site(function) if case.site == UNKNOWN_SITE else case.site
     described = f"`{name_of(function)}({', '.join(signature.parameters)})`"
     written = dict(case.args or {})
-    used = {*constants, *re.findall(r"\w+", f"{case.kernel} {list(written.values())} {list(case.point.values())}")}
+    expressions = f"{case.kernel} {case.inputs} {list(written.values())} {list(case.point.values())}"
+    used = {*constants, *_VARIABLE.findall(expressions)}
     swept = [name for name in case.point if name in signature.parameters or name not in used]
     for name in _unknown_parameters(kernel, [*written, *swept]):
         help = did_you_mean(name, [*signature.parameters, *(names if name in swept else ())])
@@ -145,7 +153,11 @@ def bind_case(
     known = _with_sweep_values(names, case)
     values = {name: value_of(name, each, known, case.site) for name, each in written.items() if name not in swept}
     values |= {name: known[name] for name in swept}
-    bound = signature.bind(*launch.args, **launch.kwargs) if launch else signature.bind_partial()
+    given = launch or _evaluate_inputs(case, known)
+    try:
+        bound = signature.bind_partial(*given.args, **given.kwargs)
+    except TypeError as error:
+        raise CommandError("bad-argument", f"`inputs={case.inputs}` does not fit {described}: {error}", site) from None
     extra = {name: values.pop(name) for name in list(values) if name not in signature.parameters}
     bound.arguments.update(values)
     if absent := missing_parameters(kernel, bound.arguments):
@@ -158,3 +170,17 @@ def bind_case(
     except (TypeError, ValueError) as error:
         raise CommandError("bad-argument", str(error), site) from None
     return arguments
+
+
+def _evaluate_inputs(case: Case, names: Mapping[str, Any]) -> Arguments:
+    """The arguments that `inputs` gives: a tuple or a list by position, a mapping by name, or else one value."""
+    if case.inputs is None:
+        return Arguments()
+    value = value_of("inputs", case.inputs, names, case.site)
+    if isinstance(value, Mapping):
+        return Arguments(kwargs=dict(value))
+    if value is None or inspect.isfunction(value):
+        help = "return the arguments from the function" if value is None else f'call it: inputs = "{case.inputs}()"'
+        message = f"`inputs={case.inputs}` gives {'None' if value is None else 'a function'}, not the arguments"
+        raise CommandError("bad-argument", message, case.site, help=help)
+    return Arguments(tuple(value) if isinstance(value, tuple | list) else (value,))

@@ -16,8 +16,9 @@ from nki_compiler.cli.building.binding import (
     find_kernels,
     kernel_id,
     kernels_in,
+    lacks_arguments,
     missing_parameters,
-    with_fallback_arguments,
+    with_fallback,
 )
 from nki_compiler.cli.building.units import Arguments, CompilationUnit, IrUnit, KernelUnit, Passes
 from nki_compiler.cli.cases.case import Case
@@ -28,7 +29,7 @@ from nki_compiler.cli.loading.failures import file_failure, site_of_exception
 from nki_compiler.cli.loading.loader import Execution, Loader, StopScript, loading
 from nki_compiler.cli.loading.sources import Source
 from nki_compiler.cli.loading.stub_modules import Stub
-from nki_compiler.diagnostics import CompileError, DeviceError
+from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import bind, name_of
@@ -78,17 +79,23 @@ class Discovery:
         return source
 
     def units(self) -> list[CompilationUnit]:
-        """The compilation units of a case that has explicit arguments."""
+        """The compilation units of a case that has explicit arguments.
+
+        If `-a` and the configured cases leave out a required argument, `-a` overrides the script's first call.
+        """
         if self.case.is_ir:
             return [IrUnit(self.case, self.passes)]
         execution = self._execute(self.simulate, as_script=False)
         if (error := execution.error) is not None:
             launching = isinstance(error, CompileError | DeviceError | SystemExit) or self.loader.stubs.were_called
-            defined = self.case.kernel in self.names if self.case.kernel else kernels_in(self.names, self.case)
-            if not (launching and defined):
+            if not (launching and self._defines_kernel()):
                 raise CompileError(file_failure(error, self.case.file))
             self.note_stop(error)
-        return [self.bind_kernel(kernel) for kernel in find_kernels(self.names, self.case)]
+        if self.case.site != UNKNOWN_SITE:  # a configured case is complete, and never runs the script
+            return [self.bind_kernel(kernel) for kernel in find_kernels(self.names, self.case)]
+        if self._selects_nested_kernel() and (unit := self._over_first_call(self.is_wanted)):
+            return [unit]
+        return [self._complete(kernel) for kernel in find_kernels(self.names, self.case)]
 
     def unit(self) -> CompilationUnit:
         """The unit for a command that takes one kernel: from the case's arguments, or else the script's first call."""
@@ -100,7 +107,7 @@ class Discovery:
         return found[0]
 
     def bind_kernel(self, kernel: Kernel, launch: Arguments | None = None) -> KernelUnit:
-        case = self.case if launch else with_fallback_arguments(kernel, self.names, self.case)
+        case = self.case if launch else with_fallback(kernel, self.names, self.case)
         return KernelUnit(case, self.passes, kernel, bind_case(kernel, self.names, case, self._constants, launch))
 
     def run_script(self, launch: LaunchHandler) -> Exception | SystemExit | None:
@@ -139,20 +146,58 @@ class Discovery:
             self.notes.append(f"{package} is not installed, so {short_path(self.case.file)} ran with a stub of it")
         return execution
 
-    def _first_launch(self) -> CompilationUnit:
+    def _defines_kernel(self) -> bool:
+        return self.case.kernel in self.names if self.case.kernel else bool(kernels_in(self.names, self.case))
+
+    def _selects_nested_kernel(self) -> bool:
+        """Whether the case selects a kernel that exists only once the script runs, such as one from a factory."""
+        return not self._defines_kernel() and any(
+            self.case.kernel in (None, each.name) for each in self.source.kernels()
+        )
+
+    def _complete(self, kernel: Kernel) -> KernelUnit:
+        is_incomplete = lacks_arguments(kernel, with_fallback(kernel, self.names, self.case))
+        is_named = self.case.kernel is None or self.case.kernel.isidentifier()
+        if (
+            is_incomplete
+            and is_named
+            and (unit := self._over_first_call(lambda it: kernel_id(it) == kernel_id(kernel)))
+        ):
+            return unit
+        return self.bind_kernel(kernel)
+
+    def _over_first_call(self, is_wanted: Callable[[Kernel], bool]) -> KernelUnit | None:
+        """Bind the case's arguments over the script's first wanted call. Returns None if it makes no such call."""
+        module_names = self.names
+        unit, error = self._run_to_first_call(is_wanted)
+        self.names = module_names
+        if unit is None and error is not None:
+            self.note_stop(error)
+        return unit
+
+    def _run_to_first_call(
+        self, is_wanted: Callable[[Kernel], bool]
+    ) -> tuple[KernelUnit | None, Exception | SystemExit | None]:
         first: list[KernelUnit] = []
 
         def launch(unit: KernelUnit) -> Any:
-            if first or self.is_wanted(unit.kernel):
+            if first or is_wanted(unit.kernel):
                 first.append(unit)
                 raise StopScript
             return self.simulate(unit)
 
         error = self.run_script(launch)
-        if first:
-            if not self.case.point:
-                self.notes.append(f"using the file's own first call, {first[0]}")
-            return self.bind_kernel(first[0].kernel, first[0].given)
+        if not first:
+            return None, error
+        if not self.case.point:
+            overridden = f", with {', '.join(self.case.args)} from -a" if self.case.args else ""
+            self.notes.append(f"using the file's own first call, {first[0]}{overridden}")
+        return self.bind_kernel(first[0].kernel, first[0].given), None
+
+    def _first_launch(self) -> CompilationUnit:
+        unit, error = self._run_to_first_call(self.is_wanted)
+        if unit is not None:
+            return unit
         if error is not None and not self.loader.stubs.were_called:
             raise CompileError(file_failure(error, self.case.file))
         kernels = find_kernels(self.names, self.case)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nki_compiler.cli.cases.plugins import PassReference
 from nki_compiler.cli.cases.specs import Spec
-from nki_compiler.cli.files import is_ir_file
+from nki_compiler.cli.files import is_ir_file, split_reference
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
 from nki_compiler.diagnostics.text import short_path
 
@@ -39,6 +39,23 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class FunctionReference:
+    """A function in one of the user's files."""
+
+    file: Path
+    name: str
+
+    @classmethod
+    def of(cls, text: str, kernel_file: Path, base: Path | None = None) -> FunctionReference:
+        """Parse `FILE:FUNCTION`, whose path is relative to `base`, or `FUNCTION`, which is in the kernel's file."""
+        file, name = split_reference(text, base) if ":" in text else (kernel_file, text)
+        return cls(file, name or "")
+
+    def __str__(self) -> str:
+        return f"{short_path(self.file)}:{self.name}"
+
+
+@dataclass(frozen=True)
 class Case:
     file: Path
     kernel: str | None = None
@@ -47,13 +64,20 @@ class Case:
     """The Spec or TOML value of each parameter, or None to use the calls that the file makes as a script."""
     settings: Settings = field(default_factory=Settings)
     name: str | None = None
-    max_time_us: float | None = None
+    max_time_us: float | Mapping[str, float] | None = None
+    """The time budget: one for all targets, or one for each target by name."""
     site: Site = UNKNOWN_SITE
     """The case's location in its config file."""
     fallbacks: tuple[Case, ...] = ()
     """The file's configured cases, which supply the arguments that `-a` leaves out."""
     point: Mapping[str, Spec] = field(default_factory=dict)
     """The values of one sweep point: parameters, module constants, or variables of the argument expressions."""
+    inputs: Spec | None = None
+    """An expression that gives the arguments as a tuple or a dict. `args` override them by name."""
+    expect: FunctionReference | None = None
+    """The reference function, which computes the expected results."""
+    rtol: float | None = None
+    atol: float | None = None
 
     @property
     def is_ir(self) -> bool:
@@ -63,6 +87,9 @@ class Case:
     def uses_script(self) -> bool:
         """Whether the arguments come from the calls that the file makes when it runs as a script."""
         return self.args is None and not self.is_ir and (self.kernel is None or self.kernel.isidentifier())
+
+    def budget_us(self, target: str) -> float | None:
+        return self.max_time_us.get(target) if isinstance(self.max_time_us, Mapping) else self.max_time_us
 
     def with_settings(self, settings: Settings) -> Case:
         """A copy of the case in which these settings override its own."""

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from nki_compiler.cli.cases.case import Case, Settings
+from nki_compiler.cli.cases.case import Case, FunctionReference, Settings
 from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.errors import CommandError, did_you_mean
 from nki_compiler.cli.files import read_bytes, read_text, split_reference
@@ -93,6 +93,8 @@ _TEXT = _ValueType("a string", lambda value: isinstance(value, str) and "\0" not
 _TEXTS = _ValueType("an array of strings", lambda value: isinstance(value, list) and all(map(_TEXT.accepts, value)))
 _TABLE = _ValueType("a table", lambda value: isinstance(value, dict))
 _COUNT = _ValueType("a positive integer", lambda value: type(value) is int and value > 0)
+_TIME = _ValueType("a positive number", lambda value: type(value) in (int, float) and value > 0)
+_TOLERANCE = _ValueType("a number that is not negative", lambda value: type(value) in (int, float) and value >= 0)
 _SETTINGS = {
     "targets": _ValueType('an array such as ["trn2"]', lambda value: _TEXTS.accepts(value) and bool(value)),
     "lnc": _ValueType("1 or 2", lambda value: type(value) is int and value in (1, 2)),
@@ -112,7 +114,14 @@ _CASE = _SETTINGS | {
     "kernel": _TEXT,
     "args": _TABLE,
     "name": _TEXT,
-    "max_time_us": _ValueType("a positive number", lambda value: type(value) in (int, float) and value > 0),
+    "inputs": _ValueType('an expression in a string, such as "make_inputs(batch=4)"', _TEXT.accepts),
+    "expect": _TEXT,
+    "rtol": _TOLERANCE,
+    "atol": _TOLERANCE,
+    "max_time_us": _ValueType(
+        "a positive number, or a table of them such as { trn2 = 300 }",
+        lambda value: all(map(_TIME.accepts, value.values() if _TABLE.accepts(value) and value else [value])),
+    ),
 }
 _LIMITS = {each.name: _COUNT for each in fields(Limits)}
 
@@ -144,17 +153,40 @@ class _ConfigReader:
         if "kernel" not in table:
             self._fail("case", "this case names no kernel", 'add kernel = "FILE:KERNEL"')
         file, kernel = split_reference(table["kernel"], self.file.parent)
-        args = self._specs(table.get("args", {}))
-        settings = self._settings(table).overriding(inherited)
-        site = self._site("kernel")._replace(end_line=0, end_column=0)
-        return Case(file, kernel, args, settings, table.get("name"), table.get("max_time_us"), site)
+        expect = FunctionReference.of(table["expect"], file, self.file.parent) if "expect" in table else None
+        if expect is not None and not expect.name.isidentifier():
+            self._fail("expect", f"`expect` names no function: {table['expect']!r}", 'write expect = "FILE:FUNCTION"')
+        case = Case(
+            file,
+            kernel,
+            args=self._specs(table.get("args", {})),
+            settings=self._settings(table).overriding(inherited),
+            name=table.get("name"),
+            max_time_us=self._budget(table.get("max_time_us")),
+            site=self._site("kernel")._replace(end_line=0, end_column=0),
+            inputs=self._specs(table.get("inputs")),
+            expect=expect,
+            rtol=table.get("rtol"),
+            atol=table.get("atol"),
+        )
+        if case.inputs is not None and case.is_ir:
+            self._fail("inputs", "`inputs` is evaluated in the kernel's module, and IR has none", "use `args`")
+        return case
+
+    def _budget(self, value: float | dict[str, float] | None) -> float | dict[str, float] | None:
+        if not isinstance(value, dict):
+            return value
+        return {self._target("max_time_us", name): budget for name, budget in value.items()}
+
+    def _target(self, key: str, name: str) -> str:
+        try:
+            return device_named(name).name
+        except ValueError as error:
+            self._fail(key, str(error))
 
     def _settings(self, table: dict[str, Any]) -> Settings:
         self._check(table.get("limits", {}), _LIMITS, "in limits")
-        try:
-            targets = tuple(dict.fromkeys(device_named(name).name for name in table.get("targets", ())))
-        except ValueError as error:
-            self._fail("targets", str(error))
+        targets = tuple(dict.fromkeys(self._target("targets", name) for name in table.get("targets", ())))
         try:
             allowed = allowed_codes(table.get("allow", ()))
         except ValueError as error:

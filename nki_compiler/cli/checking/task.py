@@ -114,8 +114,8 @@ class _Checker:
 
                     call_result.diagnostics += check_trn(program.module, program.allowed)
                 first = first or (program, call_result)
-                if unit.case.max_time_us is not None:
-                    self._check_time_budget(unit, program, call_result, unit.case.max_time_us)
+                if (budget := unit.case.budget_us(program.target)) is not None:
+                    self._check_time_budget(unit, program, call_result, budget)
             except Exception as error:
                 call_result.diagnostics += without_ignored(diagnostics_of(error))
         return first
