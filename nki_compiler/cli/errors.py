@@ -7,6 +7,7 @@ import os
 import traceback
 from collections.abc import Iterable
 
+from nki_compiler.api.errors import UsageError
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Diagnostic, Site, diagnose
 
 EXIT_OK, EXIT_KERNEL_ERROR, EXIT_USAGE_ERROR, EXIT_INTERNAL_ERROR = 0, 1, 2, 3
@@ -39,6 +40,8 @@ def diagnostics_of(error: Exception) -> list[Diagnostic]:
         return error.diagnostics
     if isinstance(error, CommandError | DeviceError):
         return [error.diagnostic]
+    if isinstance(error, UsageError):
+        return [diagnose("bad-argument", UNKNOWN_SITE, str(error), help="change the call's arguments")]
     show_traceback_if_asked(error)
     if is_out_of_memory(error):
         return [out_of_memory(error)]

@@ -36,10 +36,11 @@ def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], 
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Command]:
-    """Add the options that choose arguments, targets and limits. The command gets them as one `selection`."""
-    targets = ", ".join(device.name for device in DEVICES) + ("; may be repeated" if several_targets else "")
-    limits = [
+allow_option = click.option(
+    "--allow", multiple=True, metavar="CODE", help="Turn the errors of this device rule into warnings; may be repeated."
+)
+limit_options = with_options(
+    *(
         click.option(
             "--" + each.name.replace("_", "-"),
             type=click.IntRange(min=1),
@@ -47,7 +48,26 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
             help=_LIMIT_HELP.get(each.name, "") + (f"  [default: {each.default:,}]" if each.default else ""),
         )
         for each in fields(Limits)
-    ]
+    )
+)
+
+
+def allowed(values: dict[str, Any]) -> tuple[str, ...]:
+    """Remove the value of `allow_option` from `values`, and return its codes with those of the environment."""
+    try:
+        return tuple(sorted(allowed_codes(values.pop("allow")) | allowed_by_environment()))
+    except ValueError as error:
+        raise CommandError("bad-option", str(error), help=_ALLOW_HELP) from None
+
+
+def given_limits(values: dict[str, Any]) -> dict[str, int]:
+    """Remove the values of `limit_options` from `values`, and return those that were given."""
+    return {each.name: value for each in fields(Limits) if (value := values.pop(each.name)) is not None}
+
+
+def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Command]:
+    """Add the options that choose arguments, targets and limits. The command gets them as one `selection`."""
+    targets = ", ".join(device.name for device in DEVICES) + ("; may be repeated" if several_targets else "")
     options = with_options(
         click.option(
             "-a",
@@ -60,12 +80,7 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
         click.option("--target", "targets", multiple=True, metavar="T", help=f"One of {targets}.  [default: trn2]"),
         click.option("--lnc", type=click.IntRange(1, 2), metavar="N", help="Cores to run on, 1 or 2."),
         click.option("-O", "level", type=click.IntRange(0, 1), default=1, metavar="0", help="-O0 keeps program order."),
-        click.option(
-            "--allow",
-            multiple=True,
-            metavar="CODE",
-            help="Turn the errors of this device rule into warnings; may be repeated.",
-        ),
+        allow_option,
         click.option("--config", type=click.Path(), metavar="FILE", help="Read this file in place of nkic.toml."),
         click.option("--case", "case_name", metavar="NAME", help="Use the configured case of this name."),
         click.option(
@@ -75,7 +90,7 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
             metavar="STAGE=PASS",
             help="Also run a pass at a stage: FILE.py:CLASS, MODULE:CLASS or a registered name.",
         ),
-        *limits,
+        limit_options,
     )
 
     def decorate(command: Command) -> Command:
@@ -93,15 +108,11 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
     targets = target_names(name for names in values.pop("targets") for name in names.split(","))
     if len(targets) > 1 and not several_targets:
         raise CommandError("bad-option", "this command takes one --target", help="`check` and `sweep` take several")
-    try:
-        allowed = allowed_codes(values.pop("allow")) | allowed_by_environment()
-    except ValueError as error:
-        raise CommandError("bad-option", str(error), help=_ALLOW_HELP) from None
     settings = Settings(
-        allow=tuple(sorted(allowed)),
+        allow=allowed(values),
         targets=targets,
         lnc=values.pop("lnc"),
-        limits={each.name: value for each in fields(Limits) if (value := values.pop(each.name)) is not None},
+        limits=given_limits(values),
         optimize=values.pop("level") > 0,
         plugins=tuple(map(PassReference.at_stage, values.pop("plugins"))),
     )

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic
+
+_SHOWN_WARNINGS: dict[Any, Any] = {}
 
 
 def _rendered(diagnostics: Iterable[Diagnostic]) -> str:
@@ -47,8 +50,12 @@ class KernelWarning(_CarriesDiagnostic, UserWarning):
 
 
 def warn(diagnostic: Diagnostic) -> None:
-    """Issue a KernelWarning at the user's line, unless a comment there silences it."""
+    """Issue a KernelWarning at the user's line, unless a comment there silences it.
+
+    Python's filters apply as usual: by default, a warning that repeats with every call is shown once.
+    """
     from nki_compiler.diagnostics.suppression import without_ignored
 
     if without_ignored([diagnostic]):
-        warnings.warn_explicit(KernelWarning(diagnostic), KernelWarning, diagnostic.file, diagnostic.line)
+        warning = KernelWarning(diagnostic)
+        warnings.warn_explicit(warning, KernelWarning, diagnostic.file, diagnostic.line, registry=_SHOWN_WARNINGS)

@@ -76,8 +76,8 @@ class Loader:
     def execute(self, source: Source, *, as_script: bool = False) -> Execution:
         """Run a file. If it fails because a framework is not installed, run it again with a stub module for that.
 
-        Stubs are added only after a failure, so a file that tests whether the framework is installed gets the true
-        answer.
+        Except for `torch_xla` and `torch_neuronx`, whose stubs work, stubs are added only after a failure. So a file
+        that tests whether a framework is installed gets the true answer.
         """
         sys.argv = [str(source.file)]
         while True:
@@ -147,15 +147,13 @@ def loading(python_path: tuple[Path, ...] = ()) -> Iterator[Loader]:
     importlib.import_module("nki")
     importlib.invalidate_caches()
     linecache.checkcache()
-    sys.meta_path.insert(0, loader.stubs)
     for folder in reversed(python_path):
         loader.add_search_path(folder)
     try:
-        with chdir(os.getcwd()), _stdout_as_stderr(), loader.stubs.changes:
+        with chdir(os.getcwd()), _stdout_as_stderr(), loader.stubs.installed():
             yield loader
     finally:
         loader.unload_user_modules(known)
-        sys.meta_path.remove(loader.stubs)
         sys.path[:], sys.argv = path, argv
         if os.environ != environment:
             os.environ.clear()

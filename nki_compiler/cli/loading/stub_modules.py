@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
-from nki_compiler.api.kernel import jit
+from nki_compiler.cli.loading.import_hooks import after_import
+from nki_compiler.cli.loading.launch_functions import FUNCTIONS, LAUNCH_MODULES
+from nki_compiler.cli.loading.torch_devices import accelerator_on_cpu
 
 FRAMEWORKS = frozenset(
     ("torch", "torch_xla", "torch_neuronx", "jax", "jaxlib", "jax_neuronx", "libneuronxla", "neuronx_distributed")
@@ -18,17 +21,37 @@ FRAMEWORKS = frozenset(
 
 
 class StubImporter:
-    """An import hook that provides a stub module for each package in `packages`, and for its submodules."""
+    """An import hook that provides stub modules, with their submodules, for packages that are not installed.
 
-    def __init__(self) -> None:
+    It always provides `torch_xla` and `torch_neuronx`, and any other package once that is added to `packages`. With
+    `is_strict`, calling a function that a stub does not implement raises. Otherwise the call returns another stub.
+    """
+
+    def __init__(self, *, is_strict: bool = False) -> None:
+        self.is_strict = is_strict
         self.packages: list[str] = []
+        """The packages that are stubbed."""
         self.were_called = False
         """Whether the file called a stub for a real result. If so, the stub may have caused its later failure."""
-        self.changes = ExitStack()
-        """Undoes the patches that were applied to installed frameworks."""
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Inside the block the hook is active, and torch has the accelerator that these frameworks would add."""
+        with ExitStack() as stack:
+
+            def patch(torch: ModuleType) -> None:
+                stack.enter_context(accelerator_on_cpu(torch))
+                if "neuron" not in vars(torch):
+                    vars(torch)["neuron"] = Stub("torch.neuron", self)
+                    stack.callback(vars(torch).pop, "neuron")
+
+            sys.meta_path.append(self)  # last, so that an installed package wins
+            stack.callback(sys.meta_path.remove, self)
+            stack.enter_context(after_import("torch", patch))
+            yield
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name.partition(".")[0] not in self.packages:
+        if name not in LAUNCH_MODULES and name.partition(".")[0] not in self.packages:
             return None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
@@ -37,23 +60,8 @@ class StubImporter:
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__getattr__"] = Stub(module.__name__, self).__getattr__
-        if module.__name__ == "torch_neuronx" and "torch" not in self.packages and find_spec("torch"):
-            self._make_neuron_the_cpu()
-
-    def _make_neuron_the_cpu(self) -> None:
-        """Emulate what torch_neuronx adds to torch: map the device "neuron" to the CPU, and stub `torch.neuron`."""
-        import torch
-
-        def on_cpu(value: object) -> object:
-            return "cpu" if isinstance(value, str) and value.partition(":")[0] == "neuron" else value
-
-        class NeuronIsCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-            def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-                return function(*map(on_cpu, args), **{name: on_cpu(value) for name, value in (kwargs or {}).items()})
-
-        self.changes.enter_context(NeuronIsCpu())
-        torch.neuron = Stub("torch.neuron", self)
-        self.changes.callback(vars(torch).pop, "neuron", None)
+        if "." not in module.__name__ and module.__name__ not in self.packages:
+            self.packages.append(module.__name__)
 
 
 class Stub:
@@ -62,24 +70,29 @@ class Stub:
     def __init__(self, name: str, owner: StubImporter) -> None:
         self._name, self._owner = name, owner
 
-    def __getattr__(self, name: str) -> Stub:
+    def __getattr__(self, name: str) -> Any:
+        if name == "__version__" and self._name in LAUNCH_MODULES:  # their releases follow torch's
+            return import_module("torch").__version__
         if name.startswith("__") or name in ("_name", "_owner"):
             raise AttributeError(name)
-        return Stub(f"{self._name}.{name}", self._owner)
+        return import_module("nki") if name == "nki" else Stub(f"{self._name}.{name}", self._owner)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._name.endswith(".nki_jit"):  # the frameworks' older name for nki.jit
-            return jit(*args, **kwargs)
+        name = self._name.rpartition(".")[2]
+        if name in FUNCTIONS and self._has_functions():
+            return FUNCTIONS[name](*args, **kwargs)
+        if name == "nki_jit":  # the frameworks' older name for nki.jit
+            return import_module("nki").jit(*args, **kwargs)
         if args and (inspect.isfunction(args[0]) or inspect.isclass(args[0])):
             return args[0]
-        if self._name.startswith(("torch_xla.", "torch_neuronx.", "torch.neuron.")):
-            # With its tensors left on the CPU, a torch script runs as it is.
-            if self._name.endswith((".device", ".xla_device")):
-                return "cpu"
-            if self._name.endswith((".sync", ".synchronize", ".mark_step", ".wait_device_ops")):
-                return None
+        if self._owner.is_strict:
+            raise NotImplementedError(f"{self._name} needs the real package; nkic's stub module does not implement it")
         self._owner.were_called = True
         return Stub(f"{self._name}()", self._owner)
+
+    def _has_functions(self) -> bool:
+        """Whether this belongs to a module whose functions nkic implements. They cannot work on a stub of torch."""
+        return self._name.startswith(LAUNCH_MODULES) and "(" not in self._name and "torch" not in self._owner.packages
 
     def __getitem__(self, _: object) -> Stub:
         return self
