@@ -12,6 +12,7 @@ from nki_compiler.backends.memory import Place
 from nki_compiler.backends.memory.spaces import overlapping
 from nki_compiler.backends.sanitizer.aliased_tensors import AliasedTensor, SharedShadow
 from nki_compiler.backends.sanitizer.initialization import exempt_ops, initialized_tensors
+from nki_compiler.backends.sanitizer.rules import reads_outputs
 from nki_compiler.backends.sanitizer.shadow import Extent, Shadow
 from nki_compiler.backends.sanitizer.tensors import InitializedTensor, TrackedTensor
 from nki_compiler.dialects import nki, trn
@@ -127,7 +128,10 @@ class PreAnalysis:
                     key = self._cross_core_aliases.get((core, number), (core, number))
                     touched[writes].add(key)
                     if access.memory == "shared_hbm" and len(self.tables) > 1 and not nki.ReturnOp.matches(form):
-                        shared[key].append(_Use(core, writes, Place(access, address, table[number])))
+                        place = Place(access, address, table[number])
+                        shared[key].append(_Use(core, writes, place))
+                        if writes and reads_outputs(form):
+                            shared[key].append(_Use(core, False, place))
         self._independent = touched[False] & touched[True]
         for key, uses in shared.items():
             is_pinned = self._tensor(key).role == "pinned"

@@ -5,10 +5,15 @@ from __future__ import annotations
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
+
 from nki_compiler.backends.memory import Array, Place, Space
 from nki_compiler.backends.sanitizer.report import Instance
 from nki_compiler.backends.sanitizer.shadow import Extent, Shadow, bytes_of
 from nki_compiler.backends.semantics.casts import unsigned
+
+WRITTEN, REWRITTEN = 0b01, 0b11
+"""The states of a byte that a core has written: always with one value, or with several."""
 
 
 class MemoryAccess(NamedTuple):
@@ -51,7 +56,8 @@ def span_of(place: Place) -> tuple[int, int]:
 class CoreAccesses:
     """One core's accesses to one tensor since the last synchronization point.
 
-    Shadow memory is updated lazily, when the two cores' address ranges first overlap.
+    Shadow memory is updated lazily, when the two cores' address ranges first overlap. For each byte, `values` holds the
+    core's last value, and `written` holds 0, WRITTEN or REWRITTEN.
     """
 
     def __init__(self, extent: Extent, space: Space) -> None:
@@ -61,18 +67,38 @@ class CoreAccesses:
         self.clear()
 
     def clear(self) -> None:
-        for store in self.stores[: self._flushed]:
-            self.written.fill(store.place, 0)
-        self.stores, self._flushed = [], 0
-        self.reads: list[MemoryAccess] = []
+        self.rewind()
+        self.stores = []
+        self._stored_words: list[Array] = []
+        self.reads: list[tuple[MemoryAccess, int]] = []
+        """Each read, with the number of stores before it."""
         self.store_range, self.read_range = _AddressRange(), _AddressRange()
 
-    def flush(self) -> None:
-        """Apply the pending stores to shadow memory. HBM must still hold the values that this core wrote."""
-        for place, mask, _ in self.stores[self._flushed :]:
-            self.written.fill(place, 1, mask)
-            self.values.store(place, words_at(place, self._space), mask)
-        self._flushed = len(self.stores)
+    def keep_last_store(self) -> None:
+        """Copy the values of the last store from HBM. To keep all, call this before each write by either core."""
+        if len(self._stored_words) < len(self.stores):
+            self._stored_words.append(words_at(self.stores[-1].place, self._space).copy())
+
+    def flush(self, count: int | None = None) -> None:
+        """Apply the first `count` stores, or all, to shadow memory. HBM must still hold any values not kept."""
+        for position in range(self._flushed, len(self.stores) if count is None else count):
+            place, mask, _ = self.stores[position]
+            words = self._stored_words[position] if position < len(self._stored_words) else words_at(place, self._space)
+            if self.written.holds(place, 0):
+                self.written.fill(place, WRITTEN, mask)
+            else:
+                marks, changed = self.written.load(place), bytes_of(self.values.load(place) ^ words) != 0
+                states = bytes_of(marks)
+                states |= np.where(changed & (states != 0), np.uint8(REWRITTEN), np.uint8(WRITTEN))
+                self.written.store(place, marks, mask)
+            self.values.store(place, words, mask)
+            self._flushed = position + 1
+
+    def rewind(self) -> None:
+        """Take all stores out of shadow memory, so that `flush` can replay them."""
+        for store in self.stores[: self._flushed]:
+            self.written.fill(store.place, 0)
+        self._flushed = 0
 
     def last_store(self, address: int) -> MemoryAccess:
         return next(store for store in reversed(self.stores) if store.touches(address))
@@ -104,8 +130,8 @@ class RaceState:
         if other.written.holds(place, 0):
             return None
         own.flush()
-        self._save_old_state()
-        theirs: Array = bytes_of(other.written.load(place)) > bytes_of(own.written.load(place))
+        self.save_old_state()
+        theirs: Array = (bytes_of(other.written.load(place)) != 0) & (bytes_of(own.written.load(place)) == 0)
         return theirs if read.mask is None else theirs & read.mask[..., None]
 
     def clear(self) -> None:
@@ -115,7 +141,7 @@ class RaceState:
         while self._saved_places:
             self._saved.fill(self._saved_places.pop(), 0)
 
-    def _save_old_state(self) -> None:
+    def save_old_state(self) -> None:
         for (place, mask, _), values, tags in self.pending_old_state:
             first = (self._saved.load(place) == 0) & (True if mask is None else mask)
             self.old_values.store(place, values, first)

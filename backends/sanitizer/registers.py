@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.sanitizer.report import DEFINED, Instance, Origin, Reporter
+from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import trn
 from nki_compiler.target.alu import wrap
 
@@ -23,8 +24,10 @@ class _Wrap(NamedTuple):
 
 class _Taint(NamedTuple):
     tag: int = DEFINED
-    wraps: tuple[_Wrap, ...] = ()
-    """One entry for each instruction whose arithmetic wrapped on the way to this value."""
+    earlier_wraps: int = 0
+    """A bit set of the source locations whose arithmetic wrapped on the way to this value's inputs."""
+    wrap: _Wrap | None = None
+    """The wrap of the instruction that computed this value, if it wrapped."""
 
 
 _UNTAINTED = _Taint()
@@ -38,6 +41,10 @@ class RegisterTaints:
         self._reporter = reporter
         self.taints: dict[tuple[int, str, int], _Taint] = {}
         """Keyed by (core, engine, number), or by address for a spilled register. Untainted ones have no entry."""
+        self._bits: dict[Site, int] = {}
+        self._first_wraps: list[_Wrap] = []
+        """The first wrap at each source location, by its position in the bit sets."""
+        self._reported = 0
 
     def compute(self, core: int, op: trn.Instruction, exact: int) -> None:
         """Propagate taints through a move, widen or alu. `exact` is its result before wrapping."""
@@ -47,11 +54,19 @@ class RegisterTaints:
             origin = Origin(f"the register that is allocated at {op.site}, which nothing had set")
             self._set(core, op, _Taint(self._reporter.tag(origin, lambda: origin)))
         elif wrapped or self.taints:
-            taints = [self._taint_of(core, op, register) for register in sources]
-            wraps = {item.op: item for taint in taints for item in taint.wraps}
-            if wrapped:
-                wraps.setdefault(op, _Wrap(op, exact, self._reporter.now(core, op.site)))
-            self._set(core, op, _Taint(max([DEFINED, *(taint.tag for taint in taints)]), tuple(wraps.values())))
+            tag, earlier = DEFINED, 0
+            for taint in (self._taint_of(core, op, register) for register in sources):
+                tag, earlier = max(tag, taint.tag), earlier | taint.earlier_wraps | self._bit_of(taint.wrap)
+            own = _Wrap(op, exact, self._reporter.now(core, op.site)) if wrapped else None
+            self._set(core, op, _Taint(tag, earlier, own))
+
+    def _bit_of(self, wrapped: _Wrap | None) -> int:
+        if wrapped is None:
+            return 0
+        position = self._bits.setdefault(wrapped.instance.site, len(self._bits))
+        if position == len(self._first_wraps):
+            self._first_wraps.append(wrapped)
+        return 1 << position
 
     def load(self, core: int, op: trn.Instruction, tag: int) -> None:
         self._set(core, op, _Taint(tag))
@@ -87,13 +102,12 @@ class RegisterTaints:
 
     def _check_scaling(self, taint: _Taint, step: int, core: int, op: trn.Instruction, where: str) -> _Taint:
         """Report a wrap in the compiler's multiplication of an offset by its step as an out-of-bounds offset."""
-        if not taint.wraps or step == 1:
+        if (last := taint.wrap) is None or step == 1:
             return taint
-        last, target = taint.wraps[-1], taint.wraps[-1].op.placement.registers[0]
-        options = last.op.form.options
+        options, target = last.op.form.options, last.op.placement.registers[0]
         if (options["op"], options["immediate"]) != ("multiply", step) or target not in op.placement.registers:
             return taint
-        taint = taint._replace(wraps=taint.wraps[:-1])
+        taint = taint._replace(wrap=None)
         if op.form.options.get("oob_mode") == "skip":
             return taint
         self._warn(taint)
@@ -107,7 +121,10 @@ class RegisterTaints:
         self._warn(taint)
 
     def _warn(self, taint: _Taint) -> None:
-        for op, exact, instance in taint.wraps:
+        pending = taint.earlier_wraps & ~self._reported
+        self._reported |= pending
+        wraps = [self._first_wraps[position] for position, bit in enumerate(f"{pending:b}"[::-1]) if bit == "1"]
+        for op, exact, instance in wraps if taint.wrap is None else [*wraps, taint.wrap]:
             width, result = 64 if op.placement.registers[0].wide else 32, _RESULTS.get(op.form.options["op"], "result")
             message = f"the {result} {exact} does not fit in int{width}, and wrapped to {wrap(exact, width)}"
             self._reporter.warn("scalar-wrapped", instance, message)

@@ -69,11 +69,12 @@ def first_address(place: Place, chosen: Array) -> int:
 class Reporter:
     """Makes the diagnostics of one run."""
 
-    def __init__(self, cores: int) -> None:
+    def __init__(self, cores: int, warned: set[tuple[str, Site]]) -> None:
+        """`warned` collects the code and site of each warning, and those in it are not issued again."""
         self.trips: tuple[Trip, ...] = ()
         """The current trip of each active loop, outermost first. All engines and cores are in the same trip."""
         self._cores = cores
-        self._warned: set[tuple[str, Site]] = set()
+        self._warned = warned
         self._tags: dict[Hashable, int] = {}
         self._origins = {UNKNOWN_ORIGIN: Origin("memory that nothing wrote")}
 

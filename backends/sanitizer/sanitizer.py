@@ -26,6 +26,7 @@ from nki_compiler.backends.sanitizer.registers import RegisterTaints
 from nki_compiler.backends.sanitizer.report import DEFINED, Instance, Reporter, Trip
 from nki_compiler.backends.sanitizer.shadow import Shadow
 from nki_compiler.backends.sanitizer.tensors import TaintedRead, TrackedTensor
+from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.trn.cfg import BarrierRole
 
@@ -33,12 +34,19 @@ _INT32_END = 1 << 31
 
 
 class Sanitizer(Observer):
-    """Observes one run at a time. It raises errors as DeviceError and issues warnings as KernelWarning."""
+    """Observes one run at a time. It raises errors as DeviceError, and issues each KernelWarning once."""
 
     EVERY_ENGINE: ClassVar[bool] = False
 
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
+        self.reports_races = True
+        """If False, a race gives no diagnostic and only sets `has_race`."""
+        self._warned: set[tuple[str, Site]] = set()
+
+    @property
+    def has_race(self) -> bool:
+        return self._races.has_race
 
     def exempt(self, cores: Sequence[MergedCore], memo: dict[object, Any]) -> Collection[trn.Instruction]:
         analysis = memo[PreAnalysis] = PreAnalysis(cores)
@@ -49,7 +57,7 @@ class Sanitizer(Observer):
             memo[PreAnalysis] = PreAnalysis([UnorderedCore.of(core) for core in trn.cores_of(self._module)])
         analysis: PreAnalysis = memo[PreAnalysis]
         self._analysis = analysis
-        self._reporter = Reporter(len(analysis.tables))
+        self._reporter = Reporter(len(analysis.tables), self._warned)
         self._propagator, self._registers = TagPropagator(self._reporter), RegisterTaints(self._reporter)
         self._tracked = tracked = analysis.create_shadows()
         self._loop_locals = {
@@ -58,7 +66,9 @@ class Sanitizer(Observer):
         may_race, may_race_on_read = (
             {tracked[core][n].shadow for core, n in keys} for keys in (analysis.may_race, analysis.may_race_on_read)
         )
-        self._races = RaceDetector(self._reporter, memories[0]["shared_hbm"], may_race, may_race_on_read)
+        self._races = RaceDetector(
+            self._reporter, memories[0]["shared_hbm"], may_race, may_race_on_read, not self.reports_races
+        )
         self._undefined_stores: defaultdict[Shadow, list[MemoryAccess]] = defaultdict(list)
         self._sent_tags: dict[Exchange, Array] = {}
         self._own_sent_tags: dict[Exchange, Array] = {}
@@ -103,8 +113,8 @@ class Sanitizer(Observer):
     ) -> list[TrackedTensor]:
         """Record the reads of inputs that the other core may write. Returns the operands, with racy reads tainted."""
         seen = operands.copy()
-        for index, (tracked, is_written) in enumerate(zip(operands, op.form.written)):
-            if not is_written and tracked.shadow in self._races.states:
+        for index in check_plan(op.form).reads:
+            if (tracked := operands[index]).shadow in self._races.states:
                 racy = self._races.read(tracked.shadow, places[index], self._reporter.now(core, op.site))
                 seen[index] = tracked if racy is None else TaintedRead(tracked, *racy)
         return seen

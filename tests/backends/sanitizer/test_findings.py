@@ -544,3 +544,17 @@ def test_an_overwritten_read_names_the_trip_whose_value_is_stored():
         return stored(latest)
 
     finds("tile-overwritten", kernel, TABLE, words=["trip 2"])
+
+
+def test_a_chain_of_wraps_warns_once_for_each_line():
+    def kernel(value):
+        cell, n = nl.load(value), scalar(value)
+        for _ in range(50):
+            n = n * 1103515245
+            n = n + (2**31 - 1)
+            nisa.scalar_store(cell, n)
+        return stored(cell)
+
+    with pytest.warns(KernelWarning) as caught:
+        compiled(kernel, ODD).run(ODD, sanitize=True)
+    assert sorted(each.message.diagnostic.message.split()[1] for each in caught) == ["product", "sum"]
