@@ -7,6 +7,7 @@ from collections.abc import Callable
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.timing.control_flow import NeedsData
+from nki_compiler.backends.timing.display import PrintableProfile
 from nki_compiler.backends.timing.results import Advice, Profile
 from nki_compiler.backends.timing.simulation import LoadedValues, simulate
 from nki_compiler.dialects.trn import cores_of
@@ -25,7 +26,7 @@ def profile(module: ModuleOp, limits: Limits, loaded_values: Callable[[], Loaded
     if not cores or not all(core.has_streams for core in cores):
         raise ValueError("only a trn module whose cores are split into streams can be timed")
     try:
-        return Profile(module, simulate(module, limits, None))
+        return PrintableProfile(module, simulate(module, limits, None))
     except NeedsData as need:
         if loaded_values is None:
             raise ValueError(
@@ -33,6 +34,6 @@ def profile(module: ModuleOp, limits: Limits, loaded_values: Callable[[], Loaded
                 "pass data for its tensors, not only their shapes"
             ) from None
     try:
-        return Profile(module, simulate(module, limits, loaded_values()))
+        return PrintableProfile(module, simulate(module, limits, loaded_values()))
     except NeedsData as need:
         raise ValueError(f"the {need.what} at {need.op.site} reads a register that was never written") from None

@@ -34,7 +34,7 @@ _SHOWN_ELEMENTS, _EDGE = 200, 3
 @click.option("--sanitize", is_flag=True, help="Detect out-of-bounds offsets, unwritten data and races.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Run engines and DMAs in a random legal order.")
 @click.option("--backend", type=click.Choice(BACKENDS), help="The backend to run on.  [default: machine]")
-@click.option("--expect", metavar="FILE:FUNCTION", help="Check the results against this NumPy function.")
+@click.option("--expect", metavar="FILE:FUNCTION", help="Check the results against this NumPy or torch function.")
 @tolerance_options
 @data_seed_option
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="OUT.npz", help="Save the results.")

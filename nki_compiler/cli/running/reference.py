@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from nki_compiler.api.arrays import Array
+from nki_compiler.api import torch_interop
+from nki_compiler.api.arrays import Array, as_array
 from nki_compiler.cli.building.programs import BuiltProgram
 from nki_compiler.cli.building.units import Arguments
 from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary, show_traceback_if_asked
@@ -14,7 +19,8 @@ from nki_compiler.cli.loading.failures import site_of_exception
 from nki_compiler.cli.running.results import arrays_in, copy_arguments, tensors_of
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.diagnostics.text import short_path
-from nki_compiler.tracer import definition_site
+from nki_compiler.tracer import definition_site, map_leaves
+from nki_compiler.tracer.arguments import is_tensor
 
 
 class Expected(NamedTuple):
@@ -36,14 +42,13 @@ def find_reference(reference: str, built: BuiltProgram) -> tuple[str, Callable[.
 
 
 def call_reference(name: str, function: Callable[..., Any], built: BuiltProgram, arguments: Arguments) -> Expected:
-    """Call a reference function on a copy of the arguments."""
-    arguments = copy_arguments(arguments)
+    """Call a reference function, written in NumPy or in torch, on a copy of the arguments."""
     try:
-        result = function(*arguments.args, **arguments.kwargs)
+        arguments, result = _call_on_copy(function, arguments)
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, TypeError) and error.__traceback__ and error.__traceback__.tb_next is None:
+        if isinstance(error, TypeError) and _was_raised_by_the_call(error):
             raise CommandError("bad-option", f"`{name}` must take the kernel's arguments: {error}") from None
         show_traceback_if_asked(error)
         site = site_of_exception(error)
@@ -59,3 +64,45 @@ def call_reference(name: str, function: Callable[..., Any], built: BuiltProgram,
     if not (returned := list(arrays_in(result).values())):
         raise CommandError("bad-option", f"`{name}` returns a {type(result).__name__}, not arrays")
     return Expected(returned, is_in_place=False)
+
+
+def _call_on_copy(function: Callable[..., Any], arguments: Arguments) -> tuple[Arguments, Any]:
+    """Call the function with NumPy arrays or with torch tensors. Returns those arguments, and the result.
+
+    The kind that the function's code suggests is tried first. If both kinds fail, the first exception is raised.
+    """
+
+    def call(make_copy: Callable[[Arguments], Arguments]) -> tuple[Arguments, Any]:
+        copy = make_copy(arguments)
+        return copy, function(*copy.args, **copy.kwargs)
+
+    first, second = (_as_torch, copy_arguments) if _is_written_in_torch(function) else (copy_arguments, _as_torch)
+    try:
+        return call(first)
+    except Exception:
+        if "torch" in sys.modules:
+            with suppress(Exception):
+                return call(second)
+        raise
+
+
+def _as_torch(arguments: Arguments) -> Arguments:
+    copy: Arguments = map_leaves(arguments, is_tensor, lambda _, tensor: torch_interop.from_numpy(as_array(tensor)))
+    return copy
+
+
+def _is_written_in_torch(function: Callable[..., Any]) -> bool:
+    """Whether the function's annotations and code name torch, and not NumPy."""
+    function = inspect.unwrap(function)
+    if "torch" not in sys.modules or not inspect.isfunction(function):
+        return False
+    modules = (function.__globals__.get(name) for name in function.__code__.co_names)
+    named = " ".join(
+        [*map(str, function.__annotations__.values()), *(m.__name__ for m in modules if inspect.ismodule(m))]
+    )
+    return "torch" in named and "numpy" not in named
+
+
+def _was_raised_by_the_call(error: BaseException) -> bool:
+    """Whether the exception arose before the function's own code ran."""
+    return all(frame.filename == __file__ for frame in traceback.extract_tb(error.__traceback__))

@@ -88,3 +88,18 @@ class MemoryRegion(StrEnum):
     psum = "psum"
     private_hbm = "private_hbm"
     shared_hbm = "shared_hbm"
+
+    def __eq__(self, other: object) -> bool:
+        if self is ARGUMENT_HBM or other is ARGUMENT_HBM:
+            return self is MemoryRegion.private_hbm or other is MemoryRegion.private_hbm or str.__eq__(self, other)
+        return str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+ARGUMENT_HBM = str.__new__(MemoryRegion, "shared_hbm")
+"""The `buffer` of a kernel's argument. It is `shared_hbm`, and it also equals `nl.hbm`, as on a device."""
+vars(ARGUMENT_HBM).update(vars(MemoryRegion.shared_hbm))

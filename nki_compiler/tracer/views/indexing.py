@@ -62,6 +62,9 @@ def subscript(tensor: ViewT, key: Any) -> ViewT:
                 new_dims.append((step * selected.step if len(selected) > 1 else step, len(selected)))
         elif item is Ellipsis:
             return subscript(tensor, _expand_key(tensor, key))
+        elif kind is range:  # such as nl.affine_range(n)
+            slices = (slice(each.start, each.stop, each.step) if type(each) is range else each for each in key)
+            return subscript(tensor, tuple(slices))
         elif kind is DynamicSlice and not item.size:
             # A core without work may take an empty slice. That is an error only if an instruction uses it.
             first = 0

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nki_compiler.diagnostics import variable_for
+from nki_compiler.dialects.nki import ArgumentOp
 from nki_compiler.target.forms import Access, merge_dims
 from nki_compiler.tracer.context.recorder import active_recorder
-from nki_compiler.tracer.values.enums import MemoryRegion
+from nki_compiler.tracer.values.enums import ARGUMENT_HBM, MemoryRegion
 from nki_compiler.tracer.values.objects import NKIObject
 from nki_compiler.tracer.values.scalars import RuntimeValue
 from nki_compiler.tracer.views.storage import Storage
@@ -69,7 +70,7 @@ class View(NKIObject):
 
     @property
     def buffer(self) -> MemoryRegion:
-        return _REGIONS[self.access.memory]
+        return ARGUMENT_HBM if type(self.storage.value.owner) is ArgumentOp else _REGIONS[self.access.memory]
 
     @property
     def name(self) -> str:
