@@ -30,7 +30,7 @@ def test_a_range_indexes_like_a_slice():
 def test_numpy_knows_the_narrow_floats_before_ml_dtypes_is_loaded():
     code = """if True:
         import sys, numpy as np, nki.language as nl, nki_compiler
-        nki_compiler.compile(lambda: nl.zeros((1, 1), nl.bfloat16).shape)
+        nki_compiler.compile(lambda: nl.ndarray((1, 1), nl.bfloat16, nl.shared_hbm))
         assert "ml_dtypes" not in sys.modules
         assert float(np.full(1, 257, np.float32).astype(nl.bfloat16)[0]) == 256
         assert np.zeros(1, nl.float8_e4m3).itemsize == 1
