@@ -1,4 +1,4 @@
-"""Parses the user's source to find which variable the result of each call is assigned to."""
+"""Parses the user's source to find which variable the result of each call or arithmetic expression is assigned to."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ class Binding(NamedTuple):
 
     name: str | None = None
     is_returned: bool = False
+    start: tuple[int, int] | None = None
+    """The line and column at which arithmetic starts. Its last operand ends at the same place, and has no binding."""
 
 
 def binding_at(file: str, line: int, column: int) -> Binding:
@@ -44,6 +46,9 @@ def _bindings(source: str) -> dict[tuple[int | None, int | None], Binding]:
             if isinstance(node, ast.Call):
                 name = named.get(node)
                 found[node.end_lineno, node.end_col_offset] = Binding(name, node in returned or name in returned_names)
+            elif isinstance(node, ast.BinOp) and node in named:
+                binding = Binding(named[node], start=(node.lineno, node.col_offset + 1))
+                found.setdefault((node.end_lineno, node.end_col_offset), binding)
     return found
 
 
@@ -86,6 +91,8 @@ def _sources(value: ast.expr, in_lists: bool = False) -> list[ast.expr]:
     match value:
         case ast.IfExp():
             parts = [value.body, value.orelse]
+        case ast.BoolOp():
+            parts = value.values
         case ast.ListComp() | ast.GeneratorExp():
             parts = [value.elt]
         case ast.List() | ast.Tuple() if in_lists:

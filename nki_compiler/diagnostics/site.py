@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nki_compiler.diagnostics.bindings import binding_at
+from nki_compiler.diagnostics.bindings import Binding, binding_at
 
 
 class Site(NamedTuple):
@@ -53,6 +53,8 @@ def variable_for(made: Site, seen_from: Site | None = None) -> tuple[str | None,
     name, place = None, made
     for site in (made, *made.callers()):
         binding = binding_at(site.file, site.end_line, site.end_column)
+        if binding.start not in (None, (site.line, site.column)):
+            binding = Binding()
         if binding.name or not name:
             name, place = binding.name, site
         if not binding.is_returned or (name and (running is None or site.caller in running)):

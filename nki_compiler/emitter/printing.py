@@ -1,0 +1,128 @@
+"""Prints rolled statements as lines of Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from nki_compiler.emitter.rolling import extend
+from nki_compiler.emitter.syntax import ARGUMENT_SEPARATOR, PARENTHESIZE
+from nki_compiler.emitter.templates import Affine, Hole, Node, Parameter, Template
+from nki_compiler.emitter.variables import Names
+
+INDENT = "    "
+_LINE_LENGTH = 120
+
+
+def kernel_body(cores: Sequence[list[Node]], names: Names) -> list[str]:
+    """The lines of a kernel's body. Two cores share the statements at its start and end that differ only in steps."""
+    if len(cores) == 1:
+        return _Printer(names).lines(cores[0], 1)
+    core = names.fresh("core")
+    head = _merged(zip(*cores))
+    rests = [nodes[len(head) :] for nodes in cores]
+    tail = _merged(zip(*map(reversed, rests)))[::-1]
+    shared, own = _Printer(names, (core,)), _Printer(names)
+    lines = [f"{INDENT}{core} = nl.program_id(0)", *shared.lines(head, 1)]
+    for number, nodes in enumerate(rests):
+        if middle := nodes[: len(nodes) - len(tail)]:
+            lines += [f"{INDENT}if {core} == {number}:", *own.lines(middle, 2)]
+    return lines + shared.lines(tail, 1)
+
+
+def _merged(pairs: Iterable[tuple[Node, ...]]) -> list[Node]:
+    """One statement for each leading pair, as if the two cores were the two trips of a loop."""
+    merged = []
+    for first, second in pairs:
+        parameters = extend(first.parameters, second.parameters, 1) if first.template is second.template else None
+        if parameters is None:
+            break
+        merged.append(Node(first.template, tuple(parameters)))
+    return merged
+
+
+class _Printer:
+    def __init__(self, names: Names, outer: Sequence[str] = ()) -> None:
+        self._names, self._outer = names, len(outer)
+        self._variables = list(outer)
+        """The variables of the enclosing loops, outermost first."""
+
+    def lines(self, nodes: Iterable[Node], depth: int) -> list[str]:
+        return [line for node in nodes for line in self._statement(node.template, iter(node.parameters), depth)]
+
+    def _statement(self, template: Template, parameters: Iterator[Parameter], depth: int) -> Iterator[str]:
+        is_loop = not template.parts
+        is_function = not is_loop and str(template.parts[0]).startswith("def ")
+        if is_loop:
+            variable = next(islice(self._names.loop_variables(), len(self._variables) - self._outer, None))
+            yield f"{INDENT * depth}for {variable} in range({self._sum(_simplest(next(parameters)))}):"
+            self._variables.append(variable)
+        else:
+            yield from [""] * is_function
+            yield from _wrapped(self._text(template.parts, parameters), depth)
+        if template.body == ():
+            yield f"{INDENT * (depth + 1)}pass"
+        for inner in template.body or ():
+            yield from self._statement(inner, parameters, depth + 1)
+        if is_loop:
+            self._variables.pop()
+        yield from [""] * is_function
+
+    def _text(self, parts: Iterable[str | Hole], parameters: Iterator[Parameter]) -> str:
+        texts: list[str] = []
+        for part in parts:
+            if isinstance(part, str):
+                texts.append(part)
+            elif part.pieces:
+                texts.append(self._name(part.pieces, [_simplest(next(parameters)) for _ in part.pieces[1:]]))
+            elif part.step:
+                texts.append(self._slice(_simplest(next(parameters)), _simplest(next(parameters)), part.step))
+            else:
+                texts.append(text := self._sum(_simplest(next(parameters))))
+                if texts[-2:-1] == [PARENTHESIZE]:
+                    texts[-2:] = [f"({text})" if " " in text else text]
+        return "".join(texts)
+
+    def _sum(self, affine: Affine) -> str:
+        constant, *coefficients = affine
+        terms = [(factor, name) for factor, name in zip(reversed(coefficients), self._variables) if factor]
+        text = ""
+        for factor, name in [*terms, (constant, "")] if constant or not terms else terms:
+            magnitude = name if name and abs(factor) == 1 else f"{abs(factor)}{name and ' * '}{name}"
+            text += f" {'-' if factor < 0 else '+'} {magnitude}" if text else f"{'-' * (factor < 0)}{magnitude}"
+        return text
+
+    def _slice(self, start: Affine, count: Affine, step: int) -> str:
+        if step == 1 and _term_count(start) > 1:
+            return f"nl.ds({self._sum(start)}, {self._sum(count)})"
+        end = [first + step * number for first, number in zip(start, count)]
+        bounds = [self._sum(start), self._sum((end[0] - step + 1, *end[1:])), *([str(step)] if step > 1 else [])]
+        return (" : " if any(" " in bound for bound in bounds) else ":").join(bounds)
+
+    def _name(self, pieces: Sequence[str], numbers: Sequence[Affine]) -> str:
+        """A string literal. `repr` escapes the user's text, and the expressions between braces are ours."""
+        if not any(map(_term_count, numbers)):
+            return repr(pieces[0] + "".join(f"{number[0]}{piece}" for number, piece in zip(numbers, pieces[1:])))
+        first, *rest = (piece.replace("{", "{{").replace("}", "}}") for piece in pieces)
+        fields = (f"{{{self._sum(number)}}}" if _term_count(number) else number[0] for number in numbers)
+        return "f" + repr(first + "".join(f"{field}{piece}" for field, piece in zip(fields, rest)))
+
+
+def _term_count(affine: Affine) -> int:
+    return sum(map(bool, affine[1:]))
+
+
+def _simplest(parameter: Parameter) -> Affine:
+    return min((way for way in parameter if way is not None), key=_term_count)
+
+
+def _wrapped(text: str, depth: int) -> Iterator[str]:
+    """The lines of one statement. A long call continues on further lines, between its arguments."""
+    line, *arguments = (INDENT * depth + text).split(ARGUMENT_SEPARATOR)
+    for argument in arguments:
+        if len(line) + len(argument) + len(", ,") <= _LINE_LENGTH:
+            line += f", {argument}"
+        else:
+            yield f"{line},"
+            line = INDENT * (depth + 2) + argument
+    yield line
