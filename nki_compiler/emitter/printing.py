@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from functools import partial
+from itertools import islice, tee
 
 from nki_compiler.emitter.rolling import extend
 from nki_compiler.emitter.syntax import ARGUMENT_SEPARATOR, PARENTHESIZE
@@ -51,22 +52,30 @@ class _Printer:
         return [line for node in nodes for line in self._statement(node.template, iter(node.parameters), depth)]
 
     def _statement(self, template: Template, parameters: Iterator[Parameter], depth: int) -> Iterator[str]:
-        is_loop = not template.parts
-        is_function = not is_loop and str(template.parts[0]).startswith("def ")
-        if is_loop:
-            variable = next(islice(self._names.loop_variables(), len(self._variables) - self._outer, None))
-            yield f"{INDENT * depth}for {variable} in range({self._sum(_simplest(next(parameters)))}):"
-            self._variables.append(variable)
-        else:
-            yield from [""] * is_function
-            yield from _wrapped(self._text(template.parts, parameters), depth)
+        if not template.parts:
+            yield from self._loop(template.body or (), parameters, depth)
+            return
+        blank_line = [""] * str(template.parts[0]).startswith("def ")
+        yield from (*blank_line, *_wrapped(self._text(template.parts, parameters), depth))
         if template.body == ():
             yield f"{INDENT * (depth + 1)}pass"
         for inner in template.body or ():
             yield from self._statement(inner, parameters, depth + 1)
-        if is_loop:
-            self._variables.pop()
-        yield from [""] * is_function
+        yield from blank_line
+
+    def _loop(self, body: Sequence[Template], parameters: Iterator[Parameter], depth: int) -> Iterator[str]:
+        trips = _simplest(next(parameters))
+        if trips[0] == 2 and not _term_count(trips) and len(body) == 1 and body[0].body is None:
+            # Any two such lines form a loop, which would be no shorter and harder to read.
+            for trip, copy in enumerate(tee(parameters)):
+                yield from self._statement(body[0], map(partial(_at_trip, trip), copy), depth)
+            return
+        variable = next(islice(self._names.loop_variables(), len(self._variables) - self._outer, None))
+        yield f"{INDENT * depth}for {variable} in range({self._sum(trips)}):"
+        self._variables.append(variable)
+        for inner in body:
+            yield from self._statement(inner, parameters, depth + 1)
+        self._variables.pop()
 
     def _text(self, parts: Iterable[str | Hole], parameters: Iterator[Parameter]) -> str:
         texts: list[str] = []
@@ -110,6 +119,11 @@ class _Printer:
 
 def _term_count(affine: Affine) -> int:
     return sum(map(bool, affine[1:]))
+
+
+def _at_trip(trip: int, parameter: Parameter) -> Parameter:
+    """A parameter with the variable of its innermost loop replaced by a number."""
+    return tuple(way and (way[0] + trip * way[1], *way[2:]) for way in parameter)
 
 
 def _simplest(parameter: Parameter) -> Affine:
