@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.traits import READ_ACCUMULATOR, mnemonics
+from nki_compiler.dialects.traits import READ_ACCUMULATOR, Collective, mnemonics
 from nki_compiler.target.descriptors import descriptor_count, side_of
 from nki_compiler.target.devices import GATHER_GROUP
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
@@ -97,6 +97,10 @@ def _sequencer_operands(op: trn.Instruction, result: str, accesses: list[str], r
             return [result + " by ".join(accesses)]
         case trn.TensorStoreOp():
             return [f"{' by '.join(accesses)} = {next(registers)}"]
+        case trn.RankIdOp():
+            return [result + "rank"]
+        case trn.RingRankIdOp():
+            return [f"{result}rank {options['iteration_id']} upstream in {_value(options['replica_group'])}"]
         case trn.BarrierOp():
             return ["", f"meet on S[{BARRIER_SEMAPHORE}] at barrier {options['number']}", ""]
     return [""]
@@ -111,7 +115,7 @@ def _gather_lines(form: Form, fields: list[tuple[str, str]]) -> Lines:
 
 
 def _transfer_fields(form: Form) -> Iterator[str]:
-    if not any(access.slots for access in form.accesses):
+    if not (any(access.slots for access in form.accesses) or Collective.of(form)):
         yield f"descriptors={descriptor_count(form, nki.DmaTransposeOp.matches(form))}"
     yield f"queue={form.queue}"
     if "dge_mode" in form.options:

@@ -26,6 +26,10 @@ def unequal_trips(site: Site, core: int, other: str) -> DeviceError:
     return fault("unequal-trip-counts", site, message)
 
 
+def outside_group(site: Site) -> DeviceError:
+    return fault("replica-group", site, "no list of the replica group holds the rank that makes this call")
+
+
 def check_labels(graph: ControlFlowGraph) -> None:
     """Raise `invalid-program` if a branch jumps to a label that does not exist."""
     for block in graph.blocks:

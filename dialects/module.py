@@ -1,4 +1,4 @@
-"""What a module of either dialect says about itself: its kernel's name, its target and its format version."""
+"""What a module of either dialect says about itself: its kernel's name, target, ranks and format version."""
 
 from __future__ import annotations
 
@@ -30,6 +30,17 @@ def device_of(module: ModuleOp) -> Device:
 def kernel_name(module: ModuleOp) -> str:
     name = module.attributes.get("nki.kernel")
     return name.data if isinstance(name, StringAttr) else "kernel"
+
+
+def ranks_of(module: ModuleOp) -> int | None:
+    """The number of ranks that run the kernel, or None if any number may, because it has no collectives."""
+    ranks = module.attributes.get("nki.ranks")
+    return int(ranks.value.data) if isinstance(ranks, IntegerAttr) else None
+
+
+def set_ranks(module: ModuleOp, ranks: int | None) -> None:
+    if ranks is not None:
+        module.attributes["nki.ranks"] = IntegerAttr(ranks, i32)
 
 
 def version_of(module: ModuleOp) -> int:

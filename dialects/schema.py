@@ -60,13 +60,13 @@ def numbers(default: Any = REQUIRED) -> Option:
     return Option(accepts, "a sequence of numbers", default)
 
 
-def rows(width: int, default: Any = REQUIRED) -> Option:
-    """A sequence of sequences of `width` ints, such as the [step, count] pairs of a pattern."""
+def rows(width: int | None, default: Any = REQUIRED) -> Option:
+    """A sequence of sequences of `width` ints, or of any length, such as the [step, count] pairs of a pattern."""
 
     def accepts(value: Any) -> bool:
-        return isinstance(value, tuple) and all(_is_ints(row) and len(row) == width for row in value)
+        return isinstance(value, tuple) and all(_is_ints(row) and width in (None, len(row)) for row in value)
 
-    return Option(accepts, f"a sequence of sequences of {width} ints", default)
+    return Option(accepts, f"a sequence of sequences of {f'{width} ' if width else ''}ints", default)
 
 
 def choice(names: Sequence[str], default: Any = REQUIRED) -> Option:
@@ -101,6 +101,8 @@ class Operand:
     """Whether a compute engine needs it to start at a quadrant boundary."""
     indirect: bool = False
     """Whether it may be a view from `NkiTensor.indirect`."""
+    read_only_if: str = ""
+    """The flag, if there is one, with which an output is only read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +151,8 @@ class Signature(OpTrait):
                 tile = " or a tile" if name in self.operands else ""
                 raise TypeError(f"{kind}: {name} must be {option.expected}{tile}, not {value!r}")
             complete[name] = value
-        written = tuple(role in self.operands and self.operands[role].written for role in roles)
+        outputs = [role for role, each in self.operands.items() if each.written and not complete.get(each.read_only_if)]
+        written = tuple(role in outputs for role in roles)
         return Form.of(kind, roles, tuple(access for _, access in operands), written, complete)
 
     def _check_roles(self, kind: str, operands: Sequence[tuple[str, Access]]) -> None:

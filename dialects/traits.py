@@ -90,11 +90,15 @@ class Gather(InstructionTrait):
 
 
 class Rendezvous(InstructionTrait):
-    """A synchronization point between cores: the instruction completes only once the other core reaches its own."""
+    """A synchronization point: the instruction completes only once the other cores or ranks reach their own."""
 
 
 class Exchange(Rendezvous):
-    """A rendezvous that also moves data between the cores."""
+    """A rendezvous that also moves data between the cores of one rank."""
+
+
+class Collective(Rendezvous):
+    """A rendezvous that also moves data between ranks."""
 
 
 class ControlFlow(InstructionTrait):

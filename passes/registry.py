@@ -26,6 +26,7 @@ PASSES = {
     "verify-bounds": "verify.verify_bounds:VerifyBoundsPass",
     "verify-buffers": "verify.verify_buffers:VerifyBuffersPass",
     "verify-capacity": "verify.verify_capacity:VerifyCapacityPass",
+    "verify-collectives": "verify.verify_collectives:VerifyCollectivesPass",
     "verify-cores": "verify.verify_cores:VerifyCoresPass",
     "verify-instructions": "verify.verify_instructions:VerifyInstructionsPass",
     "verify-loop-tiles": "verify.verify_loop_tiles:VerifyLoopTilesPass",

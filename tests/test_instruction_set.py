@@ -3,16 +3,25 @@
 import inspect
 from pathlib import Path
 
+import nki.collectives as ncc
 import nki.isa as nisa
 import pytest
 from instructions import CALLS
 
 from nki_compiler.backends.semantics import SEMANTICS
+from nki_compiler.backends.semantics.collectives import ROUTES
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.traits import Mnemonics
 from nki_compiler.target.costs.rows import ROWS
 
-DATA_OPS = {kind: op for kind, op in nki.INSTRUCTIONS.items() if not issubclass(op, nki.SequencerInstruction)}
+DATA_OPS = {
+    kind: op
+    for kind, op in nki.INSTRUCTIONS.items()
+    if not issubclass(op, nki.SequencerInstruction | nki.CollectiveInstruction)
+}
+COLLECTIVES = {
+    kind: op for kind, op in nki.INSTRUCTIONS.items() if issubclass(op, nki.CollectiveInstruction | nki.RankInstruction)
+}
 FUNCTIONS = {name: value for name, value in vars(nisa).items() if inspect.isfunction(value)}
 BACKEND_TESTS = "".join(path.read_text() for path in Path(__file__).parent.glob("backends/**/test_*.py"))
 
@@ -31,6 +40,13 @@ def test_an_op_has_its_other_parts(kind):
         or (has_state and f"nisa.{kind}(" in BACKEND_TESTS),
     }
     assert [part for part, exists in parts.items() if not exists] == [], f"{kind} lacks these"
+
+
+@pytest.mark.parametrize("kind", COLLECTIVES)
+def test_a_collective_has_its_other_parts(kind):
+    moves_data = "srcs" in " ".join(COLLECTIVES[kind].signature().operands)
+    assert kind in ncc.__all__ and trn.INSTRUCTIONS[kind].has_trait(Mnemonics) and (kind, "gpsimd") in ROWS
+    assert (kind in ROUTES) == moves_data and kind in BACKEND_TESTS
 
 
 def test_every_function_that_records_an_instruction_has_an_op():

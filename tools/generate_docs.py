@@ -138,8 +138,6 @@ def support_page() -> Iterator[str]:
         "on no engine": operators.NO_INSTRUCTION,
     }
     yield table(("class", "operators of `nki.language`"), ((label, spelt(ops)) for label, ops in classes.items()))
-    yield "## Not supported"
-    yield "`nki.collectives` and `nl.dynamic_range` import, and a call gives the error `not-supported`."
 
 
 def description(definition: type) -> str:
@@ -194,7 +192,7 @@ def dialects_page() -> Iterator[str]:
         yield from op_section(op)
     yield "## The trn dialect"
     yield (
-        "Each `nki` instruction other than a scalar load or store has a `trn` op with the same name, parameters and "
+        "Each `nki` instruction without a scalar operand or result has a `trn` op with the same name, parameters and "
         "traits, whose tensors are `PlacedOperand`s. The ops below exist only in `trn`."
     )
     for op in sorted(trn.TRN.operations, key=lambda op: op.name):

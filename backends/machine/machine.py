@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.faults import fault
@@ -18,9 +17,10 @@ from nki_compiler.backends.machine.loop_conditions import ConditionSlice, condit
 from nki_compiler.backends.machine.merged_core import MergedCore, merge_streams
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.memory import Array, Place
+from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.dialects import trn
-from nki_compiler.dialects.module import device_of
+from nki_compiler.dialects.module import device_of, ranks_of
 from nki_compiler.target.alu import wrap
 from nki_compiler.target.limits import Limits
 
@@ -35,6 +35,7 @@ class Machine:
     def __init__(self, module: ModuleOp, trusted: bool = False) -> None:
         self._cores = trn.cores_of(module)
         self._device = device_of(module)
+        self._ranks = ranks_of(module) or 1
         self._trusted = trusted
         self._plans: dict[type, Plan | None] = {}
         self._memo: dict[object, Any] = {}
@@ -42,23 +43,41 @@ class Machine:
     def run(
         self, inputs: Sequence[Array], limits: Limits, *, seed: int | None = None, observer: Observer | None = None
     ) -> list[Array]:
-        """Run the module and return the results of core 0.
+        """Run the module on one rank and return the results of core 0.
 
         `inputs` are C-contiguous arrays, which are used in place. A seed selects a random legal order.
         """
-        with np.errstate(all="ignore"):
-            plan = self._plan_for(observer) if seed is None and self._trusted else None
-            if plan is not None and plan.accepts(inputs):
-                return plan.run(inputs, limits, observer or Observer())
-            if seed is not None and observer is None and self._has_while_loop and (fast := self._plan_for(None)):
-                fast.dry_run(inputs, limits)
-            return simulate(self._decoded, self._device, inputs, limits, seed, observer, self._conditions, self._memo)
+        return World().run(lambda rank: self.run_rank(rank, inputs, limits, seed=seed, observer=observer))[0]
+
+    def run_rank(
+        self,
+        rank: Rank,
+        inputs: Sequence[Array],
+        limits: Limits,
+        *,
+        seed: int | None = None,
+        observer: Observer | None = None,
+    ) -> RankRun:
+        """The coroutine of one rank of a `World`. It takes the arguments of `run`, with an observer of its own."""
+        plan = self._plan_for(observer) if seed is None and self._trusted else None
+        if plan is not None and plan.accepts(inputs):
+            return plan.run(rank, inputs, limits, observer or Observer())
+        may_dry_run = seed is not None and observer is None and rank.world.size == 1
+        if may_dry_run and self._has_while_loop and (fast := self._plan_for(None)):
+            fast.dry_run(inputs, limits)
+        return simulate(self._decoded, self._device, rank, inputs, limits, seed, observer, self._conditions, self._memo)
 
     def loaded_values(self, inputs: Sequence[Array], limits: Limits) -> dict[tuple[int, str], list[int]]:
-        """Run the module and return the results of the tensor_loads of each (core, engine), in order."""
-        recorder = _LoadRecorder()
-        self.run(inputs, limits, observer=recorder)
-        return dict(recorder.values)
+        """Run the module and return the results of the tensor_loads of each (core, engine) of rank 0, in order.
+
+        Any other ranks run on copies of the inputs.
+        """
+        recorders = [_LoadRecorder() for _ in range(self._ranks)]
+        arrays = [inputs, *([array.copy() for array in inputs] for _ in recorders[1:])]
+        World(self._ranks).run(
+            lambda rank: self.run_rank(rank, arrays[rank.number], limits, observer=recorders[rank.number])
+        )
+        return dict(recorders[0].values)
 
     @cached_property
     def _decoded(self) -> list[DecodedCore]:

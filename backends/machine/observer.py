@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.memory import Array, Place, Space
+from nki_compiler.backends.runtime.collectives import Collective
 from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.runtime.link import Exchange
+from nki_compiler.backends.runtime.multicore import Barrier
+from nki_compiler.backends.runtime.rendezvous import Party
+from nki_compiler.dialects.nki import CoreBarrierOp
 from nki_compiler.dialects.trn import Instruction
 
 
 class Observer:
-    """Receives the events of a run. Override the methods that you need; any may raise DeviceError to end the run.
+    """Receives the events of one rank. Override the methods that you need; any may raise DeviceError to end the run.
 
     In an observed run each instruction takes effect atomically, and the calls come in one order that the streams and
     the semaphores allow. On-chip data is available through an execution's `spaces`.
@@ -58,7 +62,7 @@ class Observer:
         """Called after such an instruction has written its outputs."""
 
     def register(self, core: int, op: Instruction, exact: int) -> None:
-        """Called when a move, widen, alu or tensor_load writes a register. `exact` is the value before wrapping."""
+        """Called when a sequencer instruction writes a register. `exact` is the value before wrapping."""
 
     def branch(self, core: int, op: Instruction, taken: bool) -> None:
         """Called when an engine decides a compare_branch."""
@@ -75,8 +79,29 @@ class Observer:
     def receive(self, core: int, op: Instruction, exchange: Exchange, sender: Exchange) -> None:
         """Called when a sendrecv or sendrecv_compute has written its destination, with the data of `sender`."""
 
+    def fence(self, ops: Sequence[Instruction]) -> None:
+        """Called when all cores have reached the start, or the end, of a collective on shared HBM."""
+
+    def contribute(self, core: int, op: Instruction, collective: Collective) -> None:
+        """Called when a collective has read its sources. At LNC 1, so has a core_barrier between two ranks."""
+
+    def collect(self, core: int, op: Instruction, collective: Collective) -> None:
+        """Called when all ranks have contributed to such an instruction, before it writes `collective.writes`."""
+
     def finish(self, op: Instruction, results: Execution) -> None:
         """Called when every core has ended. `op` is core 0's `return`."""
+
+
+def report_parties(observer: Observer, core: int, op: Instruction, parties: Iterator[Party]) -> Iterator[Party]:
+    """Report and pass on the waits of a core_barrier or a collective. The last core to arrive reports a barrier."""
+    for party in parties:
+        if isinstance(party, Collective):
+            observer.contribute(core, op, party)
+        elif isinstance(party, Barrier) and party.is_matched:
+            (observer.core_barrier if CoreBarrierOp.matches(op.form) else observer.fence)(party.ops)
+        yield party
+        if isinstance(party, Collective):
+            observer.collect(core, op, party)
 
 
 def report_before(observer: Observer, core: int, op: Instruction, execution: Execution) -> bool:

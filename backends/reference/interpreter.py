@@ -15,10 +15,14 @@ from nki_compiler.backends.faults import StepCounter, division_by_zero
 from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Place, Space
 from nki_compiler.backends.memory.spaces import WideTileSpace, fresh_hbm
 from nki_compiler.backends.reference.conditions import condition_slice
+from nki_compiler.backends.runtime.collectives import synchronize
 from nki_compiler.backends.runtime.endless_loops import CycleDetector, contents_of
 from nki_compiler.backends.runtime.execution import Execution, locate, static_places
-from nki_compiler.backends.runtime.link import Exchange, Link
-from nki_compiler.backends.runtime.multicore import YIELD, Wait, run_cores, yields_before
+from nki_compiler.backends.runtime.link import Exchange
+from nki_compiler.backends.runtime.multicore import YIELD, Barrier, run_cores, yields_before
+from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
+from nki_compiler.backends.runtime.registers import rank_given_by
+from nki_compiler.backends.runtime.rendezvous import Party
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki, traits
@@ -34,12 +38,18 @@ from nki_compiler.target.limits import Limits
 _LOOP_OVERHEAD_STEPS = 4 * len(ENGINES)
 """The steps of a trip besides its body: on each engine a label, an increment or a load, a barrier and a branch."""
 
-_EXCHANGE_OPS = frozenset(op for op in nki.INSTRUCTIONS.values() if op.has_trait(traits.Exchange))
-"""Looked up once, because the test runs for every instruction of every trip."""
+_EXCHANGE_OPS = frozenset(op for op in nki.INSTRUCTION_OPS if op.has_trait(traits.Exchange))
+_BLOCKING_OPS = nki.RENDEZVOUS_OPS - _EXCHANGE_OPS
+"""These sets are built once, because the tests run for every instruction of every trip."""
 
 
 def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> list[Array]:
-    """Run a module and return core 0's results. A `return` of a tile, on any core, ends the run with that tile.
+    """Run a module on one rank. See `reference_rank`."""
+    return World().run(lambda rank: reference_rank(module, rank, inputs, limits))[0]
+
+
+def reference_rank(module: ModuleOp, rank: Rank, inputs: Sequence[Array], limits: Limits) -> RankRun:
+    """Run one rank and return core 0's results. A `return` of a tile, on any core, ends the run with that tile.
 
     Engines must be selected, accumulation resolved and HBM placed. `inputs` are modified in place.
     """
@@ -48,11 +58,10 @@ def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> 
         {op.results[0]: _tensor(op) for op in ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS)} for core in ops
     ]
     memories = fresh_hbm([list(table.values()) for table in tables], inputs)
-    device, link, counter = device_of(module), Link(), StepCounter(limits)
-    cores = [_Core(number, tables[number], memories[number], device, link, counter) for number in range(len(ops))]
+    device, counter = device_of(module), StepCounter(limits)
+    cores = [_Core(number, tables[number], memories[number], device, rank, counter) for number in range(len(ops))]
     try:
-        with np.errstate(all="ignore"):
-            run_cores([core.run(op, len(ops) == 1) for core, op in zip(cores, ops)])
+        yield from run_cores([core.run(op, len(ops)) for core, op in zip(cores, ops)])
     except _TileReturned as returned:
         return list(returned.args)
     return cores[0].results
@@ -74,15 +83,15 @@ def _tensor(op: nki.BufferOp) -> Tensor:
 
 class _Core:
     def __init__(
-        self, number: int, tensors: dict[SSAValue, Tensor], hbm: Hbm, device: Device, link: Link, counter: StepCounter
+        self, number: int, tensors: dict[SSAValue, Tensor], hbm: Hbm, device: Device, rank: Rank, counter: StepCounter
     ) -> None:
-        self.number, self.tensors, self.hbm, self.link, self.counter = number, tensors, hbm, link, counter
+        self.number, self.tensors, self.hbm, self.rank, self.counter = number, tensors, hbm, rank, counter
         pinned = {tensor.buffer.memory for tensor in tensors.values() if tensor.role == "pinned"} & set(ON_CHIP)
         self.pinned = {memory: OnChipSpace.whole(memory, device) for memory in pinned}
         self.state = CoreState()
         self.spaces: dict[SSAValue, Space] = {}
         self.scalars: dict[SSAValue, int] = {}
-        self.single_core = True
+        self.cores = 1
         self.condition_slices: dict[Operation, list[SSAValue] | None] = {}
         self.loop_numbers: dict[Operation, int] = {}
         self.operands: dict[Operation, Execution | tuple[list[Place], list[Space]]] = {}
@@ -91,8 +100,8 @@ class _Core:
         """The issued exchanges whose data is not needed yet. Waiting at once could hang where the device does not."""
         self.results: list[Array] = []
 
-    def run(self, core: nki.CoreOp, single_core: bool) -> Iterator[Wait]:
-        self.single_core = single_core
+    def run(self, core: nki.CoreOp, cores: int) -> Iterator[Party]:
+        self.cores = cores
         ops, last_users, numbers = ops_of(core.block), {}, count()
         for top in ops:
             for op in (top, *all_ops_of(top.regions[0].block)) if top.regions else (top,):
@@ -109,16 +118,18 @@ class _Core:
                 self.spaces.pop(value, None)  # Otherwise a long kernel would keep every tile alive.
         yield from self._receive_all()
 
-    def _run_ops(self, ops: Sequence[Operation], loop: Site | None) -> Iterator[Wait]:
+    def _run_ops(self, ops: Sequence[Operation], loop: Site | None) -> Iterator[Party]:
         self.counter.count(len(ops) + (_LOOP_OVERHEAD_STEPS if loop else 0), loop)
         for op in ops:
             if nki.is_instruction(op):
                 if self.exchanges and self._needs_exchange(op):
                     yield from self._receive_all()
-                if yields_before(op.form):
+                if self.cores > 1 and yields_before(op.form):
                     yield YIELD
-                if self._instruction(op):
-                    yield Wait(op.site)
+                if type(op) in _BLOCKING_OPS:
+                    yield from synchronize(self.rank, self.number, self.cores, op, self._locate(op))
+                else:
+                    self._instruction(op)
             elif type(op) is nki.ForOp or type(op) is nki.WhileOp:
                 yield from self._loop(op)
             elif type(op) in nki.BUFFER_OPS:
@@ -126,31 +137,33 @@ class _Core:
             else:
                 self._scalar(op)
 
-    def _loop(self, loop: nki.ForOp | nki.WhileOp) -> Iterator[Wait]:
+    def _loop(self, loop: nki.ForOp | nki.WhileOp) -> Iterator[Party]:
         body, site, number = ops_of(loop.block), loop.site, self.loop_numbers[loop]
         operands = operands_of(loop)
-        yield from self._receive_all()
-        yield Wait(site, BarrierRole(number, is_latch=False))
+        yield from self._loop_edge(loop, BarrierRole(number, is_latch=False))
         trips = (
             range(self.scalars[operands[0]], self.scalars[operands[1]], loop.step)
             if type(loop) is nki.ForOp
             else iter(lambda: self.scalars[operands[0]], 0)
         )
-        variables, wait = loop.block.args, Wait(site, BarrierRole(number, is_latch=True))
+        variables, latch = loop.block.args, BarrierRole(number, is_latch=True)
         detector = self._cycle_detector(loop) if type(loop) is nki.WhileOp else None
         for value in trips:
             for variable in variables:
                 self.scalars[variable] = value
             yield from self._run_ops(body, site)
-            if self.exchanges:
-                yield from self._receive_all()
-            yield wait
+            if self.cores > 1 or self.exchanges:
+                yield from self._loop_edge(loop, latch)
             if detector:
                 detector.end_trip()
 
+    def _loop_edge(self, loop: nki.ForOp | nki.WhileOp, role: BarrierRole) -> Iterator[Party]:
+        yield from self._receive_all()
+        yield Barrier(self.rank, self.number, self.cores, role, loop)
+
     def _cycle_detector(self, loop: nki.WhileOp) -> CycleDetector | None:
         if loop not in self.condition_slices:
-            self.condition_slices[loop] = condition_slice(loop, self.tensors, self.single_core)
+            self.condition_slices[loop] = condition_slice(loop, self.tensors, self.cores == 1)
         values = self.condition_slices[loop]
         return None if values is None else CycleDetector(loop.site, lambda: list(map(self._value_of, values)))
 
@@ -195,17 +208,14 @@ class _Core:
         result = op.results[0]
         self.scalars[result] = wrap(value, max(nki.width_of(result), 32))
 
-    def _instruction(self, op: nki.Instruction) -> bool:
-        """Run an instruction. True if the core must now wait for its peer."""
-        if type(op) is nki.CoreBarrierOp:
-            return True
+    def _instruction(self, op: nki.Instruction) -> None:
         execution = self._locate(op)
         if op.LOADS:
-            self._define(op, execution.read_scalar())
+            self._define(op, execution.read_scalar() if execution.places else rank_given_by(op, self.rank.number))
         elif op.STORES:
             execution.write_scalar(self.scalars[operands_of(op)[-1]])
         elif type(op) in _EXCHANGE_OPS:
-            self.exchanges.append(self.link.issue(self.number, execution))
+            self.exchanges.append(Exchange(self.rank, self.number, execution))
             self.exchanges[-1].read_source()
         elif type(op) is nki.ReturnOp:
             self.results = execution.load()
@@ -213,7 +223,6 @@ class _Core:
                 raise _TileReturned(*(values.copy() for values in self.results))
         else:
             execution.run(self.state)
-        return False
 
     def _locate(self, op: nki.Instruction) -> Execution:
         cached = self.operands.get(op)
@@ -243,8 +252,8 @@ class _Core:
             for tensor, space in awaited
         )
 
-    def _receive_all(self) -> Iterator[Wait]:
+    def _receive_all(self) -> Iterator[Party]:
         while self.exchanges:
             exchange = self.exchanges.popleft()
-            yield Wait(exchange.execution.site, exchange=exchange)
+            yield exchange
             exchange.receive(self.state)

@@ -18,14 +18,14 @@ from nki_compiler.backends.memory.places import whole_tensor
 from nki_compiler.backends.memory.spaces import Space
 from nki_compiler.backends.semantics import randomness
 from nki_compiler.diagnostics import Site
-from nki_compiler.dialects.traits import Exchange
+from nki_compiler.dialects.traits import Rendezvous
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.forms import Form
 
 _FIRST_CHECK = 60
 _MAX_BYTES = 1 << 24
 _UNKNOWN = "unknown"
-"""The key for state that cannot be compared: accumulators, generators, the other core and very large tensors."""
+"""The key for state that is not compared: accumulators, generators, other cores or ranks, and very large tensors."""
 _OUT_OF_BOUNDS_WRITE = "out-of-bounds write"
 """The key for a write at an unchecked scalar offset, which may change any tensor in HBM."""
 
@@ -44,7 +44,7 @@ def effects_of(
     written = [key for key, writes in zip(keys, form.written) if writes]
     reads = [*keys, *scalars.reads]
     has_state = "reduce_res" in form.roles or form.options.get("reduce_cmd") == "reduce"
-    if has_state or Exchange.of(form) or form.kind in randomness.SEMANTICS:
+    if has_state or Rendezvous.of(form) or form.kind in randomness.SEMANTICS:
         reads.append(_UNKNOWN)
     effects = [Effect([*written, *scalars.writes], reads)]
     for key, tensor, access, writes in zip(keys, tensors, form.accesses, form.written):

@@ -1,30 +1,32 @@
-"""The link between the two cores: `sendrecv` and `sendrecv_compute`, matched in order on each pipe."""
+"""The link between the cores of a rank: `sendrecv` and `sendrecv_compute`, matched in order on each pipe."""
 
 from __future__ import annotations
-
-from collections import defaultdict, deque
-from dataclasses import dataclass
 
 from nki_compiler.backends.faults import fault
 from nki_compiler.backends.memory.spaces import Array
 from nki_compiler.backends.runtime.execution import Execution
+from nki_compiler.backends.runtime.ranks import Rank
+from nki_compiler.backends.runtime.rendezvous import Party, Rendezvous
 from nki_compiler.backends.semantics import CoreState
 
+_SENDER, _RECEIVER = range(2)
 
-@dataclass(eq=False)
-class Exchange:
-    """One core's side of a `sendrecv` or `sendrecv_compute`."""
 
-    core: int
-    execution: Execution
-    sender: Exchange | None = None
-    """The side whose source this one receives, once that side has been issued."""
-    has_receiver: bool = False
-    payload: Array | None = None
+class Exchange(Party):
+    """One core's side of a `sendrecv` or `sendrecv_compute`. Creating it issues the send and the receive."""
+
+    def __init__(self, rank: Rank, core: int, execution: Execution) -> None:
+        self.core, self.execution, self.site = core, execution, execution.site
+        self.payload: Array | None = None
+        options = execution.form.options
+        outward = core, options["send_to_rank"], options.get("pipe_id")
+        inward = options["recv_from_rank"], core, options.get("pipe_id")
+        self._send: Rendezvous[Exchange | None] = rank.table.arrive(outward, 2, _SENDER, self)
+        self._receive: Rendezvous[Exchange | None] = rank.table.arrive(inward, 2, _RECEIVER, None)
 
     @property
     def is_matched(self) -> bool:
-        return self.sender is not None and self.has_receiver
+        return self._send.is_complete and self._receive.is_complete
 
     def read_source(self) -> Array:
         """The data to send. The first call copies the source, which may be overwritten from then on."""
@@ -34,41 +36,21 @@ class Exchange:
 
     def receive(self, state: CoreState) -> Exchange:
         """Write the destination, and return the side that sent the data."""
-        assert self.sender is not None
-        own, received = self.read_source(), self.sender.read_source()
+        sender, self._receive.seats[_SENDER] = (
+            self._receive.seats[_SENDER],
+            None,
+        )  # break the cycle, to free the payload
+        assert sender is not None
+        own, received = self.read_source(), sender.read_source()
         if (own.size, own.dtype) != (received.size, received.dtype):
-            sent = f"core {self.sender.core} sends {received.dtype} {received.shape} at {self.sender.execution.site}"
-            message = f"core {self.core} expects {own.dtype} {own.shape}, but {sent}"
-            raise fault("exchange-mismatch", self.execution.site, message)
+            sent = f"core {sender.core} sends {received.dtype} {received.shape} at {sender.site}"
+            raise fault("exchange-mismatch", self.site, f"core {self.core} expects {own.dtype} {own.shape}, but {sent}")
         inputs = [own if role == "src" else None for role in self.execution.form.roles]
         self.execution.run(state, inputs, received.reshape(own.shape))
-        sender, self.sender = self.sender, None  # break the reference cycle, to free the payloads at once
         return sender
 
     def describe(self) -> str:
-        """What this side is waiting for, for a deadlock message."""
         kind, options = self.execution.form.kind, self.execution.form.options
-        peer = options["recv_from_rank" if self.sender is None else "send_to_rank"]
+        peer = options["send_to_rank" if self._receive.is_complete else "recv_from_rank"]
         pipe = f" on pipe {options['pipe_id']}" if "pipe_id" in options else ""
         return f"core {self.core} waits for a matching {kind} of core {peer}{pipe}"
-
-
-class Link:
-    """Matches sends with receives. It holds the sides that have been issued and are not matched yet."""
-
-    def __init__(self) -> None:
-        self._sends: defaultdict[object, deque[Exchange]] = defaultdict(deque)
-        self._receives: defaultdict[object, deque[Exchange]] = defaultdict(deque)
-
-    def issue(self, core: int, execution: Execution) -> Exchange:
-        exchange, options = Exchange(core, execution), execution.form.options
-        outward = core, options["send_to_rank"], options.get("pipe_id")
-        inward = options["recv_from_rank"], core, options.get("pipe_id")
-        self._sends[outward].append(exchange)
-        self._receives[inward].append(exchange)
-        for channel in (outward, inward):
-            if self._sends[channel] and self._receives[channel]:
-                sender = self._sends[channel].popleft()
-                sender.has_receiver = True
-                self._receives[channel].popleft().sender = sender
-        return exchange

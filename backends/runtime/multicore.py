@@ -9,64 +9,80 @@ reads stale data.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any
 
 from nki_compiler.backends.faults import fault, unequal_trips
-from nki_compiler.backends.runtime.link import Exchange
-from nki_compiler.diagnostics import UNKNOWN_SITE, DeviceError, Site
+from nki_compiler.backends.runtime.execution import Execution
+from nki_compiler.backends.runtime.ranks import Rank
+from nki_compiler.backends.runtime.rendezvous import Party, Rendezvous
+from nki_compiler.diagnostics import DeviceError
 from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.forms import Form
 
 
-class Wait(NamedTuple):
-    """The synchronization point at which a core is suspended.
+class Barrier(Party):
+    """One core's side of a point that all `cores` of a rank must reach. Creating it announces the core's arrival.
 
-    It is a loop barrier, a `sendrecv` exchange, a voluntary yield or, if none of these fields is set, a `core_barrier`.
+    `kind` is the role of a loop barrier, or the name of any other barrier. `op` is of either dialect.
     """
 
-    site: Site
-    barrier: BarrierRole | None = None
-    exchange: Exchange | None = None
-    is_yield: bool = False
-    """Whether the core waits for nothing and only lets the other core catch up."""
+    def __init__(
+        self, rank: Rank, core: int, cores: int, kind: BarrierRole | str, op: Any, execution: Execution | None = None
+    ) -> None:
+        self.core, self.kind, self.site = core, kind, op.site
+        self.rendezvous: Rendezvous[tuple[Any, Execution | None]]
+        """The op and the operands of each core."""
+        self.rendezvous = rank.table.arrive(kind, cores, core, (op, execution))
 
     @property
-    def can_resume(self) -> bool:
-        return self.is_yield or (self.exchange is not None and self.exchange.is_matched)
+    def is_matched(self) -> bool:
+        return self.rendezvous.is_complete
+
+    @property
+    def ops(self) -> list[Any]:
+        return [op for op, _ in self.rendezvous.in_order()]
+
+    def describe(self) -> str:
+        return f"core {self.core} waits at a {self.kind if isinstance(self.kind, str) else 'loop edge'}"
 
 
-YIELD = Wait(UNKNOWN_SITE, is_yield=True)
+class _Yield(Party):
+    @property
+    def is_matched(self) -> bool:
+        return True
+
+
+YIELD = _Yield()
+"""The core waits for nothing, and only lets the other cores catch up."""
 
 
 def yields_before(form: Form) -> bool:
     """Whether a core yields before this instruction, which is so for stores to shared HBM."""
-    return bool(form.written) and form.written[0] and form.accesses[0].memory == "shared_hbm"
+    return any(written and access.memory == "shared_hbm" for access, written in zip(form.accesses, form.written))
 
 
-def run_cores(cores: Sequence[Iterator[Wait]]) -> None:
-    """Run every core to its end. Raises DeviceError where the device would hang."""
+def run_cores(cores: Sequence[Iterator[Party]]) -> Iterator[None]:
+    """Run every core of a rank to its end, and yield whenever only another rank can let one go on.
+
+    Raises DeviceError where the rank would hang whatever the others do.
+    """
     waits = [next(core, None) for core in cores]
     while any(waits):
-        ready = [number for number, wait in enumerate(waits) if wait and wait.can_resume]
-        if not ready and all(wait and not wait.exchange for wait in waits):
-            ready = list(range(len(cores))) if len({wait.barrier for wait in waits if wait}) == 1 else []
-        if not ready:
-            raise _deadlock(waits)
+        ready = [number for number, wait in enumerate(waits) if wait and wait.is_matched]
         for number in ready:
             waits[number] = next(cores[number], None)
+        if not ready:
+            if not any(wait and wait.CROSSES_RANKS for wait in waits):
+                raise _deadlock(waits)
+            yield
 
 
-def _deadlock(waits: Sequence[Wait | None]) -> DeviceError:
-    def describe(core: int) -> str:
-        wait = waits[core]
-        if wait is None:
-            return f"core {core} has ended"
-        if wait.exchange:
-            return f"{wait.exchange.describe()} at {wait.site}"
-        return f"core {core} waits at {'a core_barrier' if wait.barrier is None else 'a loop edge'} at {wait.site}"
-
+def _deadlock(waits: Sequence[Party | None]) -> DeviceError:
+    states = [
+        f"{wait.describe()} at {wait.site}" if wait else f"core {core} has ended" for core, wait in enumerate(waits)
+    ]
     blocked = [(core, wait) for core, wait in enumerate(waits) if wait]
     for core, wait in blocked:
-        if wait.barrier is not None and wait.barrier.is_latch:
-            return unequal_trips(wait.site, core, describe(len(waits) - 1 - core))
-    return fault("deadlock", blocked[0][1].site, f"deadlock: {', and '.join(map(describe, range(len(waits))))}")
+        if isinstance(wait, Barrier) and isinstance(wait.kind, BarrierRole) and wait.kind.is_latch:
+            return unequal_trips(wait.site, core, ", and ".join(states[:core] + states[core + 1 :]))
+    return fault("deadlock", blocked[0][1].site, f"deadlock: {', and '.join(states)}")

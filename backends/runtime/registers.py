@@ -10,23 +10,37 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import TypeAlias
 
-from nki_compiler.backends.faults import division_by_zero, fault
+from nki_compiler.backends.faults import division_by_zero, fault, outside_group
+from nki_compiler.backends.semantics.collectives import upstream_rank
 from nki_compiler.dialects import trn
+from nki_compiler.dialects.base import FormOp
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
 from nki_compiler.target.devices import ENGINES, REGISTERS
+from nki_compiler.target.topology import position_of
 
 Registers: TypeAlias = list[int] | dict[int, int]
 Reader: TypeAlias = Callable[[Registers], int]
 Writer: TypeAlias = Callable[[Registers, int], None]
 
-EVALUATED_OPS = frozenset((trn.MoveOp, trn.WidenOp, trn.AluOp, trn.CompareBranchOp))
+EVALUATED_OPS = frozenset((trn.MoveOp, trn.WidenOp, trn.AluOp, trn.CompareBranchOp, trn.RankIdOp, trn.RingRankIdOp))
 """The ops that `evaluator_of` accepts: those whose result depends on registers alone."""
+RANK = REGISTERS * len(ENGINES)
+"""The position, after the registers of all engines, that holds the number of the rank."""
 _HALF, _LOW = 1 << 31, (1 << 32) - 1
 
 
-def new_registers() -> Registers:
-    """The register file of one core, filled with zeros."""
-    return [0] * (REGISTERS * len(ENGINES))
+def new_registers(rank: int) -> Registers:
+    """The register file of one core of a rank, with zeros in its registers."""
+    return [0] * RANK + [rank]
+
+
+def rank_given_by(op: FormOp, rank: int) -> int:
+    """The result on one rank of a `rank_id`, or of its counterpart for rings, in either dialect."""
+    if "iteration_id" not in op.form.options:
+        return rank
+    if (found := position_of(rank, op.form)) is None:
+        raise outside_group(op.site)
+    return upstream_rank(*found, op.form.options["iteration_id"])
 
 
 def check_registers(op: trn.Instruction) -> None:
@@ -76,7 +90,9 @@ def writer_of(op: trn.Instruction) -> Writer:
 
 
 def evaluator_of(op: trn.Instruction) -> Reader:
-    """A function that computes the unwrapped result of a move, widen or alu, or whether a compare_branch is taken."""
+    """A function that computes the unwrapped result of a register instruction, or whether a branch is taken."""
+    if type(op) is trn.RankIdOp or type(op) is trn.RingRankIdOp:
+        return lambda registers: rank_given_by(op, registers[RANK])
     options, inputs = op.form.options, readers_of(op)
     immediate = options.get("immediate")
     if type(op) is trn.MoveOp or type(op) is trn.WidenOp:

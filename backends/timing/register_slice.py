@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from nki_compiler.backends.runtime.registers import (
+    RANK,
     Reader,
     Registers,
     evaluator_of,
@@ -46,7 +47,7 @@ class RegisterSlice:
         self, ops: Iterable[Instruction], needed: Iterable[int], device: Device, loaded: Sequence[int] | None
     ) -> None:
         """`needed` are the positions in the register file whose values the caller will read."""
-        self.values: dict[int, int] = {}
+        self.values: dict[int, int] = {RANK: 0}
         self._spill_area = device.sbuf_usable_bytes
         self._loaded = loaded
         self._flows = {op: self._flow(op) for op in ops if op.DEFINES or type(op) is TensorStoreOp}

@@ -73,6 +73,8 @@ def stall_cause(record: Record) -> str:
         return "shared port"
     if record.stall == "peer":
         return "other core"
+    if isinstance(cause, DmaSlice) and cause.record.op.form.queue == "collective":
+        return "collectives"
     if isinstance(cause, DmaSlice):
         return "DMA loads" if cause.record.op.form["dst"].on_chip else "DMA stores"
     assert cause is not None

@@ -5,6 +5,31 @@ from xdsl.ir import Dialect, Operation
 from nki_compiler.dialects.attributes import ContentsAttr, FormAttr, NumberAttr, NumbersAttr, SiteAttr, TextAttr
 from nki_compiler.dialects.nki.activations import Activate2Op, ActivationOp, ActivationReduceOp, ExponentialOp
 from nki_compiler.dialects.nki.canonicalization import ConstantMaterializer
+from nki_compiler.dialects.nki.collectives import (
+    TRIGGERS,
+    AllGatherOp,
+    AllGatherVOp,
+    AllGatherVPrepareOp,
+    AllGatherVTriggerOp,
+    AllReduceOp,
+    AllToAllOp,
+    AllToAllVOp,
+    AllToAllVPrepareOp,
+    AllToAllVTriggerOp,
+    CollectiveInstruction,
+    CollectivePermuteImplicitOp,
+    CollectivePermuteImplicitReduceOp,
+    CollectivePermuteOp,
+    GatherVInstruction,
+    PrepareInstruction,
+    RankIdOp,
+    RankInstruction,
+    ReduceScatterOp,
+    RingInstruction,
+    RingRankIdOp,
+    TriggerInstruction,
+    VariableLengthInstruction,
+)
 from nki_compiler.dialects.nki.elementwise import (
     IotaOp,
     MemsetOp,
@@ -84,7 +109,6 @@ from nki_compiler.dialects.nki.structure import (
     is_loop,
 )
 from nki_compiler.dialects.nki.transfers import (
-    RENDEZVOUS_OPS,
     CoreBarrierOp,
     DmaComputeOp,
     DmaCopyOp,
@@ -93,6 +117,7 @@ from nki_compiler.dialects.nki.transfers import (
     SendrecvOp,
 )
 from nki_compiler.dialects.nki.types import REGISTER, Buffer, BufferType, RegisterType, buffer_of, buffer_type
+from nki_compiler.dialects.traits import Rendezvous
 
 __all__ = [
     "BUFFER_OPS",
@@ -103,11 +128,21 @@ __all__ = [
     "NKI",
     "REGISTER",
     "RENDEZVOUS_OPS",
+    "TRIGGERS",
     "Activate2Op",
     "ActivationOp",
     "ActivationReduceOp",
     "AddOp",
     "AffineSelectOp",
+    "AllGatherOp",
+    "AllGatherVOp",
+    "AllGatherVPrepareOp",
+    "AllGatherVTriggerOp",
+    "AllReduceOp",
+    "AllToAllOp",
+    "AllToAllVOp",
+    "AllToAllVPrepareOp",
+    "AllToAllVTriggerOp",
     "AllocOp",
     "ArgumentOp",
     "BinaryOp",
@@ -116,6 +151,10 @@ __all__ = [
     "Buffer",
     "BufferOp",
     "BufferType",
+    "CollectiveInstruction",
+    "CollectivePermuteImplicitOp",
+    "CollectivePermuteImplicitReduceOp",
+    "CollectivePermuteOp",
     "CompareOp",
     "ComputeInstruction",
     "ConstantOp",
@@ -130,6 +169,7 @@ __all__ = [
     "ExponentialOp",
     "FloorDivOp",
     "ForOp",
+    "GatherVInstruction",
     "Instruction",
     "IotaOp",
     "LoadInstruction",
@@ -146,12 +186,16 @@ __all__ = [
     "NcStreamShuffleOp",
     "NcTransposeOp",
     "NonzeroWithCountOp",
+    "PrepareInstruction",
     "QuantizeMxOp",
     "Rand2Op",
     "RandGetStateOp",
     "RandSetStateOp",
     "RangeSelectOp",
+    "RankIdOp",
+    "RankInstruction",
     "ReciprocalOp",
+    "ReduceScatterOp",
     "RegisterAllocOp",
     "RegisterLoadOp",
     "RegisterMoveOp",
@@ -159,6 +203,8 @@ __all__ = [
     "RegisterStoreOp",
     "RegisterType",
     "ReturnOp",
+    "RingInstruction",
+    "RingRankIdOp",
     "RngOp",
     "ScalarLoadOp",
     "ScalarOp",
@@ -183,6 +229,8 @@ __all__ = [
     "TensorTensorOp",
     "TensorTensorScanOp",
     "TopkOp",
+    "TriggerInstruction",
+    "VariableLengthInstruction",
     "WhileOp",
     "buffer_of",
     "buffer_type",
@@ -202,6 +250,8 @@ _OPS = [
 INSTRUCTIONS: dict[str, type[Instruction]] = {op.kind(): op for op in _OPS if issubclass(op, Instruction)}
 """The op class of each kind of form."""
 INSTRUCTION_OPS = frozenset(INSTRUCTIONS.values())
+RENDEZVOUS_OPS = frozenset(op for op in INSTRUCTION_OPS if op.has_trait(Rendezvous))
+"""The ops with the `Rendezvous` trait, for a fast `type(op) in ...` test."""
 MEETING_OPS = RENDEZVOUS_OPS
 """An alias that released programs may use."""
 

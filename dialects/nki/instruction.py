@@ -69,7 +69,7 @@ class Instruction(FormOp):
         }
         if name is not None:
             properties["name"] = TextAttr.of(name)
-        result_type = (i64 if form["src"].dtype.size == 8 else i32) if self.LOADS else None
+        result_type = (i64 if form.accesses and form["src"].dtype.size == 8 else i32) if self.LOADS else None
         self.initialize(site, properties, values if stored is None else [*values, stored], result_type)
 
     def with_changes(self, **changes: Any) -> Self:

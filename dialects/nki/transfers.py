@@ -161,7 +161,3 @@ class CoreBarrierOp(SequencerInstruction):
         Rendezvous(),
         RejectsScalarOffset(),
     )
-
-
-RENDEZVOUS_OPS = frozenset({SendrecvOp, SendrecvComputeOp, CoreBarrierOp})
-"""The ops with the `Rendezvous` trait, for a fast `type(op) in ...` test."""

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from xdsl.irdl import irdl_op_definition, traits_def
 
+from nki_compiler.dialects import nki
 from nki_compiler.dialects.nki.vocabulary import DMA_IN, DMA_OUT
 from nki_compiler.dialects.schema import Signature, choice, flag, integer, text
 from nki_compiler.dialects.traits import ControlFlow, Mnemonics
@@ -76,6 +77,29 @@ class TensorStoreOp(SequencerInstruction):
     name = "trn.tensor_store"
     INPUTS: ClassVar[tuple[int, ...]] = (1,)
     traits = traits_def(Signature(operands={"dst": DMA_OUT}), Mnemonics("TENSOR_STORE"))
+
+
+class RankInstruction(SequencerInstruction):
+    """An instruction that writes the number of a rank to a register."""
+
+    DEFINES: ClassVar[bool] = True
+    traits = traits_def(*nki.RankIdOp.get_traits_of_type(Mnemonics))
+
+
+@irdl_op_definition
+class RankIdOp(RankInstruction):
+    """Write the number of the rank that runs it to a register."""
+
+    name = "trn.rank_id"
+    traits = traits_def(nki.RankIdOp.signature())
+
+
+@irdl_op_definition
+class RingRankIdOp(RankInstruction):
+    """Write to a register the rank whose data has arrived after `iteration_id` steps around the ring."""
+
+    name = "trn.collective_permute_implicit_current_processing_rank_id"
+    traits = traits_def(nki.RingRankIdOp.signature())
 
 
 @irdl_op_definition

@@ -24,15 +24,17 @@ def compile(
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
     allow: Iterable[str] = (),
+    ranks: int | None = None,
 ) -> Program:
     """Compile a kernel for these arguments. A `TensorSpec` can be passed in place of any array.
 
     Raises CompileError if the kernel breaks a rule. An exception in the kernel's own Python propagates unchanged.
     `optimize=False` keeps program order and reuses memory immediately. `passes` holds (stage, pass) pairs.
     `allow` names the codes of device rules whose errors become warnings, beside those in `NKIC_ALLOW`.
+    `ranks` is the number of ranks that run the kernel; the default is enough for its replica groups.
     """
     with new_pipeline(optimize, limits, passes, allow) as pipeline:
-        compilation = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline)
+        compilation = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline, ranks=ranks)
     return compilation.result()
 
 
@@ -47,10 +49,11 @@ def check(
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
     allow: Iterable[str] = (),
+    ranks: int | None = None,
 ) -> list[Diagnostic]:
     """Return every error and warning that `compile` would report. An error in the kernel does not raise."""
     with new_pipeline(optimize, limits, passes, allow) as pipeline:
-        return compile_function(jit(kernel), args, kwargs, target, lnc, pipeline).diagnostics
+        return compile_function(jit(kernel), args, kwargs, target, lnc, pipeline, ranks=ranks).diagnostics
 
 
 def compile_ir(

@@ -18,6 +18,7 @@ from nki_compiler.api.ir_reader import read_module
 from nki_compiler.api.narrowing import trace_narrowed
 from nki_compiler.api.own_nki import reject_vendor_kernel
 from nki_compiler.api.program import Program
+from nki_compiler.api.torch_interop import process_group
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
 from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_codes
 from nki_compiler.dialects import nki, trn
@@ -27,6 +28,7 @@ from nki_compiler.pipeline import STAGES, Pipeline, Plugin
 from nki_compiler.pipeline.gc_pause import gc_paused
 from nki_compiler.target.devices import Device, device_named
 from nki_compiler.target.limits import Limits
+from nki_compiler.target.topology import MAX_RANKS
 from nki_compiler.tracer import Traced, trace
 from nki_compiler.tracer.arguments import Call, bind
 
@@ -54,7 +56,8 @@ class Compilation:
 def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Compile a kernel for one call, issue its warnings and run it. This implements `nki.simulate`."""
     with new_pipeline(True, None, ()) as pipeline:
-        compilation = compile_function(kernel, args, kwargs, None, None, pipeline, may_peek=True)
+        ranks = group.get_world_size() if (group := process_group()) else 1
+        compilation = compile_function(kernel, args, kwargs, None, None, pipeline, may_peek=True, ranks=ranks)
         program = compilation.result()
         for diagnostic in program.diagnostics:
             warn(diagnostic)
@@ -103,10 +106,13 @@ def compile_function(
     lnc: int | None,
     pipeline: Pipeline,
     may_peek: bool = False,
+    ranks: int | None = None,
 ) -> Compilation:
     """Trace and lower a kernel. With `may_peek`, its Python can read tile values while it is traced."""
     reject_vendor_kernel(kernel.function)
     device, cores, start = _device(target), _core_count(kernel, lnc), time.perf_counter()
+    if ranks is not None and (type(ranks) is not int or not 1 <= ranks <= MAX_RANKS):
+        raise UsageError(f"ranks must be an int from 1 to {MAX_RANKS}, not {ranks!r}")
     try:
         call = bind(kernel.function, args, kwargs)
     except TypeError as error:
@@ -118,7 +124,15 @@ def compile_function(
         bound = call.with_tensors([tensor.spec for tensor in call.tensors])
         function, edges = kernel.function, kernel.edges
         return trace(
-            function, bound.args, bound.kwargs, device=device, lnc=cores, limits=limits, edges=edges, peek=peek
+            function,
+            bound.args,
+            bound.kwargs,
+            device=device,
+            lnc=cores,
+            limits=limits,
+            edges=edges,
+            peek=peek,
+            ranks=ranks,
         )
 
     traced = trace_narrowed(call, trace_call, limits)

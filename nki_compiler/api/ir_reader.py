@@ -8,11 +8,12 @@ from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 from nki_compiler.api.errors import UsageError
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose, report
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.base import LocatedOp
-from nki_compiler.dialects.module import FORMAT_VERSION, device_of, version_of
+from nki_compiler.dialects.base import FormOp, LocatedOp
+from nki_compiler.dialects.module import FORMAT_VERSION, device_of, ranks_of, set_ranks, version_of
 from nki_compiler.dialects.parser import new_parser
 from nki_compiler.dialects.text import new_context
 from nki_compiler.target.devices import Device
+from nki_compiler.target.topology import MAX_RANKS, ranks_needed
 
 
 def parse_failure(error: Exception, name: str) -> Diagnostic:
@@ -49,15 +50,18 @@ def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
         if trn.cores_of(module):
             raise UsageError(f"{name} was lowered for {device_of(module).name}, and cannot be used for {device.name}")
         module.attributes["nki.target"] = StringAttr(device.name)
+    set_ranks(module, ranks_of(module) or ranks_needed({op.form for op in module.walk() if isinstance(op, FormOp)}))
     return module
 
 
 def header_failure(module: ModuleOp, name: str) -> Diagnostic | None:
-    """The diagnostic for a format version or a target that this nkic does not know."""
+    """The diagnostic for a format version, a target or a number of ranks that this nkic does not know."""
     top = Site(name, 1)
     if (version := version_of(module)) not in range(1, FORMAT_VERSION + 1):
         message = f"the IR has format version {version}, and this nkic reads up to {FORMAT_VERSION}"
         return diagnose("malformed-ir", top, message, help="use the nkic that wrote it, or a later one")
+    if (ranks := ranks_of(module)) is not None and not 1 <= ranks <= MAX_RANKS:
+        return diagnose("malformed-ir", top, f"nki.ranks must be from 1 to {MAX_RANKS}, not {ranks}")
     try:
         device_of(module)
     except ValueError as error:

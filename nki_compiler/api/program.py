@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -13,9 +13,10 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.interface import Interface
+from nki_compiler.api.torch_interop import process_group
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, diagnose
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.module import device_of, kernel_name
+from nki_compiler.dialects.module import device_of, kernel_name, ranks_of
 from nki_compiler.dialects.snapshot import Snapshot
 from nki_compiler.dialects.text import print_module
 from nki_compiler.pipeline import Pipeline
@@ -25,6 +26,7 @@ from nki_compiler.tracer.arguments import TensorSpec
 
 if TYPE_CHECKING:
     from nki_compiler.backends.machine import Machine
+    from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
     from nki_compiler.backends.timing import Profile
 
 BACKENDS = ("machine", "reference", "unrounded")
@@ -49,6 +51,8 @@ class Program:
         """The warnings of the compile."""
         self.name, self.device = kernel_name(module), device_of(module)
         self.lnc = len(trn.cores_of(module) or nki.cores_of(module))
+        self.ranks = ranks_of(module) or 1
+        """The number of ranks that run the kernel."""
         self.target = self.device.name
         self.pass_times = pipeline.times
         """The seconds that each pass took, by the pass's name."""
@@ -119,22 +123,57 @@ class Program:
         The "reference" backend runs the `nki` module in program order, and must give the same bits. The "unrounded"
         backend holds narrow floats in float32; `NKI_PRECISE_FP=0` makes it the default unless `seed` or `sanitize` is
         set. Otherwise the default is "machine", or "reference" for a program that is not lowered.
+
+        A program for several ranks needs `run_ranks`, or a `torch.distributed` process group of that many processes.
         """
-        if backend is None and os.environ.get("NKI_PRECISE_FP") == "0" and not sanitize and seed is None:
-            backend = "unrounded"
-        interface = self._interface
-        inputs = Inputs(interface.match(args, {**(kwargs or {}), **named}), interface.written)
-        results = self._execute(inputs.arrays, backend, sanitize, seed)
-        return interface.rebuild(inputs.finish(results, interface.result_dtypes))
+        calls = [(args, {**(kwargs or {}), **named})]
+        return self._run(self._world_of_this_process(), calls, backend, sanitize, seed)[0]
+
+    def run_ranks(
+        self,
+        args_by_rank: Sequence[Sequence[Any]],
+        /,
+        *,
+        kwargs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+        backend: str | None = None,
+        sanitize: bool = False,
+        seed: int | None = None,
+        **named: Any,
+    ) -> list[Any]:
+        """Run every rank in this process, and return the result of each. The options are those of `run`.
+
+        `args_by_rank` holds a tuple of arguments for each rank. `kwargs` is for all ranks, or a list with one each.
+        """
+        from nki_compiler.backends.runtime.ranks import World
+
+        if not isinstance(args_by_rank, list | tuple) or not all(isinstance(a, list | tuple) for a in args_by_rank):
+            raise UsageError("run_ranks takes a list with a tuple of arguments for each rank, such as [(x0,), (x1,)]")
+        count = len(args_by_rank)
+        if not count or ranks_of(self._module) not in (None, count):
+            raise UsageError(f"{self.name} was compiled for ranks={self.ranks}, and got the arguments of {count}")
+        keywords = kwargs if isinstance(kwargs, Sequence) else [kwargs or {}] * count
+        if len(keywords) != count:
+            raise UsageError(f"run_ranks got the arguments of {count} ranks, and the kwargs of {len(keywords)}")
+        calls = [(args, {**own, **named}) for args, own in zip(args_by_rank, keywords)]
+        return self._run(World(count), calls, backend, sanitize, seed)
 
     def effects(
         self, *args: Any, kwargs: Mapping[str, Any] | None = None, backend: str | None = None, seed: int | None = None
     ) -> dict[str, Array]:
-        """Run the kernel, and return each result and each argument by name. The caller's arrays do not change."""
-        arrays = Inputs(self._interface.match(args, kwargs), self._interface.written).detached()
-        results = self._execute(arrays, backend, False, seed)
-        named = {f"result {position}": result for position, result in enumerate(results)}
-        return named | {f"argument {name}": array for (name, _), array in zip(self._interface.arguments, arrays)}
+        """Run the kernel, and return each result and each argument by name. The caller's arrays do not change.
+
+        With several ranks, each gets these arguments, and each name ends with its rank.
+        """
+        from nki_compiler.backends.runtime.ranks import World
+
+        inputs = Inputs(self._interface.match(args, kwargs), self._interface.written)
+        arrays = [inputs.detached() for _ in range(self.ranks)]
+        effects: dict[str, Array] = {}
+        for rank, results in enumerate(self._execute(World(self.ranks), arrays, backend, False, seed)):
+            named = {f"result {position}": result for position, result in enumerate(results)}
+            named |= {f"argument {name}": array for (name, _), array in zip(self._interface.arguments, arrays[rank])}
+            effects |= {f"{name} of rank {rank}" if self.ranks > 1 else name: array for name, array in named.items()}
+        return effects
 
     def profile(self, /, *args: Any, kwargs: Mapping[str, Any] | None = None, **named: Any) -> Profile:
         """Estimate the kernel's time on the device. Arguments are needed only if control flow depends on their data."""
@@ -153,7 +192,8 @@ class Program:
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={spec}" for name, spec in self._interface.arguments)
-        return f"<Program {self.name}({arguments}) for {self.target}, lnc {self.lnc}>"
+        ranks = f", {self.ranks} ranks" if self.ranks > 1 else ""
+        return f"<Program {self.name}({arguments}) for {self.target}, lnc {self.lnc}{ranks}>"
 
     @cached_property
     def _machine(self) -> Machine:
@@ -165,29 +205,68 @@ class Program:
     def _resolved(self) -> ModuleOp:
         return self._nki_module("resolved")
 
-    def _execute(self, arrays: list[Array], backend: str | None, sanitize: bool, seed: int | None) -> list[Array]:
+    def _world_of_this_process(self) -> World:
+        """The world of a call of `run`: one rank alone, or this process as one rank of its process group."""
+        from nki_compiler.backends.runtime.ranks import World
+
+        if self.ranks == 1:
+            return World()
+        if (group := process_group()) is None or group.get_world_size() != self.ranks:
+            ways = "call run_ranks with the arguments of each, or start that many processes with torchrun"
+            raise UsageError(f"{self.name} runs on {self.ranks} ranks: {ways}")
+        from nki_compiler.api.distributed import world_of
+
+        return world_of(group, self._module)
+
+    def _run(
+        self,
+        world: World,
+        calls: Sequence[tuple[Sequence[Any], Mapping[str, Any]]],
+        backend: str | None,
+        sanitize: bool,
+        seed: int | None,
+    ) -> list[Any]:
+        """Run the local ranks of a world, each on the arguments of its call."""
+        if backend is None and os.environ.get("NKI_PRECISE_FP") == "0" and not sanitize and seed is None:
+            backend = "unrounded"
+        interface = self._interface
+        inputs = [Inputs(interface.match(*call), interface.written) for call in calls]
+        for own in inputs if len(inputs) > 1 else ():
+            own.arrays = own.detached()  # several ranks may have been given one array
+        results = self._execute(world, [own.arrays for own in inputs], backend, sanitize, seed)
+        return [interface.rebuild(own.finish(arrays, interface.result_dtypes)) for own, arrays in zip(inputs, results)]
+
+    def _execute(
+        self, world: World, arrays: Sequence[list[Array]], backend: str | None, sanitize: bool, seed: int | None
+    ) -> list[list[Array]]:
+        with gc_paused():
+            start, by_rank = self._backend(backend, sanitize, seed), dict(zip(world.local, arrays))
+            return world.run(lambda rank: start(rank, by_rank[rank.number]))
+
+    def _backend(self, backend: str | None, sanitize: bool, seed: int | None) -> Callable[[Rank, list[Array]], RankRun]:
+        """The function that starts one rank on its arrays."""
         if backend is None:
             backend = "machine" if self.is_lowered or sanitize or seed is not None else "reference"
         if backend not in BACKENDS:
             raise UsageError(f"unknown backend {backend!r}; the backends are {', '.join(BACKENDS)}")
         if backend != "machine" and (sanitize or seed is not None):
             raise UsageError(f"sanitize and seed are for the machine, not for the {backend} backend")
-        with gc_paused():
-            if backend == "reference":
-                from nki_compiler.backends.reference import run_reference
+        limits = self._pipeline.limits
+        if backend == "reference":
+            from nki_compiler.backends.reference import reference_rank
 
-                return run_reference(self._resolved, arrays, self._pipeline.limits)
-            if backend == "unrounded":
-                from nki_compiler.api.unrounded import run_unrounded
+            return partial(reference_rank, self._resolved, limits=limits)
+        if backend == "unrounded":
+            from nki_compiler.api.unrounded import unrounded_rank, widen
 
-                module = self._nki_module("resolved")
-                return run_unrounded(module, arrays, self._interface.written, self._pipeline.limits)
-            observer = None
-            if sanitize:
-                from nki_compiler.backends.sanitizer import Sanitizer
+            widen(module := self._nki_module("resolved"))
+            return partial(unrounded_rank, module, written=self._interface.written, limits=limits)
+        start = partial(self._machine.run_rank, limits=limits, seed=seed)
+        if not sanitize:
+            return start
+        from nki_compiler.backends.sanitizer import Sanitizer
 
-                observer = Sanitizer(self.module)
-            return self._machine.run(arrays, self._pipeline.limits, seed=seed, observer=observer)
+        return lambda rank, arrays: start(rank, arrays, observer=Sanitizer(self.module))
 
     def _timed(self, inputs: Callable[[], Inputs] | None) -> Profile:
         from nki_compiler.backends.timing import profile

@@ -21,6 +21,12 @@ def is_torch(value: object) -> bool:
     return isinstance(tensor_type, type) and isinstance(value, tensor_type)  # torch may be a stub module
 
 
+def process_group() -> Any:
+    """The module `torch.distributed` if this process has joined a process group, and otherwise None."""
+    distributed = sys.modules.get("torch.distributed")
+    return distributed if distributed and distributed.is_available() and distributed.is_initialized() is True else None
+
+
 def to_numpy(tensor: Any) -> np.ndarray[Any, Any]:
     """Convert a tensor to an array, which shares its memory unless it is a negated view or on another device."""
     torch = sys.modules["torch"]

@@ -222,6 +222,8 @@ class Form:
         """The queue of a DMA whose engine is selected, or None for any other form."""
         if "send_to_rank" in self.options:
             return "link"
+        if self.accesses and ("replica_group" in self.options or "source_target_pairs" in self.options):
+            return "collective"
         queues = {"swdge": "software", "hwdge": f"hardware_{self.engine}", "none": "static"}
         return queues.get(self.options.get("dge_mode", ""))
 

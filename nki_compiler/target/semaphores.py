@@ -9,8 +9,8 @@ BARRIER_SEMAPHORE = 2
 ENGINE_SEMAPHORE = {"gpsimd": 3, "scalar": 4, "tensor": 5, "vector": 6, "sync": 7}
 """The semaphore that each engine's instructions increment when they complete."""
 
-QUEUES = ("software", "hardware_sync", "hardware_scalar", "static", "link")
-"""DMA queues: one for each source of descriptors, and one for transfers between the two cores.
+QUEUES = ("software", "hardware_sync", "hardware_scalar", "static", "link", "collective")
+"""DMA queues: one for each source of descriptors, one for transfers between the two cores, and one for collectives.
 
 Each of the 16 DMA engines works through a queue in order, and signals each transfer even if it has no part in it.
 So a complete transfer proves that all earlier ones of its queue are complete.

@@ -12,11 +12,12 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects.attributes import SiteAttr, TextAttr
 from nki_compiler.dialects.building import append, new_op
-from nki_compiler.dialects.module import new_module
+from nki_compiler.dialects.module import new_module, set_ranks
 from nki_compiler.dialects.nki import ArgumentOp, CoreOp, ReturnOp, buffer_type
 from nki_compiler.target.devices import Device
 from nki_compiler.target.dtypes import dtype_named
 from nki_compiler.target.limits import Limits
+from nki_compiler.target.topology import ranks_needed
 from nki_compiler.tracer.arguments import Call, TensorArgument, TensorPlaceholder, bind, fill_placeholders, name_of
 from nki_compiler.tracer.context.environment import check_environment
 from nki_compiler.tracer.context.recorder import Peek, Recorder
@@ -55,11 +56,12 @@ def trace(
     limits: Limits,
     edges: Iterable[Edge] = (),
     peek: Peek | None = None,
+    ranks: int | None = None,
 ) -> Traced:
     """Trace a kernel. Call it inside `collecting()`. It raises only for a bad argument list, with TypeError.
 
     `edges` are the ordering edges from `with_schedule`. `peek` is a callback that runs a module and returns its one
-    result. It lets the kernel's Python read a tile's values.
+    result. It lets the kernel's Python read a tile's values. `ranks` defaults to the number that the collectives need.
     """
     call = bind(function, args, kwargs)
     definition = SiteAttr.of(definition_site(function))
@@ -77,6 +79,7 @@ def trace(
                 results.append(_trace_core(function, call, recorders[-1]))
         except (Exception, SystemExit) as error:
             failure = failure or failure_of(error, definition.data)
+    set_ranks(module, ranks or ranks_needed(form for recorder in recorders for form in recorder.forms.values()))
     if failure is None:
         apply_schedule(edges, recorders)
     return Traced(module, call, failure, None if failure else results[0])

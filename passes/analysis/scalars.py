@@ -14,7 +14,8 @@ DIVISION_OPS = frozenset({nki.FloorDivOp, nki.ModOp})
 BINARY_OPS = frozenset({nki.AddOp, nki.SubOp, nki.MulOp}) | DIVISION_OPS
 LOAD_OPS = frozenset({nki.ScalarLoadOp, nki.RegisterLoadOp})
 ARITHMETIC_OPS = BINARY_OPS | {nki.ConstantOp, nki.CompareOp}
-VALUE_OPS = ARITHMETIC_OPS | LOAD_OPS | {nki.RegisterAllocOp, nki.RegisterReadOp}
+RANK_OPS = frozenset({nki.RankIdOp, nki.RingRankIdOp})
+VALUE_OPS = ARITHMETIC_OPS | LOAD_OPS | RANK_OPS | {nki.RegisterAllocOp, nki.RegisterReadOp}
 """The ops whose result is a scalar or a register."""
 
 

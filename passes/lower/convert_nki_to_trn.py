@@ -16,6 +16,7 @@ from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import all_ops_of, new_op, operands_of, ops_of, set_ops
 from nki_compiler.dialects.trn import Placement, PlacementAttr, Register, Tensor
 from nki_compiler.dialects.trn.cfg import BarrierRole, loop_labels
+from nki_compiler.dialects.trn.data import DATA_INSTRUCTIONS
 from nki_compiler.passes.analysis.scalars import engine_of, has_scalars
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.lower.convert_scalars import ScalarConverter
@@ -23,7 +24,7 @@ from nki_compiler.target.devices import ENGINES, Device
 from nki_compiler.target.forms import Form
 
 _INT32_MAX = (1 << 31) - 1
-_LOWERED = {op: trn.INSTRUCTIONS[kind] for kind, op in nki.INSTRUCTIONS.items() if kind in trn.INSTRUCTIONS}
+_LOWERED = {nki.INSTRUCTIONS[kind]: op for kind, op in DATA_INSTRUCTIONS.items()}
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class _CoreConverter:
                 self.scalars.convert(op)
             elif nki.is_instruction(op) and op.LOADS:
                 for engine in self.scalars.needs.get(op.results[0], ()):
-                    self._sequencer_instruction(op, trn.TensorLoadOp, engine, output)
+                    self._sequencer_instruction(op, trn.INSTRUCTIONS.get(op.kind(), trn.TensorLoadOp), engine, output)
             elif nki.is_instruction(op) and op.STORES:
                 self._sequencer_instruction(op, trn.TensorStoreOp, engine_of(op), output)
             elif isinstance(op, nki.ForOp | nki.WhileOp):

@@ -5,6 +5,7 @@ from xdsl.passes import ModulePass
 from nki_compiler.passes.verify.verify_accumulation import VerifyAccumulationPass
 from nki_compiler.passes.verify.verify_bounds import VerifyBoundsPass
 from nki_compiler.passes.verify.verify_buffers import VerifyBuffersPass
+from nki_compiler.passes.verify.verify_collectives import VerifyCollectivesPass
 from nki_compiler.passes.verify.verify_cores import VerifyCoresPass
 from nki_compiler.passes.verify.verify_instructions import VerifyInstructionsPass
 from nki_compiler.passes.verify.verify_loop_tiles import VerifyLoopTilesPass
@@ -22,6 +23,7 @@ VERIFY_PASSES: tuple[type[ModulePass], ...] = (
     VerifyBoundsPass,
     VerifyLoopTilesPass,
     VerifyCoresPass,
+    VerifyCollectivesPass,
     VerifyAccumulationPass,
     VerifyRangesPass,
 )

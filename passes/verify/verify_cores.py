@@ -11,6 +11,7 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import BodyOp
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, ops_of_type
+from nki_compiler.dialects.traits import Exchange
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.verify.messages import describe_buffer, listed, name_of, other_target_help
 from nki_compiler.target.devices import DEVICES, Device
@@ -46,7 +47,7 @@ class VerifyCoresPass(KernelPass):
 
 
 def _check_rendezvous(op: nki.Instruction, core_count: int) -> None:
-    if core_count == 1:
+    if core_count == 1 and op.has_trait(Exchange):
         report(diagnose("needs-two-cores", op.site, f"{op.kind()} needs two cores, but the kernel runs on one"))
     elif type(op) is nki.CoreBarrierOp and op.data.access.memory == "sbuf":
         message = f"core_barrier: data {name_of(op.data.buffer)} is in SBUF, which the other core cannot see"

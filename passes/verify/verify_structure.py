@@ -67,7 +67,7 @@ def _result_width_error(op: Operation) -> str | None:
         return f"gives an i{width}, but a scalar has 32 or 64 bits"
     if type(op) in BINARY_OPS:
         expected = max(nki.width_of(operands_of(op)[0]), 32)
-    elif type(op) is nki.RegisterLoadOp:
+    elif isinstance(op, nki.RegisterLoadOp | nki.RankInstruction):
         expected = 32
     elif type(op) is nki.ScalarLoadOp and op.form["src"].dtype in SCALAR_DTYPES:
         expected = 8 * op.form["src"].dtype.size

@@ -27,6 +27,7 @@ _ISSUING_ENGINE = {
     "hardware_scalar": "scalar",
     "static": "sync",
     "link": "gpsimd",
+    "collective": "gpsimd",
 }
 """The engine that issues the transfers of each DMA queue."""
 

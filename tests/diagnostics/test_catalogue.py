@@ -30,7 +30,7 @@ def diagnostics_of(entry, source, folder):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            program.run(*args, sanitize=entry.stage == "sanitize")
+            program.run_ranks([args] * entry.ranks, sanitize=entry.stage == "sanitize")
         except nki_compiler.DeviceError as error:
             faults.append(error.diagnostic)
     findings = [warning.message.diagnostic for warning in caught if warning.category is nki_compiler.KernelWarning]
@@ -54,6 +54,7 @@ def test_every_kernel_diagnostic_has_examples():
     """Usage errors and errors of lowered IR are exempt, because no Python kernel causes them."""
     expected = {entry.code for entry in entries().values() if entry.stage != "call" and entry.topic != "trn"}
     expected.remove("scalar-spill-overflow")  # its smallest example has a quarter of a million scalars
+    expected.remove("rank-failed")  # it needs several processes
     assert expected - {entry.code for entry in WITH_EXAMPLES if entry.right} == set()
 
 

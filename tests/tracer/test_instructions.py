@@ -9,10 +9,18 @@ import numpy as np
 import pytest
 from tracer.recording import attempt, named, recorded, round_trips
 
-from nki_compiler.dialects.nki import INSTRUCTIONS, ComputeInstruction, CoreBarrierOp, DmaInstruction
+from nki_compiler.dialects.nki import (
+    INSTRUCTIONS,
+    CollectiveInstruction,
+    ComputeInstruction,
+    CoreBarrierOp,
+    DmaInstruction,
+)
 
 KINDS = [
-    kind for kind, op in INSTRUCTIONS.items() if issubclass(op, ComputeInstruction | DmaInstruction | CoreBarrierOp)
+    kind
+    for kind, op in INSTRUCTIONS.items()
+    if issubclass(op, ComputeInstruction | DmaInstruction | CoreBarrierOp) and not issubclass(op, CollectiveInstruction)
 ]
 SAMPLES = {
     "True or False": lambda default: (not default, not default),

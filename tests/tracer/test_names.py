@@ -99,7 +99,6 @@ def test_constants_can_be_sent_to_another_process():
         (lambda x: neuronxcc.nki.jit, "retired-api", "import nki"),
         (lambda x: neuronxcc.nki.language.arange, "retired-api", "slices"),
         (lambda x: nl.dynamic_range(4), "not-supported", "fori_loop"),
-        (lambda x: ncc.all_reduce([x], [x], ncc.ReplicaGroup([[0, 1]]), nl.add), "not-supported", "sendrecv"),
     ],
 )
 def test_an_unknown_name_gets_a_suggestion(use, code, says):

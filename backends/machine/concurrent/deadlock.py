@@ -14,19 +14,20 @@ _NOTES = 4
 def explain_deadlock(run: Run) -> DeviceError:
     """The error for a run that cannot go on.
 
-    It blames an unmatched sendrecv or core_barrier if there is one, and otherwise the earliest wait. The other blocked
-    engines are listed in notes.
+    It blames an unmatched rendezvous if there is one, and otherwise the earliest wait. The other blocked engines
+    are listed in notes.
     """
     rendezvous: list[tuple[Step, str]] = []
     waits: list[tuple[Step, str]] = []
     for core in run.cores:
         rendezvous += [(step, exchange.describe()) for step, exchange in core.exchanges if not exchange.is_matched][:1]
     for engine in run.engines:
-        if (step := engine.current) and engine not in run.at_barrier:
-            if step.wait and (value := engine.core.semaphores[step.wait[0]]) < step.wait[1]:
-                waits.append((step, f"{_name(engine)} waits for S{step.wait[0]} >= {step.wait[1]}, which is {value}"))
-            else:
-                rendezvous.append((step, f"{_name(engine)} waits at a core_barrier for the other core"))
+        step = engine.current
+        if step and step.wait and engine not in run.at_barrier:
+            (semaphore, needed), value = step.wait, engine.core.semaphores[step.wait[0]]
+            if value < needed:
+                waits.append((step, f"{_name(engine)} waits for S{semaphore} >= {needed}, which is {value}"))
+    rendezvous += [(step, f"{party.describe()} for the other core") for party, step in run.waiting.items()]
     if (rendezvous or not waits) and (error := _unequal_trips(run)):
         return error
     waits.sort(key=lambda wait: wait[0].op.get("order", 0))

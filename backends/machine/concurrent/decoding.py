@@ -22,7 +22,7 @@ from nki_compiler.backends.runtime.registers import (
 )
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.traits import Exchange
+from nki_compiler.dialects.traits import Collective, Exchange
 from nki_compiler.dialects.trn.cfg import BarrierRole, ControlFlowGraph
 from nki_compiler.target.forms import Form
 from nki_compiler.target.semaphores import SEMAPHORES
@@ -33,6 +33,7 @@ class Action(Enum):
 
     CORE_BARRIER = auto()
     EXCHANGE = auto()
+    COLLECTIVE = auto()
     TRANSFER = auto()
     """A DMA within one core."""
     STORE = auto()
@@ -112,6 +113,7 @@ def _decode(graph: ControlFlowGraph, tensors: Sequence[trn.Tensor]) -> list[Step
 _ACTIONS = (
     (nki.CoreBarrierOp.matches, Action.CORE_BARRIER),
     (Exchange.of, Action.EXCHANGE),
+    (Collective.of, Action.COLLECTIVE),
     (nki.DmaInstruction.matches, Action.TRANSFER),
     (trn.TensorStoreOp.matches, Action.STORE),
     (nki.ReturnOp.matches, Action.RETURN),

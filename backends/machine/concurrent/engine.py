@@ -12,12 +12,15 @@ from typing import TypeAlias
 from nki_compiler.backends.faults import StepCounter
 from nki_compiler.backends.machine.concurrent.decoding import Action, Step
 from nki_compiler.backends.machine.concurrent.transfers import Transfer
-from nki_compiler.backends.machine.observer import Observer, report_before
+from nki_compiler.backends.machine.observer import Observer, report_before, report_parties
 from nki_compiler.backends.memory import Space
+from nki_compiler.backends.runtime.collectives import synchronize
 from nki_compiler.backends.runtime.endless_loops import CycleDetector
 from nki_compiler.backends.runtime.execution import Execution, locate
-from nki_compiler.backends.runtime.link import Exchange, Link
-from nki_compiler.backends.runtime.registers import Registers, new_registers
+from nki_compiler.backends.runtime.link import Exchange
+from nki_compiler.backends.runtime.ranks import Rank
+from nki_compiler.backends.runtime.registers import Registers
+from nki_compiler.backends.runtime.rendezvous import Party
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
@@ -34,17 +37,17 @@ class Core:
 
     number: int
     memories: Mapping[str, Space]
+    registers: Registers
+    """The register file as sequencer instructions see it, with every write that has started."""
+    committed: Registers
+    """The register file as compute instructions and DMAs see it, with only the writes that have completed."""
     state: CoreState = field(default_factory=CoreState)
     semaphores: list[int] = field(default_factory=lambda: [0] * SEMAPHORES)
-    registers: Registers = field(default_factory=new_registers)
-    """The register file as sequencer instructions see it, with every write that has started."""
-    committed: Registers = field(default_factory=new_registers)
-    """The register file as compute instructions and DMAs see it, with only the writes that have completed."""
     lanes: dict[str | None, list[deque[tuple[Step, Transfer | None]]]] = field(default_factory=dict)
     """For each DMA queue, the backlog of each group of DMA engines."""
     exchanges: deque[tuple[Step, Exchange]] = field(default_factory=deque)
-    core_barriers: list[Step] = field(default_factory=list)
-    """The core_barriers that the core has reached so far."""
+    collectives: deque[tuple[Step, Execution]] = field(default_factory=deque)
+    """The collectives that have been issued and have not started."""
     returned: tuple[Step, Execution] | None = None
     detectors: dict[int, CycleDetector] = field(default_factory=dict)
     """The endless-loop detector of each `while_loop`, by loop number."""
@@ -52,22 +55,37 @@ class Core:
 
 @dataclass(eq=False)
 class Run:
-    """The state that all cores share in one run."""
+    """The state that all cores of a rank share in one run."""
 
+    rank: Rank
     cores: Sequence[Core]
     counter: StepCounter
     random: Random | None
     """The source of random orders, or None if every instruction completes as soon as it starts."""
     observer: Observer | None
-    link: Link = field(default_factory=Link)
     engines: list[Engine] = field(default_factory=list)
     at_barrier: dict[Engine, Step] = field(default_factory=dict)
+    waiting: dict[Party, Step] = field(default_factory=dict)
+    """The core_barriers and collectives that wait for another core or rank."""
     running: int = 0
     """The number of engines that have instructions left to start."""
     events: int = 0
     """A counter that grows with every action. If it stops growing, nothing can make progress."""
     latest: Step | None = None
     """The instruction that acted last, to locate errors."""
+
+    def synchronize(self, core: Core, step: Step, execution: Execution) -> Actor:
+        """Carry out a core_barrier or a collective."""
+        parties = synchronize(self.rank, core.number, len(self.cores), step.op, execution)
+        self.latest = step
+        for party in report_parties(self.observer, core.number, step.op, parties) if self.observer else parties:
+            self.events += 1
+            self.waiting[party] = step
+            yield
+            while not party.is_matched:
+                yield
+            self.latest = self.waiting.pop(party)
+        self.events += 1
 
 
 class Engine:
@@ -102,7 +120,8 @@ class Engine:
             elif step.barrier:
                 yield from self._barrier(step, step.barrier)
             elif action is Action.CORE_BARRIER:
-                yield from self._core_barrier(step)
+                yield from run.synchronize(core, step, self._locate(step, ()))
+                self._complete(step)
             elif action is Action.NOTHING:
                 self._complete(step)
             else:
@@ -159,6 +178,9 @@ class Engine:
         if action is Action.EXCHANGE:
             self._send(step, execution)
             return
+        if action is Action.COLLECTIVE:
+            core.collectives.append((step, execution))
+            return
         effect: Effect = None
         if action is Action.RETURN:
             core.returned = step, execution
@@ -199,7 +221,7 @@ class Engine:
             self.core.semaphores[step.update] += TRANSFER_INCREMENT
 
     def _send(self, step: Step, execution: Execution) -> None:
-        exchange = self.run.link.issue(self.core.number, execution)
+        exchange = Exchange(self.run.rank, self.core.number, execution)
         self.core.exchanges.append((step, exchange))
         if self.run.observer:
             exchange.read_source()
@@ -221,20 +243,6 @@ class Engine:
                 run.observer.barrier(waiting[run.engines[len(run.engines) // len(run.cores) - 1]].op)
             waiting.clear()
         while self in waiting:
-            yield
-        run.events += 1
-        self._complete(step)
-
-    def _core_barrier(self, step: Step) -> Actor:
-        run, number = self.run, len(self.core.core_barriers)
-        self.core.core_barriers.append(step)
-
-        def all_arrived() -> bool:
-            return all(len(core.core_barriers) > number for core in run.cores)
-
-        if run.observer and all_arrived():
-            run.observer.core_barrier([core.core_barriers[number].op for core in run.cores])
-        while not all_arrived():
             yield
         run.events += 1
         self._complete(step)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any
 
@@ -16,6 +16,8 @@ from nki_compiler.backends.machine.loop_conditions import ConditionSlice
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.memory import Array, fresh_memories
 from nki_compiler.backends.runtime.endless_loops import CycleDetector
+from nki_compiler.backends.runtime.ranks import Rank, RankRun
+from nki_compiler.backends.runtime.registers import new_registers
 from nki_compiler.target.devices import Device
 from nki_compiler.target.limits import Limits
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
@@ -27,20 +29,24 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeErr
 def simulate(
     program: Sequence[DecodedCore],
     device: Device,
+    rank: Rank,
     inputs: Sequence[Array],
     limits: Limits,
     seed: int | None,
     observer: Observer | None,
     conditions: Sequence[Sequence[ConditionSlice]] | None,
     memo: dict[object, Any],
-) -> list[Array]:
-    """Run the cores and return the results of core 0.
+) -> RankRun:
+    """Run the cores of a rank and return the results of core 0.
 
     `conditions` are those of each core's `while_loop`s, or None if the program is not the compiler's own output.
     """
     memories = fresh_memories([core.tensors for core in program], device, inputs)
-    cores = [Core(number, own) for number, own in enumerate(memories)]
-    run = Run(cores, StepCounter(limits), None if seed is None else Random(seed), observer)
+    cores = [
+        Core(number, own, new_registers(rank.number), new_registers(rank.number)) for number, own in enumerate(memories)
+    ]
+    random = None if seed is None else Random(f"{seed} {rank.number}" if rank.number else seed)
+    run = Run(rank, cores, StepCounter(limits), random, observer)
     for core, decoded in zip(cores, program):
         run.engines += [Engine(name, steps, core, run) for name, steps in decoded.streams.items()]
     for core, loops in zip(cores, conditions or ()):
@@ -49,10 +55,10 @@ def simulate(
     if observer:
         observer.start(memories, memo)
     try:
-        if run.random is None:
-            _run_round_robin(run)
-        else:
-            _run_randomized(run, run.random)
+        for _ in _run_round_robin(run) if random is None else _run_randomized(run, random):
+            if _has_ended(run) or not any(party.CROSSES_RANKS for party in run.waiting):
+                break
+            yield
     except _MALFORMED as error:
         if conditions is not None or run.latest is None:
             raise
@@ -72,24 +78,25 @@ def _detector(loop: ConditionSlice, core: Core) -> CycleDetector:
     return loop.detector(core.registers, lambda number: core.memories[loop.tensors[number].buffer.memory])
 
 
-def _run_round_robin(run: Run) -> None:
-    """Run each engine in turn until it is blocked."""
-    actors = [engine.issue_actor() for engine in run.engines] + [_link_actor(core, run) for core in run.cores]
-    events = -1
-    while events != run.events:
+def _run_round_robin(run: Run) -> Iterator[None]:
+    """Run each engine in turn until it is blocked. Yields whenever no actor can act."""
+    actors = [engine.issue_actor() for engine in run.engines] + _rendezvous_actors(run)
+    while True:
         events = run.events
         for actor in actors:
             next(actor, None)
+        if events == run.events:
+            yield
 
 
-def _run_randomized(run: Run, random: Random) -> None:
+def _run_randomized(run: Run, random: Random) -> Iterator[None]:
     """Give the actors random priorities, always advance the first that can act, and reshuffle now and then.
 
     Actors of low priority are starved for as long as the semaphores allow, which is what exposes a missing wait. A DMA
-    that nothing has waited for is lost when the engines end.
+    that nothing has waited for is lost when the engines end. Yields then, and whenever no actor can act.
     """
     issuers = [engine.issue_actor() for engine in run.engines]
-    completers = [engine.completion_actor() for engine in run.engines] + [_link_actor(core, run) for core in run.cores]
+    completers = [engine.completion_actor() for engine in run.engines] + _rendezvous_actors(run)
     for engine in run.engines:
         for queue in dict.fromkeys(step.form.queue for step in engine.steps if step.action is Action.TRANSFER):
             if queue not in engine.core.lanes:
@@ -105,7 +112,7 @@ def _run_randomized(run: Run, random: Random) -> None:
                 if run.events != events:
                     break
             if run.events == events or _has_ended(run):
-                return
+                yield
 
 
 def _ranked(issuers: Sequence[Actor], completers: Sequence[Actor], random: Random) -> list[Actor]:
@@ -126,6 +133,23 @@ def _dma_actor(lane: range, backlog: deque[tuple[Step, Transfer | None]], core: 
                 transfer.move(lane)
             if step.update is not None:
                 core.semaphores[step.update] += len(lane)
+        yield
+
+
+def _rendezvous_actors(run: Run) -> list[Actor]:
+    issuers = [engine for engine in run.engines if any(step.action is Action.COLLECTIVE for step in engine.steps)]
+    collectives = [_collective_actor(core, run) for core in dict.fromkeys(engine.core for engine in issuers)]
+    return [_link_actor(core, run) for core in run.cores] + collectives
+
+
+def _collective_actor(core: Core, run: Run) -> Actor:
+    """The actor that carries out a core's collectives, one after the other."""
+    while True:
+        if core.collectives:
+            step, execution = core.collectives.popleft()
+            yield from run.synchronize(core, step, execution)
+            if step.update is not None:
+                core.semaphores[step.update] += TRANSFER_INCREMENT
         yield
 
 

@@ -148,7 +148,7 @@ class CompiledCore:
         block.last = op
         if op_type is trn.CompareBranchOp:
             block.test = evaluator_of(op)
-        elif op_type is not trn.BarrierOp and not nki.CoreBarrierOp.matches(form):
+        elif op_type is not trn.BarrierOp:
             block.locate = self._locator(op)
         self._end_block(position)
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import permutations
 from typing import Any
@@ -17,16 +16,19 @@ from nki_compiler.backends.machine.fast_path.host_buffers import Storage
 from nki_compiler.backends.machine.fast_path.matmul_threads import MatmulPool, thread_count
 from nki_compiler.backends.machine.fast_path.observed_calls import Interest, ObservedCore
 from nki_compiler.backends.machine.merged_core import MergedCore, merge_streams, synchronize_in_same_order
-from nki_compiler.backends.machine.observer import Observer
+from nki_compiler.backends.machine.observer import Observer, report_parties
 from nki_compiler.backends.memory import Array, Hbm
 from nki_compiler.backends.memory.spaces import fresh_hbm
+from nki_compiler.backends.runtime.collectives import synchronize
 from nki_compiler.backends.runtime.execution import Execution
-from nki_compiler.backends.runtime.link import Link
-from nki_compiler.backends.runtime.multicore import YIELD, Wait, run_cores
+from nki_compiler.backends.runtime.link import Exchange
+from nki_compiler.backends.runtime.multicore import YIELD, Barrier, run_cores
+from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
 from nki_compiler.backends.runtime.registers import new_registers
+from nki_compiler.backends.runtime.rendezvous import Party
 from nki_compiler.backends.semantics import CoreState, Fault
 from nki_compiler.diagnostics import DeviceError
-from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects import nki, traits, trn
 from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.limits import Limits
 
@@ -67,17 +69,19 @@ class Plan:
         for copy, writes in zip(copies, self._writes):
             copy.flags.writeable = writes
         try:
-            self.run(copies, limits, Observer())
+            World().run(lambda rank: self.run(rank, copies, limits, Observer()))
         except DeviceError as error:
             if error.diagnostic.code == "step-limit":
                 raise
 
-    def run(self, inputs: Sequence[Array], limits: Limits, observer: Observer) -> list[Array]:
+    def run(self, rank: Rank, inputs: Sequence[Array], limits: Limits, observer: Observer) -> RankRun:
         memories = fresh_hbm([compiled.tensors for compiled in self._cores], inputs)
         observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories], self._memo)
-        with ThreadPoolExecutor(self._threads) as executor:  # it starts no thread until it is given work
-            run = _Run(StepCounter(limits, self._total), partial(MatmulPool, executor, self._threads - 1), observer)
-            run_cores([run.core(number, compiled, memories[number]) for number, compiled in enumerate(self._cores)])
+        new_pool = partial(MatmulPool, rank.threads, self._threads - 1)
+        run = _Run(rank, len(self._cores), StepCounter(limits, self._total), new_pool, observer)
+        yield from run_cores(
+            [run.core(number, compiled, memories[number]) for number, compiled in enumerate(self._cores)]
+        )
         if run.returned is None:
             return []
         observer.finish(*run.returned)
@@ -99,18 +103,17 @@ def _written_tensors(core: MergedCore) -> set[int]:
 
 @dataclass
 class _Run:
-    """The state that the cores share in one run."""
+    """The state that the cores of a rank share in one run."""
 
+    rank: Rank
+    cores: int
     counter: StepCounter
     new_pool: Callable[[], MatmulPool]
     observer: Observer
-    link: Link = field(default_factory=Link)
-    at_barrier: dict[int, trn.Instruction] = field(default_factory=dict)
-    """The latest barrier or core_barrier of each core."""
     returned: tuple[trn.Instruction, Execution] | None = None
 
-    def core(self, number: int, compiled: CompiledCore, hbm: Hbm) -> Iterator[Wait]:
-        state, registers, storage = CoreState(), new_registers(), Storage(compiled.buffers, hbm)
+    def core(self, number: int, compiled: CompiledCore, hbm: Hbm) -> Iterator[Party]:
+        state, registers, storage = CoreState(), new_registers(self.rank.number), Storage(compiled.buffers, hbm)
         table: list[Any] = [state, registers, storage, self.new_pool(), self.observer]
         table += compiled.views.over(storage.bases)
         blocks, position, count = compiled.blocks, 0, self.counter.count
@@ -141,23 +144,24 @@ class _Run:
             elif block.locate is None:
                 yield from self._wait_at_barrier(number, block.last)
             elif not nki.ReturnOp.matches(block.last.form):
-                yield from self._exchange(number, block.last, block.locate(registers, storage), state)
+                yield from self._rendezvous(number, block.last, block.locate(registers, storage), state)
             elif number == 0:
                 self.returned = block.last, block.locate(registers, storage)
 
-    def _wait_at_barrier(self, number: int, op: trn.Instruction) -> Iterator[Wait]:
-        """Wait at a barrier or a core_barrier. Core 0 resumes first, and reports it to the observer."""
-        self.at_barrier[number], role = op, BarrierRole.of(op) if type(op) is trn.BarrierOp else None
-        yield Wait(op.site, role)
-        if number == 0 and role is None:
-            self.observer.core_barrier([op for _, op in sorted(self.at_barrier.items())])
-        elif number == 0:
+    def _wait_at_barrier(self, number: int, op: trn.Instruction) -> Iterator[Party]:
+        """Wait at a loop barrier. Core 0 resumes first, and reports it to the observer."""
+        yield Barrier(self.rank, number, self.cores, BarrierRole.of(op), op)
+        if number == 0:
             self.observer.barrier(op)
 
-    def _exchange(self, number: int, op: trn.Instruction, execution: Execution, state: CoreState) -> Iterator[Wait]:
-        exchange = self.link.issue(number, execution)
+    def _rendezvous(self, number: int, op: trn.Instruction, execution: Execution, state: CoreState) -> Iterator[Party]:
+        if not traits.Exchange.of(op.form):
+            parties = synchronize(self.rank, number, self.cores, op, execution)
+            yield from report_parties(self.observer, number, op, parties)
+            return
+        exchange = Exchange(self.rank, number, execution)
         exchange.read_source()
         self.observer.send(number, op, exchange)
-        yield Wait(op.site, exchange=exchange)
+        yield exchange
         sender = exchange.receive(state)
         self.observer.receive(number, op, exchange, sender)

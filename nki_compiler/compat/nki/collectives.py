@@ -1,9 +1,8 @@
-"""`nki.collectives`: operations between devices, which nkic does not support yet."""
+"""`nki.collectives`: operations between the ranks that run one kernel."""
 
 from typing import TYPE_CHECKING
 
 from nki_compiler.tracer.collectives import (
-    ReplicaGroup,
     all_gather,
     all_gather_v,
     all_gather_v_prepare,
@@ -19,9 +18,9 @@ from nki_compiler.tracer.collectives import (
     collective_permute_implicit_reduce,
     rank_id,
     reduce_scatter,
-    rg_partition_op,
 )
 from nki_compiler.tracer.errors.missing_names import missing_name as _missing_name
+from nki_compiler.tracer.values.replica_groups import ReplicaGroup, rg_partition_op
 
 __all__ = [
     "ReplicaGroup",

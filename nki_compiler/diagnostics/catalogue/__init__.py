@@ -9,7 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-PRELUDE = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\nimport numpy as np\n"
+PRELUDE = (
+    "import nki\nimport nki.collectives as ncc\nimport nki.isa as nisa\nimport nki.language as nl\nimport numpy as np\n"
+)
 """The imports that precede each example."""
 
 
@@ -37,6 +39,8 @@ class Entry:
     """The examples' arguments, as Python expressions, such as `np.ones((4, 8), np.float32)`."""
     target: str = "trn2"
     lnc: int = 1
+    ranks: int = 1
+    """The number of ranks that the examples are run on, each with the same arguments."""
     limits: Mapping[str, int] = field(default_factory=dict)
     """Fields of `Limits` that the examples are run with."""
 

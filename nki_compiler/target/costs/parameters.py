@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from nki_compiler.target.costs.interconnect import INTERCONNECTS, Interconnect
 from nki_compiler.target.devices import TRN1, TRN2, TRN3, Device
 
 
@@ -140,11 +141,14 @@ class Parameters:
     gpsimd_link_ns: float = 615
     """The latency of a small `sendrecv` on GpSimd's own DMA engine."""
 
+    interconnect: Interconnect = INTERCONNECTS[TRN2]
+
 
 ASSUMED = frozenset(
     {"vector_accumulator_cycles", "dynamic_offset_cycles", "slow_stride_bytes", "gpsimd_function_rate", "alu_ns"}
     | {"hbm_scalar_ns", "semaphore_ns", "barrier_ns", "core_barrier_ns", "index_read_ns", "dma_turn_ns"}
     | {"hbm_transpose_share", "sbuf_transpose_share", "sbuf_add_share", "hbm_add_share", "fp8_speedup", "psum_ports"}
+    | {"interconnect"}
 )
 """The parameters that no public timing backs, even on trn2: they are documented, or guessed by analogy."""
 
@@ -166,7 +170,16 @@ PARAMETERS: dict[Device, Parameters] = {
         vector_always_shares_bus=True,
         psum_ports=1,
         hbm_gbps=390,
+        interconnect=INTERCONNECTS[TRN1],
     ),
     TRN2: _TRN2,
-    TRN3: replace(_TRN2, measured=False, scalar_16bit_rate=0.5, dma_engine_gbps=38.4, hbm_gbps=1115, sbuf_add_share=1),
+    TRN3: replace(
+        _TRN2,
+        measured=False,
+        scalar_16bit_rate=0.5,
+        dma_engine_gbps=38.4,
+        hbm_gbps=1115,
+        sbuf_add_share=1,
+        interconnect=INTERCONNECTS[TRN3],
+    ),
 }

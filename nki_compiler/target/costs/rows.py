@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from nki_compiler.target.costs import dma, lanes, matmul
+from nki_compiler.target.costs import collectives, dma, lanes, matmul
 from nki_compiler.target.costs.cost import Cost
 from nki_compiler.target.costs.lanes import data_movement, per_element
 from nki_compiler.target.costs.parameters import Parameters
@@ -108,6 +108,12 @@ _ANY_ENGINE = {
     "dma_transpose": Row(partial(dma.transfer, is_transpose=True), ASSUMED),
     "sendrecv_compute": Row(partial(dma.transfer, reduces=True), ASSUMED),
     "core_barrier": _blocking(lambda table: table.core_barrier_ns, ASSUMED),
+    **{kind: Row(partial(collectives.collective, traffic), ASSUMED) for kind, traffic in collectives.TRAFFIC.items()},
+    **dict.fromkeys(("all_to_all_v_prepare", "all_gather_v_prepare"), Row(collectives.prepare, ASSUMED)),
+    **dict.fromkeys(
+        ("rank_id", "collective_permute_implicit_current_processing_rank_id"),
+        _blocking(lambda table: table.sbuf_scalar_ns, ASSUMED),
+    ),
     "move": _blocking(lambda table: table.move_ns, MEASURED),
     "alu": _blocking(lambda table: table.alu_ns, ASSUMED),
     "compare_branch": _blocking(lambda table: table.alu_ns, ASSUMED),

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.diagnostics import CompileError, DeviceError
 from nki_compiler.dialects.building import all_ops_of
-from nki_compiler.dialects.nki import DevicePrintOp, ReturnOp, cores_of
+from nki_compiler.dialects.nki import CollectiveInstruction, DevicePrintOp, RankInstruction, ReturnOp, cores_of
 from nki_compiler.dialects.snapshot import Snapshot
 from nki_compiler.dialects.traits import Rendezvous
 from nki_compiler.tracer.context.recorder import Recorder, active_recorder
@@ -24,7 +24,9 @@ def _why_unreadable(tensor: View, recorder: Recorder | None) -> str | None:
         return "they are known only under nki.simulate, while the kernel is traced"
     if recorder.loop_depth:
         return "they differ from one trip of the device loop to the next"
-    if recorder.cores > 1 and any(op.has_trait(Rendezvous) for op in all_ops_of(recorder.block)):
+    if any(CollectiveInstruction.matches(form) or RankInstruction.matches(form) for form in recorder.forms.values()):
+        return "they may differ from rank to rank"
+    if any(map(Rendezvous.of, recorder.forms.values())):
         return "they may depend on the other core"
     return None
 

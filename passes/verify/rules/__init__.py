@@ -5,6 +5,7 @@ from nki_compiler.passes.verify.messages import other_target_help
 from nki_compiler.passes.verify.rules import (
     activations,
     addressing,
+    collectives,
     elementwise,
     gathers,
     matmul,
@@ -30,7 +31,19 @@ _GENERIC_RULES: tuple[Rule, ...] = (
     operands.shapes,
     addressing.dynamic_accesses,
 )
-_FAMILIES = (activations, elementwise, gathers, matmul, randomness, reductions, search, selection, sequencer, transfers)
+_FAMILIES = (
+    activations,
+    collectives,
+    elementwise,
+    gathers,
+    matmul,
+    randomness,
+    reductions,
+    search,
+    selection,
+    sequencer,
+    transfers,
+)
 _INSTRUCTION_RULES: RuleTable = {op_class: rule for family in _FAMILIES for op_class, rule in family.RULES.items()}
 
 _SUPPRESSES = {

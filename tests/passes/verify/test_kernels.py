@@ -68,10 +68,14 @@ test_cores = rules(
 
 
 @pytest.mark.parametrize(
-    "body", [lambda: nisa.sendrecv(sb(4, 8), sb(4, 8), 0, 0, 0), lambda: nisa.core_barrier(hbm(4, 8), (0, 1))]
+    "body, on_one_core",
+    [
+        (lambda: nisa.sendrecv(sb(4, 8), sb(4, 8), 0, 0, 0), ["needs-two-cores"]),
+        (lambda: nisa.core_barrier(hbm(4, 8), (0, 1)), []),
+    ],
 )
-def test_a_rendezvous_needs_two_cores(body):
-    assert codes(body) == ["needs-two-cores"]
+def test_only_an_exchange_needs_two_cores(body, on_one_core):
+    assert codes(body) == on_one_core
     assert codes(body, target="trn1") == ["target-limit"]
     assert codes(body, lnc=2) == []
 
