@@ -18,6 +18,7 @@ from nki_compiler.api.ir_reader import read_module
 from nki_compiler.api.narrowing import trace_narrowed
 from nki_compiler.api.own_nki import reject_vendor_kernel
 from nki_compiler.api.program import Program
+from nki_compiler.api.simulation_options import current_options
 from nki_compiler.api.torch_interop import process_group
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
 from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_codes
@@ -54,14 +55,26 @@ class Compilation:
 
 
 def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Compile a kernel for one call, issue its warnings and run it. This implements `nki.simulate`."""
-    with new_pipeline(True, None, ()) as pipeline:
+    """Compile a kernel for one call, issue its warnings and run it.
+
+    Every simulated call comes here: `nki.simulate`, the older launchers, and direct calls under `nkic exec`.
+    """
+    options = current_options()
+    with new_pipeline(True, options.limits, ()) as pipeline:
         ranks = group.get_world_size() if (group := process_group()) else 1
-        compilation = compile_function(kernel, args, kwargs, None, None, pipeline, may_peek=True, ranks=ranks)
+        compilation = compile_function(kernel, args, kwargs, options.target, None, pipeline, may_peek=True, ranks=ranks)
         program = compilation.result()
         for diagnostic in program.diagnostics:
             warn(diagnostic)
-        return program.run(*args, kwargs=kwargs)
+        return run_call(program, args, kwargs)
+
+
+def run_call(program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Run the program of a simulated call with the current options, after telling their listeners."""
+    options = current_options()
+    for listener in options.listeners:
+        listener(program, args, kwargs)
+    return program.run(*args, kwargs=kwargs, sanitize=options.sanitize, seed=options.seed)
 
 
 @contextmanager

@@ -31,6 +31,10 @@ class CompileError(NkiValidationError):
     def __str__(self) -> str:
         return _rendered(self.diagnostics)
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython's hook. It shows the diagnostics, which locate the errors, in place of nkic's own frames."""
+        return str(self).splitlines()
+
 
 class _CarriesDiagnostic(Exception):
     def __init__(self, diagnostic: Diagnostic) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Site(NamedTuple):
     """The call site of the helper function that contains this span."""
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        return f"{cell_name(self.file) or os.path.basename(self.file)}:{self.line}"
 
     def callers(self) -> Iterator[Site]:
         """The calls that led here, innermost first."""
@@ -40,6 +41,13 @@ class Site(NamedTuple):
 
 
 UNKNOWN_SITE = Site("<unknown>", 0)
+
+
+def cell_name(file: str) -> str | None:
+    """The name, such as "Cell In[3]", of the notebook cell that IPython compiled under this made-up file name."""
+    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
+    label = getattr(shell.compile, "format_code_name", lambda file: None)(file) if shell else None
+    return " ".join(label) if label else None
 
 
 def variable_for(made: Site, seen_from: Site | None = None) -> tuple[str | None, Site]:

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic
-from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
+from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site, cell_name
 
 _TAB = "    "
 _MAX_SPAN_LINES = 6
@@ -75,7 +75,9 @@ def _excerpt(site: Site, width: int, role: str, paint: Paint) -> Iterator[str]:
     """Yield the location, then the source lines of the span with the span underlined."""
     if site.file in ("", UNKNOWN_SITE.file):
         return
-    place = printable(short_path(site.file)) + (f":{site.line}:{site.column}" if site.line > 0 else "")
+    place = printable(cell_name(site.file) or short_path(site.file)) + (
+        f":{site.line}:{site.column}" if site.line > 0 else ""
+    )
     yield f"{' ' * width}{paint('-->', 'margin')} {place}"
     # A location in IR may name any path, even a device file, so only regular files are read.
     source = linecache.getlines(site.file) if site.file in linecache.cache or os.path.isfile(site.file) else []

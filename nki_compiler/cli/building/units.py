@@ -87,12 +87,7 @@ class KernelUnit(CompilationUnit):
         return self.given
 
     def __str__(self) -> str:
-        """The call, with tensors as their shapes and without the arguments left at their defaults."""
-        call = bind(self.kernel.function, self.given.args, self.given.kwargs)
-        values = call.with_tensors([_Verbatim(str(tensor.spec)) for tensor in call.tensors]).arguments
-        given = call.signature.bind(*self.given.args, **self.given.kwargs).arguments
-        shown = ", ".join(f"{name}={_SHORT_REPR.repr(values[name])}" for name in given)
-        return f"{name_of(self.kernel.function)}({shown})"
+        return describe_call(self.kernel, self.given.args, self.given.kwargs)
 
 
 @dataclass(frozen=True)
@@ -135,6 +130,15 @@ class IrUnit(CompilationUnit):
 
     def __str__(self) -> str:
         return self.case.file.stem
+
+
+def describe_call(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    """The call, with tensors as their shapes and without the arguments left at their defaults."""
+    call = bind(kernel.function, args, kwargs)
+    values = call.with_tensors([_Verbatim(str(tensor.spec)) for tensor in call.tensors]).arguments
+    given = call.signature.bind(*args, **kwargs).arguments
+    shown = ", ".join(f"{name}={_SHORT_REPR.repr(values[name])}" for name in given)
+    return f"{name_of(kernel.function)}({shown})"
 
 
 def _matches_spec(value: Any, spec: TensorSpec) -> bool:
