@@ -44,9 +44,8 @@ def test_an_op_has_its_other_parts(kind):
 
 @pytest.mark.parametrize("kind", COLLECTIVES)
 def test_a_collective_has_its_other_parts(kind):
-    moves_data = "srcs" in " ".join(COLLECTIVES[kind].signature().operands)
     assert kind in ncc.__all__ and trn.INSTRUCTIONS[kind].has_trait(Mnemonics) and (kind, "gpsimd") in ROWS
-    assert (kind in ROUTES) == moves_data and kind in BACKEND_TESTS
+    assert (kind in ROUTES) == issubclass(COLLECTIVES[kind], nki.CollectiveInstruction) and kind in BACKEND_TESTS
 
 
 def test_every_function_that_records_an_instruction_has_an_op():

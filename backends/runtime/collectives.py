@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
@@ -117,8 +118,6 @@ def synchronize(rank: Rank, core: int, cores: int, op: FormOp, execution: Execut
             yield from _barrier_of_ranks(rank, execution)
         else:
             yield Barrier(rank, core, cores, "core_barrier", op)
-    elif nki.PrepareInstruction.matches(form):
-        rank.prepared[core] = _metadata_of(execution)
     elif cores == 1 or all(access.memory != "shared_hbm" for access in form.accesses):
         yield from _collective(rank, core, execution)
     else:
@@ -140,24 +139,21 @@ def _collective(rank: Rank, core: int, execution: Execution) -> Iterator[Party]:
         if (metadata := rank.prepared.pop(core, None)) is None:
             raise fault("collective-unpaired", execution.site, "no prepare has run before this trigger")
     elif nki.VariableLengthInstruction.matches(form):
-        metadata = _metadata_of(execution)
+        table = execution.load()[form.roles.index("metadata_tensor")]
+        metadata = table.reshape(table.shape[-2:]).copy()
+        if nki.PrepareInstruction.matches(form):
+            rank.prepared[core], seat = metadata, ((rank.number,), 0)  # it waits for no other rank
     sent = [operand for operand, role in enumerate(form.roles) if role.startswith("srcs")]
     yield (party := Collective(rank, core, execution, seat, sent, metadata))
     party.receive()
 
 
-def _metadata_of(execution: Execution) -> Array:
-    table = execution.load()[execution.form.roles.index("metadata_tensor")]
-    return table.reshape(table.shape[-2:]).copy()
-
-
 def _writes_same_shared_memory(one: Execution, other: Execution | None) -> bool:
     def outputs(execution: Execution) -> list[object]:
-        places = zip(execution.places, execution.form.written)
-        return [(place.access, place.address) for place, written in places if written]
+        return [(place.access, place.address) for place in compress(execution.places, execution.form.written)]
 
-    is_shared = all(access.memory == "shared_hbm" for access, w in zip(one.form.accesses, one.form.written) if w)
-    return is_shared and other is not None and outputs(one) == outputs(other)
+    memories = {access.memory for access in compress(one.form.accesses, one.form.written)}
+    return memories == {"shared_hbm"} and other is not None and outputs(one) == outputs(other)
 
 
 def _barrier_of_ranks(rank: Rank, execution: Execution) -> Iterator[Party]:

@@ -7,6 +7,7 @@
 | `aliased_tensors` | overwritten or stale data where tiles overlap through `address=`             |
 | `registers`       | scalars that wrapped; unwritten data in an offset or a loop bound            |
 | `races`           | data races between the two cores on shared HBM                               |
+| `collectives`     | unwritten data in the metadata of a collective                               |
 | `numerics`        | rounded integers, saturated casts, activations outside their domain          |
 
 Most instructions skip these checks. The static analysis in `initialization` exempts some before the run, and others

@@ -14,7 +14,7 @@ from itertools import compress
 from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.sanitizer.check_plans import check_plan
 from nki_compiler.backends.sanitizer.tensors import DEFINED_ROLES, rectangle_of
-from nki_compiler.dialects.traits import Exchange
+from nki_compiler.dialects.traits import Rendezvous
 from nki_compiler.dialects.trn import Instruction, TensorStoreOp
 from nki_compiler.target.forms import Form
 
@@ -56,9 +56,9 @@ def initialized_tensors(core: MergedCore, aliased: Collection[int]) -> set[int]:
 
 
 def _preserves_definedness(form: Form) -> bool:
-    """Whether defined inputs always give defined outputs, whatever the state of the engines and the other core."""
+    """Whether defined inputs always give defined outputs, whatever the state of the engines and of other cores."""
     plan = check_plan(form)
-    has_other_source = plan.accumulates or TensorStoreOp.matches(form) or Exchange.of(form) is not None
+    has_other_source = plan.accumulates or TensorStoreOp.matches(form) or Rendezvous.of(form) is not None
     return plan.has_fast_path and not has_other_source
 
 

@@ -95,9 +95,10 @@ class RaceDetector:
 
         return racy, self._reporter.tag_of_read("early", instance, origin)
 
-    def synchronize(self) -> None:
-        """Check and clear the recorded accesses, at a synchronization point or at the end of the run."""
-        for tags, state in self._touched.items():
+    def synchronize(self, only: Collection[Shadow] | None = None) -> None:
+        """Check and clear the recorded accesses to some tensors or to all, at a synchronization point or at the end."""
+        for tags in [tags for tags in self._touched if only is None or tags in only]:
+            state = self._touched.pop(tags)
             first, second = state.cores
             if first.store_range.overlaps(second.store_range.start, second.store_range.end):
                 first.flush()
@@ -115,7 +116,6 @@ class RaceDetector:
                             own.flush(stores_before)
                             self._check_read(tags, state, read)
             state.clear()
-        self._touched.clear()
 
     def _must_report(self, racy: Array) -> bool:
         is_race = bool(racy.any())

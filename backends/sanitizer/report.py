@@ -38,6 +38,8 @@ class Origin(NamedTuple):
     description: str
     error: DeviceError | None = None
     """The finding, if it should be reported where the data became undefined and not where it is used."""
+    rank: int | None = None
+    """The rank on which the data became undefined, if it came here through a collective."""
 
 
 def describe(tensor: Tensor) -> str:
@@ -109,6 +111,9 @@ class Reporter:
             self._origins[tag] = origin()
         return self._tags[key]
 
+    def origin(self, tag: int) -> Origin:
+        return self._origins[tag]
+
     def tag_of_read(self, cause: str, instance: Instance, origin: Callable[[], Origin]) -> int:
         """The tag of data that became undefined at a read.
 
@@ -121,4 +126,7 @@ class Reporter:
     def undefined(self, code: str, instance: Instance, message: str, tag: int) -> DeviceError:
         """The error for undefined data with this tag. `message` says where the data is used."""
         origin = self._origins[tag]
-        return origin.error or self.error(code, instance, message, [f"the value comes from {origin.description}"])
+        sender = "" if origin.rank is None else f"rank {origin.rank}, and there from "
+        return origin.error or self.error(
+            code, instance, message, [f"the value comes from {sender}{origin.description}"]
+        )

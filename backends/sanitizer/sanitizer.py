@@ -13,9 +13,10 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.memory import Array, Place, Space
+from nki_compiler.backends.runtime.collectives import Collective
 from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.runtime.link import Exchange
-from nki_compiler.backends.sanitizer import addresses, outputs
+from nki_compiler.backends.sanitizer import addresses, collectives, outputs
 from nki_compiler.backends.sanitizer.check_plans import CheckPlan, check_plan
 from nki_compiler.backends.sanitizer.numerics import first_defined
 from nki_compiler.backends.sanitizer.preanalysis import PreAnalysis, UnorderedCore
@@ -34,15 +35,16 @@ _INT32_END = 1 << 31
 
 
 class Sanitizer(Observer):
-    """Observes one run at a time. It raises errors as DeviceError, and issues each KernelWarning once."""
+    """Observes one rank at a time. It raises errors as DeviceError, and issues each KernelWarning once."""
 
     EVERY_ENGINE: ClassVar[bool] = False
 
-    def __init__(self, module: ModuleOp) -> None:
+    def __init__(self, module: ModuleOp, warned: set[tuple[str, Site]] | None = None) -> None:
+        """The sanitizers of several ranks share `warned`, so that they issue a warning once between them."""
         self._module = module
         self.reports_races = True
         """If False, a race gives no diagnostic and only sets `has_race`."""
-        self._warned: set[tuple[str, Site]] = set()
+        self._warned = set() if warned is None else warned
 
     @property
     def has_race(self) -> bool:
@@ -105,7 +107,7 @@ class Sanitizer(Observer):
         return True
 
     def _has_racy_read(self, core: int, op: trn.Instruction, places: Sequence[Place]) -> bool:
-        operands = [self._tracked[core][number] for number in op.placement.tensors]
+        operands = self._operands(core, op)
         return self._record_shared_reads(op, operands, places, core) != operands
 
     def _record_shared_reads(
@@ -240,6 +242,24 @@ class Sanitizer(Observer):
             words = words_of(tags, place.access.dtype)
         tracked, instance = self._tracked[core][op.placement.tensors[0]], self._reporter.now(core, op.site)
         self._write(op, tracked, MemoryAccess(place, None, instance), words if words.any() else None)
+
+    def fence(self, ops: Sequence[trn.Instruction]) -> None:
+        self._races.synchronize([tracked.shadow for core, op in enumerate(ops) for tracked in self._operands(core, op)])
+
+    def contribute(self, core: int, op: trn.Instruction, collective: Collective) -> None:
+        operands, instance = self._operands(core, op), self._reporter.now(core, op.site)
+        collectives.check_metadata(collective, operands, self._reporter, instance)
+        collectives.attach_tags(collective, operands, self._reporter, instance)
+
+    def collect(self, core: int, op: trn.Instruction, collective: Collective) -> None:
+        operands, instance = self._operands(core, op), self._reporter.now(core, op.site)
+        for operand, words, mask in collectives.received_tags(collective, self._reporter):
+            self._write(
+                op, operands[operand], MemoryAccess(collective.execution.places[operand], mask, instance), words
+            )
+
+    def _operands(self, core: int, op: trn.Instruction) -> list[TrackedTensor]:
+        return [self._tracked[core][number] for number in op.placement.tensors]
 
     def finish(self, op: trn.Instruction, results: Execution) -> None:
         self._races.synchronize()

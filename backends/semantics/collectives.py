@@ -44,6 +44,8 @@ class Group:
     metadata: Sequence[Array]
     """For each rank, the table of a variable-length collective, or the elements changed before a `core_barrier`."""
     combine: Combine
+    shadow: Group | None = None
+    """A cache for an observer: the same group with tags in place of the data."""
     _gathered: dict[int, list[Array]] = field(default_factory=dict)
 
     @cached_property
@@ -170,5 +172,6 @@ ROUTES: dict[str, Route] = {
             core_barrier,
         )
     },
+    **dict.fromkeys(("all_to_all_v_prepare", "all_gather_v_prepare"), lambda form, group, position: []),
     **dict.fromkeys(("all_to_all_v", "all_gather_v", "all_to_all_v_trigger", "all_gather_v_trigger"), variable_length),
 }

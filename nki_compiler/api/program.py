@@ -266,7 +266,8 @@ class Program:
             return start
         from nki_compiler.backends.sanitizer import Sanitizer
 
-        return lambda rank, arrays: start(rank, arrays, observer=Sanitizer(self.module))
+        warned: set[Any] = set()
+        return lambda rank, arrays: start(rank, arrays, observer=Sanitizer(self.module, warned))
 
     def _timed(self, inputs: Callable[[], Inputs] | None) -> Profile:
         from nki_compiler.backends.timing import profile

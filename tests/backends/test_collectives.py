@@ -11,7 +11,7 @@ from support import compiled, counting, numbers, stored, tile
 import nki_compiler
 from nki_compiler.passes.verify_trn import check_trn
 
-WAYS = ({}, {"backend": "reference"}, {"seed": 1}, {"seed": 2})
+WAYS = ({}, {"backend": "reference"}, {"seed": 1}, {"seed": 2}, {"sanitize": True}, {"sanitize": True, "seed": 3})
 FOUR, CROSSED = ncc.ReplicaGroup([[0, 1, 2, 3]]), ncc.ReplicaGroup([[2, 0], [1, 3]])
 SHARDS = [counting(8, 4) * (rank + 1) - 20 * rank for rank in range(4)]
 
