@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 from nki_compiler.diagnostics.diagnostic import Diagnostic
+from nki_compiler.diagnostics.repository import repository_path, repository_root
 from nki_compiler.diagnostics.site import UNKNOWN_SITE, Site
-from nki_compiler.diagnostics.text import short_path
+from nki_compiler.diagnostics.text import printable, short_path
 
 
 def as_json(diagnostic: Diagnostic) -> dict[str, Any]:
@@ -32,14 +32,15 @@ def render_json(diagnostics: Iterable[Diagnostic]) -> str:
 
 def render_github(diagnostics: Iterable[Diagnostic]) -> str:
     """Render each diagnostic as a workflow command on one line, which GitHub shows beside the source."""
-    return "".join(_annotation(each) + "\n" for each in diagnostics)
+    root = repository_root()
+    return "".join(_annotation(each, root) + "\n" for each in diagnostics)
 
 
 def full_message(diagnostic: Diagnostic) -> str:
-    """The message with the calls, notes and help, for formats that have one field for them all."""
+    """The message with the calls, notes and help, for formats that have one field for them all, made printable."""
     calls = [f"note: called from {short_path(call.file)}:{call.line}" for call in diagnostic.calls]
     help = [f"help: {diagnostic.help}"] if diagnostic.help else []
-    return "\n".join([diagnostic.message, *calls, *(f"note: {note}" for note in diagnostic.remarks), *help])
+    return printable("\n".join([diagnostic.message, *calls, *(f"note: {note}" for note in diagnostic.remarks), *help]))
 
 
 def _location(site: Site) -> dict[str, Any]:
@@ -47,10 +48,10 @@ def _location(site: Site) -> dict[str, Any]:
     return {"file": short_path(site.file), **span}
 
 
-def _annotation(diagnostic: Diagnostic) -> str:
+def _annotation(diagnostic: Diagnostic, root: Path) -> str:
     fields: dict[str, object] = {}
     if diagnostic.file != UNKNOWN_SITE.file:
-        fields["file"] = _repository_path(diagnostic.file).as_posix()
+        fields["file"] = repository_path(diagnostic.file, root).as_posix()
     if diagnostic.line > 0:
         fields["line"] = diagnostic.line
         if diagnostic.end_line > diagnostic.line:  # GitHub takes columns only within one line
@@ -64,13 +65,7 @@ def _annotation(diagnostic: Diagnostic) -> str:
     return f"::{diagnostic.severity} {properties}::{_escaped(full_message(diagnostic))}"
 
 
-def _repository_path(file: str) -> PurePath:
-    """The file's path relative to the top of the checkout, as GitHub expects it wherever the step runs."""
-    path, top = PurePath(file), os.environ.get("GITHUB_WORKSPACE")
-    return path.relative_to(top) if top and path.is_relative_to(top) else PurePath(short_path(file))
-
-
 def _escaped(text: str, also: str = "") -> str:
     for character in "%\r\n" + also:
         text = text.replace(character, f"%{ord(character):02X}")
-    return text
+    return printable(text)
