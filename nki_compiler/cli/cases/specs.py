@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary
+from nki_compiler.cli.cases.array_files import read_array
+from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary, is_out_of_memory
 from nki_compiler.cli.files import require_path
 from nki_compiler.diagnostics import Site
 from nki_compiler.diagnostics.text import short_path
@@ -23,22 +24,29 @@ from nki_compiler.tracer.arguments import TensorSpec
 _DTYPE_NAMES = frozenset(name for dtype in DTYPES for name in (dtype.short, dtype.name))
 _MLIR_SHAPE = re.compile(r"((?:\d+x)+)([a-z]\w*)", re.ASCII)
 _HEXADECIMAL = re.compile(r"0x[0-9a-f_]+", re.IGNORECASE)
+_ARRAY_FILE = re.compile(r"""(.*\.np[yz])|([^'"]*?\.npz):(.*)""", re.IGNORECASE)
+_OTHER_FILE = re.compile(
+    r"""([^'"]+\.(pt|pth|safetensors|pkl|pickle|h5|hdf5|bin|raw|csv|txt|gz))(:.*)?""", re.IGNORECASE
+)
+_READERS = {"pt": "torch.load", "pth": "torch.load", "safetensors": "safetensors.numpy.load_file"}
 
 
 @dataclass(frozen=True)
 class Spec:
     text: str
     file: Path | None = None
-    """The .npy file that the text names, if any."""
+    """The .npy or .npz file that the text names, if any."""
+    member: str | None = None
+    """The name of the array in a .npz file."""
 
     @classmethod
     def of(cls, text: str, base: Path) -> Spec:
         """Parse a SPEC. A path in it is relative to `base`."""
         text = text.strip()
-        if not text.lower().endswith(".npy"):
+        match = _ARRAY_FILE.fullmatch(_without_dtype(text))
+        if match is None:
             return cls(text)
-        name = text.partition(":")[2] if _dtype_prefix(text) else text
-        return cls(text, Path(os.path.abspath(base / os.path.expanduser(name))))
+        return cls(text, Path(os.path.abspath(base / os.path.expanduser(match[1] or match[2]))), match[3] or None)
 
     def __str__(self) -> str:
         return self.text
@@ -56,11 +64,13 @@ def value_of(name: str, written: object, names: Mapping[str, Any], site: Site) -
         require_path(written.file, site)
     try:
         if written.file is not None:
-            return _array_in(written.file, _dtype_prefix(written.text))
+            return _array_in(written.file, written.member, _dtype_prefix(written.text))
         if (shape := _MLIR_SHAPE.fullmatch(written.text)) and not _HEXADECIMAL.fullmatch(written.text):
             return TensorSpec([int(extent) for extent in shape[1].split("x")[:-1]], shape[2])
         return evaluate(written.text, names)
     except (Exception, SystemExit) as error:
+        if is_out_of_memory(error):
+            raise
         cause, help = _cause_and_help(error, written.text, names)
         raise CommandError("bad-argument", f"cannot read `{name}={written}`: {cause}", site, help=help) from None
 
@@ -84,8 +94,14 @@ class _ShapesAsCalls(ast.NodeTransformer):
 
 def _cause_and_help(error: BaseException, text: str, names: Mapping[str, Any]) -> tuple[str, str | None]:
     """Explain why a SPEC failed to evaluate. Returns the cause, and a help text if one beats the default."""
+    if isinstance(error, SyntaxError | NameError | AttributeError) and (
+        file := _OTHER_FILE.fullmatch(_without_dtype(text))
+    ):
+        reader = _READERS.get(file[2].lower(), "your own code")
+        help = f"read it with {reader}, save the tensor with np.save, and pass that .npy file"
+        return f"nkic does not read .{file[2]} files, only .npy and .npz", help
     if isinstance(error, SyntaxError):
-        return "it is not a shape, a .npy file or a Python expression", None
+        return "it is not a shape, a .npy or .npz file, or a Python expression", None
     if isinstance(error, NameError) and error.name and f"{error.name}[" in text:
         dtypes = ", ".join(dtype.short for dtype in DTYPES)
         return f"`{error.name}` is neither a dtype nor a name in the kernel's module", f"the dtypes are {dtypes}"
@@ -100,17 +116,13 @@ def _dtype_prefix(text: str) -> DType | None:
     return dtype_named(prefix) if colon and prefix in _DTYPE_NAMES else None
 
 
-def _array_in(file: Path, dtype: DType | None) -> np.ndarray[Any, Any]:
-    """Load a .npy file as a copy-on-write mapping, so only the pages in use are read and the file never changes."""
-    name = short_path(file)
-    try:
-        array = np.asarray(np.lib.format.open_memmap(file, mode="c"))
-    except OSError as error:
-        raise ValueError(f"cannot open {name}: {error.strerror}") from None
-    except Exception as error:
-        if "Python objects" in str(error):
-            raise ValueError(f"{name} holds pickled objects, which nkic never loads") from None
-        raise ValueError(f"{name} is not a whole .npy file ({error})") from None
+def _without_dtype(text: str) -> str:
+    return text.partition(":")[2] if _dtype_prefix(text) else text
+
+
+def _array_in(file: Path, member: str | None, dtype: DType | None) -> np.ndarray[Any, Any]:
+    """Read an array, and view it as or convert it to `dtype`."""
+    array, name = read_array(file, member), short_path(file) + (f":{member}" if member else "")
     if array.dtype.kind == "V" and not array.dtype.names:  # how NumPy saves bfloat16 and float8
         if dtype is None or dtype.size != array.itemsize:
             example = "bf16" if array.itemsize == 2 else "f8e4m3"
@@ -119,7 +131,7 @@ def _array_in(file: Path, dtype: DType | None) -> np.ndarray[Any, Any]:
     if dtype is not None:
         if dtype.kind == "packed" or dtype.numpy.name != dtype.name:
             raise ValueError(f"NumPy has no array of {dtype.name}")
-        converted = array.astype(dtype.numpy)
+        converted = array.astype(dtype.numpy, copy=False)
         if dtype.is_integer and not np.array_equal(converted, array):
             raise ValueError(f"{name} holds values that {dtype.name} cannot")
         return converted
