@@ -25,6 +25,7 @@ from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.selection import single_target
 from nki_compiler.cli.errors import CommandError, exception_summary
 from nki_compiler.cli.files import require_path
+from nki_compiler.cli.loading.constants import assignment_lines, override
 from nki_compiler.cli.loading.failures import file_failure, site_of_exception
 from nki_compiler.cli.loading.loader import Execution, Loader, StopScript, loading
 from nki_compiler.cli.loading.sources import Source
@@ -74,8 +75,14 @@ class Discovery:
             named = [each for _, each in source.functions() if each.name == self.case.kernel]
             parameters = {name for each in named or source.kernels() for name in each.parameters}
             swept = self.case.point.keys() - parameters
-            self._constants = {name: self.case.point[name].text for name, _ in source.constants() if name in swept}
-            source.set_constants(self._constants)
+            lines = {name: found for name, found in assignment_lines(source.tree).items() if name in swept}
+            self._constants = {name: self.case.point[name].text for name in lines}
+            override(source.tree, self._constants)
+            self.notes += [
+                f"{short_path(source.file)} assigns `{name}` on lines {', '.join(map(str, found))}; -p overrides each"
+                for name, found in lines.items()
+                if len(found) > 1
+            ]
         return source
 
     def units(self) -> list[CompilationUnit]:

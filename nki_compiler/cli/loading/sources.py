@@ -1,10 +1,10 @@
-"""Static analysis of a Python file: its imports, kernels and constants, found without running it."""
+"""Static analysis of a Python file: its imports and kernels, found without running it."""
 
 from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -109,26 +109,6 @@ class Source:
         dotted = self.imports.get(first, "nki.jit" if first == "jit" and "nki.*" in self.imports else first)
         parts = [*dotted.split("."), *rest]
         return parts[0] in _NKI_PACKAGES and parts[-1] == "jit"
-
-    def constants(self) -> Iterator[tuple[str, ast.Assign | ast.AnnAssign]]:
-        """Yield each top-level assignment to a single name, with that name."""
-        for node in self.tree.body:
-            match node:
-                case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-                    yield name, node
-
-    def set_constants(self, expressions: Mapping[str, str]) -> None:
-        """Replace the values of top-level assignments, so that values derived from these constants change too."""
-        for name, node in self.constants():
-            if name in expressions:
-                try:
-                    node.value = ast.parse(expressions[name], mode="eval").body
-                except (SyntaxError, ValueError):
-                    raise CommandError(
-                        "bad-argument", f"`{name}={expressions[name]}` is not a Python expression"
-                    ) from None
-                for part in ast.walk(node.value):
-                    ast.copy_location(part, node)
 
 
 def package_folders(file: Path) -> list[Path]:
