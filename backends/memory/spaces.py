@@ -222,7 +222,7 @@ def _storage(tensor: Tensor, size: int) -> Array:
         return zero_bytes(size)
     except (MemoryError, ValueError, OverflowError):
         message = f"this computer cannot hold the {size:,} bytes of `{tensor.display_name}`"
-        raise fault("invalid-program", tensor.site, message) from None
+        raise fault("out-of-host-memory", tensor.site, message) from None
 
 
 def fresh_memories(

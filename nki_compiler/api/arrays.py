@@ -36,10 +36,17 @@ def _data_of(argument: TensorArgument) -> Array:
     return array.view(BOOL.numpy) if argument.spec.dtype == BOOL.name else array
 
 
+def _is_broadcast(array: Array) -> bool:
+    return any(stride == 0 and extent > 1 for stride, extent in zip(array.strides, array.shape))
+
+
 class Inputs:
     """The input tensors of one run, as dense arrays in native byte order. They are copied only where needed."""
 
     def __init__(self, arguments: Sequence[TensorArgument], written: Collection[int]) -> None:
+        from nki_compiler.backends.memory.sharing import sharing_memory  # a compile alone loads no backend
+
+        self._names = [argument.name for argument in arguments]
         self._values = [argument.value for argument in arguments]
         self._given = [_data_of(argument) for argument in arguments]
         self._written = written
@@ -48,10 +55,11 @@ class Inputs:
                 np.require(array, argument.spec.numpy_dtype, ["C_CONTIGUOUS", "ALIGNED"])
                 for array, argument in zip(self._given, arguments)
             ]
+        shared = sharing_memory(self._given) if written else set()
+        self._aliased = {index for index in written if index in shared or _is_broadcast(self._given[index])}
         for index in written:
-            array, others = self.arrays[index], self.arrays[:index] + self.arrays[index + 1 :]
-            if not array.flags.writeable or any(np.may_share_memory(array, other) for other in others):
-                self.arrays[index] = array.copy()  # on the device each argument has memory of its own
+            if index in self._aliased or not self.arrays[index].flags.writeable:
+                self.arrays[index] = self.arrays[index].copy()  # the compiler assumes that arguments do not overlap
 
     def detached(self) -> list[Array]:
         """The arrays with the written ones copied, for a run that must not change the caller's data."""
@@ -59,10 +67,34 @@ class Inputs:
 
     def finish(self, results: Sequence[Array], dtypes: Sequence[DType]) -> list[Any]:
         """Copy written arguments back to the caller, and return the results: torch tensors if any input was one."""
+        self._merge_aliased()
         for index in self._written:
-            if self.arrays[index] is not self._given[index] and self._given[index].flags.writeable:
-                self._given[index][...] = self.arrays[index]
+            given = self._given[index]
+            if self.arrays[index] is not given and given.flags.writeable and index not in self._aliased:
+                given[...] = self.arrays[index]
             if is_torch(self._values[index]):
                 torch_interop.finish_write(self._values[index], self._given[index])
         arrays = [result.astype(bool) if dtype is BOOL else result for result, dtype in zip(results, dtypes)]
         return list(map(torch_interop.from_numpy, arrays)) if any(map(is_torch, self._values)) else arrays
+
+    def _merge_aliased(self) -> None:
+        """Copy back only the changed elements of the arguments that share memory, so that none undoes another's writes.
+
+        Raises UsageError if one element was changed in two ways, since the order of those writes is not defined.
+        """
+        changes = {index: self._changes(index) for index in sorted(self._aliased) if self._given[index].flags.writeable}
+        for index, changed in changes.items():
+            np.copyto(self._given[index], self.arrays[index], "unsafe", changed)
+        for index, changed in changes.items():
+            if (lost := self._changes(index) & changed).any():
+                element = f"{self._names[index]}{np.argwhere(lost)[0].tolist()}"
+                raise UsageError(
+                    f"`{element}` shares its memory with another element of the arguments, and the kernel writes "
+                    "different values to the two; pass separate arrays"
+                )
+
+    def _changes(self, index: int) -> Array:
+        """A mask of the elements whose bits differ between the run's copy of an argument and the caller's array."""
+        array, bits = self.arrays[index], f"u{self.arrays[index].itemsize}"
+        with np.errstate(over="ignore"):
+            return np.asarray(array.view(bits) != self._given[index].astype(array.dtype, copy=False).view(bits))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.api.arrays import as_array, first_out_of_range
+from nki_compiler.api.constants import ConstantSnapshot
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.torch_interop import is_torch
 from nki_compiler.dialects import nki, trn
@@ -64,6 +65,8 @@ class Interface:
         self._cores = list(map(_TrnCore, trn.cores_of(module))) or list(map(_NkiCore, nki.cores_of(module)))
         self._result = None if traced is None else (traced.result,)
         self._call = None if traced is None else Call(traced.call.signature, [], traced.call.constants)
+        constants = self._call.constants if self._call else {}
+        self._snapshots = {name: ConstantSnapshot(name, value) for name, value in constants.items()}
 
     @cached_property
     def arguments(self) -> list[tuple[str, TensorSpec]]:
@@ -122,9 +125,9 @@ class Interface:
             tensors.append(TensorArgument(name, given.value, spec))
             if is_torch(given.value) and given.value.element_size() > spec.numpy_dtype.itemsize:
                 self._check_narrowing(position, tensors[-1])
-        for name, compiled in self._call.constants.items() if self._call else ():
-            if _differs(compiled, call.constants[name]):
-                raise UsageError(f"{self._name} was compiled for {name}={compiled!r}, and got {call.constants[name]!r}")
+        for name in self._call.signature.bind_partial(*args, **(kwargs or {})).arguments if self._call else ():
+            if difference := self._snapshots[name].difference(ConstantSnapshot(name, call.constants[name])):
+                raise UsageError(f"{self._name} was compiled for {difference}")
         return tensors
 
     def _check_narrowing(self, position: int, argument: TensorArgument) -> None:
@@ -149,13 +152,3 @@ class Interface:
         given.arguments = {**self._call.constants, **given.arguments}  # the call may omit constant arguments
         vars(stub)["__signature__"] = signature
         return bind(stub, given.args, given.kwargs)
-
-
-def _differs(compiled: Any, given: Any) -> bool:
-    """Whether two constants are certain to differ. Objects that cannot be compared count as equal."""
-    if compiled is given or not any("__eq__" in vars(base) for base in type(compiled).__mro__[:-1]):
-        return compiled is None and given is not None
-    try:
-        return bool(compiled != given) and repr(compiled) != repr(given)
-    except (TypeError, ValueError, RuntimeError):
-        return False
