@@ -20,6 +20,7 @@ REMEDIES = {
     DMA_ISSUE: "fewer and larger DMAs, static descriptors",
     LATENCY: "more independent work, larger tiles, fewer loop trips",
     "launch": "more work in each call",
+    "collectives": "fewer or smaller collectives, independent work to overlap them with",
 }
 
 
@@ -67,6 +68,8 @@ def _walk(phase: Phase, barrier_measured: bool) -> Iterator[Segment]:
         if isinstance(node, DmaSlice):
             record, begin, end = node.record, node.since, node.end
             bound, what = BANDWIDTH, "HBM bandwidth" if node.hbm_bound else "DMA engines"
+            if record.cost.transfer and (link_ns := record.cost.transfer.link_ns) is not None:
+                bound, what = BANDWIDTH if 2 * link_ns > record.cost.transfer_ns else LATENCY, "collectives"
         else:
             record, begin, end = node, node.start, node.free
             bound, what = _engine_activity(node)

@@ -6,14 +6,13 @@ from collections import deque
 from dataclasses import dataclass
 from math import ceil
 
-from nki_compiler.backends.timing.events import Actor, EventQueue, Semaphores
+from nki_compiler.backends.runtime.rendezvous import Rendezvous
+from nki_compiler.backends.timing.events import Actor, Arrivals, EventQueue, Semaphores
 from nki_compiler.backends.timing.records import DmaSlice, Record, Signal
 from nki_compiler.target.costs import Parameters
 from nki_compiler.target.devices import DMA_ENGINES
-from nki_compiler.target.semaphores import SEMAPHORES, TRANSFER_INCREMENT
+from nki_compiler.target.semaphores import TRANSFER_INCREMENT
 
-PEER_TRANSFERS = SEMAPHORES
-"""A semaphore that exists only in the model. It counts the `sendrecv`s that the other core has issued."""
 _MAX_SLICES = 1000
 
 
@@ -64,36 +63,33 @@ class Queue:
     """A DMA queue. Its transfers start and complete in the order of issue."""
 
     def __init__(
-        self, engines: DmaEngines, semaphores: Semaphores, events: EventQueue, table: Parameters, needs_peer: bool
+        self, engines: DmaEngines, semaphores: Semaphores, events: EventQueue, table: Parameters, arrivals: Arrivals
     ) -> None:
-        self.pending: deque[Record] = deque()
+        self.pending: deque[tuple[Record, Rendezvous[Record] | None]] = deque()
         self.last: DmaSlice | None = None
         """The slice that completes last."""
         self._events, self._idle = events, True
-        self._actor = self._work(engines, semaphores, table.dma_turn_ns, needs_peer)
+        self._actor = self._work(engines, semaphores, table.dma_turn_ns, arrivals)
 
-    def put(self, record: Record) -> None:
-        self.pending.append(record)
+    def put(self, record: Record, rendezvous: Rendezvous[Record] | None) -> None:
+        """Add a transfer. With a rendezvous, it starts only once the other cores have issued theirs."""
+        self.pending.append((record, rendezvous))
         if self._idle:
             self._idle = False
             self._events.wake(self._actor, record.free)
 
-    def _work(self, engines: DmaEngines, semaphores: Semaphores, slice_ns: float, needs_peer: bool) -> Actor:
-        pending, peer, served = self.pending, semaphores.signals[PEER_TRANSFERS], 0
+    def _work(self, engines: DmaEngines, semaphores: Semaphores, slice_ns: float, arrivals: Arrivals) -> Actor:
+        pending = self.pending
         now, dma_slice, used = 0.0, None, range(0)
         while True:
             if not pending:
                 self._idle = True
                 yield None
-            record = issue = pending[0]
-            transfer = record.cost.transfer
+            record, rendezvous = pending[0]
+            issue, transfer = record, record.cost.transfer
             assert transfer is not None
-            if needs_peer:
-                if len(peer) <= served:
-                    semaphores.block(PEER_TRANSFERS, served + 1)
-                    yield None
-                other, served = peer[served], served + 1
-                issue = other if isinstance(other, Record) and other.free > record.free else record
+            if rendezvous and (last := (yield from arrivals.wait(rendezvous))).free > record.free:
+                issue = last
             cause: Signal = issue
             now = max(now, issue.free + transfer.dispatch_ns)
             # Transfers on different engines run concurrently, so only one that uses all engines is time-sliced.

@@ -1,14 +1,15 @@
-"""The discrete-event kernel: actors that advance in time order, and the semaphores that block them."""
+"""The discrete-event kernel: actors that advance in time order, and the semaphores and rendezvous that block them."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Hashable, Iterator
 from heapq import heappop, heappush, heappushpop
 from itertools import count
 from typing import TypeAlias
 
-from nki_compiler.backends.timing.records import Signal
+from nki_compiler.backends.runtime.rendezvous import Rendezvous, RendezvousTable
+from nki_compiler.backends.timing.records import Record, Signal
 
 Actor: TypeAlias = Iterator[float | None]
 """A coroutine that yields the time at which it wants to resume, or None if another actor will wake it.
@@ -59,3 +60,24 @@ class Semaphores:
     def block(self, semaphore: int, value: int) -> None:
         """Wake the current actor when the semaphore reaches `value`. The actor must yield None next."""
         self._waiting.setdefault(semaphore, []).append((value, self._events.current))
+
+
+class Arrivals:
+    """The rendezvous between the cores of a rank. Each party brings a record that is done when the core has arrived."""
+
+    def __init__(self, events: EventQueue, cores: int) -> None:
+        self._events, self._cores, self._table = events, cores, RendezvousTable[Record]()
+        self._waiting: defaultdict[Rendezvous[Record], list[Actor]] = defaultdict(list)
+
+    def arrive(self, channel: Hashable, core: int, record: Record) -> Rendezvous[Record]:
+        rendezvous = self._table.arrive(channel, self._cores, core, record)
+        for actor in self._waiting.pop(rendezvous, ()) if rendezvous.is_complete else ():
+            self._events.wake(actor, record.done)
+        return rendezvous
+
+    def wait(self, rendezvous: Rendezvous[Record]) -> Generator[None, None, Record]:
+        """Block the current actor until all cores have arrived, and return the record of the last."""
+        if not rendezvous.is_complete:
+            self._waiting[rendezvous].append(self._events.current)
+            yield None
+        return max(rendezvous.seats.values(), key=lambda record: record.done)

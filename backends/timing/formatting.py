@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from itertools import islice, pairwise
 
 from nki_compiler.diagnostics import Site
+from nki_compiler.target.devices import ENGINE_NAMES
 
+UNIT_NAMES = ENGINE_NAMES | {"collectives": "Collectives"}
+"""The title of each row of a profile: the engines, the DMA engines together, and the queue of collectives."""
 LEAST_SHARE = 0.005
 """The smallest share that is shown. A smaller one would round to 0%."""
 _CALLS_SHOWN = 3

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from math import ulp
 from typing import Any
 
+from nki_compiler.backends.timing.formatting import UNIT_NAMES
 from nki_compiler.backends.timing.results import Profile
 from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, Event, live_bytes
-from nki_compiler.target.devices import ENGINE_NAMES
 from nki_compiler.target.forms import ON_CHIP
 
 
@@ -39,7 +39,7 @@ def _core(profile: Profile, core: int) -> Iterator[dict[str, Any]]:
         for segment, start, end in timeline.path:
             details = {"cat": segment.bound, "args": {"source": str(segment.op and segment.op.site)}}
             yield _slice(segment.what, core, len(names), start, end) | details
-    for engine, name in ENGINE_NAMES.items():
+    for engine, name in UNIT_NAMES.items():
         for lane in timeline.lanes(core, engine):
             names.append(name)
             yield from (_instruction(event, len(names)) for event in lane)
@@ -57,4 +57,5 @@ def _core(profile: Profile, core: int) -> Iterator[dict[str, Any]]:
 def trace_json(profile: Profile) -> str:
     events = [event for core in range(profile.lnc) for event in _core(profile, core)]
     about = {"kernel": profile.name, "target": profile.device.name, "time_ns": profile.time_ns}
+    about |= {"ranks": profile.ranks, "notice": profile.notice} if profile.ranks > 1 else {}
     return json.dumps({"displayTimeUnit": "ns", "otherData": about, "traceEvents": events}, separators=(",", ":"))

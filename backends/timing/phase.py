@@ -7,30 +7,28 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nki_compiler.backends.timing.control_flow import Step
-from nki_compiler.backends.timing.dma import PEER_TRANSFERS, DmaEngines, HbmStack, Queue
-from nki_compiler.backends.timing.events import Actor, EventQueue, Semaphores
+from nki_compiler.backends.timing.dma import DmaEngines, HbmStack, Queue
+from nki_compiler.backends.timing.events import Actor, Arrivals, EventQueue, Semaphores
 from nki_compiler.backends.timing.records import Phase, Record, Signal
 from nki_compiler.diagnostics import DeviceError, diagnose
 from nki_compiler.dialects.nki import CoreBarrierOp
+from nki_compiler.dialects.traits import Rendezvous
 from nki_compiler.dialects.trn import INSTRUCTIONS, ComputeInstruction, Instruction
 from nki_compiler.target.costs import PARAMETERS, Cost, cost_of
 from nki_compiler.target.devices import PSUM_BYTES, Device
 from nki_compiler.target.forms import Form
 
 _CORE_BARRIER = INSTRUCTIONS[CoreBarrierOp.kind()]
-_PEER_BARRIERS = PEER_TRANSFERS + 1
-"""A semaphore that exists only in the model. It counts the `core_barrier`s that the other core has reached."""
 
 
 @dataclass
 class _Core:
+    number: int
     semaphores: Semaphores
     engines: DmaEngines
-    peers: list[Semaphores] = field(default_factory=list)
     queues: dict[str | None, Queue] = field(default_factory=dict)
     ports: dict[object, tuple[float, Record]] = field(default_factory=dict)
     """For each shared port, when it becomes free and which instruction holds it."""
-    core_barriers: int = 0
 
 
 def deadlock(op: Instruction, core: int, waits_for: str) -> DeviceError:
@@ -42,9 +40,8 @@ class _Simulation:
     def __init__(self, device: Device, cores: int) -> None:
         self.device, self.table, self.events = device, PARAMETERS[device], EventQueue()
         hbm = HbmStack()
-        self.cores = [_Core(Semaphores(self.events), DmaEngines(hbm)) for _ in range(cores)]
-        for core in self.cores:
-            core.peers = [other.semaphores for other in self.cores if other is not core]
+        self.cores = [_Core(number, Semaphores(self.events), DmaEngines(hbm)) for number in range(cores)]
+        self.arrivals = Arrivals(self.events, cores)
         self.costs: dict[Form, Cost] = {}
 
     def stream(self, core: _Core, steps: list[Step], records: list[Record]) -> Actor:
@@ -71,14 +68,10 @@ class _Simulation:
                 port = self._psum_port(op) if cost.port == "psum" else cost.port
                 if port in core.ports and core.ports[port][0] > now:
                     (now, cause), stall = core.ports[port], "port"
-            elif core.peers and type(op) is _CORE_BARRIER:
-                core.peers[0].add(_PEER_BARRIERS, Record(op, cost, now, now, now, cause, stall))
-                number = core.core_barriers = core.core_barriers + 1
-                if len(signals[_PEER_BARRIERS]) < number:
-                    semaphores.block(_PEER_BARRIERS, number)
-                    yield None
-                if (signal := signals[_PEER_BARRIERS][number - 1]).done > now:
-                    now, cause, stall = signal.done, signal, "peer"
+            elif type(op) is _CORE_BARRIER:
+                arrival = self.arrivals.arrive(form.kind, core.number, Record(op, cost, now, now, now, cause, stall))
+                if (last := (yield from self.arrivals.wait(arrival))).done > now:
+                    now, cause, stall = last.done, last, "peer"
 
             record = Record(op, cost, now, now + cost.issue_ns, now + cost.done_ns, cause, stall)
             records.append(record)
@@ -86,7 +79,7 @@ class _Simulation:
                 core.ports[port] = (now + cost.port_ns, record)
             now = record.free
             if cost.transfer:
-                self._issue(core, form.queue, record)
+                self._issue(core, form, record)
                 continue
             if latest is None or record.done >= latest.done:
                 latest = record
@@ -98,23 +91,25 @@ class _Simulation:
         address = next(at for at, a in zip(op.placement.addresses, op.form.accesses) if a.memory == "psum")
         return address * self.table.psum_ports // PSUM_BYTES
 
-    def _issue(self, core: _Core, name: str | None, record: Record) -> None:
-        linked = name == "link" and bool(core.peers)
+    def _issue(self, core: _Core, form: Form, record: Record) -> None:
+        """Queue a transfer. All ranks are taken to run in step, so a collective waits only for the other cores."""
+        name, rendezvous = form.queue, None
         if name not in core.queues:
-            core.queues[name] = Queue(core.engines, core.semaphores, self.events, self.table, linked)
-        core.queues[name].put(record)
-        if linked:
+            core.queues[name] = Queue(core.engines, core.semaphores, self.events, self.table, self.arrivals)
+        if len(self.cores) > 1 and Rendezvous.of(form):
             issued = Record(record.op, record.cost, record.start, record.free, record.free, record.cause, record.stall)
-            core.peers[0].add(PEER_TRANSFERS, issued)
+            rendezvous = self.arrivals.arrive(name, core.number, issued)
+        core.queues[name].put(record, rendezvous)
 
     def check_finished(
         self, streams: Mapping[tuple[int, str], list[Step]], records: Mapping[tuple[int, str], list[Record]]
     ) -> None:
-        """Raise `deadlock` if work is left. An unmatched sendrecv or core_barrier is blamed before any other wait."""
+        """Raise `deadlock` if work is left. An unmatched rendezvous is blamed before any other wait."""
         for number, core in enumerate(self.cores):
             for queue in core.queues.values():
                 if queue.pending:
-                    raise deadlock(queue.pending[0].op, number, "the other core's sendrecv")
+                    op = queue.pending[0][0].op
+                    raise deadlock(op, number, f"the other core's {op.form.kind}")
         stuck = [
             (key[0], steps[len(records[key])][0]) for key, steps in streams.items() if len(records[key]) < len(steps)
         ]

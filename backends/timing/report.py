@@ -11,9 +11,8 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from nki_compiler.backends.timing.formatting import LEAST_SHARE, duration, percent, place, shares, size
+from nki_compiler.backends.timing.formatting import LEAST_SHARE, UNIT_NAMES, duration, percent, place, shares, size
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8
 _BAR_CELLS = 10
@@ -40,7 +39,7 @@ def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "what helps", profile.remedy
     needs = [f"{size(roof.hbm_bytes)} of HBM traffic needs {duration(roof.memory_ns)}"]
     if roof.flops:
-        needs.append(f"{ENGINE_NAMES[roof.engine]} arithmetic {duration(roof.compute_ns)}")
+        needs.append(f"{UNIT_NAMES[roof.engine]} arithmetic {duration(roof.compute_ns)}")
     yield "roofline", f"{percent(roof.share)} reached: {', '.join(needs)}"
     for memory in ("sbuf", "psum"):
         use = max((use for use in profile.memory if use.memory == memory), key=lambda use: use.peak_bytes)
@@ -53,7 +52,7 @@ def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
 
 def _engines(profile: Profile) -> Iterator[tuple[str, ...]]:
     for use in profile.engines:
-        name = ENGINE_NAMES[use.engine] + (f" {use.core}" if profile.lnc > 1 else "")
+        name = UNIT_NAMES[use.engine] + (f" {use.core}" if profile.lnc > 1 else "")
         bar = ("█" * round(_BAR_CELLS * use.busy_share)).ljust(_BAR_CELLS, "·")
         idle = shares(use.idle_ns, profile.time_ns) if use.instructions else "unused"
         yield name, percent(use.busy_share), bar, f"{use.instructions:,}", idle
@@ -69,7 +68,7 @@ def _lines(profile: Profile) -> Iterator[tuple[str, ...]]:
 def _regions(profile: Profile) -> Iterator[tuple[str, ...]]:
     for region in profile.regions:
         *outer, name = region.name.split("|")
-        busy = ", ".join(f"{ENGINE_NAMES[e]} {duration(time)}" for e, time in islice(region.busy_ns.items(), 2))
+        busy = ", ".join(f"{UNIT_NAMES[e]} {duration(time)}" for e, time in islice(region.busy_ns.items(), 2))
         yield "  " * len(outer) + name, percent(region.critical_ns / profile.time_ns), f"{region.instructions:,}", busy
 
 
@@ -86,6 +85,7 @@ def _advice(profile: Profile) -> Iterator[RenderableType]:
 def render(profile: Profile, *, advice: bool = True) -> RenderableType:
     """The whole report. `advice=False` avoids the compiles that advice needs."""
     cores = f", {profile.lnc} cores" if profile.lnc > 1 else ""
+    cores += f", rank 0 of {profile.ranks}" if profile.ranks > 1 else ""
     parts: list[RenderableType] = [
         _plain(f"{profile.name} on {profile.device.name}{cores}", "bold"),
         _table(("", ""), _summary(profile)),

@@ -14,12 +14,13 @@ from nki_compiler.backends.timing import critical, timeline, usage
 from nki_compiler.backends.timing.formatting import duration
 from nki_compiler.backends.timing.records import Phase, Run
 from nki_compiler.diagnostics import Site
-from nki_compiler.dialects.module import device_of, kernel_name
+from nki_compiler.dialects.module import device_of, kernel_name, ranks_of
 from nki_compiler.dialects.trn import Instruction, cores_of
 from nki_compiler.target.costs import PARAMETERS
 from nki_compiler.target.devices import PSUM_BYTES
 
 _NOTICEABLE_SHARE = 0.05
+_COLLECTIVES_NOTICE = "The costs of collectives rest on little evidence: one report of a few timings on trn2."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Profile:
     def __init__(self, module: ModuleOp, run: Run) -> None:
         self.module = module
         self.name, self.device, self.lnc = kernel_name(module), device_of(module), len(cores_of(module))
+        self.ranks = ranks_of(module) or 1
+        """The number of ranks. The figures are those of rank 0, with all ranks in step."""
         self.time_ns = run.time_ns
         self.launch_ns = run.launch_ns
         self.advisor: Callable[[], Sequence[Advice]] = tuple
@@ -92,6 +95,8 @@ class Profile:
     @property
     def remedy(self) -> str:
         """What helps a kernel with this bound, in general. `advice` has the changes that were timed."""
+        if self.causes.get("collectives", 0) > self.time_ns / 2:
+            return critical.REMEDIES["collectives"]
         return critical.REMEDIES["launch" if self.launch_ns > self.time_ns / 2 else self.bound]
 
     @cached_property
@@ -127,7 +132,13 @@ class Profile:
 
     @property
     def notice(self) -> str | None:
-        """A warning for the reader if much of the estimate is based on assumed costs."""
+        """A warning for the reader if much of the estimate is based on assumed costs, or if it has collectives."""
+        notice = self._assumption_notice()
+        if any(use.engine == "collectives" for use in self.engines):
+            return f"{notice or ''} {_COLLECTIVES_NOTICE}".lstrip()
+        return notice
+
+    def _assumption_notice(self) -> str | None:
         if not PARAMETERS[self.device].measured:
             return (
                 f"The costs of {self.device.name} are assumed: they are those measured on trn2, adjusted as documented."
@@ -174,6 +185,7 @@ class Profile:
             "kernel": self.name,
             "target": self.device.name,
             "lnc": self.lnc,
+            "ranks": self.ranks,
             "time_ns": self.time_ns,
             "cycles": self.cycles,
             "launch_ns": self.launch_ns,

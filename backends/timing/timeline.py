@@ -22,7 +22,7 @@ INTERVAL_NAMES = {"launch": "launch", "barrier": "loop barrier", "repeats": "fur
 
 
 class Event(NamedTuple):
-    """An instruction on its engine or, with the engine "dma", a time slice in which a transfer moves data.
+    """An instruction on its engine or, with the engine "dma" or "collectives", a time slice of its transfer.
 
     The events of one engine never overlap from start to end. Those of "dma" overlap when they use different DMA
     engines.
@@ -130,7 +130,10 @@ def _events(phase: Phase, at: float, critical: Collection[Record]) -> Iterator[E
     for core, slices in enumerate(phase.slices):
         for dma_slice in slices:
             r = dma_slice.record
-            yield Event(core, "dma", r.op, at + dma_slice.start, at + dma_slice.end, at + r.done, r in critical)
+            assert r.cost.transfer is not None
+            yield Event(
+                core, r.cost.transfer.unit, r.op, at + dma_slice.start, at + dma_slice.end, at + r.done, r in critical
+            )
 
 
 def _uses(phase: Phase, tensors: Sequence[Sequence[Tensor]]) -> dict[tuple[int, int], tuple[float, float]]:

@@ -18,7 +18,7 @@ class EngineUse:
 
     core: int
     engine: str
-    """The engine's name, or "dma" for the mean of the 16 DMA engines."""
+    """The engine's name, "dma" for the mean of the 16 DMA engines, or "collectives" if the kernel has any."""
     instructions: int
     busy_ns: float
     busy_share: float
@@ -101,9 +101,10 @@ def engine_use(run: Run) -> list[EngineUse]:
         cost = record.cost
         busy[core, engine] += trips * cost.issue_ns
         instructions[core, engine] += trips * (cost.issue_ns > 0)
-        if cost.transfer:
-            busy[core, "dma"] += trips * cost.transfer_ns * len(cost.transfer.engines) / DMA_ENGINES
-            instructions[core, "dma"] += trips
+        if transfer := cost.transfer:
+            share = len(transfer.engines) / DMA_ENGINES if transfer.link_ns is None else 1
+            busy[core, transfer.unit] += trips * cost.transfer_ns * share
+            instructions[core, transfer.unit] += trips
 
     def use(key: tuple[int, str], idle: Iterable[tuple[str, float]]) -> EngineUse:
         return EngineUse(*key, instructions[key], busy[key], busy[key] / run.time_ns, totals(idle))
@@ -118,6 +119,8 @@ def engine_use(run: Run) -> list[EngineUse]:
         )
         idle = {"launch": run.launch_ns, "HBM": held - busy[core, "dma"], "no work": run.time_ns - run.launch_ns - held}
         uses.append(use((core, "dma"), (item for item in idle.items() if item[1] > 1e-9 * run.time_ns)))
+        if instructions[key := (core, "collectives")]:
+            uses.append(use(key, [("launch", run.launch_ns), ("no work", run.time_ns - run.launch_ns - busy[key])]))
     return sorted(uses, key=lambda engine: engine.core)
 
 
@@ -154,7 +157,7 @@ def region_use(run: Run, path: Iterable[Segment]) -> list[RegionUse]:
             instructions[name] += trips
             busy[name].append((engine, trips * record.cost.issue_ns))
             if record.cost.transfer:
-                busy[name].append(("dma", trips * record.cost.transfer_ns))
+                busy[name].append((record.cost.transfer.unit, trips * record.cost.transfer_ns))
     critical = totals((name, s.time_ns) for s in path if s.op for name in _enclosing(s.op.get("region", "")))
     names = sorted(busy, key=lambda name: name.split("|"))
     return [RegionUse(name, instructions[name], critical.get(name, 0.0), totals(busy[name])) for name in names]

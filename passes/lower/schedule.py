@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from heapq import heappop, heappush, nsmallest
 from itertools import compress
@@ -62,7 +63,8 @@ class _Job:
     issue_ns: float
     done_ns: float
     transfer_ns: float
-    is_dma: bool
+    unit: str
+    """What carries a transfer: the DMA engines or the queue of collectives. It is empty for other instructions."""
     is_load: bool
     tables: frozenset[str]
     """The activation table sets that can serve it."""
@@ -80,9 +82,9 @@ class _Jobs(dict[Form, _Job | None]):
         job = None
         if form.engine in ENGINES:
             cost = cost_of(form, self.device)
-            engine, is_dma = ENGINES.index(form.engine), form.queue is not None
-            is_load = is_dma and all(output.on_chip for output in compress(form.accesses, form.written))
-            job = _Job(engine, cost.issue_ns, cost.done_ns, cost.transfer_ns, is_dma, is_load, tables_for(form))
+            engine, unit = ENGINES.index(form.engine), cost.transfer.unit if cost.transfer else ""
+            is_load = unit == "dma" and all(output.on_chip for output in compress(form.accesses, form.written))
+            job = _Job(engine, cost.issue_ns, cost.done_ns, cost.transfer_ns, unit, is_load, tables_for(form))
         self[form] = job
         return job
 
@@ -109,7 +111,7 @@ class _Scheduler:
         self.ready: list[list[_ReadyEntry]] = [[] for _ in ENGINES]
         self.free_at = [0.0] * len(ENGINES)
         self.next_start = [_NEVER] * len(ENGINES)
-        self.dma_free_at = 0.0
+        self.unit_free_at: defaultdict[str, float] = defaultdict(float)
         self.tables: frozenset[str] = frozenset()
         """The table sets that would serve all activations since the last table load."""
         self.placed = [False] * len(ops)
@@ -125,7 +127,7 @@ class _Scheduler:
                 other = jobs[need]
                 if other is None:
                     self.untimed_needs.setdefault(position, []).append(need)
-                elif job and job.engine == other.engine and not (job.is_dma or other.is_dma or need in completed):
+                elif job and job.engine == other.engine and not (job.unit or other.unit or need in completed):
                     successors[need].append(~position)
                     continue
                 successors[need].append(position)
@@ -177,8 +179,8 @@ class _Scheduler:
             now += 0 if tables & self.tables else self.table_load_ns
             self.tables = tables & self.tables or tables
         done = now + job.done_ns
-        if job.is_dma:
-            done = self.dma_free_at = max(done, self.dma_free_at + job.transfer_ns)
+        if job.unit:
+            done = self.unit_free_at[job.unit] = max(done, self.unit_free_at[job.unit] + job.transfer_ns)
         free_at = self.free_at[engine] = now + job.issue_ns
         waiting = self.waiting[engine]
         self.next_start[engine] = free_at if self.ready[engine] else max(free_at, waiting[0][0]) if waiting else _NEVER

@@ -15,11 +15,11 @@ import numpy as np
 from nki_compiler.backends.assembly import Assembler, one_line
 from nki_compiler.backends.listing import ENGINE_TITLES, describe, instruction_lines
 from nki_compiler.backends.timing.critical import BOUNDS
+from nki_compiler.backends.timing.formatting import UNIT_NAMES
 from nki_compiler.backends.timing.html.locations import NONE, Locations
 from nki_compiler.backends.timing.results import Profile
 from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, MemoryUse, in_memory, live_bytes
 from nki_compiler.dialects import trn
-from nki_compiler.target.devices import ENGINE_NAMES
 
 Table: TypeAlias = dict[str, list[int]]
 
@@ -83,7 +83,7 @@ class _Encoder:
                     rows.append((self.ops[event.op], *times, event.critical, *cause))
                 edges.append(len(rows))
             if len(edges) > 1:
-                about = {"core": use.core, "id": use.engine, "name": ENGINE_NAMES[use.engine], "busy": use.busy_share}
+                about = {"core": use.core, "id": use.engine, "name": UNIT_NAMES[use.engine], "busy": use.busy_share}
                 engines.append(about | {"laneEdges": edges})
         return {"engines": engines, "events": _table("op startNs endNs doneNs critical waitedFor releasedBy", rows)}
 

@@ -6,12 +6,11 @@ import linecache
 from collections.abc import Iterable, Iterator
 
 from nki_compiler.backends.timing.critical import BOUNDS
-from nki_compiler.backends.timing.formatting import LEAST_SHARE, duration, percent, place, shares, size
+from nki_compiler.backends.timing.formatting import LEAST_SHARE, UNIT_NAMES, duration, percent, place, shares, size
 from nki_compiler.backends.timing.html.locations import Locations
 from nki_compiler.backends.timing.html.markup import Markup, joined, tag
 from nki_compiler.backends.timing.html.roofline import roofline_chart
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.target.devices import ENGINE_NAMES
 
 _LINES_SHOWN = 8
 
@@ -33,6 +32,7 @@ def _meter(label: str, share: float, colour: str, value: str, detail: str = "") 
 
 def _headline(profile: Profile) -> Markup:
     cores, clock = f"{profile.lnc} core{'s' * (profile.lnc > 1)}", profile.device.clock_ghz["tensor"]
+    cores += f", rank 0 of {profile.ranks}" if profile.ranks > 1 else ""
     return tag(
         "header",
         tag("h1", profile.name),
@@ -65,7 +65,7 @@ def _roofline(profile: Profile) -> Iterator[Markup]:
     yield roofline_chart(roof, time)
     yield _meter("HBM", roof.memory_ns / time, "dma", duration(roof.memory_ns), f"{size(roof.hbm_bytes)} at its peak")
     if roof.flops:
-        name, detail = ENGINE_NAMES[roof.engine], f"{roof.flops:,} operations at its peak"
+        name, detail = UNIT_NAMES[roof.engine], f"{roof.flops:,} operations at its peak"
         yield _meter(name, roof.compute_ns / time, roof.engine, duration(roof.compute_ns), detail)
     yield _meter("Kernel", 1, "muted", duration(time), f"{percent(roof.share)} of the roofline")
 
@@ -81,7 +81,7 @@ def _lines(profile: Profile, locations: Locations) -> Iterator[Markup]:
 def _engines(profile: Profile) -> Iterator[Markup]:
     for use in profile.engines:
         if use.instructions:
-            name = ENGINE_NAMES[use.engine] + f" {use.core}" * (profile.lnc > 1)
+            name = UNIT_NAMES[use.engine] + f" {use.core}" * (profile.lnc > 1)
             idle = shares(use.idle_ns, profile.time_ns)
             yield _meter(name, use.busy_share, use.engine, percent(use.busy_share), idle and f"idle: {idle}")
 

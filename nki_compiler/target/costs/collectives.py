@@ -51,8 +51,9 @@ def _times(form: Form, ranks: RankList, sent: float, links: Interconnect) -> tup
 
 
 def _cost(latency: float, moving: float, size: int, table: Parameters) -> Cost:
-    issue = table.static_issue_ns
-    return Cost(issue, issue + latency + moving, moving, Transfer(latency, 0, range(0), bytes=size))
+    """A collective holds its queue for all of its time, and no DMA engine."""
+    issue, busy = table.static_issue_ns, latency + moving
+    return Cost(issue, issue + busy, busy, Transfer(0, 0, range(0), bytes=size, link_ns=moving))
 
 
 def collective(traffic: Traffic, form: Form, table: Parameters, clock: float) -> Cost:

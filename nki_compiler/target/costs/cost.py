@@ -20,6 +20,13 @@ class Transfer(NamedTuple):
     """The bytes read from HBM plus the bytes written to it."""
     hbm_ns: float = 0.0
     """The time that the transfer would take with the whole bandwidth of the HBM stack."""
+    link_ns: float | None = None
+    """For a collective, the part of its time that the bandwidth between ranks sets. The rest is latency."""
+
+    @property
+    def unit(self) -> str:
+        """What carries the transfer, as a profile calls it beside the engines."""
+        return "dma" if self.link_ns is None else "collectives"
 
 
 class Cost(NamedTuple):
@@ -30,7 +37,7 @@ class Cost(NamedTuple):
     done_ns: float
     """The time until its result can be read and its semaphore is updated."""
     transfer_ns: float = 0.0
-    """For a DMA, the busy time of its busiest DMA engine."""
+    """For a DMA, the busy time of its busiest DMA engine. For a collective, all of its time after the issue."""
     transfer: Transfer | None = None
     port: str | None = None
     """The shared resource that it occupies: "bus" (Vector and GpSimd), "psum" (Vector and Scalar) or an array tile."""
