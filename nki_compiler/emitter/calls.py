@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from functools import cache
 from importlib import import_module
@@ -12,10 +12,10 @@ from typing import Any
 
 from nki_compiler.dialects import nki
 from nki_compiler.emitter.syntax import Text, call, list_of, literal, refuse
-from nki_compiler.tracer import isa
+from nki_compiler.tracer import collectives, isa
 from nki_compiler.tracer.emission.options import _ENUMS as ENUM_OPTIONS
 from nki_compiler.tracer.emission.options import _OPERATOR_OPTIONS as OPERATOR_OPTIONS
-from nki_compiler.tracer.language.directives import device_print
+from nki_compiler.tracer.language import directives
 from nki_compiler.tracer.values.opcodes import Opcode
 
 _LEFT_TO_THE_COMPILER = ("engine", "dge_mode")
@@ -25,16 +25,20 @@ _LEFT_TO_THE_COMPILER = ("engine", "dge_mode")
 @cache
 def _functions() -> dict[str, tuple[str, Mapping[str, inspect.Parameter]]]:
     """For each kind of instruction, the qualified name of its function and that function's parameters."""
-    modules = [import_module(each.name) for each in pkgutil.iter_modules(isa.__path__, f"{isa.__name__}.")]
-    functions: dict[str, Callable[..., Any]] = {
-        f"nisa.{kind}": vars(module)[kind] for module in modules for kind in nki.INSTRUCTIONS if kind in vars(module)
+    modules = [("nisa", import_module(each.name)) for each in pkgutil.iter_modules(isa.__path__, f"{isa.__name__}.")]
+    functions = {
+        f"{alias}.{kind}": vars(module)[kind]
+        for alias, module in (*modules, ("ncc", collectives), ("nl", directives))
+        for kind in nki.INSTRUCTIONS.keys() & vars(module).keys()
     }
-    functions["nl.device_print"] = device_print
     return {name.partition(".")[2]: (name, inspect.signature(each).parameters) for name, each in functions.items()}
 
 
 def instruction_call(op: nki.Instruction, tensors: Mapping[str, list[Text]]) -> Text:
-    """The call of an instruction, given the source of its tensor operands by role. Defaults are left out."""
+    """The call of an instruction, given the source of its tensor operands by role. Defaults are left out.
+
+    The first half of a split collective is called with the tensors of its trigger.
+    """
     if op.kind() not in _functions():
         refuse(op.site, op.name)
     function, parameters = _functions()[op.kind()]
@@ -46,9 +50,12 @@ def instruction_call(op: nki.Instruction, tensors: Mapping[str, list[Text]]) -> 
 def _arguments(
     op: nki.Instruction, parameters: Mapping[str, inspect.Parameter], tensors: Mapping[str, list[Text]]
 ) -> Iterator[Text]:
-    signature, options = op.signature(), {**op.form.options, "name": op.get("name")}
+    declared = (nki.TRIGGERS[type(op)] if isinstance(op, nki.PrepareInstruction) else op).signature().operands
+    options = {**op.form.options, "name": op.get("name")}
     for name, parameter in parameters.items():
-        if name in signature.operands and signature.operands[name].repeated:
+        if isinstance(op, nki.RingInstruction) and name in tensors:
+            yield (f"{name}=", *list_of(list_of([channel]) for channel in tensors[name]))
+        elif name in declared and declared[name].repeated:
             yield (f"{name}=", *list_of(tensors.get(name, ())))
         elif name in tensors:
             yield (f"{name}=", *tensors[name][0])
@@ -63,6 +70,8 @@ def _is_default(value: Any, default: Any) -> bool:
 
 
 def _option_text(name: str, value: Any) -> Text:
+    if name == "replica_group":
+        return (f"ncc.ReplicaGroup({[list(ranks) for ranks in value]})",)
     if value is not None and name in ENUM_OPTIONS:
         return (f"nisa.{ENUM_OPTIONS[name].__name__}.{value}",)
     if value is not None and name in OPERATOR_OPTIONS:

@@ -57,9 +57,11 @@ def emit_source(module: ModuleOp, origin: Origin) -> str:
     templates = Templates()
     nodes = [rolled(translator.statements, Splitter(variables), templates) for translator in translators]
     function = ["@nki.jit", f"def {name}({', '.join(parameters)}):", *(INDENT + line for line in preamble)]
-    imports = sorted(["import nki", "import nki.isa as nisa", "import nki.language as nl", *constants.imports()])
+    imports = ["import nki", "import nki.isa as nisa", "import nki.language as nl", *constants.imports()]
+    if any(isinstance(op, nki.CollectiveInstruction | nki.RankInstruction) for op in module.walk()):
+        imports.append("import nki.collectives as ncc")
     sections = [
-        "\n".join([*_header(module, origin), "", *imports]),
+        "\n".join([*_header(module, origin), "", *sorted(imports)]),
         *constants.definitions(),
         *[TO_SCALAR] * any(translator.scalars.calls_to_scalar for translator in translators),
         "\n".join([*function, *kernel_body(nodes, names)]),

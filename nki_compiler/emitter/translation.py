@@ -58,6 +58,8 @@ class CoreTranslator:
         self.scalars = Scalars()
         self._constants, self._result_text, self._ordering = constants, result_text, Ordering(core)
         self._identities: set[SSAValue] = set()
+        self._prepares = _prepares_by_trigger(core)
+        self._triggers = {prepare: trigger for trigger, prepare in self._prepares.items()}
         self._merged: set[Operation] = set()
         """The ops that an earlier statement has covered."""
         self.statements = self._block(core.block)
@@ -117,7 +119,8 @@ class CoreTranslator:
         is_chained = op in self._ordering.chained_to_next
         if is_chained:
             writer.begin_no_reorder()
-        handle = _definition(op, op, op.get("name") or op.kind()) if op in self._ordering.needs_handle else None
+        needs_handle = op in self._ordering.needs_handle or isinstance(op, nki.PrepareInstruction)
+        handle = _definition(op, op, op.get("name") or op.kind()) if needs_handle else None
         if (text := self._instruction(op, writer)) is not None:
             writer.add(text, handle)
         elif handle is not None:
@@ -134,8 +137,11 @@ class CoreTranslator:
             arguments = [(size,), (f"dtype={dtype}",), ("dst=", *self._view(op.dst, op))]
             writer.add(call("nl.shared_identity_matrix", arguments))
             return None
+        if op in self._prepares:
+            name = [("name=", *literal(op.get("name")))] if op.get("name") else []
+            return call(f"ncc.{op.kind()}", [(Use(self._prepares[op]),), *name])
         tensors: dict[str, list[Text]] = {}
-        for role, operand in op.tensor_operands():
+        for role, operand in self._triggers.get(op, op).tensor_operands():
             tensors.setdefault(role, []).append(self._view(operand, op))
         if isinstance(op, nki.RegisterLoadOp):
             return self._register_load(op, tensors["src"][0], writer)
@@ -146,10 +152,13 @@ class CoreTranslator:
             return call("nisa.register_store", [*tensors["dst"], self.scalars.as_register(op.value)])
         if isinstance(op, nki.ReturnOp):
             writer.add(("return ", *self._result_text(tensors.get("result", []))))
+        elif isinstance(op, nki.RankInstruction):
+            writer.add(instruction_call(op, tensors), _definition(op, op.result, "rank"))
+            self._bind_register(op.result, op.next_op)
         elif op.results:
             writer.add(instruction_call(op, tensors), _definition(op, op.results[0], "scalar"))
             self.scalars.bind(op.results[0], Kind.SCALAR)
-        elif isinstance(op, nki.DevicePrintOp):
+        elif isinstance(op, nki.DevicePrintOp | nki.RingInstruction):
             writer.add(instruction_call(op, tensors))
         else:
             return instruction_call(op, tensors)
@@ -207,23 +216,34 @@ class CoreTranslator:
             return
         bounds = self.scalars[op.lower], self.scalars[op.upper]
         kinds = {bound.kind for bound in bounds}
-        is_register = Kind.REGISTER in kinds and Kind.SCALAR not in kinds
-        self.scalars.bind(op.variable, Kind.REGISTER if is_register else Kind.SCALAR)
-        if is_register:
-            self._merge_counter_copy(op)
+        if Kind.REGISTER in kinds and Kind.SCALAR not in kinds:
+            self._bind_register(op.variable, op.block.first_op)
+        else:
+            self.scalars.bind(op.variable, Kind.SCALAR)
         parameter = Definition(op.variable, op.variable.name_hint or "trip", None)
         header = ("def body(", Use(op.variable), "):")
         writer.append(Statement(header, parameter, self._block(op.block), is_function=True))
         step = [("step=", op.step)] * (op.step != 1)
         writer.add(call("nl.fori_loop", [*(bound.text for bound in bounds), ("body",), *step]))
 
-    def _merge_counter_copy(self, loop: nki.ForOp) -> None:
-        """`fori_loop` passes its body a register that holds a copy of the counter. The parameter is that register."""
-        move = loop.variable.get_user_of_unique_use()
-        first = loop.block.first_op
-        if isinstance(move, nki.RegisterMoveOp) and move.register.owner is first and first.next_op is move:
-            self._merged.update((first, move))
-            self.scalars.expressions[move.register] = self.scalars[loop.variable]
+    def _bind_register(self, value: SSAValue, following: Operation | None) -> None:
+        """Bind a value that the API hands over in a new register. The ops that fill that register need no statement."""
+        self.scalars.bind(value, Kind.REGISTER)
+        move = value.get_user_of_unique_use()
+        if isinstance(move, nki.RegisterMoveOp) and move.register.owner is following and move.prev_op is following:
+            self._merged.update((following, move))
+            self.scalars.expressions[move.register] = self.scalars[value]
+
+
+def _prepares_by_trigger(core: nki.CoreOp) -> dict[nki.Instruction, nki.Instruction]:
+    prepares: dict[nki.Instruction, nki.Instruction] = {}
+    latest: dict[type, nki.Instruction] = {}
+    for op in nki.instructions_of(core.block):
+        if isinstance(op, nki.PrepareInstruction):
+            latest[nki.TRIGGERS[type(op)]] = op
+        elif type(op) in latest:
+            prepares[op] = latest[type(op)]
+    return prepares
 
 
 def _is_offset_of(value: SSAValue, op: Operation) -> bool:
