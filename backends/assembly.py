@@ -35,8 +35,10 @@ def one_line(text: str) -> str:
 class Assembler:
     """Formats the ops of one core. Each form is formatted once, as a template for names, addresses and registers."""
 
-    def __init__(self, core: trn.CoreOp) -> None:
+    def __init__(self, core: trn.CoreOp, *, relative: bool = False) -> None:
         self.tensors = core.tensors
+        self._relative = relative
+        """Whether each address is shown as an offset from the start of its tensor."""
         self._names: dict[tuple[str, Site, bool], str] = {}
 
     def name_of(self, index: int) -> str:
@@ -52,6 +54,8 @@ class Assembler:
             return list(zip(mnemonics(form), (f"{low} = {source}", f"{high} = shift_right {low}, 31")))
         template: Lines = form.memo.get(Assembler) or form.memo.setdefault(Assembler, _template(op))
         names = [self.name_of(tensor) for tensor in tensors]
+        if self._relative:
+            addresses = tuple(address - self.tensors[tensor].address for address, tensor in zip(addresses, tensors))
         return [(mnemonic, text.format(n=names, a=addresses, r=registers)) for mnemonic, text in template]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
@@ -29,13 +30,24 @@ Times = Mapping[tuple[int, int], tuple[float, float]]
 
 def listing(module: ModuleOp, times: Times | None = None) -> str:
     """The memory map and the five streams of each core."""
-    cores, device = trn.cores_of(module), device_of(module)
-    lines = [f"; {one_line(kernel_name(module))} for {device.name}, {len(cores)} core{'s' * (len(cores) != 1)}"]
-    for number, core in enumerate(cores):
+    lines = [_title(module)]
+    for number, core in enumerate(trn.cores_of(module)):
         assembler = Assembler(core)
-        lines += ["", f".core {number}", "", *_memory_map(assembler, device)]
+        lines += ["", f".core {number}", "", *_memory_map(assembler, device_of(module))]
         for engine, ops in core.streams().items():
             lines += ["", f".stream {ENGINE_TITLES[engine]}", *_stream(ops, assembler, number, times)]
+    return "\n".join(lines) + "\n"
+
+
+def stable_listing(module: ModuleOp) -> str:
+    """A listing for diffs. It leaves out what an edit elsewhere shifts: lines, order, addresses and semaphores."""
+    lines = [_title(module)]
+    for number, core in enumerate(trn.cores_of(module)):
+        assembler, streams = Assembler(core, relative=True), core.streams()
+        used = {index for ops in streams.values() for op in ops for index in op.placement.tensors}
+        lines += ["", f".core {number}", "", *_stable_memory_map([core.tensors[index] for index in used])]
+        for engine, ops in streams.items():
+            lines += ["", f".stream {ENGINE_TITLES[engine]}", *_stable_stream(ops, assembler)]
     return "\n".join(lines) + "\n"
 
 
@@ -57,6 +69,39 @@ def instruction_lines(op: trn.Instruction, assembler: Assembler) -> Iterator[tup
             increment = f"+={TRANSFER_INCREMENT}" if trn.DmaInstruction.matches(op.form) else "++"
             events += f"  S[{update}]{increment}@complete"
         yield mnemonic, operands, events
+
+
+def _title(module: ModuleOp) -> str:
+    cores = len(trn.cores_of(module))
+    return f"; {one_line(kernel_name(module))} for {device_of(module).name}, {cores} core{'s' * (cores != 1)}"
+
+
+def _stable_stream(ops: Sequence[trn.Instruction], assembler: Assembler) -> Iterator[str]:
+    for op in ops:
+        if type(op) is trn.LabelOp:
+            yield f"{one_line(op.form.options['target'])}:"
+        elif type(op) is not trn.EventSemaphoreOp:
+            comment = "" if op.get("name") is None else f"  ; name={one_line(op.get('name'))}"
+            for mnemonic, operands in assembler.instructions(op):
+                yield f"  {mnemonic:<17} {operands}".rstrip() + comment
+
+
+def _stable_memory_map(tensors: Sequence[trn.Tensor]) -> Iterator[str]:
+    """The tensors by name. Columns are not aligned, since one long name would then change every row."""
+    for memory in MEMORIES:
+        rows = Counter(
+            f"  {one_line(tensor.display_name)}  {_type_of(tensor)}  {tensor.role}"
+            + f" at p{tensor.partition}+{tensor.address:#x}" * (tensor.role == "pinned")
+            for tensor in tensors
+            if tensor.buffer.memory == memory
+        )
+        if rows:
+            yield f".memory {memory}"
+            yield from (row + f" {count} times" * (count > 1) for row, count in sorted(rows.items()))
+
+
+def _type_of(tensor: trn.Tensor) -> str:
+    return f"{tensor.buffer.dtype.short}[{', '.join(map(str, tensor.buffer.shape))}]"
 
 
 def _stream(ops: Sequence[trn.Instruction], assembler: Assembler, core: int, times: Times | None) -> Iterator[str]:
@@ -105,7 +150,7 @@ def _map_row(group: Sequence[trn.Tensor]) -> tuple[str, ...]:
         addresses = [*addresses[:2], f"... {addresses[-1]} ({len(addresses)} places)"]
     return (
         one_line(tensor.display_name),
-        f"{buffer.dtype.short}[{', '.join(map(str, buffer.shape))}]",
+        _type_of(tensor),
         f"{buffer.bytes} B",
         (f"p{tensor.partition}+" if buffer.on_chip else "") + ", ".join(addresses),
         tensor.role if len(group) == 1 else f"{tensor.role} {len(group)} times",

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from nki_compiler.backends.listing import describe, listing
+from nki_compiler.backends.listing import describe, listing, stable_listing
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.text import parse_module
 
@@ -66,6 +66,19 @@ def test_a_group_waits_first_and_updates_last():
     first, second = (line for line in listing(module, {(0, 7): (100.0, 350.4)}).splitlines() if "k.py:9" in line)
     assert re.fullmatch(r" +7 +100 +350  LDWEIGHTS .*\]  S\[16\]>=32 +; k.py:9 name=mm", first)
     assert re.fullmatch(r" +MATMUL .*\]  S\[5\]\+\+@complete +; k.py:9 name=mm", second)
+
+
+def test_a_stable_listing_has_no_lines_order_addresses_or_semaphores():
+    copy = "trn.tensor_copy(dst = t1 sbuf f32[p0 + 96 | 1:128, 1:4], src = t2 psum f32[p0 + 2048 | 1:128, 1:4])"
+    module = module_of(
+        "trn.event_semaphore() {engine = vector} order 6 wait S17 >= 16",
+        copy + ' {engine = vector} name "out" order 7 wait S16 >= 32 update S5 at "k.py":9:1',
+    )
+    assert [line for line in stable_listing(module).splitlines() if line.startswith(" ")] == [
+        "  a  f32[128, 1100]  allocated",
+        "  sum  f32[128, 512]  allocated",
+        "  COPY              dst=a@sbuf:p0+0x20:f32[128p,1:4] src=sum@psum:p0+0x0:f32[128p,1:4]  ; name=out",
+    ]
 
 
 def test_a_gather_shows_each_group():

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from nki_compiler.api.errors import UsageError
-from nki_compiler.backends.listing import listing
+from nki_compiler.backends.listing import listing, stable_listing
 from nki_compiler.cli.building.programs import BuiltProgram, building
 from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.errors import EXIT_OK, CommandError
@@ -23,6 +23,7 @@ from nki_compiler.cli.running.data import profile_of
     "--emit", "output_kind", type=click.Choice(["listing", "nki", "trn"]), default="listing", help="What to print."
 )
 @click.option("--times", is_flag=True, help="Give each instruction's estimated start and end in the listing.")
+@click.option("--stable", is_flag=True, help="Print a listing that diffs well, without lines, addresses or semaphores.")
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), metavar="OUT", help="Write to this file, not to stdout."
 )
@@ -33,6 +34,7 @@ def command(
     kernel: str,
     output_kind: str,
     times: bool,
+    stable: bool,
     no_locations: bool,
     output: Path | None,
     time_passes: bool,
@@ -44,12 +46,18 @@ def command(
     """
     if times and output_kind != "listing":
         raise CommandError("bad-option", f"--times is for the listing, not for --emit {output_kind}")
+    if stable and (times or output_kind != "listing"):
+        other = "--times" if times else f"--emit {output_kind}"
+        raise CommandError("bad-option", f"--stable is for the plain listing, and cannot be combined with {other}")
     if no_locations and output_kind == "listing":
         raise CommandError(
             "bad-option", "--no-locations is for IR, not for the listing", help="add --emit nki or --emit trn"
         )
     with building(selection.single_case(kernel), time_passes) as built:
-        text = _timed_listing(built) if times else _text(built, output_kind, not no_locations)
+        if stable:
+            text = stable_listing(built.program.module)
+        else:
+            text = _timed_listing(built) if times else _text(built, output_kind, not no_locations)
     emit(text, output)
     return EXIT_OK
 
