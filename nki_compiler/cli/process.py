@@ -6,8 +6,12 @@ import atexit
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from functools import partial
+
+STARTED_NS = time.time_ns()
+"""When the command line began to load."""
 
 
 def interrupt_on_sigterm() -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from nki_compiler.cli.building.discovery import discovering
+from nki_compiler.cli.caching.dependencies import Dependencies
+from nki_compiler.cli.caching.recording import recording
 from nki_compiler.cli.cases.selection import single_target
 from nki_compiler.cli.errors import CommandError, diagnostics_of
 from nki_compiler.cli.running.data import profile_of
-from nki_compiler.cli.sweeping.dependencies import recording_dependencies
 from nki_compiler.cli.workers.task import Task
 from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic
 from nki_compiler.diagnostics.suppression import without_ignored
@@ -24,8 +25,11 @@ class Timing:
     tensors: dict[str, str] = field(default_factory=dict)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    inputs: list[str] | None = None
-    """The user's files that the point read, or None if the result must not be reused, as when its worker died."""
+    dependencies: Dependencies | None = None
+
+    @property
+    def all_diagnostics(self) -> list[Diagnostic]:
+        return self.diagnostics
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class SweepTask(Task[Timing]):
 
     def run(self) -> Timing:
         timing = Timing()
-        with discovering(self.case) as discovery, recording_dependencies() as inputs:
+        with discovering(self.case) as discovery, recording(self.case.settings.data_files) as timing.dependencies:
             try:
                 unit = discovery.unit()
                 program = unit.compile(single_target(unit.case))
@@ -45,13 +49,8 @@ class SweepTask(Task[Timing]):
                 timing.time_ns, timing.cycles = profile.time_ns, profile.cycles
             except (CompileError, DeviceError, CommandError) as error:
                 timing.diagnostics += diagnostics_of(error)
-        timing.diagnostics = without_ignored(timing.diagnostics)
+            timing.diagnostics = without_ignored(timing.diagnostics)
         timing.notes += discovery.notes
-        # A failure to load is never reused: a missing file may have caused it, and missing files are not tracked.
-        if not any(
-            each.code in ("file-failed", "python-error", "cannot-read", "bad-argument") for each in timing.diagnostics
-        ):
-            timing.inputs = sorted(inputs | {str(self.case.file)})
         return timing
 
     def failed(self, diagnostics: list[Diagnostic]) -> Timing:

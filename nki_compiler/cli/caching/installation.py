@@ -1,0 +1,48 @@
+"""The fingerprint of all that a worker inherits before its task starts: Python, installed packages and nkic itself."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+from nki_compiler.cli.caching.dependencies import digest, path_fingerprint
+from nki_compiler.cli.process import STARTED_NS
+from nki_compiler.layout import SOURCE_FOLDERS
+
+
+def installation_fingerprint() -> str | None:
+    """The fingerprint, or None if source was edited after this process started, which may be running either version."""
+    sources = sorted({*_nkic_files(), *_editable_modules()})
+    fingerprints = [(file, path_fingerprint(file)) for file in (*sources, *_package_records())]
+    for file in sources:
+        with suppress(OSError):
+            if os.stat(file).st_ctime_ns >= STARTED_NS:
+                return None
+    return digest(sys.version, sys.flags, sys.warnoptions, sys.path, fingerprints)
+
+
+def _nkic_files() -> Iterator[str]:
+    for top in SOURCE_FOLDERS:
+        for folder, folders, names in os.walk(top, followlinks=True):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            yield from (os.path.join(folder, name) for name in names)
+
+
+def _editable_modules() -> Iterator[str]:
+    """The files of the loaded modules that neither Python nor an installer's record accounts for."""
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] not in sys.stdlib_module_names:
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if isinstance(file, str) and "-packages" not in file:
+                yield file
+
+
+def _package_records() -> Iterator[str]:
+    """The record of each installed package. Its path has the version, and it lists the hash of every file."""
+    for folder in sys.path:
+        with suppress(OSError):
+            for name in sorted(os.listdir(folder or os.curdir)):
+                if name.endswith((".dist-info", ".egg-info")):
+                    yield os.path.join(folder, name, "RECORD" if name.endswith(".dist-info") else "PKG-INFO")
