@@ -12,7 +12,16 @@ from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError, Di
 
 EXIT_OK, EXIT_KERNEL_ERROR, EXIT_USAGE_ERROR, EXIT_INTERNAL_ERROR = 0, 1, 2, 3
 _USAGE_ERROR_CODES = frozenset(
-    ("cannot-read", "cannot-write", "unknown-kernel", "bad-argument", "bad-option", "bad-config", "unchecked-kernel")
+    (
+        "cannot-read",
+        "cannot-write",
+        "unknown-kernel",
+        "bad-argument",
+        "bad-option",
+        "bad-config",
+        "bad-baseline",
+        "unchecked-kernel",
+    )
 )
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-# This kernel records each trace in a file, and is interrupted at `rows` = STOP.
+# This kernel records each trace in a file, and is interrupted at `rows` = 8 if STOP is set.
 LOGGED = """
 import os
 from shape import FACTOR
 def logged(x, rows):
-    if rows == int(os.environ.get("ST" + "OP", 0)):
+    if rows == 8 and "STOP" in os.environ:
         raise KeyboardInterrupt
     with open("log", "a") as log:
         log.write(f"{rows} ")
@@ -57,6 +57,25 @@ def test_verify_compares_the_winner_with_the_first_point(nkic):
     assert json.loads(nkic(f"sweep k.py:scale {words}").stdout)["verified"] is True
     result = nkic(f"sweep k.py:wrong {words}", 1)
     assert json.loads(result.stdout)["verified"] is False and "differs from the point rows=16" in result.stderr
+
+
+def test_verify_sanitizes_the_winner(nkic):
+    reads = "def pick(x, i):\n    return scale(x[nl.ds(nisa.scalar_load(i), 1)])"
+    nkic.write("k.py", nkic.scale, reads)
+    words = "sweep k.py:pick -a x=f32[4,8] -a 'i=np.full((1, 1), AT, np.int32)' --verify --json"
+    result = nkic(f"{words} -p AT=4", 1)
+    assert json.loads(result.stdout)["verified"] is False and "offset-out-of-bounds" in result.stderr
+    assert json.loads(nkic(f"{words} -p AT=3").stdout)["verified"] is None
+
+
+@pytest.mark.parametrize("words", ["", "-a x=f32[32,4]"])
+def test_verify_uses_the_cases_reference(nkic, words):
+    nkic.write("k.py", nkic.scale, "def near(x, factor=2.0, rows=1):\n    return x * 2.01")
+    case = '[[case]]\nkernel = "k.py:scale"\nargs = { x = "f32[32,8]" }\nexpect = "near"\n'
+    nkic.write("nkic.toml", case)
+    assert "differs from `k.py:near`" in nkic(f"sweep k.py -p rows=16,32 --verify {words}", 1).stderr
+    nkic.write("nkic.toml", case, "rtol = 0.01")
+    assert "results of `k.py:near`" in nkic(f"sweep k.py -p rows=16 --verify {words}").stderr
 
 
 @pytest.mark.parametrize("change", [None, "kernel", "sibling", "data", "environment", "argument", "fresh"])

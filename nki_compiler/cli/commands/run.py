@@ -15,6 +15,7 @@ from nki_compiler.api.arrays import Array
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.program import BACKENDS
 from nki_compiler.cli.building.programs import building
+from nki_compiler.cli.cases.case import FunctionReference
 from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.errors import EXIT_OK, CommandError, exit_status
 from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option, tolerance_options
@@ -65,7 +66,9 @@ def command(
         arguments, how = fill_with_random_data(built.arguments, built.program, data_seed)
         if how:
             note(how)
-        expected = call_reference(*find_reference(expect, built), built, arguments) if expect else None
+        case = built.unit.case
+        reference = FunctionReference.of(expect, case.file) if expect else case.expect
+        expected = call_reference(*find_reference(reference, built), built, arguments) if reference else None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", KernelWarning)
         try:
@@ -84,8 +87,8 @@ def command(
     if expected is None:
         return EXIT_OK
     actual = tensors_of(arguments, built.program) if expected.is_in_place else returned or written
-    other = f"`{expect}`"
-    found = differences(actual, expected.arrays, built.program.arguments, Tolerance(rtol, atol), other, built.unit.site)
+    other, tolerance = f"`{expect or reference}`", Tolerance(rtol, atol).over(case)
+    found = differences(actual, expected.arrays, built.program.arguments, tolerance, other, built.unit.site)
     print_diagnostics(found)
     if not found:
         log(f"ok: the results match {other}")

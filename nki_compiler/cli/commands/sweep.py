@@ -36,7 +36,7 @@ _NAMED_POINTS = 4
     help="Values of a parameter, a constant of the file, a name in an -a expression, `target` or `lnc`.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
-@click.option("--verify", is_flag=True, help="Run the winner, and compare its results with the first point's.")
+@click.option("--verify", is_flag=True, help="Sanitize the winner, and check its results.")
 @tolerance_options
 @data_seed_option
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted sweep.")
@@ -62,7 +62,7 @@ def command(
     """
     case = selection.single_case(kernel)
     tasks = [SweepTask(each, data_seed) for each in grid(case, axes, selection.settings.targets)]
-    journal = Journal(case)
+    journal = Journal(case, is_remote=scheduler is not None)
     if fresh:
         journal.discard()
     timings = _timings(tasks, journal, Executor(jobs, scheduler, timeout))
@@ -73,9 +73,11 @@ def command(
         note(text)
     order = ranked(points)
     has_winner = order[0].timing.time_ns is not None
-    wrong = verify_winner(order[0], points, data_seed, Tolerance(rtol, atol)) if verify and has_winner else None
-    print_diagnostics(wrong or ())
-    emit(json_text(case, order, None if wrong is None else not wrong) if as_json else table(order))
+    verified = None
+    if verify and has_winner:
+        findings, verified = verify_winner(order[0], points, data_seed, Tolerance(rtol, atol))
+        print_diagnostics(findings)
+    emit(json_text(case, order, verified) if as_json else table(order))
     is_incomplete = any(each.code == "worker-lost" for each in found)
     if not is_incomplete:
         journal.discard()
@@ -85,7 +87,7 @@ def command(
         status
         if status > EXIT_KERNEL_ERROR
         else EXIT_KERNEL_ERROR
-        if wrong or is_incomplete or not has_winner
+        if verified is False or is_incomplete or not has_winner
         else EXIT_OK
     )
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nki_compiler.api.arrays import Array
+from nki_compiler.cli.cases.case import Case
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose
 from nki_compiler.tracer.arguments import TensorSpec
 
@@ -23,6 +24,10 @@ class Tolerance(NamedTuple):
 
     rtol: float | None = None
     atol: float | None = None
+
+    def over(self, case: Case) -> Tolerance:
+        """This tolerance, with what it leaves open taken from the case."""
+        return Tolerance(case.rtol if self.rtol is None else self.rtol, case.atol if self.atol is None else self.atol)
 
 
 def differences(

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 from nki_compiler.api import torch_interop
 from nki_compiler.api.arrays import Array, as_array
 from nki_compiler.cli.building.programs import BuiltProgram
-from nki_compiler.cli.building.units import Arguments
+from nki_compiler.cli.building.units import Arguments, KernelUnit
+from nki_compiler.cli.cases.case import FunctionReference
 from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary, show_traceback_if_asked
-from nki_compiler.cli.files import split_reference
+from nki_compiler.cli.files import require_path
 from nki_compiler.cli.loading.failures import site_of_exception
 from nki_compiler.cli.running.results import arrays_in, copy_arguments, tensors_of
 from nki_compiler.diagnostics import UNKNOWN_SITE
@@ -31,25 +32,29 @@ class Expected(NamedTuple):
     """Whether the function returned nothing. If so, `arrays` are its tensor arguments after the call."""
 
 
-def find_reference(reference: str, built: BuiltProgram) -> tuple[str, Callable[..., Any]]:
-    """The name and the function for `FILE:FUNCTION`, or for `FUNCTION` in the kernel's file."""
-    file, name = split_reference(reference) if ":" in reference else (built.unit.case.file, reference)
+def find_reference(reference: FunctionReference, built: BuiltProgram) -> tuple[str, Callable[..., Any]]:
+    """Load the reference's file, and return the function's name and the function."""
+    file, name, case = reference.file, reference.name, built.unit.case
+    code, site = ("bad-config", case.site) if reference is case.expect else ("bad-option", UNKNOWN_SITE)
+    require_path(file, site)
     names = built.loader.names_in(file)
-    if not name or not callable(names.get(name)):
-        help = did_you_mean(name or "", names) or "write --expect FILE:FUNCTION"
-        raise CommandError("bad-option", f"{short_path(file)} has no function `{name or ''}`", help=help)
+    if not callable(names.get(name)):
+        help = did_you_mean(name, names) or "name the reference as FILE:FUNCTION"
+        raise CommandError(code, f"{short_path(file)} has no function `{name}`", site, help=help)
     return name, names[name]
 
 
 def call_reference(name: str, function: Callable[..., Any], built: BuiltProgram, arguments: Arguments) -> Expected:
     """Call a reference function, written in NumPy or in torch, on a copy of the arguments."""
     try:
-        arguments, result = _call_on_copy(function, arguments)
+        arguments, result = _call_on_copy(function, _without_tuning_constants(arguments, function, built))
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
         if isinstance(error, TypeError) and _was_raised_by_the_call(error):
-            raise CommandError("bad-option", f"`{name}` must take the kernel's arguments: {error}") from None
+            raise CommandError(
+                "bad-option", f"`{name}` must take the kernel's arguments: {error}", definition_site(function)
+            ) from None
         show_traceback_if_asked(error)
         site = site_of_exception(error)
         message = f"the --expect function `{name}` raised {exception_summary(error)}"
@@ -64,6 +69,25 @@ def call_reference(name: str, function: Callable[..., Any], built: BuiltProgram,
     if not (returned := list(arrays_in(result).values())):
         raise CommandError("bad-option", f"`{name}` returns a {type(result).__name__}, not arrays")
     return Expected(returned, is_in_place=False)
+
+
+def _without_tuning_constants(arguments: Arguments, function: Callable[..., Any], built: BuiltProgram) -> Arguments:
+    """If the function cannot take all the arguments, leave out the constants that it has no parameter for."""
+    if not inspect.isfunction(function) or not isinstance(built.unit, KernelUnit):
+        return arguments
+    signature = inspect.signature(function)
+    with suppress(TypeError):
+        signature.bind(*arguments.args, **arguments.kwargs)
+        return arguments
+    given = inspect.signature(built.unit.kernel.function).bind(*arguments.args, **arguments.kwargs).arguments
+    kept = {name: value for name, value in given.items() if name in signature.parameters or _has_tensor(value)}
+    return Arguments(kwargs=kept) if kept.keys() <= signature.parameters.keys() else Arguments(tuple(kept.values()))
+
+
+def _has_tensor(value: object) -> bool:
+    found: list[object] = []
+    map_leaves(value, is_tensor, lambda _, tensor: found.append(tensor))
+    return bool(found)
 
 
 def _call_on_copy(function: Callable[..., Any], arguments: Arguments) -> tuple[Arguments, Any]:
