@@ -25,6 +25,7 @@ from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Access, Form
+from nki_compiler.target.overlap import repeats_of
 
 
 class TagWrite(NamedTuple):
@@ -126,5 +127,9 @@ def _write(tags: rules.Tags, operand: int, mask: Array | None) -> TagWrite:
         return np.broadcast_to(rows, (access.partitions, access.free_size)).reshape(access.shape)
 
     result = tags.outputs[role]
+    if tags.form.options.get("dst_rmw_op") and (repeats := repeats_of(access)):  # an element sums all its visits
+        combined = np.zeros(len(repeats.rounds[0]), np.uint8)
+        np.maximum.at(combined, repeats.elements, broadcast(result).reshape(-1))
+        result = combined[repeats.elements].reshape(access.partitions, -1)
     words = words_of(broadcast(result), access.dtype) if result.any() else None
     return TagWrite(operand, words, broadcast(tags.written[role]) if role in tags.written else mask)

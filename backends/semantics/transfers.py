@@ -6,12 +6,13 @@ from functools import reduce
 
 import numpy as np
 
-from nki_compiler.backends.semantics.casts import conversion, unsigned, widening
+from nki_compiler.backends.semantics.casts import conversion, narrowing, unsigned, widening
 from nki_compiler.backends.semantics.operands import Builder, Function, writer
 from nki_compiler.backends.semantics.operators import stage
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.target.devices import DMA_TRANSPOSE_AXES
 from nki_compiler.target.forms import Form
+from nki_compiler.target.overlap import Repeats, repeats_of
 
 
 def _assign(state: CoreState, dst: Array, src: Array) -> None:
@@ -48,10 +49,27 @@ def _reduction(form: Form, sources: list[int], operator: str) -> Function:
     return run
 
 
+def _accumulation_in_order(form: Form, source: int, repeats: Repeats) -> Function:
+    """A read-modify-write whose `dst` overlaps itself. Each visit to an element sees the result of the one before."""
+    dst, combine = form["dst"], stage(form.options["dst_rmw_op"])
+    widen_dst, widen_src, narrow = widening(dst.dtype), widening(form["src"].dtype), narrowing(dst.dtype)
+
+    def run(state: CoreState, *views: Array) -> None:
+        totals, terms = views[0].reshape(-1)[repeats.rounds[0]], widen_src(views[source]).reshape(-1)
+        for positions in repeats.rounds:
+            elements = repeats.elements[positions]
+            totals[elements] = narrow(combine(widen_dst(totals[elements]), terms[positions]))
+        views[0][...] = totals[repeats.elements].reshape(dst.shape)
+
+    return run
+
+
 def dma_copy(form: Form) -> Function:
     source = form.roles.index("src")
     if form.options["dst_rmw_op"] is None:
         return copy(form, source)
+    if repeats := repeats_of(form["dst"]):
+        return _accumulation_in_order(form, source, repeats)
     return _reduction(form, [0, source], form.options["dst_rmw_op"])
 
 

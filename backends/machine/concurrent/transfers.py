@@ -8,10 +8,10 @@ from random import Random
 
 import numpy as np
 
-from nki_compiler.backends.memory import Array
 from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.semantics import CoreState
 from nki_compiler.target.devices import DMA_ENGINES
+from nki_compiler.target.overlap import may_overlap
 
 _LANES = 3
 
@@ -61,13 +61,5 @@ def _is_divisible(execution: Execution) -> bool:
     if execution.views is None:
         return False
     dst, *sources = execution.views
-    return dst.ndim > 0 and not _overlaps_itself(dst) and not any(np.may_share_memory(dst, view) for view in sources)
-
-
-def _overlaps_itself(view: Array) -> bool:
-    extent = view.itemsize
-    for stride, count in sorted((abs(stride), count) for stride, count in zip(view.strides, view.shape) if count > 1):
-        if stride < extent:
-            return True
-        extent += stride * (count - 1)
-    return False
+    overlaps_itself = may_overlap(zip(dst.strides, dst.shape), dst.itemsize)
+    return dst.ndim > 0 and not overlaps_itself and not any(np.may_share_memory(dst, view) for view in sources)
