@@ -19,6 +19,7 @@ from xdsl.printer import Printer
 from nki_compiler.diagnostics import Site
 from nki_compiler.target.dtypes import DType, dtype_named
 from nki_compiler.target.forms import DYNAMIC_KINDS, MEMORIES, ON_CHIP, Access, Dynamic, Memory
+from nki_compiler.target.literals import exact_repr, float_with_bits
 
 _WORDS: dict[str, Any] = {"true": True, "false": False, "unset": None, "inf": math.inf, "nan": math.nan}
 _BARE_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -58,8 +59,8 @@ def print_value(printer: Printer, value: Any) -> None:
     elif value is None or isinstance(value, bool):
         printer.print_string("unset" if value is None else str(value).lower())
     else:
-        text = repr(value)
-        printer.print_string(text.replace("e", ".0e") if "e" in text and "." not in text else text)
+        text = exact_repr(value)
+        printer.print_string(re.sub(r"^(-?\d+)e", r"\1.0e", text))
 
 
 def parse_value(parser: AttrParser) -> Any:
@@ -69,8 +70,14 @@ def parse_value(parser: AttrParser) -> Any:
     if (text := parse_optional_text(parser)) is not None:
         return text
     if (word := parser.parse_optional_identifier()) is not None:
+        if word == "nan" and parser.parse_optional_punctuation("<"):
+            bits = parser.parse_integer(allow_boolean=False, allow_negative=False)
+            parser.parse_punctuation(">")
+            return float_with_bits(bits) if bits < 1 << 64 else parser.raise_error("a NaN has 64 bits")
         return _WORDS.get(word, word)
     sign = -1 if parser.parse_optional_punctuation("-") else 1
+    if parser.parse_optional_keyword("nan"):
+        return math.copysign(math.nan, sign)
     return sign * (math.inf if parser.parse_optional_keyword("inf") else parser.parse_number())
 
 

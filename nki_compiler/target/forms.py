@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 from nki_compiler.target.dtypes import DType
+from nki_compiler.target.literals import exact_repr
 
 Memory: TypeAlias = Literal["sbuf", "psum", "private_hbm", "shared_hbm"]
 MEMORIES: tuple[Memory, ...] = ("sbuf", "psum", "private_hbm", "shared_hbm")
@@ -184,7 +185,7 @@ class Form:
         options: Mapping[str, Any] | None = None,
     ) -> Form:
         options = dict(options or {})
-        key = (kind, roles, accesses, written, repr(options))  # repr tells 1 from 1.0 and 0.0 from -0.0
+        key = (kind, roles, accesses, written, exact_repr(tuple(options.items())))  # tells 1 from 1.0 and 0.0 from -0.0
         return _FORMS.get(key) or _FORMS.setdefault(key, Form(kind, roles, accesses, written, options))
 
     def with_options(self, **changes: Any) -> Form:
