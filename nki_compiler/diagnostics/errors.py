@@ -29,7 +29,8 @@ class CompileError(NkiValidationError):
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        return _rendered(self.diagnostics)
+        """The errors, and after them the warnings."""
+        return _rendered(sorted(self.diagnostics, key=lambda each: each.severity != "error"))
 
     def _render_traceback_(self) -> list[str]:
         """IPython's hook. It shows the diagnostics, which locate the errors, in place of nkic's own frames."""
