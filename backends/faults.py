@@ -44,7 +44,14 @@ class StepCounter:
     def __init__(self, limits: Limits, total: int | None = None) -> None:
         self._limit = limits.max_steps
         self._total = total
-        self._in_loops = self._done = self._shown = 0
+        self._in_loops = self._expected = self._done = self._shown = 0
+
+    def expect(self, steps: int, loop: Site) -> None:
+        """Announce instructions that a loop is certain to run, to refuse it at once if they would pass the limit."""
+        self._expected += steps
+        if self._expected > self._limit:
+            message = f"this loop takes the run to at least {self._expected:,} instructions inside device loops"
+            raise fault("step-limit", loop, f"{message}, and the limit is {self._limit:,}")
 
     def count(self, steps: int, loop: Site | None) -> None:
         """Add `steps` instructions. `loop` is the site of the innermost loop around them, if there is one."""

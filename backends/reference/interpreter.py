@@ -81,6 +81,14 @@ def _tensor(op: nki.BufferOp) -> Tensor:
     return Tensor(op.buffer, address, op.site, op.get("name", ""), role, partition, op.get("contents"))
 
 
+def _constant_trips(loop: nki.ForOp | nki.WhileOp) -> int:
+    """The trip count of a loop with constant bounds, and 0 for any other."""
+    if type(loop) is not nki.ForOp:
+        return 0
+    lower, upper = map(nki.literal_of, operands_of(loop))
+    return 0 if lower is None or upper is None else len(range(wrap(lower, 32), wrap(upper, 32), loop.step))
+
+
 class _Core:
     def __init__(
         self, number: int, tensors: dict[SSAValue, Tensor], hbm: Hbm, device: Device, rank: Rank, counter: StepCounter
@@ -94,6 +102,7 @@ class _Core:
         self.cores = 1
         self.condition_slices: dict[Operation, list[SSAValue] | None] = {}
         self.loop_numbers: dict[Operation, int] = {}
+        self.trip_steps: dict[Operation, int] = {}
         self.operands: dict[Operation, Execution | tuple[list[Place], list[Space]]] = {}
         """A cache of each instruction's resolved operands, for the later trips of the running loop."""
         self.exchanges: deque[Exchange] = deque()
@@ -146,6 +155,8 @@ class _Core:
             if type(loop) is nki.ForOp
             else iter(lambda: self.scalars[operands[0]], 0)
         )
+        if isinstance(trips, range) and not (type(loop.parent_op()) is nki.ForOp and _constant_trips(loop)):
+            self.counter.expect(len(trips) * self._steps_per_trip(loop), site)
         variables, latch = loop.block.args, BarrierRole(number, is_latch=True)
         detector = self._cycle_detector(loop) if type(loop) is nki.WhileOp else None
         for value in trips:
@@ -156,6 +167,14 @@ class _Core:
                 yield from self._loop_edge(loop, latch)
             if detector:
                 detector.end_trip()
+
+    def _steps_per_trip(self, loop: nki.ForOp | nki.WhileOp) -> int:
+        """The steps of one trip, with those of the inner loops that have constant bounds."""
+        if loop not in self.trip_steps:
+            body = ops_of(loop.block)
+            inner = sum(_constant_trips(op) * self._steps_per_trip(op) for op in body if type(op) is nki.ForOp)
+            self.trip_steps[loop] = len(body) + _LOOP_OVERHEAD_STEPS + inner
+        return self.trip_steps[loop]
 
     def _loop_edge(self, loop: nki.ForOp | nki.WhileOp, role: BarrierRole) -> Iterator[Party]:
         yield from self._receive_all()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -31,6 +32,8 @@ class TimedBlock:
 
     steps: list[Step] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)
+    positions: set[int] = field(default_factory=set)
+    """The positions in the register file that it reads or writes."""
     linear: bool = True
     """Whether its register updates are linear, and its branch is an ordered compare, which flips at most once."""
     condition: Reader | None = None
@@ -92,6 +95,7 @@ class StreamInterpreter:
             last.barrier = block.barrier
             if block.branch and block.target:
                 last.condition = evaluator_of(block.branch)
+                last.positions.update(_positions(block.branch))
                 last.linear &= block.branch.form.options["condition"] not in ("eq", "ne")
                 jumps.append((last, block.target))
         for last, target in jumps:
@@ -107,9 +111,11 @@ class StreamInterpreter:
             part.steps.append((op, form))
             if update := self._registers.update_of(op):
                 part.updates.append(update)
+                part.positions.update(self._registers.positions_used(op))
                 part.linear &= self._registers.is_linear(op)
             if form in shaped:
                 part.shape, part.linear = self._shape(op), False
+                part.positions.update(_positions(op))
         return parts
 
     def _read(self, reader: Reader, op: Instruction) -> int:
@@ -128,6 +134,13 @@ class StreamInterpreter:
             return access.with_slots([max(value, 0) if is_count else value for value, is_count in values])
 
         return lambda: form.with_accesses(list(map(filled, form.accesses, readers)))
+
+    def branches_at(self, position: int) -> bool:
+        """Whether the block at `position` ends with a branch that the registers as they are now would take."""
+        block = self._blocks[position] if position < len(self._blocks) else TimedBlock()
+        with suppress(KeyError):
+            return bool(block.condition and block.condition(self.values))
+        return False
 
     def run_segment(self, position: int) -> tuple[StreamSegment, int]:
         """Run from the block at `position` to the next barrier. Returns the segment and the next block's index."""
@@ -149,6 +162,10 @@ class StreamInterpreter:
                 if length > self._max_length:
                     raise self._too_long(block.steps[-1][0])
         return StreamSegment(tuple(path), length, None), position
+
+
+def _positions(op: Instruction) -> Iterator[int]:
+    return (position for register in op.placement.registers for position in positions_of(op, register))
 
 
 def _needed_positions(graph: ControlFlowGraph, steps: Sequence[Step], shaped: Collection[Form]) -> Iterator[int]:

@@ -80,6 +80,12 @@ class RegisterSlice:
             return self._assignment(op, target, evaluator_of(op))
         return self._assignment(op, target, register_reader(op, sources[0]) if sources else _unknown)
 
+    def positions_used(self, op: Instruction) -> list[int]:
+        """The positions in `values` that the op's update reads or writes."""
+        _, target, sources = self._flows[op]
+        positions = [position for each in (target, *sources) if each for position in positions_of(op, each)]
+        return [*positions, _LOAD_COUNT] if type(op) is TensorLoadOp else positions
+
     def is_linear(self, op: Instruction) -> bool:
         """Whether the op is linear, so that a loop of such ops with a constant stride for two trips keeps it."""
         if any(register.wide for register in op.placement.registers):

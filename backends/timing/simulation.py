@@ -8,7 +8,7 @@ from functools import partial
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.backends.timing.control_flow import StreamInterpreter, StreamSegment
-from nki_compiler.backends.timing.loop_skipping import LoopSkipper, PhasePath, SkippedTrips
+from nki_compiler.backends.timing.loop_skipping import LoopSkipper, PhasePath, SkippedTrips, counts_of
 from nki_compiler.backends.timing.phase import deadlock, simulate_phase
 from nki_compiler.backends.timing.records import Phase, Run, Span
 from nki_compiler.diagnostics import DeviceError, diagnose
@@ -67,7 +67,7 @@ def simulate(module: ModuleOp, limits: Limits, loaded: LoadedValues | None) -> R
                 phases[part].first_ns = run.time_ns
                 run.phases.append(phases[part])
             _record_span(run, phases[part])
-        for path, trips in _counts(part):
+        for path, trips in counts_of(part):
             phase = phases[path]
             phase.count += trips
             run.time_ns += trips * phase.time_ns
@@ -80,19 +80,10 @@ def simulate(module: ModuleOp, limits: Limits, loaded: LoadedValues | None) -> R
 def _expand_short_skips(parts: Iterable[PhasePath | SkippedTrips]) -> Iterator[PhasePath | SkippedTrips]:
     """Turn a small number of skipped trips back into phases, so that timelines draw a short loop in full."""
     for part in parts:
-        if isinstance(part, SkippedTrips) and sum(trips for _, trips in _counts(part)) <= _MAX_EXPANDED_PHASES:
+        if isinstance(part, SkippedTrips) and part.counts.total() <= _MAX_EXPANDED_PHASES:
             yield from _expand_short_skips(part.parts * part.trips)
         else:
             yield part
-
-
-def _counts(part: PhasePath | SkippedTrips, trips: int = 1) -> Iterator[tuple[PhasePath, int]]:
-    """Yield each phase path in a part, with the number of times that it runs."""
-    if isinstance(part, PhasePath):
-        yield part, trips
-    else:
-        for inner in part.parts:
-            yield from _counts(inner, trips * part.trips)
 
 
 def _record_span(run: Run, phase: Phase) -> None:

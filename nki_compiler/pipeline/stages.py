@@ -75,7 +75,8 @@ class Pipeline:
                 return [SelectEnginesPass(), ResolveAccumulationPass(), TrimTallTilesPass(), PlaceHbmPass()]
             case "optimized":
                 optimizations = [optimization() for optimization in OPTIMIZE_PASSES if self.optimize]
-                return [ApplyEdgesPass(), SelectDgePass(), LegalizeDmaPass(), LegalizeComputePass(), *optimizations]
+                splitting = [split(self.limits.max_instructions) for split in (LegalizeDmaPass, LegalizeComputePass)]
+                return [ApplyEdgesPass(), SelectDgePass(), *splitting, *optimizations]
             case "scheduled":
                 return [StackShortTilesPass(), AllocateMemoryPass(self.optimize), *[SchedulePass()] * self.optimize]
             case "converted":

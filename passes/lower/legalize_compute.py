@@ -40,6 +40,7 @@ class LegalizeComputePass(NkiPass):
     """
 
     name = "legalize-compute"
+    max_instructions: int | None = None
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         @cache
@@ -54,7 +55,7 @@ class LegalizeComputePass(NkiPass):
                 _report_unsplittable(op)
                 return None
 
-        replace_illegal(core.block, _is_illegal, legalize)
+        replace_illegal(core.block, _is_illegal, legalize, self.max_instructions)
 
 
 class _UnsplittableError(Exception):

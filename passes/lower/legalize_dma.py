@@ -46,9 +46,10 @@ class LegalizeDmaPass(NkiPass):
     """
 
     name = "legalize-dma"
+    max_instructions: int | None = None
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        replace_illegal(core.block, _is_illegal, _legalize)
+        replace_illegal(core.block, _is_illegal, _legalize, self.max_instructions)
 
 
 def _is_illegal(form: Form) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from nki_compiler.backends.faults import check_labels, fault
 from nki_compiler.backends.memory import Place
+from nki_compiler.backends.runtime.counted_loops import CountedLoop, counted_loops
 from nki_compiler.backends.runtime.execution import static_places
 from nki_compiler.backends.runtime.registers import (
     EVALUATED_OPS,
@@ -64,6 +65,8 @@ class Step:
     write: Writer | None = None
     target: int = 0
     """For a branch, the position of its label."""
+    enters: CountedLoop | None = None
+    """For the branch before a counted loop, that loop."""
     barrier: BarrierRole | None = None
     reads_committed: bool = False
     """Whether it sees only completed register writes, as compute instructions and DMAs do."""
@@ -102,7 +105,10 @@ def _decode(graph: ControlFlowGraph, tensors: Sequence[trn.Tensor]) -> list[Step
             step.evaluate = evaluator_of(op) if type(op) in EVALUATED_OPS else None
             step.write = writer_of(op) if op.DEFINES else None
         steps.append(step)
+    counted = counted_loops(graph)
     for block in graph.blocks:
+        if block.branch:
+            steps[block.end - 1].enters = counted.get(block.branch)
         if block.target:
             steps[block.end - 1].target = block.target.start
         if block.barrier:

@@ -114,6 +114,8 @@ class Engine:
             elif step.evaluate:
                 taken = step.evaluate(core.registers)
                 position = step.target if taken else position
+                if step.enters and not taken:
+                    run.counter.expect(step.enters.steps(core.registers), step.site)
                 if run.observer:
                     run.observer.branch(core.number, step.op, bool(taken))
                 self._complete(step)

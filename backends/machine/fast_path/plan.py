@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
 from typing import Any
-
-import numpy as np
 
 from nki_compiler.backends.faults import StepCounter, fault
 from nki_compiler.backends.machine.fast_path.calls import CompiledCore
@@ -18,8 +15,10 @@ from nki_compiler.backends.machine.fast_path.observed_calls import Interest, Obs
 from nki_compiler.backends.machine.merged_core import MergedCore, merge_streams, synchronize_in_same_order
 from nki_compiler.backends.machine.observer import Observer, report_parties
 from nki_compiler.backends.memory import Array, Hbm
+from nki_compiler.backends.memory.sharing import sharing_memory
 from nki_compiler.backends.memory.spaces import fresh_hbm
 from nki_compiler.backends.runtime.collectives import synchronize
+from nki_compiler.backends.runtime.counted_loops import CountedLoop, counted_loops
 from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.runtime.link import Exchange
 from nki_compiler.backends.runtime.multicore import YIELD, Barrier, run_cores
@@ -54,12 +53,12 @@ class Plan:
             self._cores = [ObservedCore(core, number, alone, interest) for number, core in enumerate(cores)]
         self._writes = [tensor.address in written for tensor in cores[0].tensors if tensor.role == "argument"]
         self._prints = any(nki.DevicePrintOp.matches(form) for core in cores for form in set(core.forms))
+        self._counted = {entry: loop for core in cores for entry, loop in counted_loops(core.graph).items()}
         self._total = None if any(core.graph.loops for core in cores) else sum(len(core.ops) for core in cores)
 
     def accepts(self, inputs: Sequence[Array]) -> bool:
         """Whether no written argument shares memory with another, which tiles that alias arguments rely on."""
-        pairs = permutations(zip(inputs, self._writes), 2) if any(self._writes) else ()
-        return not any(writes and np.may_share_memory(one, other) for (one, writes), (other, _) in pairs)
+        return not (any(self._writes) and any(self._writes[position] for position in sharing_memory(inputs)))
 
     def dry_run(self, inputs: Sequence[Array], limits: Limits) -> None:
         """Run on copies of `inputs`, so that an endless loop raises `step-limit` before a slower run starts."""
@@ -78,7 +77,7 @@ class Plan:
         memories = fresh_hbm([compiled.tensors for compiled in self._cores], inputs)
         observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories], self._memo)
         new_pool = partial(MatmulPool, rank.threads, self._threads - 1)
-        run = _Run(rank, len(self._cores), StepCounter(limits, self._total), new_pool, observer)
+        run = _Run(rank, len(self._cores), StepCounter(limits, self._total), self._counted, new_pool, observer)
         yield from run_cores(
             [run.core(number, compiled, memories[number]) for number, compiled in enumerate(self._cores)]
         )
@@ -108,6 +107,7 @@ class _Run:
     rank: Rank
     cores: int
     counter: StepCounter
+    counted: Mapping[trn.Instruction, CountedLoop]
     new_pool: Callable[[], MatmulPool]
     observer: Observer
     returned: tuple[trn.Instruction, Execution] | None = None
@@ -139,6 +139,8 @@ class _Run:
                 position = block.target if taken else position
                 if block in detectors:
                     (detectors[block].end_trip if taken else detectors[block].begin)()
+                elif not taken and block.last and block.last in self.counted:
+                    self.counter.expect(self.counted[block.last].steps(registers), block.last.site)
             elif block.last is None:
                 continue
             elif block.locate is None:
