@@ -19,6 +19,7 @@ from nki_compiler.cli.errors import CommandError
 from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_codes
 from nki_compiler.target.devices import DEVICES, device_named
 from nki_compiler.target.limits import Limits
+from nki_compiler.target.topology import MAX_RANKS
 
 Command = Callable[..., int]
 
@@ -79,6 +80,12 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
         ),
         click.option("--target", "targets", multiple=True, metavar="T", help=f"One of {targets}.  [default: trn2]"),
         click.option("--lnc", type=click.IntRange(1, 2), metavar="N", help="Cores to run on, 1 or 2."),
+        click.option(
+            "--ranks",
+            type=click.IntRange(1, MAX_RANKS),
+            metavar="N",
+            help="Ranks that run the kernel.  [default: enough for its replica groups]",
+        ),
         click.option("-O", "level", type=click.IntRange(0, 1), default=1, metavar="0", help="-O0 keeps program order."),
         allow_option,
         click.option("--config", type=click.Path(), metavar="FILE", help="Read this file in place of nkic.toml."),
@@ -112,6 +119,7 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
         allow=allowed(values),
         targets=targets,
         lnc=values.pop("lnc"),
+        ranks=values.pop("ranks"),
         limits=given_limits(values),
         optimize=values.pop("level") > 0,
         plugins=tuple(map(PassReference.at_stage, values.pop("plugins"))),

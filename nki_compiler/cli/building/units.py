@@ -69,8 +69,12 @@ class KernelUnit(CompilationUnit):
         return definition_site(self.kernel.function)
 
     def compile(self, target: str | None) -> Program:
-        args = (self.kernel, *self.given.args)
-        options: dict[str, Any] = self._options(target) | {"kwargs": self.given.kwargs, "lnc": self.case.settings.lnc}
+        args, settings = (self.kernel, *self.given.args), self.case.settings
+        options: dict[str, Any] = self._options(target) | {
+            "kwargs": self.given.kwargs,
+            "lnc": settings.lnc,
+            "ranks": settings.ranks,
+        }
         try:
             return nki_compiler.compile(*args, **options)
         except (CompileError, CommandError):
@@ -107,6 +111,9 @@ class IrUnit(CompilationUnit):
         if lnc not in (None, program.lnc):
             message = f"{short_path(file)} was traced for lnc {program.lnc}, not {lnc}"
             raise CommandError("bad-option", message, help="emit the IR again with that --lnc")
+        if (ranks := self.case.settings.ranks) not in (None, program.ranks):
+            message = f"{short_path(file)} was traced for ranks={program.ranks}, not {ranks}"
+            raise CommandError("bad-option", message, help="emit the IR again with that --ranks")
         self.arguments(program)
         return program
 

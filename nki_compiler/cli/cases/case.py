@@ -25,12 +25,14 @@ class Settings:
     optimize: bool = True
     plugins: tuple[PassReference, ...] = ()
     allow: tuple[str, ...] = ()
+    ranks: int | None = None
 
     def overriding(self, inherited: Settings) -> Settings:
         return replace(
             self,
             targets=self.targets or inherited.targets,
             lnc=self.lnc or inherited.lnc,
+            ranks=self.ranks or inherited.ranks,
             limits={**inherited.limits, **self.limits},
             python_path=self.python_path + inherited.python_path,
             data_files=self.data_files + inherited.data_files,

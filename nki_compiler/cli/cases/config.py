@@ -98,6 +98,7 @@ _TOLERANCE = _ValueType("a number that is not negative", lambda value: type(valu
 _SETTINGS = {
     "targets": _ValueType('an array such as ["trn2"]', lambda value: _TEXTS.accepts(value) and bool(value)),
     "lnc": _ValueType("1 or 2", lambda value: type(value) is int and value in (1, 2)),
+    "ranks": _COUNT,
     "limits": _TABLE,
     "data_files": _TEXTS,
     "allow": _ValueType('an array of codes, such as ["no-division"]', _TEXTS.accepts),
@@ -196,6 +197,7 @@ class _ConfigReader:
         return Settings(
             targets=targets,
             lnc=table.get("lnc"),
+            ranks=table.get("ranks"),
             limits=table.get("limits", {}),
             python_path=tuple(Path(os.path.abspath(base / each)) for each in table.get("python_path", ())),
             data_files=tuple(Path(os.path.abspath(base / each)) for names in matches for each in sorted(names)),

@@ -9,10 +9,10 @@ import numpy as np
 
 from nki_compiler.api.program import Program
 from nki_compiler.cli.building.units import Arguments
-from nki_compiler.cli.running.results import named_tensors
+from nki_compiler.cli.running.results import named_tensors, tensors_of
 from nki_compiler.target.dtypes import BOOL, dtype_named
 from nki_compiler.tracer import map_leaves
-from nki_compiler.tracer.arguments import TensorSpec
+from nki_compiler.tracer.arguments import TensorSpec, is_tensor
 
 if TYPE_CHECKING:
     from nki_compiler.backends.timing import Profile
@@ -24,9 +24,25 @@ _PLAIN_BOUND = 16
 def fill_with_random_data(arguments: Arguments, program: Program, seed: int) -> tuple[Arguments, str | None]:
     """Replace each TensorSpec with random data. Returns the arguments, and a note for the user if any was replaced.
 
-    Integers are often indices, so they stay below the smallest row count of the float tensors.
+    If the program has several ranks, each tensor gains a first axis for the rank. Random data differs along that axis,
+    and a given tensor is repeated.
     """
     generator = np.random.default_rng(seed)
+    first, how = _fill(arguments, program, generator, seed)
+    if program.ranks == 1:
+        return first, how
+    by_rank = [first, *(_fill(arguments, program, generator, seed)[0] for _ in range(1, program.ranks))]
+    stacks = map(np.stack, zip(*(tensors_of(each, program).values() for each in by_rank)))
+    return map_leaves(first, is_tensor, lambda *_: next(stacks)), how and f"{how}, different on each rank"
+
+
+def _fill(
+    arguments: Arguments, program: Program, generator: np.random.Generator, seed: int
+) -> tuple[Arguments, str | None]:
+    """Fill the arguments of one rank.
+
+    Integers are often indices, so they stay below the smallest row count of the float tensors.
+    """
     specs = list(program.arguments.values())
     tables = [spec for spec in specs if not dtype_named(spec.dtype).is_integer] or specs
     bound = min((spec.shape[0] for spec in tables if spec.shape and spec.shape[0] > 1), default=_PLAIN_BOUND)
@@ -63,7 +79,7 @@ def profile_of(program: Program, arguments: Arguments, seed: int, note: Callable
     try:
         return program.profile()
     except ValueError:
-        values, how = fill_with_random_data(arguments, program, seed)
+        values, how = _fill(arguments, program, np.random.default_rng(seed), seed)
     if how:
         note(f"the time of `{program.name}` depends on its data; {how}")
     return program.profile(*values.args, kwargs=values.kwargs)

@@ -42,8 +42,22 @@ def _has_array(value: object) -> bool:
     return hasattr(type(value), "__array__")
 
 
+def _arguments_of_rank(arguments: Arguments, rank: int) -> Arguments:
+    own: Arguments = map_leaves(arguments, is_tensor, lambda _, stack: stack[rank, ...])
+    return own
+
+
 def run_for_results(program: Program, arguments: Arguments, **how: Any) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Run a program. Returns the tensors that it returns, and the arguments that it writes."""
-    returned = arrays_in(program.run(*arguments.args, kwargs=arguments.kwargs, **how))
+    """Run a program. Returns the tensors that it returns, and the arguments that it writes.
+
+    If it has several ranks, all tensors have a first axis for the rank, as `fill_with_random_data` gives them.
+    """
+    if program.ranks == 1:
+        returned = arrays_in(program.run(*arguments.args, kwargs=arguments.kwargs, **how))
+    else:
+        calls = [_arguments_of_rank(arguments, rank) for rank in range(program.ranks)]
+        results = program.run_ranks([call.args for call in calls], kwargs=[call.kwargs for call in calls], **how)
+        by_rank = list(map(arrays_in, results))
+        returned = {name: np.stack([own[name] for own in by_rank]) for name in by_rank[0]}
     tensors = tensors_of(arguments, program)
     return returned, {name: tensors[name] for name in tensors if name in program.written_arguments}

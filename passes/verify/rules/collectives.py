@@ -13,7 +13,7 @@ from nki_compiler.target.forms import merge_dims
 from nki_compiler.target.topology import MAX_RANKS, describe_ranks, rank_lists_of
 
 _SBUF_GATHER_BYTES = 1 << 20
-"""The size of a result at which an `all_gather` in SBUF was reported to fail."""
+"""The size of a source at which an `all_gather` in SBUF was reported to fail."""
 
 
 def _repeated(ranks: Iterable[int]) -> list[int]:
@@ -124,9 +124,10 @@ def all_gather(call: Call) -> Findings:
         for size in _sizes(call):
             shape = tuple(count * (size if axis == dim else 1) for axis, count in enumerate(src.shape or (1,)))
             yield from _expect_shape(dst, src, shape, f", gathered from {size} ranks,")
-    size = first.access.size * first.dtype.size
+    source = call["srcs"]
+    size = source.access.size * source.dtype.size
     if first.access.on_chip and size >= _SBUF_GATHER_BYTES and max(_sizes(call), default=0) == 4:
-        message = f"{first} has {size:,} bytes, and a gather of 1 MiB from 4 ranks into SBUF failed on trn2"
+        message = f"{source} has {size:,} bytes, and a gather of 1 MiB from each of 4 ranks into SBUF failed on trn2"
         yield Finding("collective-reported-failure", message, "gather smaller tiles, or gather in HBM")
 
 

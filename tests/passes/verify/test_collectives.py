@@ -94,7 +94,7 @@ test_rule = rules(
     rule("collective-unpaired", split, split, variable, "has not been triggered"),
     rule("collective-unpaired", lambda f: split(lambda: nl.fori_loop(0, 2, lambda _: f())), split, variable),
     rule("collective-reported-failure", lambda n: ncc.all_to_all([private(8)], [private(8)], world(n), 0), 2, 4, lnc=2),
-    rule("collective-reported-failure", lambda n: gather(sb(128, n), sb(128, 4 * n), 1), 512, 256, "1 MiB"),
+    rule("collective-reported-failure", lambda n: gather(sb(128, n), sb(128, 4 * n), 1), 2048, 1024, "1 MiB"),
     rule("collective-reported-failure", lambda g: gather(sb(8, 8), sb(32, 8), 0, g), HALVES, CHIPS, "two chips", lnc=2),
     rule("collective-cores-differ", lambda m: reduce([[sb, m][nl.program_id()](4, 8)]), private, sb, lnc=2),
 )
