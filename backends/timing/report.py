@@ -31,12 +31,12 @@ def _table(headers: Iterable[str], rows: Iterable[Iterable[str]], right: Iterabl
     return table
 
 
-def _summary(profile: Profile) -> Iterator[tuple[str, str]]:
+def _summary(profile: Profile, advice: bool) -> Iterator[tuple[str, str]]:
     time, roof, clock = profile.time_ns, profile.roofline, profile.device.clock_ghz["tensor"]
     yield "time", f"{duration(time)}, {profile.cycles:,} cycles at {clock} GHz ({duration(profile.launch_ns)} launch)"
     yield "bound", shares(profile.bounds, time, len(profile.bounds))
     yield "spent on", shares(profile.causes, time, 4)
-    yield "what helps", profile.remedy
+    yield "what helps", profile.remedy if advice else profile.general_remedy
     needs = [f"{size(roof.hbm_bytes)} of HBM traffic needs {duration(roof.memory_ns)}"]
     if roof.flops:
         needs.append(f"{UNIT_NAMES[roof.engine]} arithmetic {duration(roof.compute_ns)}")
@@ -88,7 +88,7 @@ def render(profile: Profile, *, advice: bool = True) -> RenderableType:
     cores += f", rank 0 of {profile.ranks}" if profile.ranks > 1 else ""
     parts: list[RenderableType] = [
         _plain(f"{profile.name} on {profile.device.name}{cores}", "bold"),
-        _table(("", ""), _summary(profile)),
+        _table(("", ""), _summary(profile, advice)),
         "",
         _table(("engine", "busy", "", "count", "idle, by what it waits for"), _engines(profile), right=(1, 3)),
     ]
@@ -98,6 +98,9 @@ def render(profile: Profile, *, advice: bool = True) -> RenderableType:
         parts += ["", _table(("region", "critical", "count", "busy"), _regions(profile), right=(1, 2))]
     if advice and profile.advice:
         parts += ["", Text("advice", "bold"), *_advice(profile)]
+    if advice and profile.tried:
+        attempts = ((each.change, each.outcome(profile.time_ns)) for each in profile.tried)
+        parts += ["", _table(("tried without gain", ""), attempts)]
     if profile.notice:
         parts += ["", _plain(f"note: {profile.notice}", "yellow")]
     return Group(*parts)

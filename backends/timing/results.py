@@ -39,6 +39,24 @@ class Advice:
         return f"the kernel takes {duration(self.time_ns)} ({1 - self.time_ns / before_ns:.0%} less)"
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """A change to the kernel that was tried, and does not gain enough to be advice."""
+
+    code: str
+    change: str
+    time_ns: float | None
+    """None if the changed kernel does not fit, or gets a new diagnostic."""
+    remedy: str = ""
+    """The general remedy that this attempt rules out, if any."""
+
+    def outcome(self, before_ns: float) -> str:
+        if self.time_ns is None:
+            return "it does not fit, or gets a new diagnostic"
+        share = self.time_ns / before_ns - 1
+        return f"{duration(self.time_ns)} ({abs(share):.1%} {'more' if share > 0 else 'less'})"
+
+
 def _as_json(site: Site) -> dict[str, Any]:
     return {"file": site.file, "line": site.line}
 
@@ -53,8 +71,8 @@ class Profile:
         """The number of ranks. The figures are those of rank 0, with all ranks in step."""
         self.time_ns = run.time_ns
         self.launch_ns = run.launch_ns
-        self.advisor: Callable[[], Sequence[Advice]] = tuple
-        """Computes `advice`. That needs the compiler, which backends cannot import, so the caller sets it."""
+        self.advisor: Callable[[], Sequence[Advice | Attempt]] = tuple
+        """Computes `advice` and `tried`. The caller sets it, since backends cannot import the compiler."""
         self._run = run
 
     def __repr__(self) -> str:
@@ -94,7 +112,14 @@ class Profile:
 
     @property
     def remedy(self) -> str:
-        """What helps a kernel with this bound, in general. `advice` has the changes that were timed."""
+        """The `general_remedy`, without what was `tried` to no gain. Like `advice`, it compiles the kernel again."""
+        ruled_out = {attempt.remedy for attempt in self.tried}
+        remedies = [remedy for remedy in self.general_remedy.split(", ") if remedy not in ruled_out]
+        return ", ".join(remedies) or "none of the changes that were tried"
+
+    @property
+    def general_remedy(self) -> str:
+        """What helps a kernel with this bound, in general."""
         if self.causes.get("collectives", 0) > self.time_ns / 2:
             return critical.REMEDIES["collectives"]
         return critical.REMEDIES["launch" if self.launch_ns > self.time_ns / 2 else self.bound]
@@ -151,9 +176,18 @@ class Profile:
         )
 
     @cached_property
+    def _trials(self) -> Sequence[Advice | Attempt]:
+        return self.advisor()
+
+    @cached_property
     def advice(self) -> list[Advice]:
         """Suggested changes, best first. This compiles and times the kernel again for each change that might help."""
-        return list(self.advisor())
+        return [trial for trial in self._trials if isinstance(trial, Advice)]
+
+    @property
+    def tried(self) -> list[Attempt]:
+        """The changes that were tried for `advice`, and gain too little or nothing."""
+        return [trial for trial in self._trials if isinstance(trial, Attempt)]
 
     def executions(self) -> dict[Instruction, int]:
         """How often each instruction runs."""
@@ -211,5 +245,8 @@ class Profile:
         if advice:
             figures["advice"] = [
                 vars(item) | {"sites": [_as_json(site) for site in item.sites]} for item in self.advice
+            ]
+            figures["tried"] = [
+                {"code": each.code, "change": each.change, "time_ns": each.time_ns} for each in self.tried
             ]
         return figures

@@ -60,6 +60,11 @@ def _advice(profile: Profile, locations: Locations) -> Iterator[Markup]:
         yield tag("div.advice", sentence, *links[:_LINES_SHOWN], more)
 
 
+def _tried(profile: Profile) -> Iterator[Markup]:
+    for attempt in profile.tried:
+        yield tag("p.muted", f"{attempt.change}: {attempt.outcome(profile.time_ns)}")
+
+
 def _roofline(profile: Profile) -> Iterator[Markup]:
     roof, time = profile.roofline, profile.time_ns
     yield roofline_chart(roof, time)
@@ -105,6 +110,7 @@ def summary(profile: Profile, locations: Locations) -> Markup:
         _headline(profile),
         _section(f"Bound by {profile.bound}", _bounds(profile)),
         _section("Advice", _advice(profile, locations)),
+        _section("Tried without gain", _tried(profile)),
         _section("Roofline", _roofline(profile)),
         _section("Critical lines", _lines(profile, locations)),
         _section("Engines", _engines(profile)),
