@@ -40,6 +40,12 @@ def _is_broadcast(array: Array) -> bool:
     return any(stride == 0 and extent > 1 for stride, extent in zip(array.strides, array.shape))
 
 
+def as_results(results: Sequence[Array], dtypes: Sequence[DType], inputs: Sequence[object]) -> list[Any]:
+    """Convert a run's results for the caller: to torch tensors if any input was one."""
+    arrays = [result.astype(bool) if dtype is BOOL else result for result, dtype in zip(results, dtypes)]
+    return list(map(torch_interop.from_numpy, arrays)) if any(map(is_torch, inputs)) else arrays
+
+
 class Inputs:
     """The input tensors of one run, as dense arrays in native byte order. They are copied only where needed."""
 
@@ -66,7 +72,7 @@ class Inputs:
         return [array.copy() if index in self._written else array for index, array in enumerate(self.arrays)]
 
     def finish(self, results: Sequence[Array], dtypes: Sequence[DType]) -> list[Any]:
-        """Copy written arguments back to the caller, and return the results: torch tensors if any input was one."""
+        """Copy written arguments back to the caller, and return the results in the kind of the inputs."""
         self._merge_aliased()
         for index in self._written:
             given = self._given[index]
@@ -74,8 +80,7 @@ class Inputs:
                 given[...] = self.arrays[index]
             if is_torch(self._values[index]):
                 torch_interop.finish_write(self._values[index], self._given[index])
-        arrays = [result.astype(bool) if dtype is BOOL else result for result, dtype in zip(results, dtypes)]
-        return list(map(torch_interop.from_numpy, arrays)) if any(map(is_torch, self._values)) else arrays
+        return as_results(results, dtypes, self._values)
 
     def _merge_aliased(self) -> None:
         """Copy back only the changed elements of the arguments that share memory, so that none undoes another's writes.

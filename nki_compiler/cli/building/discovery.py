@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from nki_compiler.api.driver import run_call
 from nki_compiler.api.kernel import Kernel, intercepting
 from nki_compiler.api.program import Program
 from nki_compiler.cli.building.binding import (
@@ -121,6 +122,18 @@ class Discovery:
         """Run the file as a script, with `launch` handling its kernel calls. Returns the exception that ended it."""
         return self._execute(launch, as_script=True).error
 
+    @contextmanager
+    def launching_with(self, launch: LaunchHandler) -> Iterator[None]:
+        """Let `launch` handle the kernel calls that the user's code makes inside the block."""
+        self._launch = launch
+        try:
+            yield
+        finally:
+            self._launch = self.simulate
+        self.notes += [
+            f"{name} is not installed, so its importers ran with a stub of it" for name in self.loader.stubs.packages
+        ]
+
     def is_wanted(self, kernel: Kernel) -> bool:
         """Whether the case selects this kernel. A case that names no kernel selects them all."""
         named = vars(sys.modules["__main__"]).get(self.case.kernel or "")  # the script, which may still be running
@@ -138,7 +151,7 @@ class Discovery:
 
     def simulate(self, unit: KernelUnit, program: Program | None = None) -> Any:
         program = program or unit.compile(single_target(self.case))
-        return program.run(*unit.given.args, kwargs=unit.given.kwargs)
+        return run_call(program, unit.given.args, unit.given.kwargs)
 
     def note_stop(self, error: BaseException) -> None:
         is_ours = isinstance(error, CompileError | DeviceError)
@@ -146,11 +159,9 @@ class Discovery:
         self.notes.append(f"{short_path(self.case.file)} stopped at {site_of_exception(error)} ({cause})")
 
     def _execute(self, launch: LaunchHandler, *, as_script: bool) -> Execution:
-        self._launch = launch
-        execution = self.loader.execute(self.source, as_script=as_script)
-        self.names, self._launch = execution.names, self.simulate
-        for package in self.loader.stubs.packages:
-            self.notes.append(f"{package} is not installed, so {short_path(self.case.file)} ran with a stub of it")
+        with self.launching_with(launch):
+            execution = self.loader.execute(self.source, as_script=as_script)
+        self.names = execution.names
         return execution
 
     def _defines_kernel(self) -> bool:

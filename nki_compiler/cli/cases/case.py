@@ -80,6 +80,8 @@ class Case:
     """The reference function, which computes the expected results."""
     rtol: float | None = None
     atol: float | None = None
+    uses_tests: bool = False
+    """Whether the calls come from the file's pytest tests, and not from running it as a script."""
 
     @property
     def is_ir(self) -> bool:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.config import config_file_in
 from nki_compiler.cli.cases.selection import Selection
+from nki_compiler.cli.checking.callers import files_reaching, import_roots
 from nki_compiler.cli.checking.task import CheckResult, CheckTask
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.cli.files import files_under, read_bytes, require_path, split_reference
@@ -32,6 +34,14 @@ class _File:
     results: list[CheckResult] = field(default_factory=list)
     """The results of the tasks that ran the file."""
 
+    @property
+    def has_errors(self) -> bool:
+        return any(result.has_errors for result in self.results)
+
+    @property
+    def is_skipped(self) -> bool:
+        return any(result.is_skipped for result in self.results)
+
     def kernels(self) -> dict[int, tuple[str, Site]]:
         """The name and site of each kernel to check, keyed by its first line."""
         found = {each.first_line: (each.name, each.site) for each in self.source.kernels()}
@@ -45,8 +55,9 @@ class _File:
 class CheckPlan:
     """Decides which cases and scripts to run, and collects their results.
 
-    There are three rounds, and each covers only the kernels that are still unchecked. The first runs the cases that
-    have arguments, the second runs the kernels' files as scripts, and the third runs the files that import those.
+    There are four rounds, and each covers only the kernels that are still unchecked. The first runs the cases that
+    have arguments, the second runs the kernels' files as scripts, the third runs the files that import those, and the
+    fourth runs the pytest tests that may reach them.
     """
 
     def __init__(self, selection: Selection, run: TaskRunner) -> None:
@@ -54,6 +65,8 @@ class CheckPlan:
         self.results: list[CheckResult] = []
         self._plan_result = CheckResult()
         self._cases: list[Case] = []
+        self._test_folders: list[Path] = []
+        """The folders that the user named and whose names say that they hold tests."""
         self._files: dict[tuple[Path, str | None], _File] = {}
 
     def check(self, references: Iterable[str]) -> list[CheckResult]:
@@ -64,9 +77,10 @@ class CheckPlan:
         if self.selection.case_name is None:
             if not self.selection.args:
                 self._run_scripts()
+                self._run_tests()
             self._report_unchecked()
         results = [*self.results, self._plan_result]
-        if not any(each.call_results or each.diagnostics for each in results):
+        if not any(each.call_results or each.diagnostics or each.is_skipped for each in results):
             if self.selection.case_name is not None:
                 raise self.selection.unknown_case()
             help = "a kernel is a function under @nki.jit; name any other as FILE:FUNCTION"
@@ -102,6 +116,8 @@ class CheckPlan:
         self._add_cases(case for case in cases if below is None or case.file.is_relative_to(below))
 
     def _add_folder(self, folder: Path) -> None:
+        if folder.name in ("test", "tests"):
+            self._test_folders.append(folder)
         for config in self.selection.configs_of(folder):
             if config.file is not None:
                 self._add_config(config.file, None if config.file.parent == folder else folder)
@@ -154,15 +170,38 @@ class CheckPlan:
             return bool(self._unchecked(file)) and not any(each.diagnostics for each in file.results)
 
         def run(files: Iterable[_File]) -> None:
-            self._run_cases([self.selection.unconfigured_case(file.source.file, file.kernel) for file in files])
+            scripts = [file for file in files if not _is_only_for_pytest(file.source)]
+            self._run_cases([self.selection.unconfigured_case(file.source.file, file.kernel) for file in scripts])
 
         run(filter(needs_script, self._files.values()))
-        with_unchecked = [file.source.file for file in self._files.values() if self._unchecked(file)]
+        with_unchecked = [file.source for file in self._files.values() if self._unchecked(file)]
         run(
             file
             for file in self._files.values()
             if not file.results and any(map(file.source.may_import, with_unchecked))
         )
+
+    def _run_tests(self) -> None:
+        files = self._files.values()
+        unchecked = [file.source for file in files if self._unchecked(file) and not file.is_skipped]
+        reaching = files_reaching(unchecked, (file.source for file in files))
+
+        def is_needed(file: _File) -> bool:
+            path = file.source.file
+            is_asked_for = file.is_named or any(map(path.is_relative_to, self._test_folders))
+            was_run = any(each.call_results for each in file.results) or file.has_errors or file.is_skipped
+            return (path in reaching and not file.has_errors) or (is_asked_for and not was_run)
+
+        tests = [file for file in files if file.source.has_tests and is_needed(file)]
+        if tests and not find_spec("pytest"):
+            self._plan_result.notes.append("pytest is not installed, so the calls that tests make were not checked")
+            return
+        cases = []
+        for file in tests:
+            case = self.selection.unconfigured_case(file.source.file, file.kernel)
+            python_path = (*case.settings.python_path, *import_roots(file.source, unchecked))
+            cases.append(replace(case, uses_tests=True, settings=replace(case.settings, python_path=python_path)))
+        self._run_cases(cases)
 
     def _unchecked(self, file: _File) -> list[tuple[str, Site]]:
         if not (kernels := file.kernels()):
@@ -175,9 +214,10 @@ class CheckPlan:
     def _report_unchecked(self) -> None:
         for file in self._files.values():
             path, unchecked = short_path(file.source.file), self._unchecked(file)
-            if unchecked and any(result.has_errors for result in file.results):  # the errors may be why
+            if unchecked and (file.has_errors or file.is_skipped):  # the errors may be why
                 names = ", ".join(name for name, _ in unchecked)
-                self._plan_result.notes.append(f"not checked in {path}, which has errors: {names}")
+                state = "was skipped" if file.is_skipped else "has errors"
+                self._plan_result.notes.append(f"not checked in {path}, which {state}: {names}")
                 continue
             why = "it does not take the arguments given" if self.selection.args else "no case or call gives its shapes"
             required = {each.site: each.required for each in file.source.kernels()}
@@ -198,8 +238,13 @@ class CheckPlan:
                     )
 
 
+def _is_only_for_pytest(source: Source) -> bool:
+    """Whether a file is better run by pytest, with its conftest.py and its settings, than as a script."""
+    return source.has_tests and not source.has_main_block and find_spec("pytest") is not None
+
+
 def _not_checked(name: str, site: Site, why: str, parameters: Sequence[str] | None = None) -> Diagnostic:
     flags = "".join(f" -a {each}=SPEC" for each in (["NAME"] if parameters is None else parameters))
     command = f"nkic check {short_path(site.file)}:{name}{flags}"
-    help = f"run `{command}`, add a [[case]] to nkic.toml, or call it in a script"
+    help = f"run `{command}`, add a [[case]] to nkic.toml, or call it in a script or a test"
     return diagnose("unchecked-kernel", site, f"`{name}` was not checked: {why}", help=help)

@@ -1,4 +1,4 @@
-"""The task of `nkic check`. It checks one case, or one file run as a script, on each of its targets."""
+"""The task of `nkic check`. It checks one case, or the calls that one file makes, on each of its targets."""
 
 from __future__ import annotations
 
@@ -8,22 +8,27 @@ from typing import Any
 
 import numpy as np
 
+from nki_compiler.api.arrays import as_results
+from nki_compiler.api.driver import simulate_call
 from nki_compiler.api.program import Program
 from nki_compiler.cli.building.binding import find_kernels, kernel_id, kernels_in, missing_parameters
 from nki_compiler.cli.building.discovery import Discovery, discovering
 from nki_compiler.cli.building.units import CompilationUnit, KernelUnit
 from nki_compiler.cli.errors import CommandError, diagnostics_of, exit_status
 from nki_compiler.cli.loading.failures import file_failure
-from nki_compiler.cli.loading.loader import StopScript
+from nki_compiler.cli.loading.loader import FileSkipped, StopScript
+from nki_compiler.cli.loading.output_limit import limiting_output
+from nki_compiler.cli.output import pluralize
 from nki_compiler.cli.workers.task import Task
 from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, Site, collecting, diagnose
 from nki_compiler.diagnostics.suppression import without_ignored
+from nki_compiler.diagnostics.text import short_path
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.nki import ReturnOp, cores_of
 from nki_compiler.target.devices import device_named
 from nki_compiler.target.limits import Limits
 from nki_compiler.tracer import definition_site, trace
-from nki_compiler.tracer.arguments import name_of
+from nki_compiler.tracer.arguments import bind, name_of
 
 KernelId = tuple[str, int]
 """Identifies a kernel across processes, by its file and its first line."""
@@ -54,6 +59,8 @@ class CheckResult:
     called_on_stubs: dict[KernelId, tuple[str, Site]] = field(default_factory=dict)
     """The kernels that the file called with values from a stub module."""
     covered: set[KernelId] = field(default_factory=set)
+    is_skipped: bool = False
+    """Whether the file skipped itself, as with `pytest.importorskip`."""
 
     @property
     def has_errors(self) -> bool:
@@ -63,7 +70,7 @@ class CheckResult:
 @dataclass(frozen=True)
 class CheckTask(Task[CheckResult]):
     def run(self) -> CheckResult:
-        with discovering(self.case) as discovery:
+        with discovering(self.case) as discovery, limiting_output() as output:
             checker = _Checker(discovery)
             result = checker.result
             try:
@@ -77,6 +84,9 @@ class CheckTask(Task[CheckResult]):
                 result.called_on_stubs[kernel_id(kernel)] = (name_of(kernel.function), definition_site(kernel.function))
         result.covered |= discovery.inlined
         result.notes += discovery.notes
+        if output.hidden_lines:
+            path, lines = short_path(self.case.file), pluralize(output.hidden_lines, "more line")
+            result.notes.append(f"{path} printed {lines}; `nkic exec {path}` shows all of its output")
         return result
 
     def failed(self, diagnostics: list[Diagnostic]) -> CheckResult:
@@ -90,11 +100,13 @@ class _Checker:
         """Whether the script got zeros in place of a result. If so, its later failure is not an error."""
 
     def check_case(self) -> None:
-        if self.discovery.case.uses_script:
+        if self.discovery.case.uses_tests:
+            self._check_tests()
+        elif self.discovery.case.uses_script:
             self._check_script()
-            return
-        for unit in self.discovery.units():
-            self._check(unit)
+        else:
+            for unit in self.discovery.units():
+                self._check(unit)
 
     def _check(self, unit: CompilationUnit) -> tuple[Program, CallResult] | None:
         """Compile the unit for each target, and record the results. Returns the first program that compiled."""
@@ -135,8 +147,11 @@ class _Checker:
     def _check_script(self) -> None:
         discovery, case = self.discovery, self.discovery.case
         error = discovery.run_script(self._on_launch)
+        if isinstance(error, FileSkipped):
+            self._skip(str(error))
+            return
         if error is not None:
-            if not (self.has_substituted_zeros or discovery.loader.stubs.were_called):
+            if not self._may_fail():
                 self.result.diagnostics += file_failure(error, case.file)
                 return
             discovery.note_stop(error)
@@ -150,6 +165,41 @@ class _Checker:
         for kernel in kernels:
             if kernel_id(kernel) not in self.result.covered | discovery.inlined and not missing_parameters(kernel, ()):
                 self._check(discovery.bind_kernel(kernel))
+
+    def _check_tests(self) -> None:
+        """Check the calls that the file's tests make. A test that fails gets only a note."""
+        from nki_compiler.cli.loading.pytest_runner import PytestRun
+
+        discovery, tests, path = self.discovery, PytestRun(), short_path(self.discovery.case.file)
+
+        def launch(unit: KernelUnit) -> Any:
+            if tests.expects_error():
+                return simulate_call(unit.kernel, unit.given.args, unit.given.kwargs)
+            return self._on_launch(unit)
+
+        with discovery.launching_with(launch):
+            tests.run(discovery.case.file)
+            while discovery.loader.stubs.add_missing_framework(tests.error):
+                tests.run(discovery.case.file)
+        outcomes = list(tests.outcomes.values())
+        if (error := tests.error) is not None:
+            if discovery.source.imports_nki and not self._may_fail():
+                self.result.diagnostics += file_failure(error, discovery.case.file)
+            else:
+                discovery.note_stop(error)
+        elif tests.skip_reason is not None and set(outcomes) <= {"skipped"}:
+            self._skip(tests.skip_reason)
+        elif failed := outcomes.count("failed"):
+            text = f"{failed} of {pluralize(len(outcomes), 'test')} failed; `nkic exec -m pytest {path}` shows why"
+            self.result.notes.append(text)
+
+    def _may_fail(self) -> bool:
+        """Whether the file got zeros or a stub in place of a real result, which may be why it failed."""
+        return self.has_substituted_zeros or self.discovery.loader.stubs.were_called
+
+    def _skip(self, reason: str) -> None:
+        self.result.is_skipped = True
+        self.result.notes.append(f"{short_path(self.discovery.case.file)} was skipped: {reason}")
 
     def _on_launch(self, unit: KernelUnit) -> Any:
         """Check a call that the script makes, and return a result so that the script can continue."""
@@ -173,9 +223,12 @@ def _zeros_like_result(unit: KernelUnit) -> Any:
     settings, kernel = unit.case.settings, unit.kernel
     with collecting(), suppress(Exception):
         device, lnc = device_named(next(iter(settings.targets), None)), settings.lnc or kernel.lnc or 1
-        given, limits = unit.given, Limits(**settings.limits)
+        call, limits = bind(kernel.function, unit.given.args, unit.given.kwargs), Limits(**settings.limits)
+        given = call.with_tensors([tensor.spec.narrowed() for tensor in call.tensors])
         traced = trace(kernel.function, given.args, given.kwargs, device=device, lnc=lnc, limits=limits)
         last = list(ops_of(cores_of(traced.module)[0].block))[-1]
         if traced.failure is None and isinstance(last, ReturnOp):
-            return traced.rebuild([np.zeros(each.shape, each.dtype.numpy) for each in last.form.accesses])
+            zeros = [np.zeros(each.shape, each.dtype.numpy) for each in last.form.accesses]
+            dtypes = [each.dtype for each in last.form.accesses]
+            return traced.rebuild(as_results(zeros, dtypes, [tensor.value for tensor in call.tensors]))
     raise StopScript

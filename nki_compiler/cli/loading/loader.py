@@ -17,12 +17,22 @@ from typing import Any
 from nki_compiler.api.own_nki import COMPAT_FOLDER
 from nki_compiler.cli.loading.failures import file_failure, is_installed
 from nki_compiler.cli.loading.sources import Source
-from nki_compiler.cli.loading.stub_modules import FRAMEWORKS, StubImporter
+from nki_compiler.cli.loading.stub_modules import StubImporter
 from nki_compiler.diagnostics import CompileError
 
 
 class StopScript(BaseException):
     """Ends a script early. It derives from BaseException, so that the script's `except Exception` cannot catch it."""
+
+
+class FileSkipped(Exception):
+    """The outcome of a file that skips itself, as with `pytest.importorskip`. Its text is the reason."""
+
+
+def _skip_exceptions() -> tuple[type[BaseException], ...]:
+    """The exceptions with which the test frameworks that are loaded skip a file."""
+    classes = {"_pytest.outcomes": "Skipped", "unittest": "SkipTest"}
+    return tuple(getattr(sys.modules[module], name) for module, name in classes.items() if module in sys.modules)
 
 
 @dataclass(frozen=True)
@@ -86,11 +96,10 @@ class Loader:
                 exec(compile(source.tree, str(source.file), "exec", dont_inherit=True), vars(module))
             except StopScript:
                 pass
+            except _skip_exceptions() as skip:
+                return Execution(vars(module), FileSkipped(str(skip)).with_traceback(skip.__traceback__))
             except (Exception, SystemExit) as error:
-                missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
-                if missing in FRAMEWORKS and missing not in self.stubs.packages and not sys.modules.get(missing):
-                    self.stubs.packages.append(missing)
-                    sys.modules.pop(missing, None)
+                if self.stubs.add_missing_framework(error):
                     continue
                 if not (isinstance(error, SystemExit) and error.code in (None, 0)):
                     return Execution(vars(module), error)

@@ -67,9 +67,27 @@ class Source:
     def imports_nki(self) -> bool:
         return any(dotted.partition(".")[0] in _NKI_PACKAGES for dotted in self.imports.values())
 
-    def may_import(self, file: Path) -> bool:
-        names = {file.stem, *(folder.name for folder in package_folders(file))}
-        return any(names.intersection(dotted.split(".")) for dotted in self.imports.values())
+    @cached_property
+    def _imported_words(self) -> set[str]:
+        return {word for dotted in self.imports.values() for word in dotted.split(".")}
+
+    @cached_property
+    def module_names(self) -> set[str]:
+        """The names of the file's module and of the packages around it."""
+        return {self.file.stem, *(folder.name for folder in package_folders(self.file))}
+
+    def may_import(self, other: Source) -> bool:
+        return not self._imported_words.isdisjoint(other.module_names)
+
+    @cached_property
+    def has_tests(self) -> bool:
+        """Whether pytest, with its default settings, would find tests in the file."""
+        is_test_file = self.file.name.startswith("test_") or self.file.stem.endswith("_test")
+        return is_test_file and any(each.name.startswith("test") for _, each in self.functions())
+
+    @property
+    def has_main_block(self) -> bool:
+        return any(isinstance(node, ast.If) and "__name__" in ast.unparse(node.test) for node in self.tree.body)
 
     @property
     def package_depth(self) -> int:

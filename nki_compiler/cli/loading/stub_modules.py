@@ -15,8 +15,9 @@ from nki_compiler.cli.loading.import_hooks import after_import
 from nki_compiler.cli.loading.launch_functions import FUNCTIONS, LAUNCH_MODULES
 from nki_compiler.cli.loading.torch_devices import accelerator_on_cpu
 
-FRAMEWORKS = frozenset(
-    ("torch", "torch_xla", "torch_neuronx", "jax", "jaxlib", "jax_neuronx", "libneuronxla", "neuronx_distributed")
+_FRAMEWORKS = (
+    *("torch", "torch_xla", "torch_neuronx", "jax", "jaxlib", "jax_neuronx", "libneuronxla"),
+    *("neuronx_distributed", "neuronx_distributed_inference"),
 )
 
 
@@ -27,9 +28,9 @@ class StubImporter:
     `is_strict`, calling a function that a stub does not implement raises. Otherwise the call returns another stub.
     """
 
-    def __init__(self, *, is_strict: bool = False) -> None:
+    def __init__(self, packages: Sequence[str] = (), *, is_strict: bool = False) -> None:
         self.is_strict = is_strict
-        self.packages: list[str] = []
+        self.packages = list(packages)
         """The packages that are stubbed."""
         self.were_called = False
         """Whether the file called a stub for a real result. If so, the stub may have caused its later failure."""
@@ -49,6 +50,15 @@ class StubImporter:
             stack.callback(sys.meta_path.remove, self)
             stack.enter_context(after_import("torch", patch))
             yield
+
+    def add_missing_framework(self, error: BaseException | None) -> bool:
+        """If the error is a failed import of a launch framework, stub that from now on. Returns whether it was."""
+        missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+        if missing not in _FRAMEWORKS or missing in self.packages or sys.modules.get(missing):
+            return False
+        self.packages.append(missing)
+        sys.modules.pop(missing, None)
+        return True
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in LAUNCH_MODULES and name.partition(".")[0] not in self.packages:
