@@ -1,5 +1,8 @@
 """`nkic check` of kernels that only a project's pytest tests call."""
 
+import subprocess
+import sys
+
 import pytest
 
 ONES = "np.ones((4, 8), np.float32)"
@@ -78,9 +81,11 @@ def test_a_test_file_that_cannot_be_imported(library):
     assert "error[file-failed]: ModuleNotFoundError" in library("check tests", 1).stderr
 
 
-def test_a_script_that_prints_a_lot_does_not_bury_the_diagnostics(nkic, capfd):
+def test_a_script_that_prints_a_lot_does_not_bury_the_diagnostics(nkic):
     nkic.write("k.py", nkic.scale, f"for line in range(1000): print('line', line)\nscale({TALL})")
-    said = nkic("check k.py", 1).stderr + capfd.readouterr().err
+    said = subprocess.run(
+        [sys.executable, "-m", "nki_compiler.cli", "check", "k.py"], capture_output=True
+    ).stderr.decode()
     assert "line 9\n" in said and "line 10\n" not in said and "k.py printed 990 more lines" in said
 
 

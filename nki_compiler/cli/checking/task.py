@@ -208,10 +208,13 @@ class _Checker:
                 return self.discovery.simulate(unit)
             if compiled := self._check(unit):
                 program, call_result = compiled
-                try:
-                    return self.discovery.simulate(unit, program)
-                except Exception as error:
-                    call_result.diagnostics += diagnostics_of(error)
+                if program.ranks > 1:  # the script has the data of only one rank
+                    self.result.notes.append(f"`{program.name}` needs {program.ranks} ranks, so its caller got zeros")
+                else:
+                    try:
+                        return self.discovery.simulate(unit, program)
+                    except Exception as error:
+                        call_result.diagnostics += diagnostics_of(error)
         except (CompileError, DeviceError, CommandError):
             self.result.notes.append(f"`{name_of(unit.kernel.function)}` fails too, but was not asked for")
         self.has_substituted_zeros = True
