@@ -13,6 +13,7 @@ import numpy as np
 from nki_compiler.backends.semantics.casts import Cast, conversion, narrowing, round_to_tfloat32, widening
 from nki_compiler.backends.semantics.operands import Builder, Function, cast_reader, cast_writer
 from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.backends.semantics.systolic import EXACT_MATMULS, systolic_product
 from nki_compiler.target.dtypes import FLOAT32, TFLOAT32
 from nki_compiler.target.forms import Form
 
@@ -96,8 +97,13 @@ def nc_matmul(form: Form) -> Function:
     )
     direct = form["dst"].dtype is FLOAT32 and not form.options["accumulate"]
 
+    lanes = (form["moving"].partitions, matrix_shape(form, "moving")[0] // form["moving"].partitions, -1)
+
     def run(state: CoreState, *views: Array) -> None:
-        if direct and is_matrix(views[0]):
+        if EXACT_MATMULS.get():
+            factors = stationary(views[left]).reshape(lanes), moving(views[right]).reshape(lanes)
+            write_psum(views[0], systolic_product(*factors))
+        elif direct and is_matrix(views[0]):
             product(stationary(views[left]), moving(views[right]), views[0])
         else:
             write_psum(views[0], product(stationary(views[left]), moving(views[right])))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nki_compiler.backends.semantics.casts import narrowing, widening
 from nki_compiler.backends.semantics.matmul import product, psum_writer
-from nki_compiler.backends.semantics.operands import Builder, Function, Reader, Views, cast_reader, cast_writer, reader
+from nki_compiler.backends.semantics.operands import Builder, Function, Views, cast_reader, cast_writer, reader
 from nki_compiler.backends.semantics.state import Array, CoreState
+from nki_compiler.backends.semantics.systolic import EXACT_MATMULS, systolic_product
 from nki_compiler.target import dtypes
 from nki_compiler.target.devices import MX_LANES, QUADRANT
 from nki_compiler.target.dtypes import DType
@@ -34,21 +37,30 @@ def unpack(rows: Array, dtype: DType) -> Array:
     return widening(_ELEMENTS[dtype][0])(fields.astype(np.uint8))
 
 
-def _dequantized(form: Form, role: str) -> Reader:
-    """A reader of an operand as a scaled (4P, F) matrix."""
+def _dequantized(form: Form, role: str) -> Callable[[Views, type], Array]:
+    """A function that reads an operand as scaled (P, 4, F) values of a NumPy type."""
     access, data, scales = form[role], cast_reader(form, role), cast_reader(form, f"{role}_scale")
     rows, powers = scale_rows(access.partitions).repeat(BLOCK_ROWS), widening(dtypes.FLOAT8_E8M0FNU)
 
-    def read(views: Views) -> Array:
-        values = unpack(data(views), access.dtype) * powers(scales(views)[rows])[..., None]
-        return np.ascontiguousarray(values.transpose(0, 2, 1)).reshape(-1, access.free_size)
+    def read(views: Views, precision: type) -> Array:
+        values = np.multiply(unpack(data(views), access.dtype), powers(scales(views)[rows])[..., None], dtype=precision)
+        return np.ascontiguousarray(values.transpose(0, 2, 1))
 
     return read
 
 
 def nc_matmul_mx(form: Form) -> Function:
-    stationary, moving, write_psum = _dequantized(form, "stationary"), _dequantized(form, "moving"), psum_writer(form)
-    return lambda state, *views: write_psum(views[0], product(stationary(views), moving(views)))
+    readers, write_psum = [_dequantized(form, role) for role in ("stationary", "moving")], psum_writer(form)
+    depth = MX_LANES * form["moving"].partitions
+
+    def run(state: CoreState, *views: Array) -> None:
+        if EXACT_MATMULS.get():  # A scaled value can lie outside the range of float32.
+            result = systolic_product(*(read(views, np.float64) for read in readers))
+        else:
+            result = product(*(read(views, np.float32).reshape(depth, -1) for read in readers))
+        write_psum(views[0], result)
+
+    return run
 
 
 def quantize_mx(form: Form) -> Function:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
     from nki_compiler.backends.timing import Profile
 
-BACKENDS = ("machine", "reference", "unrounded")
+BACKENDS = ("machine", "reference", "exact", "unrounded")
 
 
 class Program:
@@ -120,9 +120,10 @@ class Program:
         `seed` picks a random legal order of the engines and DMAs. `sanitize` reports bugs that the device would not
         detect, such as races and reads of unwritten data.
 
-        The "reference" backend runs the `nki` module in program order, and must give the same bits. The "unrounded"
-        backend holds narrow floats in float32; `NKI_PRECISE_FP=0` makes it the default unless `seed` or `sanitize` is
-        set. Otherwise the default is "machine", or "reference" for a program that is not lowered.
+        The "reference" backend runs the `nki` module in program order, and must give the same bits. The "exact"
+        backend runs that module with the Tensor engine's own rounding. The "unrounded" backend holds narrow floats in
+        float32; `NKI_PRECISE_FP=0` makes it the default unless `seed` or `sanitize` is set. Otherwise the default is
+        "machine", or "reference" for a program that is not lowered.
 
         A program for several ranks needs `run_ranks`, or a `torch.distributed` process group of that many processes.
         """
@@ -239,7 +240,9 @@ class Program:
     def _execute(
         self, world: World, arrays: Sequence[list[Array]], backend: str | None, sanitize: bool, seed: int | None
     ) -> list[list[Array]]:
-        with gc_paused():
+        from nki_compiler.backends.semantics.systolic import exact_matmuls
+
+        with gc_paused(), exact_matmuls(backend == "exact"):
             start, by_rank = self._backend(backend, sanitize, seed), dict(zip(world.local, arrays))
             return world.run(lambda rank: start(rank, by_rank[rank.number]))
 
@@ -252,7 +255,7 @@ class Program:
         if backend != "machine" and (sanitize or seed is not None):
             raise UsageError(f"sanitize and seed are for the machine, not for the {backend} backend")
         limits = self._pipeline.limits
-        if backend == "reference":
+        if backend in ("reference", "exact"):
             from nki_compiler.backends.reference import reference_rank
 
             return partial(reference_rank, self._resolved, limits=limits)
