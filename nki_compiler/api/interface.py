@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -19,6 +19,9 @@ from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Form
 from nki_compiler.tracer import Traced
 from nki_compiler.tracer.arguments import Call, TensorArgument, TensorSpec, bind, fill_placeholders
+
+if TYPE_CHECKING:
+    from nki_compiler.emitter import Origin
 
 
 class _TrnCore(NamedTuple):
@@ -101,6 +104,14 @@ class Interface:
     @cached_property
     def result_dtypes(self) -> list[DType]:
         return [access.dtype for form in self._cores[0].returns()[:1] for access in form.accesses]
+
+    def origin(self) -> Origin:
+        """What emitted source needs to know about the traced call."""
+        from nki_compiler.emitter import Origin
+
+        if self._call is None or self._result is None:
+            return Origin()
+        return Origin(self._call.signature, self._call.constants, self._result[0])
 
     def rebuild(self, arrays: Sequence[Any]) -> Any:
         """Arrange the result arrays as the kernel returned them. A program from IR gives None, one array or a tuple."""

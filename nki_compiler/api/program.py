@@ -95,6 +95,16 @@ class Program:
             raise UsageError(f"unknown dialect {dialect!r}; the dialects are nki and trn")
         return print_module(self.module if dialect == "trn" else self._nki_module("verified"), locations=locations)
 
+    def source(self) -> str:
+        """Return a Python file with an NKI kernel of the same name and tensor parameters, which does the same work.
+
+        It is specialized to this program's shapes, constants and cores, and uses only the public NKI API.
+        """
+        from nki_compiler.emitter import emit_source
+
+        with gc_paused():
+            return emit_source(self._nki_module("verified"), self._interface.origin())
+
     def listing(self, *args: Any, kwargs: Mapping[str, Any] | None = None, times: bool = False) -> str:
         """Return the listing of each engine's instructions.
 

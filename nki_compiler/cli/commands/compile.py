@@ -1,4 +1,4 @@
-"""`nkic compile` prints a kernel's listing or its IR."""
+"""`nkic compile` prints a kernel's listing, its IR or equivalent NKI source."""
 
 from __future__ import annotations
 
@@ -20,7 +20,11 @@ from nki_compiler.cli.running.data import profile_of
 @click.command("compile")
 @click.argument("kernel", metavar="FILE[:KERNEL]")
 @click.option(
-    "--emit", "output_kind", type=click.Choice(["listing", "nki", "trn"]), default="listing", help="What to print."
+    "--emit",
+    "output_kind",
+    type=click.Choice(["listing", "nki", "trn", "python"]),
+    default="listing",
+    help="What to print: the listing, the IR of a dialect, or NKI source.",
 )
 @click.option("--times", is_flag=True, help="Give each instruction's estimated start and end in the listing.")
 @click.option("--stable", is_flag=True, help="Print a listing that diffs well, without lines, addresses or semaphores.")
@@ -40,7 +44,7 @@ def command(
     time_passes: bool,
     selection: Selection,
 ) -> int:
-    """Compile a kernel, and print its listing or its IR.
+    """Compile a kernel, and print its listing, its IR or equivalent NKI source.
 
     FILE is Python, or IR that --emit printed.
     """
@@ -49,11 +53,15 @@ def command(
     if stable and (times or output_kind != "listing"):
         other = "--times" if times else f"--emit {output_kind}"
         raise CommandError("bad-option", f"--stable is for the plain listing, and cannot be combined with {other}")
-    if no_locations and output_kind == "listing":
+    if no_locations and output_kind not in ("nki", "trn"):
+        other = "the listing" if output_kind == "listing" else "Python source"
         raise CommandError(
-            "bad-option", "--no-locations is for IR, not for the listing", help="add --emit nki or --emit trn"
+            "bad-option", f"--no-locations is for IR, not for {other}", help="use --emit nki or --emit trn"
         )
-    with building(selection.single_case(kernel), time_passes) as built:
+    case = selection.single_case(kernel)
+    if output is not None and case.file.suffix == ".py" and output.resolve() == case.file.resolve():
+        raise CommandError("cannot-write", f"{output} is the kernel's own source", help="give -o another file")
+    with building(case, time_passes) as built:
         if stable:
             text = stable_listing(built.program.module)
         else:
@@ -64,9 +72,11 @@ def command(
 
 def _text(built: BuiltProgram, output_kind: str, locations: bool) -> str:
     try:
-        return (
-            built.program.listing() if output_kind == "listing" else built.program.ir(output_kind, locations=locations)
-        )
+        if output_kind == "python":
+            return built.program.source()
+        if output_kind == "listing":
+            return built.program.listing()
+        return built.program.ir(output_kind, locations=locations)
     except UsageError as error:
         raise CommandError("bad-option", str(error)) from None
 
