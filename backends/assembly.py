@@ -12,6 +12,7 @@ from nki_compiler.dialects.traits import READ_ACCUMULATOR, Collective, mnemonics
 from nki_compiler.target.descriptors import descriptor_count, side_of
 from nki_compiler.target.devices import GATHER_GROUP
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
+from nki_compiler.target.literals import exact_repr
 from nki_compiler.target.semaphores import BARRIER_SEMAPHORE
 
 Lines: TypeAlias = list[tuple[str, str]]
@@ -165,5 +166,5 @@ def _byte_pattern(access: Access, slots: dict[tuple[int, int], str]) -> str:
 def _value(value: Any) -> str:
     if isinstance(value, tuple):
         return f"[{','.join(map(_value, value))}]"
-    text = one_line(value if value.isidentifier() else repr(value)) if isinstance(value, str) else repr(value)
+    text = one_line(value if value.isidentifier() else repr(value)) if isinstance(value, str) else exact_repr(value)
     return text.replace("{", "{{").replace("}", "}}")

@@ -1,5 +1,7 @@
 """The differential test: a kernel must give the same bits by every route, and pass the checker and the sanitizer."""
 
+import copy
+import inspect
 import linecache
 import traceback
 import warnings
@@ -45,7 +47,7 @@ def route(name):
 
 def outcome(program, arguments, **how):
     """The results of a run, followed by the final values of its arguments."""
-    arrays = [array.copy() for array in arguments]
+    arrays = copy.deepcopy(arguments)  # an array that is passed twice stays one array
     results = program.run(*arrays, **how)
     return [*(results if isinstance(results, list | tuple) else [results] * (results is not None)), *arrays]
 
@@ -58,6 +60,13 @@ def verify(name, program):
             raise Failure(
                 name, "implied wait", f"{implied[0].name} at {implied[0].site}, order {implied[0].get('order')}"
             )
+
+
+def check_oracles(arguments):
+    """Each argument `got<n>` must end as `want<n>`, which NumPy computed. This finds faults that all routes share."""
+    for name, got in arguments.items():
+        if name.startswith("got") and got.tobytes() != (wanted := arguments[name.replace("got", "want")]).tobytes():
+            raise Failure("reference", "not NumPy's bits", f"{name} is\n{got}\nbut NumPy gives\n{wanted}")
 
 
 def compare(source, *, passes=(), checked=True):
@@ -73,10 +82,12 @@ def compare(source, *, passes=(), checked=True):
         verify("check", program)
     with route("reference"):
         expected = outcome(naive, arguments, backend="reference")
+    check_oracles(dict(zip(inspect.signature(case.kernel).parameters, expected[len(expected) - len(arguments) :])))
 
     def agrees(name, make, **how):
         with route(name), warnings.catch_warnings():
             warnings.simplefilter("ignore", nki_compiler.KernelWarning)
+            warnings.filterwarnings("error", r"warning\[cores-read-race")  # generated kernels have no races
             for index, (got, wanted) in enumerate(zip(outcome(make(), arguments, **how), expected, strict=True)):
                 if got.shape != wanted.shape or got.tobytes() != wanted.tobytes():
                     raise Failure(name, "other bits", f"array {index} is\n{got}\nbut the reference gives\n{wanted}")
