@@ -38,3 +38,9 @@ def test_a_reassigned_constant_takes_effect_with_a_note(nkic):
     result = nkic("sweep k.py:k -a x=f32[256,8] -p ROWS=128,256 --json")
     assert [point["rank"] for point in json.loads(result.stdout)["points"]] == [1, None]
     assert "assigns `ROWS` on lines" in result.stderr
+
+
+def test_a_constant_without_effect_gets_a_note(nkic):
+    nkic.write("k.py", nkic.scale, "ROWS = 4\nglobals()['ROWS'] = 8\ndef k(x):\n    return scale(x, rows=ROWS)")
+    said = nkic("sweep k.py:k -a x=f32[N,8] -p ROWS=2,4 -p N=8,16").stderr
+    assert "`ROWS` makes no difference" in said and "`N` makes" not in said

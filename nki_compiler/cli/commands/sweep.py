@@ -16,7 +16,7 @@ from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.running.comparison import Tolerance
 from nki_compiler.cli.sweeping.grid import grid
 from nki_compiler.cli.sweeping.journal import Journal
-from nki_compiler.cli.sweeping.ranking import Point, json_text, ranked, table
+from nki_compiler.cli.sweeping.ranking import Point, axes_without_effect, json_text, ranked, table
 from nki_compiler.cli.sweeping.task import SweepTask, Timing
 from nki_compiler.cli.sweeping.verification import verify_winner
 from nki_compiler.cli.workers.executor import Executor
@@ -73,6 +73,8 @@ def command(
         note(text)
     order = ranked(points)
     has_winner = order[0].timing.time_ns is not None
+    for name in axes_without_effect(points) if has_winner else ():
+        note(f"the value of `{name}` makes no difference to the time; if it should, check that it reaches the kernel")
     verified = None
     if verify and has_winner:
         findings, verified = verify_winner(order[0], points, data_seed, Tolerance(rtol, atol))

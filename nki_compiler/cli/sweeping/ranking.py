@@ -36,6 +36,19 @@ def ranked(points: Iterable[Point]) -> list[Point]:
     return sorted(points, key=lambda point: (point.timing.time_ns is None, point.timing.time_ns or 0))
 
 
+def axes_without_effect(points: Sequence[Point]) -> list[str]:
+    """The swept names whose values all give the same time, whatever the other names' values are."""
+    found = []
+    for name in points[0].case.point:
+        times: dict[object, set[float | None]] = {}
+        for point in points:
+            others = [spec for other, spec in point.case.point.items() if other != name]
+            times.setdefault((point.target, point.case.settings.lnc, *others), set()).add(point.timing.time_ns)
+        if len(times) < len(points) and all(len(each) == 1 for each in times.values()):
+            found.append(name)
+    return found
+
+
 def table(points: Sequence[Point]) -> str:
     from rich import box
     from rich.table import Table
