@@ -21,7 +21,7 @@ def blocks(page):
 
 
 def shell(command, folder):
-    paths = [folder, folder / "examples", folder / "nki_compiler/compat"]
+    paths = [folder, folder / "examples", folder / "nki_compiler/compat", *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
@@ -66,6 +66,8 @@ def apply_diff(text, file, folder):
     ids=lambda p: p.name,
 )
 def test_commands_and_code(page, tmp_path):
+    if any("import torch" in text for _, _, text in blocks(page)):
+        pytest.importorskip("torch")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = []
     for kind, title, text in blocks(page):

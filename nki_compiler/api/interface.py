@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -56,6 +58,18 @@ class _NkiCore(NamedTuple):
         return [op.form for op in ops_of(self.op.block) if isinstance(op, nki.ReturnOp)]
 
 
+class _Unpicklable:
+    """Stands for a constant that a pickle could not hold, such as a lambda. It matches any value."""
+
+
+def _if_picklable(constant: object) -> object:
+    try:
+        pickle.dumps(constant)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return _Unpicklable
+    return constant
+
+
 class Interface:
     """The arguments and results of a program, read from its `trn` module, or else from its `nki` module.
 
@@ -69,7 +83,9 @@ class Interface:
         self._result = None if traced is None else (traced.result,)
         self._call = None if traced is None else Call(traced.call.signature, [], traced.call.constants)
         constants = self._call.constants if self._call else {}
-        self._snapshots = {name: ConstantSnapshot(name, value) for name, value in constants.items()}
+        self._snapshots = {
+            name: ConstantSnapshot(name, value) for name, value in constants.items() if value is not _Unpicklable
+        }
 
     @cached_property
     def arguments(self) -> list[tuple[str, TensorSpec]]:
@@ -113,6 +129,14 @@ class Interface:
             return Origin()
         return Origin(self._call.signature, self._call.constants, self._result[0])
 
+    def picklable(self) -> tuple[Call, Any] | None:
+        """The call and the result structure of a traced kernel, without the parts that may not pickle."""
+        if self._call is None or self._result is None:
+            return None
+        signature = Signature([Parameter(each.name, each.kind) for each in self._call.signature.parameters.values()])
+        constants = {name: _if_picklable(value) for name, value in self._call.constants.items()}
+        return Call(signature, [], constants), self._result[0]
+
     def rebuild(self, arrays: Sequence[Any]) -> Any:
         """Arrange the result arrays as the kernel returned them. A program from IR gives None, one array or a tuple."""
         if self._result is not None:
@@ -137,7 +161,8 @@ class Interface:
             if is_torch(given.value) and given.value.element_size() > spec.numpy_dtype.itemsize:
                 self._check_narrowing(position, tensors[-1])
         for name in self._call.signature.bind_partial(*args, **(kwargs or {})).arguments if self._call else ():
-            if difference := self._snapshots[name].difference(ConstantSnapshot(name, call.constants[name])):
+            snapshot = self._snapshots.get(name)
+            if snapshot and (difference := snapshot.difference(ConstantSnapshot(name, call.constants[name]))):
                 raise UsageError(f"{self._name} was compiled for {difference}")
         return tensors
 

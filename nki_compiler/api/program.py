@@ -13,16 +13,16 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.interface import Interface
-from nki_compiler.api.torch_interop import process_group
+from nki_compiler.api.torch_interop import opaque_to_dynamo, process_group
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, diagnose
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.module import device_of, kernel_name, ranks_of
 from nki_compiler.dialects.snapshot import Snapshot
-from nki_compiler.dialects.text import print_module
+from nki_compiler.dialects.text import parse_module, print_module
 from nki_compiler.pipeline import Pipeline
 from nki_compiler.pipeline.gc_pause import gc_paused
 from nki_compiler.tracer import Traced
-from nki_compiler.tracer.arguments import TensorSpec
+from nki_compiler.tracer.arguments import Call, TensorSpec
 
 if TYPE_CHECKING:
     from nki_compiler.backends.machine import Machine
@@ -114,6 +114,7 @@ class Program:
 
         return listing(self.module, self.profile(*args, kwargs=kwargs).instruction_times() if times else None)
 
+    @opaque_to_dynamo
     def run(
         self,
         /,
@@ -200,6 +201,12 @@ class Program:
             restore = partial(self._nki_module, "resolved")
             result.advisor = lambda: advise(result, restore, lambda module: self._relowered(module)._timed(inputs))
         return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the modules as text. The kernel's Python is not needed again."""
+        verified = None if self._verified is None else self.ir("nki")
+        state = (self._pipeline, self.diagnostics, verified, self._interface.picklable())
+        return _unpickle, (print_module(self._module), *state)
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={spec}" for name, spec in self._interface.arguments)
@@ -309,3 +316,12 @@ class Program:
             if not pipeline.run(module, first, last):
                 raise CompileError(found)
         return pipeline
+
+
+def _unpickle(
+    text: str, pipeline: Pipeline, diagnostics: list[Diagnostic], verified: str | None, call: tuple[Call, Any] | None
+) -> Program:
+    with gc_paused():
+        module = parse_module(text)
+        snapshot = None if verified is None else Snapshot(parse_module(verified))
+    return Program(module, pipeline, diagnostics, snapshot, call and Traced(module, call[0], None, call[1]))
