@@ -14,7 +14,7 @@ Most instructions skip these checks. The static analysis in `initialization` exe
 take the fast path in `Sanitizer.glance`.
 """
 
-from nki_compiler.backends.sanitizer.runs import run_in_random_order
+from nki_compiler.backends.sanitizer.runs import run_sanitized
 from nki_compiler.backends.sanitizer.sanitizer import Sanitizer
 
-__all__ = ["Sanitizer", "run_in_random_order"]
+__all__ = ["Sanitizer", "run_sanitized"]

@@ -39,11 +39,14 @@ class Sanitizer(Observer):
 
     EVERY_ENGINE: ClassVar[bool] = False
 
-    def __init__(self, module: ModuleOp, warned: set[tuple[str, Site]] | None = None) -> None:
-        """The sanitizers of several ranks share `warned`, so that they issue a warning once between them."""
-        self._module = module
-        self.reports_races = True
-        """If False, a race gives no diagnostic and only sets `has_race`."""
+    def __init__(
+        self, module: ModuleOp, warned: set[tuple[str, Site]] | None = None, reports_races: bool = True
+    ) -> None:
+        """The sanitizers of several ranks or runs share `warned`, so that they issue a warning once between them.
+
+        Without `reports_races`, a race gives no diagnostic and only sets `has_race`.
+        """
+        self._module, self._reports_races = module, reports_races
         self._warned = set() if warned is None else warned
 
     @property
@@ -69,7 +72,7 @@ class Sanitizer(Observer):
             {tracked[core][n].shadow for core, n in keys} for keys in (analysis.may_race, analysis.may_race_on_read)
         )
         self._races = RaceDetector(
-            self._reporter, memories[0]["shared_hbm"], may_race, may_race_on_read, not self.reports_races
+            self._reporter, memories[0]["shared_hbm"], may_race, may_race_on_read, not self._reports_races
         )
         self._undefined_stores: defaultdict[Shadow, list[MemoryAccess]] = defaultdict(list)
         self._sent_tags: dict[Exchange, Array] = {}

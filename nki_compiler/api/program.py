@@ -261,6 +261,10 @@ class Program:
 
         with gc_paused(), exact_matmuls(backend == "exact"):
             start, by_rank = self._backend(backend, sanitize, seed), dict(zip(world.local, arrays))
+            if sanitize:
+                from nki_compiler.backends.sanitizer import run_sanitized
+
+                return run_sanitized(self.module, start, world, arrays, self._interface.written, seed)
             return world.run(lambda rank: start(rank, by_rank[rank.number]))
 
     def _backend(self, backend: str | None, sanitize: bool, seed: int | None) -> Callable[[Rank, list[Array]], RankRun]:
@@ -281,13 +285,7 @@ class Program:
 
             widen(module := self._nki_module("resolved"))
             return partial(unrounded_rank, module, written=self._interface.written, limits=limits)
-        start = partial(self._machine.run_rank, limits=limits, seed=seed)
-        if not sanitize:
-            return start
-        from nki_compiler.backends.sanitizer import Sanitizer
-
-        warned: set[Any] = set()
-        return lambda rank, arrays: start(rank, arrays, observer=Sanitizer(self.module, warned))
+        return partial(self._machine.run_rank, limits=limits, seed=seed)
 
     def _timed(self, inputs: Callable[[], Inputs] | None) -> Profile:
         from nki_compiler.backends.timing import profile

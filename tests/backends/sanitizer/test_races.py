@@ -25,7 +25,7 @@ def findings(kernel, x, *constants):
             except DeviceError as error:
                 errors = [error.diagnostic]
         verdicts.append([each.message.diagnostic for each in caught] + errors)
-    assert all(bool(verdict) == bool(verdicts[0]) for verdict in verdicts)
+    assert all(verdict == verdicts[0] for verdict in verdicts)
     return {each.code for each in verdicts[0]}
 
 
