@@ -7,17 +7,26 @@ import numpy as np
 from nki_compiler.backends.semantics.accumulators import epilogue
 from nki_compiler.backends.semantics.functions import activation_function
 from nki_compiler.backends.semantics.operands import Builder, Function, Reader, reader
-from nki_compiler.backends.semantics.operators import fused_multiply_add, stage
+from nki_compiler.backends.semantics.operators import Operator, fused_multiply_add, scalar_engine_product, stage
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.dialects import nki
 from nki_compiler.target.forms import Form
+
+_FLAT_AT_ZERO = frozenset({"exp", "sigmoid", "softplus", "square"})
+"""Functions that give the same for a subnormal as for zero, so that their argument need not be flushed."""
+
+
+def _multiplier(form: Form) -> Operator:
+    is_flushed = form.engine == "scalar" and form.options["op"] not in _FLAT_AT_ZERO
+    return scalar_engine_product if is_flushed else np.multiply
 
 
 def _scaled_and_biased(form: Form) -> Reader:
     data, scale, bias = (reader(form, role) for role in ("data", "scale", "bias"))
     scaled = "scale" in form.roles or form.options["scale"] != 1
     if "bias" not in form.roles and form.options["bias"] is None:
-        return (lambda views: data(views) * scale(views)) if scaled else data
+        multiply = _multiplier(form)
+        return (lambda views: multiply(data(views), scale(views))) if scaled else data
     if not scaled:
         return lambda views: data(views) + bias(views)
     return lambda views: fused_multiply_add(data(views), scale(views), bias(views))
@@ -32,6 +41,8 @@ def _two_stages(form: Form) -> Reader:
         sign1 = np.float32(-1 if subtracts and not options["reverse1"] else 1)
         return lambda views: fused_multiply_add(data(views), sign0 * imm0(views), sign1 * imm1(views))
     first, second = stage(options["op0"], options["reverse0"]), stage(options["op1"], options["reverse1"])
+    if options["op0"] == "multiply":
+        first = _multiplier(form)
     return lambda views: second(first(data(views), imm0(views)), imm1(views))
 
 

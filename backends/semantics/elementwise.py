@@ -18,7 +18,7 @@ from nki_compiler.backends.semantics.operands import (
     reader,
     writer,
 )
-from nki_compiler.backends.semantics.operators import BASIC_UFUNCS, fused_multiply_add, stage
+from nki_compiler.backends.semantics.operators import BASIC_UFUNCS, fused_multiply_add, scalar_engine_product, stage
 from nki_compiler.backends.semantics.state import Array, CoreState
 from nki_compiler.backends.semantics.transfers import copy
 from nki_compiler.target.dtypes import FLOAT32, INT32
@@ -84,8 +84,10 @@ def _single_ufunc_tensor_scalar(form: Form) -> Function:
 def tensor_scalar(form: Form) -> Function:
     """Vector and GpSimd round after each stage. Scalar runs a multiply and an add as an activation, and rounds once."""
     options = form.options
+    flushes = form.engine == "scalar" and options["op0"] == "multiply"
     if (
         options["op1"] is None
+        and not flushes
         and _is_single_ufunc(form, options["op0"], ("dst", "data"))
         and options["operand0"] is not None
     ):
@@ -93,7 +95,7 @@ def tensor_scalar(form: Form) -> Function:
     path = data_path_of(form)
     data, operand0, operand1 = (reader(form, role, path) for role in ("data", "operand0", "operand1"))
     first, second = stage(options["op0"], options["reverse0"]), stage(options["op1"], options["reverse1"])
-    write = writer(form, "dst", path)
+    first, write = scalar_engine_product if flushes else first, writer(form, "dst", path)
     if options["op1"] is None:
         return lambda state, *views: write(views, first(data(views), operand0(views)))
     if form.engine == "scalar" and (options["op0"], options["op1"]) == ("multiply", "add"):

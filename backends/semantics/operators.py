@@ -11,6 +11,10 @@ from nki_compiler.target.operators import COMPARISONS, LOGICAL
 
 Operator = Callable[[Array, Array], Array]
 
+_SMALLEST_NORMAL = 2.0**-126
+_ABSORBS_SUBNORMALS = 2.0**-100
+"""Adding a subnormal to a float32 of at least this magnitude leaves it unchanged."""
+
 BASIC_UFUNCS: Mapping[str, np.ufunc] = {
     "add": np.add,
     "subtract": np.subtract,
@@ -102,18 +106,31 @@ def fold(name: str, values: Array, axis: int = -1) -> Array:
     return result
 
 
+def scalar_engine_product(x: Array, scale: Array) -> Array:
+    """`x * scale` as the Scalar engine computes it, which flushes a subnormal product to zero."""
+    return _flushed(x * scale)
+
+
+def _flushed(product: Array) -> Array:
+    """Set the subnormal values of a new array to zero in place, keeping their signs."""
+    is_tiny = np.abs(product) < _SMALLEST_NORMAL
+    return np.multiply(product, 0, out=product, where=is_tiny) if is_tiny.any() else product
+
+
 def fused_multiply_add(x: Array, scale: Array, bias: Array) -> Array:
-    """`x * scale + bias` with one rounding.
+    """`x * scale + bias` as the Scalar engine computes it: with one rounding, after flushing a subnormal product.
 
     The product is exact in float64. Rounding the sum to float64 and then to float32 goes wrong only if the first
     rounding lands halfway between two float32 values, so those few sums are moved towards their true value.
     """
     total: Array = np.multiply(x, scale, dtype=np.float64)
+    if (np.abs(bias) < _ABSORBS_SUBNORMALS).any():
+        _flushed(total)
     total += bias
     halfway = (total.view(np.uint64) & 0x1FFFFFFF) == 0x10000000
     if halfway.any():
         a, b, c = (np.broadcast_to(term, total.shape)[halfway].astype(np.float64) for term in (x, scale, bias))
-        rounded, product = total[halfway], a * b
+        rounded, product = total[halfway], _flushed(a * b)
         share = rounded - product
         lost = (product - (rounded - share)) + (c - share)
         total[halfway] = np.where(lost == 0, rounded, np.nextafter(rounded, np.copysign(np.inf, lost)))
