@@ -20,7 +20,6 @@ from nki_compiler.passes.verify.pipeline import VERIFY_PASSES
 from nki_compiler.pipeline import what_if
 from nki_compiler.pipeline.gc_pause import gc_paused
 from nki_compiler.target.devices import ENGINE_NAMES, Ability
-from nki_compiler.target.dtypes import FLOAT32
 
 _WORTH_TRYING = 0.1
 """The share of the time after the launch that a cause must have."""
@@ -93,10 +92,6 @@ def _trials(profile: Profile, restore: Callable[[], ModuleOp]) -> Iterator[_Tria
     for engine, op_class in product(("vector", "scalar", "gpsimd"), (nki.TensorCopyOp, nki.TensorScalarOp)):
         if finding := found.get(f"{ENGINE_NAMES[engine]} work"):
             yield from _engine_trials(profile, engine, op_class, finding)
-    if finding := found.get("Tensor work"):
-        change = "with nl.tfloat32 inputs, which keep 10 bits of mantissa, for {these}"
-        stake = _critical_ns(profile, lambda op: nki.NcMatmulOp.matches(op.form) and op.form["moving"].dtype is FLOAT32)
-        yield _Trial("tfloat32", what_if.tfloat32_products, finding, change, stake, "float32 product")
     if finding := found.get("loop barriers"):
         change = "with up to 8 trips of {these} unrolled into one"
         yield _Trial("unroll", what_if.unroll_loops, finding, change, profile.causes["loop barriers"], "loop")

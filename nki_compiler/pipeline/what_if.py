@@ -20,7 +20,6 @@ from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.nki.types import buffer_of
 from nki_compiler.passes.analysis.engines import obstacles
-from nki_compiler.target.dtypes import FLOAT32, TFLOAT32
 from nki_compiler.target.forms import Form
 
 _UNROLL_FACTORS = range(8, 1, -1)
@@ -79,16 +78,6 @@ def other_engine(
         if not op_class.matches(form) or form.engine != source or obstacles(form, target, device):
             return []
         return [form.with_options(engine=target), *[form] * alternate]
-
-    return _reform(module, choices)
-
-
-def tfloat32_products(module: ModuleOp) -> list[Any]:
-    def choices(form: Form) -> list[Form]:
-        if not nki.NcMatmulOp.matches(form) or form.options["is_transpose"]:
-            return []
-        narrowed = (a.replace(dtype=TFLOAT32) if a.dtype is FLOAT32 and r != "dst" else a for r, a in form.operands())
-        return [form.with_accesses(list(narrowed))]
 
     return _reform(module, choices)
 

@@ -44,12 +44,6 @@ def loop(x, factor):
     nl.fori_loop(0, 35, body, step=factor)
 
 
-def products(x, dtype):
-    tile, total = load(x).view(dtype), psum(128, 512)
-    for _ in range(50):
-        nisa.nc_matmul(total, tile[:, :128], tile[:, :512])
-
-
 @pytest.mark.parametrize(
     ("code", "kernel", "x", "written", "advised"),
     [
@@ -57,7 +51,6 @@ def products(x, dtype):
         ("move-tensor_copy", evictions, TensorSpec((128, 512), "bfloat16"), False, True),
         ("load-once", reloads, WIDE, False, True),
         ("unroll", loop, WIDE, 1, 7),
-        ("tfloat32", products, WIDE, "float32", "tfloat32"),
     ],
 )
 def test_the_number_is_that_of_the_changed_kernel(code, kernel, x, written, advised):
