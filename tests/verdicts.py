@@ -49,7 +49,9 @@ def verdict(body, *values, **launch):
 
     def kernel():
         body(*values)
-        return hbm(1, 1)
+        result = hbm(1, 1)
+        nisa.dma_copy(result, sb(1, 1))
+        return result
 
     with collecting() as found:
         module = traced(kernel, **launch)

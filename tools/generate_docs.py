@@ -37,6 +37,8 @@ def entry_section(entry: Entry) -> Iterator[str]:
     yield f"### {entry.code}"
     yield f"{entry.title}. {'A warning' if entry.severity == 'warning' else 'An error'} {STAGES[entry.stage]}."
     yield f"{entry.reason} {entry.allow_note}".strip()
+    if entry.basis:
+        yield entry.evidence_note
     yield f"To fix it: {entry.help.removesuffix('.')}."
     if entry.wrong:
         changes = ndiff(entry.wrong.strip().splitlines(), entry.right.strip().splitlines())

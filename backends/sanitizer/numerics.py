@@ -61,6 +61,8 @@ def checks_of(form: Form) -> list[Check]:
     checks: list[Check] = []
     if Activation.of(form) is not None and form.engine == "scalar" and form.options["op"] in DOMAINS:
         checks.append(_domain_check(form))
+    if form.options.get("is_where") and form["dst"].dtype.kind == "float":
+        checks.append(_infinite_branch_check(form))
     if _computes_in_float32(form):
         for index, (role, access) in enumerate(form.operands()):
             is_read = not form.written[index] or form.options.get("dst_rmw_op")
@@ -105,6 +107,18 @@ def _domain_check(form: Form) -> Check:
                 outside,
                 lambda at: f"`{name}` is applied to {values[at]!s} at {list(at)}, outside its domain of {domain}",
             )
+
+    return check
+
+
+def _infinite_branch_check(form: Form) -> Check:
+    """The branch `y` of `nl.where` is in `dst` already, and `x` is the source."""
+    x, y = reader(form, "src"), reader(form, "dst")
+
+    def check(views: Views) -> Iterator[Candidate]:
+        infinite = (np.isinf(x(views)) | np.isinf(y(views))).reshape(form["dst"].shape)
+        if infinite.any():
+            yield Candidate("where-infinity", 0, infinite, lambda at: f"a branch of nl.where is infinite at {list(at)}")
 
     return check
 

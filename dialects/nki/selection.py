@@ -117,7 +117,10 @@ class SelectReduceOp(ComputeInstruction):
 
 @irdl_op_definition
 class TensorCopyPredicatedOp(ComputeInstruction):
-    """Write where the predicate is not zero, and leave the rest of `dst`."""
+    """Write where the predicate is not zero, and leave the rest of `dst`.
+
+    `is_where` marks the instruction that implements `nl.where`. It changes no result, and only the sanitizer reads it.
+    """
 
     name = "nki.tensor_copy_predicated"
     traits = traits_def(
@@ -127,7 +130,7 @@ class TensorCopyPredicatedOp(ComputeInstruction):
                 "src": reads(4, BITS),
                 "predicate": reads(4, (UINT8, UINT16, UINT32, BOOL), indirect=True),
             },
-            options={"src": number(), "reverse_pred": flag()},
+            options={"src": number(), "reverse_pred": flag(), "is_where": flag()},
             engines=("vector",),
         ),
         Mnemonics("COPY_PREDICATED", special=lambda form: None if "src" in form.roles else ("COPY_PREDICATED_SCALAR",)),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.definition import KernelDefinition
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.ir_reader import read_module
+from nki_compiler.api.logical_cores import check_device_setting, core_count
 from nki_compiler.api.narrowing import trace_narrowed
 from nki_compiler.api.own_nki import reject_vendor_kernel
 from nki_compiler.api.program import Program
@@ -100,17 +100,6 @@ def _device(target: str | None) -> Device:
         raise UsageError(str(error)) from None
 
 
-def _core_count(kernel: KernelDefinition, lnc: int | None) -> int:
-    if lnc is not None and (type(lnc) is not int or lnc not in (1, 2)):
-        raise UsageError(f"lnc must be 1 or 2, not {lnc!r}")
-    if chosen := lnc or kernel.lnc:
-        return chosen
-    setting = os.environ.get("NEURON_LOGICAL_NC_CONFIG") or "1"
-    if setting not in ("1", "2"):
-        raise UsageError(f"NEURON_LOGICAL_NC_CONFIG must be 1 or 2, not {setting!r}")
-    return int(setting)
-
-
 def compile_function(
     kernel: KernelDefinition,
     args: Sequence[Any],
@@ -123,7 +112,7 @@ def compile_function(
 ) -> Compilation:
     """Trace and lower a kernel. With `may_peek`, its Python can read tile values while it is traced."""
     reject_vendor_kernel(kernel.function)
-    device, cores, start = _device(target), _core_count(kernel, lnc), time.perf_counter()
+    device, cores, start = _device(target), core_count(kernel, lnc), time.perf_counter()
     if ranks is not None and (type(ranks) is not int or not 1 <= ranks <= MAX_RANKS):
         raise UsageError(f"ranks must be an int from 1 to {MAX_RANKS}, not {ranks!r}")
     try:
@@ -150,6 +139,7 @@ def compile_function(
 
     traced = trace_narrowed(call, trace_call, limits)
     pipeline.times["trace"] = time.perf_counter() - start
+    check_device_setting(kernel, traced.module)
     if traced.failure is None:
         return _lower(traced.module, pipeline, traced)
     if traced.failure.diagnostic.code != "too-many-instructions":  # verifying a trace that long would be slow

@@ -13,6 +13,8 @@ from nki_compiler.api.definition import KernelDefinition
 from nki_compiler.api.torch_interop import opaque_to_dynamo
 from nki_compiler.diagnostics import NkiValidationError
 from nki_compiler.tracer import Edge, is_tracing
+from nki_compiler.tracer.emission.ordering import edges_with_kind
+from nki_compiler.tracer.values.enums import dependency
 
 Handler: TypeAlias = Callable[["Kernel", Sequence[Any], Mapping[str, Any]], Any]
 
@@ -31,12 +33,13 @@ class Kernel(KernelDefinition):
             raise NkiValidationError(f"a kernel runs on 1 or 2 cores, as kernel[1] or kernel[2], not kernel[{lnc!r}]")
         return Kernel(self.function, lnc, self.edges)
 
-    def with_schedule(self, edges: Iterable[Edge]) -> Kernel:
+    def with_schedule(self, edges: Iterable[Edge], kind: dependency | None = None) -> Kernel:
         """Return the kernel with more ordering constraints.
 
         Each edge is a pair of instruction names: the later instruction, then an earlier one or a list of earlier ones.
+        `kind` is a member of `nisa.dependency`, by default `runtime`. A third element gives an edge its own kind.
         """
-        return Kernel(self.function, self.lnc, (*self.edges, *edges))
+        return Kernel(self.function, self.lnc, (*self.edges, *edges_with_kind(edges, kind)))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Inline the kernel if another is being traced. Otherwise simulate it, which needs NKI_SIMULATOR=1."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 from nki_compiler.diagnostics.diagnostic import Diagnostic, calls_note
 
 _NAME = re.compile(r"`[^`]*`|<\w+ at [^>]*>")
-_MAX_CALLERS = 8
+_MAX_LISTED = 8
 
 
 class _Sink:
@@ -18,7 +18,7 @@ class _Sink:
     Two diagnostics with the same code, location and call stack are duplicates, as when an unrolled loop repeats a line.
     If a helper function has the same error for several callers, and the messages differ only in names, the errors merge
     into one whose notes list the callers. Warnings never merge in this way, because an ignore comment at one caller
-    silences only that caller's warning.
+    silences only that caller's warning. Those whose entry says `once_per_file` merge with all others in their file.
     """
 
     def __init__(self, allowed: frozenset[str]) -> None:
@@ -26,12 +26,15 @@ class _Sink:
         self.found: list[Diagnostic] = []
         self._seen: set[object] = set()
         self._errors: dict[object, tuple[int, Diagnostic, list[str]]] = {}
+        self._repeats: dict[tuple[str, str], tuple[int, Diagnostic, set[int]]] = {}
 
     def add(self, diagnostic: Diagnostic) -> None:
         location = (diagnostic.code, diagnostic.severity, diagnostic.file, diagnostic.line, diagnostic.column)
         if (location, diagnostic.calls) in self._seen:
             return
         self._seen.add((location, diagnostic.calls))
+        if diagnostic.severity == "warning" and self._merge_repeat(diagnostic):
+            return
         merge_key = (location, _NAME.sub("", diagnostic.message))
         if diagnostic.severity == "error" and diagnostic.calls and merge_key in self._errors:
             self._note_caller(*self._errors[merge_key], diagnostic)
@@ -39,11 +42,29 @@ class _Sink:
             self._errors[merge_key] = (len(self.found), diagnostic, [])
             self.found.append(diagnostic)
 
+    def _merge_repeat(self, warning: Diagnostic) -> bool:
+        """Merge a warning that is given once a file into the first of its file. Returns whether there was one."""
+        from nki_compiler.diagnostics.catalogue import entry
+        from nki_compiler.diagnostics.suppression import without_ignored
+
+        if not entry(warning.code).once_per_file or not without_ignored([warning]):
+            return False
+        key = warning.code, warning.file
+        position, first, lines = self._repeats.setdefault(key, (len(self.found), warning, set()))
+        if warning is first:
+            return False
+        lines.add(warning.line)
+        if others := [str(line) for line in sorted(lines - {first.line})]:
+            listed = ", ".join(others[:_MAX_LISTED]) + ", ..." * (len(others) > _MAX_LISTED)
+            note = f"this warning also applies to line{'s' * (len(others) > 1)} {listed} of the file"
+            self.found[position] = replace(first, notes=(note, *first.notes))
+        return True
+
     def _note_caller(self, position: int, first: Diagnostic, callers: list[str], duplicate: Diagnostic) -> None:
         detail = "" if duplicate.message == first.message else f": {duplicate.message}"
         callers.append(f"also when {calls_note(duplicate.calls)}{detail}")
-        rest = [f"and for {len(callers) - _MAX_CALLERS} more callers"] if len(callers) > _MAX_CALLERS else []
-        self.found[position] = replace(first, notes=(*first.notes, *callers[:_MAX_CALLERS], *rest))
+        rest = [f"and for {len(callers) - _MAX_LISTED} more callers"] if len(callers) > _MAX_LISTED else []
+        self.found[position] = replace(first, notes=(*first.notes, *callers[:_MAX_LISTED], *rest))
 
 
 _SINK: ContextVar[_Sink | None] = ContextVar("diagnostics", default=None)

@@ -18,7 +18,7 @@ from nki_compiler.tracer.emission.options import _OPERATOR_OPTIONS as OPERATOR_O
 from nki_compiler.tracer.language import directives
 from nki_compiler.tracer.values.opcodes import Opcode
 
-_LEFT_TO_THE_COMPILER = ("engine", "dge_mode")
+_LEFT_TO_THE_COMPILER = ("engine", "dge_mode", "is_where")
 """Options that a call may lack. An instruction without such a parameter gives the same bits whatever is chosen."""
 
 

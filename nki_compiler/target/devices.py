@@ -47,11 +47,15 @@ class Ability(Enum):
 
     HARDWARE_DGE = "hardware DGE (`dge_mode.hwdge`)"
     GATHER_TRANSPOSE = "`dma_transpose` with a `vector_offset`"
+    ON_CHIP_DMA_TRANSPOSE = "`dma_transpose` from SBUF"
+    SHARED_SCRATCH = "a tensor in shared HBM that the kernel does not return"
     DYNAMIC_COMPUTE_OFFSET = "a run-time offset on a compute operand"
     SCALAR_COPY = "`tensor_copy` on the Scalar engine"
     GPSIMD_ARITHMETIC = "`tensor_tensor` on GpSimd, other than `power` and 32-bit integer add, subtract and multiply"
+    GPSIMD_TENSOR_SCALAR = "`tensor_scalar` on GpSimd, other than `rsqrt` and 32-bit integer arithmetic"
     GPSIMD_RANDOM = "`rng` on GpSimd"
-    CONSTANT_BIAS = "a constant as the `bias` of an activation"
+    CONSTANT_BIAS = "a constant as the `bias` of an activation other than `copy`"
+    COPY_BIAS_TILE = "a tile as the `bias` of the activation `copy`"
     RECIPROCAL_BIAS = "a `bias` with the activation `reciprocal`"
     DOUBLE_ROW = "`matmul_perf_mode.double_row`"
     NARROW_TILING = "Tensor engine tiles of 32 rows or columns"
@@ -63,7 +67,10 @@ class Ability(Enum):
     SCALAR_ARITHMETIC = "`tensor_scalar` on the Scalar engine, other than multiply, add, or multiply and then add"
     VECTOR_RANDOM_STATE = "generator state on the Vector engine"
     MAGNITUDE_OPERATORS = "the operators `abs_max` and `abs_min`"
-    OCP_FLOAT8 = "the dtype `float8_e4m3fn`"
+    UNARY_OPERATORS = "`square` and `relu` as operators outside an activation"
+    PARAMETRIC_RELU = "the activation `prelu`"
+    OCP_FLOAT8_INPUT = "`float8_e4m3fn` operands"
+    OCP_FLOAT8 = "`float8_e4m3fn` on the Tensor engine"
     BFLOAT16_PRODUCT = "a matmul into bfloat16"
     ACCUMULATE_ONTO_ANY_DATA = "a matmul that adds onto data which no matmul wrote"
 
@@ -72,11 +79,16 @@ _SINCE_GENERATION_3 = frozenset(
     {
         Ability.HARDWARE_DGE,
         Ability.GATHER_TRANSPOSE,
+        Ability.ON_CHIP_DMA_TRANSPOSE,
+        Ability.SHARED_SCRATCH,
         Ability.DYNAMIC_COMPUTE_OFFSET,
         Ability.SCALAR_COPY,
         Ability.GPSIMD_ARITHMETIC,
+        Ability.GPSIMD_TENSOR_SCALAR,
         Ability.GPSIMD_RANDOM,
         Ability.CONSTANT_BIAS,
+        Ability.COPY_BIAS_TILE,
+        Ability.OCP_FLOAT8_INPUT,
         Ability.RECIPROCAL_BIAS,
         Ability.DOUBLE_ROW,
         Ability.NARROW_TILING,
@@ -113,7 +125,7 @@ class Device:
 
 TRN1 = Device(
     name="trn1",
-    aliases=("inf2", "gen2"),
+    aliases=("trn1n", "inf2", "gen2"),
     generation=2,
     max_cores=1,
     clock_ghz={"tensor": 2.8, "vector": 1.12, "scalar": 1.4, "gpsimd": 1.4, "sync": 1.4},

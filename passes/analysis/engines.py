@@ -21,7 +21,9 @@ It is an ability that the device lacks, or a reason that holds on every device, 
 """
 
 NO_PSUM = "cannot reach PSUM"
-_INTEGER_ARITHMETIC = ("add", "subtract", "multiply")
+ONLY_ON_GPSIMD = "only GpSimd has"
+_INTEGER_ARITHMETIC = frozenset({"add", "subtract", "multiply"})
+_GPSIMD_OPERATORS = frozenset({"power", "rsqrt"})
 
 
 def obstacles(form: Form, engine: str, device: Device) -> list[Obstacle]:
@@ -30,6 +32,8 @@ def obstacles(form: Form, engine: str, device: Device) -> list[Obstacle]:
     if engine not in op.signature().engines:
         return [f"has no {form.kind} instruction"]
     found = [*_operand_obstacles(form, engine), *(_RULES[op](form, engine) if op in _RULES else ())]
+    if engine == "vector":
+        found += [f"has no `{name}`; {ONLY_ON_GPSIMD}" for name in sorted(_operators(form) & _GPSIMD_OPERATORS)]
     return [obstacle for obstacle in found if obstacle not in device.abilities]
 
 
@@ -49,7 +53,7 @@ def _preferred_engines(form: Form) -> tuple[str, ...]:
     """The engines that the vendor's compiler would consider, best first."""
     if nki.NcTransposeOp.matches(form):
         return ("tensor", "vector") if form["dst"].memory == "psum" else ("vector",)
-    if _is_tensor_arithmetic(form) and _operators(form) & {"power", "rsqrt"}:
+    if _is_tensor_arithmetic(form) and _operators(form) & _GPSIMD_OPERATORS:
         return ("gpsimd", "vector")
     if nki.TensorTensorOp.matches(form) and _is_all_int32(form) and form.options["op"] not in BITWISE:
         return ("gpsimd", "vector") if all(access.memory != "psum" for access in form.accesses) else ("vector",)
@@ -90,18 +94,19 @@ def _tensor_copy(form: Form, engine: str) -> Iterator[Obstacle]:
 
 def _tensor_tensor(form: Form, engine: str) -> Iterator[Obstacle]:
     operator = form.options["op"]
-    if engine == "vector" and operator == "power":
-        yield "has no `power`; only GpSimd has"
     if engine == "gpsimd" and operator != "power" and not (operator in _INTEGER_ARITHMETIC and _is_all_int32(form)):
         yield Ability.GPSIMD_ARITHMETIC
 
 
 def _tensor_scalar(form: Form, engine: str) -> Iterator[Obstacle]:
     stages = tuple(name for name in (form.options["op0"], form.options["op1"]) if name not in (None, "bypass"))
+    is_integer_arithmetic = _INTEGER_ARITHMETIC.issuperset(stages) and _is_all_int32(form)
     if engine != "vector" and BITWISE.intersection(stages):
         yield "has no bit operators; only Vector has"
     elif engine == "scalar" and stages not in ((), ("multiply",), ("add",), ("multiply", "add")):
         yield Ability.SCALAR_ARITHMETIC
+    elif engine == "gpsimd" and _GPSIMD_OPERATORS.isdisjoint(stages) and not is_integer_arithmetic:
+        yield Ability.GPSIMD_TENSOR_SCALAR
 
 
 def _transpose(form: Form, engine: str) -> Iterator[Obstacle]:
@@ -118,6 +123,8 @@ def _activation(form: Form, engine: str) -> Iterator[Obstacle]:
         yield Ability.GPSIMD_ACTIVATION
         if form.options["reduce_op"] is not None or "reduce_res" in form.roles:
             yield "has no accumulator to reduce into"
+    if function == "prelu":
+        yield Ability.PARAMETRIC_RELU
     if function in (SCALAR_ACTIVATIONS | GPSIMD_ACTIVATIONS) - (
         GPSIMD_ACTIVATIONS if engine == "gpsimd" else SCALAR_ACTIVATIONS
     ):

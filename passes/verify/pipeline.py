@@ -7,9 +7,11 @@ from nki_compiler.passes.verify.verify_bounds import VerifyBoundsPass
 from nki_compiler.passes.verify.verify_buffers import VerifyBuffersPass
 from nki_compiler.passes.verify.verify_collectives import VerifyCollectivesPass
 from nki_compiler.passes.verify.verify_cores import VerifyCoresPass
+from nki_compiler.passes.verify.verify_hbm_tensors import VerifyHbmTensorsPass
 from nki_compiler.passes.verify.verify_instructions import VerifyInstructionsPass
 from nki_compiler.passes.verify.verify_loop_tiles import VerifyLoopTilesPass
 from nki_compiler.passes.verify.verify_ranges import VerifyRangesPass
+from nki_compiler.passes.verify.verify_reductions import VerifyReductionsPass
 from nki_compiler.passes.verify.verify_scalars import VerifyScalarsPass
 from nki_compiler.passes.verify.verify_scopes import VerifyScopesPass
 from nki_compiler.passes.verify.verify_structure import VerifyStructurePass
@@ -24,6 +26,8 @@ VERIFY_PASSES: tuple[type[ModulePass], ...] = (
     VerifyLoopTilesPass,
     VerifyCoresPass,
     VerifyCollectivesPass,
+    VerifyHbmTensorsPass,
     VerifyAccumulationPass,
+    VerifyReductionsPass,
     VerifyRangesPass,
 )

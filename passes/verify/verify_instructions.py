@@ -10,7 +10,9 @@ from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.passes.verify.rules import Finding, findings_of
 from nki_compiler.passes.verify.rules.allowable import is_defined
+from nki_compiler.passes.verify.rules.call import Call
 from nki_compiler.passes.verify.rules.placement import OpRule, placement_rule
+from nki_compiler.passes.verify.rules.reported import offset_warning_rule, warnings_of
 from nki_compiler.passes.verify.verify_buffers import has_too_few_dims
 from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
@@ -45,11 +47,13 @@ def _rule_for(form: Form, device: Device) -> OpRule | None:
     if any(finding.code not in allowed_now() for finding in findings):
         return lambda op: findings
     placement = placement_rule(form, device)
-    if not findings:
-        return placement
-    if placement is None or any(finding.code == "matmul-size" for finding in findings):  # It implies `matmul-bank`.
-        return lambda op: findings
-    return lambda op: (*findings, *placement(op))
+    if any(finding.code == "matmul-size" for finding in findings):  # It implies `matmul-bank`.
+        placement = None
+    op_rules = [rule for rule in (placement, offset_warning_rule(form)) if rule is not None]
+    findings = findings or tuple(warnings_of(Call(form, device)))
+    if not findings and len(op_rules) < 2:
+        return op_rules[0] if op_rules else None
+    return lambda op: (*findings, *(finding for rule in op_rules for finding in rule(op)))
 
 
 def _report(op: nki.Instruction, findings: Sequence[Finding]) -> None:

@@ -22,7 +22,7 @@ from nki_compiler.target.forms import Access
 
 @dataclass(frozen=True)
 class VerifyLoopTilesPass(NkiPass):
-    """Check that no PSUM data is live across a loop boundary, and that a tile allocated in a loop is fully written.
+    """Check that no PSUM tile crosses a loop boundary, and that a tile allocated in a loop is fully written.
 
     %0 = nki.alloc psum f32[64, 64]
     nki.for %i = %1 to %2 step 1 {
@@ -98,6 +98,26 @@ class _PsumLiveness:
             for op, tiles in block_uses:
                 if not self.candidates.isdisjoint(tiles):
                     self._visit(op, block.boundary)
+        self._check_blocks_of_use(uses)
+
+    def _check_blocks_of_use(self, uses: list[list[tuple[nki.Instruction, set[int]]]]) -> None:
+        """Report the tiles that carry no data across a loop boundary, but are referred to on both sides of one."""
+        first_uses: dict[int, list[nki.Instruction]] = {}
+        for block_uses in uses:
+            in_block = {tile: op for op, tiles in reversed(block_uses) for tile in tiles & self.candidates}
+            for tile, op in in_block.items():
+                first_uses.setdefault(tile, []).append(op)
+        for tile, ops in first_uses.items():
+            buffer = next(buffer for buffer in ops[0].buffers if id(buffer) == tile)
+            inside = next((op for op in ops if _is_allocated_outside_loop(buffer, op)), None)
+            if inside is None and len(ops) == 1:
+                continue
+            op = inside or ops[1]
+            other = next((each for each in ops if each is not op), None)
+            where = f"also used at {other.site}, across a loop's boundary" if other else "allocated outside this loop"
+            code = "psum-shared-with-loop" if inside and other else "psum-outside-loop"
+            message = f"the PSUM tile {name_of(buffer, op.site)} is {where}"
+            report(diagnose(code, op.site, message, notes=[describe_buffer(buffer, op.site)]))
 
     def _visit(self, op: nki.Instruction, boundary: str) -> None:
         form, buffers, offsets = op.form, op.buffers, op.offsets

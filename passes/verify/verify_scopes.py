@@ -33,12 +33,18 @@ class VerifyScopesPass(NkiPass):
         labelled: dict[int, list[nki.Instruction]] = {}
         for op in with_edges:
             labelled.setdefault(op.get("label"), []).append(op)
+        issued: set[int] = set()
         for op in with_edges:
             for label in (*op.get("after", ()), *op.get("follows", ())):
                 if label not in labelled:
                     report(diagnose("malformed-ir", op.site, f"no instruction of this core has the label {label}"))
                 for producer in labelled.get(label, ()):
-                    _check_edge(op, producer, waits=label in op.get("after", ()))
+                    if label in op.get("after", ()):
+                        _check_wait(op, producer)
+                    elif id(producer) not in issued:
+                        message = f"this instruction is scheduled after the later {producer.kind()} at {producer.site}"
+                        report(diagnose("schedule-forward", op.site, message))
+            issued.add(id(op))
 
 
 def _check_block(block: Block, visible: set[int], with_edges: list[nki.Instruction]) -> None:
@@ -89,8 +95,8 @@ def _report_out_of_scope(op: Operation, value: SSAValue) -> None:
     report(diagnose("loop-scope", op.site, message, notes=notes, help=help))
 
 
-def _check_edge(op: nki.Instruction, producer: nki.Instruction, waits: bool) -> None:
-    loop = _exited_loop(producer.parent, op) if waits else None
+def _check_wait(op: nki.Instruction, producer: nki.Instruction) -> None:
+    loop = _exited_loop(producer.parent, op)
     if loop is not None:
         awaited = f"the {producer.kind()} at {producer.site}"
         message = f"this instruction waits for {awaited}, inside the device loop at {loop.site}"

@@ -162,7 +162,9 @@ ALLOWABLE = [entry for entry in entries().values() if entry.allow and entry.wron
 
 
 @pytest.mark.parametrize("entry", ALLOWABLE, ids=lambda entry: entry.code)
-def test_each_example_of_the_catalogue_runs_or_gets_a_located_error(entry, tmp_path):
+def test_each_example_of_the_catalogue_runs_or_gets_a_located_error(entry, tmp_path, monkeypatch):
+    for name, value in entry.environment.items():
+        monkeypatch.setenv(name, value)
     path = tmp_path / "example.py"
     path.write_text(PRELUDE + entry.wrong, encoding="utf-8")
     names = runpy.run_path(str(path))
@@ -177,7 +179,7 @@ def test_each_example_of_the_catalogue_runs_or_gets_a_located_error(entry, tmp_p
         return
     assert ("warning", entry.code) in [(each.severity, each.code) for each in program.diagnostics]
     assert program.is_lowered == (entry.allow == "lowered")
-    if entry.code == "hbm-overflow":  # its example needs 32 GiB
+    if entry.code == "hbm-overflow" or entry.topic == "collectives":  # These need 32 GiB, or several ranks.
         return
     expected = program.effects(*args, backend="reference")
     for seed in (None, 1) if program.is_lowered else (None,):

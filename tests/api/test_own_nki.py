@@ -21,7 +21,9 @@ import nki
 @nki.jit
 def kernel():
     import nki.language as nl
-    return nl.ndarray((1, 1), nl.float32, nl.shared_hbm)
+    out = nl.ndarray((1, 1), nl.float32, nl.shared_hbm)
+    nl.store(out, nl.zeros((1, 1), nl.float32))
+    return out
 """
 
 

@@ -1,15 +1,17 @@
 """Every example of the catalogue has the diagnostic of its entry, and every code in the source has an entry."""
 
+import os
 import re
 import runpy
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import generate_docs
 import pytest
 
 import nki_compiler
-from nki_compiler.diagnostics.catalogue import PRELUDE, entries
+from nki_compiler.diagnostics.catalogue import BASES, PRELUDE, entries
 from nki_compiler.target.limits import Limits
 
 ROOT = Path(__file__).parents[2]
@@ -22,9 +24,10 @@ def diagnostics_of(entry, source, folder):
     path.write_text(PRELUDE + source, encoding="utf-8")
     module = runpy.run_path(str(path))
     args = [eval(argument, module) for argument in entry.args]
-    options = {"target": entry.target, "lnc": entry.lnc, "limits": Limits(**entry.limits)}
+    options = {"target": entry.target, "lnc": entry.lnc if entry.lnc > 1 else None, "limits": Limits(**entry.limits)}
     if entry.stage == "compile":
-        return nki_compiler.check(module["kernel"], *args, **options)
+        with mock.patch.dict(os.environ, entry.environment):
+            return nki_compiler.check(module["kernel"], *args, **options)
     program = nki_compiler.compile(module["kernel"], *args, **options)
     faults = []
     with warnings.catch_warnings(record=True) as caught:
@@ -56,6 +59,31 @@ def test_every_kernel_diagnostic_has_examples():
     expected.remove("scalar-spill-overflow")  # its smallest example has a quarter of a million scalars
     expected.remove("rank-failed")  # it needs several processes
     assert expected - {entry.code for entry in WITH_EXAMPLES if entry.right} == set()
+
+
+@pytest.mark.parametrize("entry", [entry for entry in entries().values() if entry.basis], ids=lambda entry: entry.code)
+def test_the_evidence_of_a_rule_sets_its_severity(entry):
+    assert entry.basis in BASES and entry.evidence.endswith(".")
+    assert all(re.fullmatch(r"NCC_[A-Z]{4,5}\d{3}", code) for code in entry.vendor_codes)
+    if entry.stage == "compile":
+        assert (entry.severity == "error") == (entry.basis in ("documented", "several-reports"))
+
+
+def test_every_rule_about_instructions_names_its_evidence():
+    topics = ("dma", "hbm", "instructions", "kernel", "language", "matmul", "operands", "tensors")
+    assert [entry.code for entry in entries().values() if entry.topic in topics and not entry.basis] == []
+
+
+def test_a_warning_says_if_it_rests_on_one_report(tmp_path):
+    entry = entries()["tfloat32-matmul"]
+    (found,) = diagnostics_of(entry, entry.wrong, tmp_path)
+    assert "Only one project has reported this" in found.notes[-1]
+
+
+def test_a_broad_code_has_only_notes_about_the_kernel(tmp_path):
+    entry = entries()["operand-dtype"]
+    (found,) = diagnostics_of(entry, entry.wrong, tmp_path)
+    assert found.notes == ("`factor` is float16 (4, 1) in SBUF, allocated at example.py:9",)
 
 
 def test_no_code_is_defined_twice():

@@ -129,7 +129,8 @@ def test_the_raw_values_of_older_releases_are_a_warning():
     traced, found = attempt(kernel)
     copy, product = named(traced.module.walk(), "dma_copy", "nc_matmul")
     assert (copy.form.options["dge_mode"], product.form.options["perf_mode"]) == ("none", "double_row")
-    assert [(d.severity, d.code) for d in found] == [("warning", "raw-enum-value")] * 2
+    assert [(d.severity, d.code) for d in found] == [("warning", "raw-enum-value")]
+    assert found[0].notes[0] == f"this warning also applies to line {found[0].line + 1} of the file"
 
 
 def fills(kernel, **options):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 
 import click
 
 from nki_compiler.cli.errors import EXIT_OK, CommandError, did_you_mean
 from nki_compiler.cli.output import emit
-from nki_compiler.diagnostics.catalogue import Entry, entries
+from nki_compiler.diagnostics.catalogue import Entry, entries, entries_for_vendor_code
 
+_VENDOR_CODE = re.compile(r"(?:\bNCC[_-]|^)([A-Z]{3,5}\d{3})\b")
 _WHEN = {"run": "when it runs", "sanitize": "when it runs with --sanitize"}
 
 
@@ -18,12 +20,14 @@ _WHEN = {"run": "when it runs", "sanitize": "when it runs with --sanitize"}
 def command(code: str | None) -> int:
     """Explain a diagnostic's code, with a wrong and a right kernel.
 
-    Without CODE, list every code.
+    CODE may also be an error code of the vendor's compiler, such as NCC_IBIR092. Without CODE, list every code.
     """
     known = entries()
     if code is None:
-        width = max(map(len, known))
-        emit("\n".join(f"{name:{width}}  {each.severity:7}  {each.title}" for name, each in sorted(known.items())))
+        emit(_listing(list(known.values())))
+        return EXIT_OK
+    if match := _VENDOR_CODE.search(code.upper()):
+        emit(_vendor_explanation(f"NCC_{match[1]}"))
         return EXIT_OK
     name = code.strip().lower().removeprefix("error[").removeprefix("warning[").strip("[]:").replace("_", "-")
     if name not in known:
@@ -34,14 +38,34 @@ def command(code: str | None) -> int:
     return EXIT_OK
 
 
+def _listing(listed: list[Entry]) -> str:
+    width = max(len(each.code) for each in listed)
+    return "\n".join(sorted(f"{each.code:{width}}  {each.severity:7}  {each.title}" for each in listed))
+
+
+def _vendor_explanation(vendor_code: str) -> str:
+    """List the rules for a code of the vendor's compiler. If there is only one, explain it in full."""
+    found = entries_for_vendor_code(vendor_code)
+    if not found:
+        covered = sorted({code for each in entries().values() for code in each.vendor_codes})
+        help = "run `nkic check` on the kernel all the same, because many rules have no known vendor code"
+        if nearest := did_you_mean(vendor_code, [code for code in covered if code[-3:] == vendor_code[-3:]]):
+            help = nearest
+        raise CommandError("bad-option", f"no rule of nkic is known to match `{vendor_code}`", help=help)
+    if len(found) == 1:
+        return f"{vendor_code} matches this rule of nkic:\n\n{_explanation(found[0])}"
+    ending = "`nkic check` says which of them a kernel breaks, and `nkic explain CODE` explains one."
+    return f"{vendor_code} matches these rules of nkic:\n\n{_indented(_listing(found))}\n\n{ending}"
+
+
 def _explanation(entry: Entry) -> str:
-    parts = [f"{entry.severity}[{entry.code}]: {entry.title}", textwrap.fill(entry.reason, 100)]
-    if entry.allow:
-        parts.append(textwrap.fill(entry.allow_note, 100))
+    parts = [f"{entry.severity}[{entry.code}]: {entry.title}"]
+    parts += [textwrap.fill(text, 100) for text in (entry.reason, entry.evidence_note, entry.allow_note) if text]
     parts.append(textwrap.fill(f"help: {entry.help}", 100, subsequent_indent=" " * 6))
     if entry.wrong:
         limits = [f"--{name.replace('_', '-')} {value}" for name, value in entry.limits.items()]
-        setting = " ".join([f"--target {entry.target}", *[f"--lnc {entry.lnc}"] * (entry.lnc > 1), *limits])
+        variables = [f"{name}={value}" for name, value in entry.environment.items()]
+        setting = " ".join([*variables, f"--target {entry.target}", *[f"--lnc {entry.lnc}"] * (entry.lnc > 1), *limits])
         when = _WHEN.get(entry.stage, "when it is compiled")
         parts += [f"This kernel gets the {entry.severity} {when} ({setting}):", _indented(entry.wrong)]
         parts += ["This one does not:", _indented(entry.right)]

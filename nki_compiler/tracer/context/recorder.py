@@ -51,6 +51,8 @@ class Recorder:
     no_reorder_ops: list[Instruction] | None = None
     """The instructions of the open `no_reorder` block."""
     named_ops: dict[str, list[Instruction]] = field(default_factory=dict)
+    tensor_names: dict[str, Site] = field(default_factory=dict)
+    """The site of the first tensor with each `name=`."""
     identity_matrices: dict[tuple[int, str], Any] = field(default_factory=dict)
     """The HBM constants that `shared_identity_matrix` has created, by size and dtype."""
     forms: dict[tuple[object, ...], Form] = field(default_factory=dict)

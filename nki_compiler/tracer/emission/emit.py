@@ -110,7 +110,7 @@ def _new_form(cls: type[Instruction], arguments: dict[str, Any], recorder: Recor
                 first, *indices = _physical_operands(tensor, recorder)
                 accesses += [(role, first.access), *((role + INDEX_SUFFIX, index.access) for index in indices[:1])]
         elif value is not None:
-            options[role] = option_value(cls.kind(), signature, role, value)
+            options[role] = option_value(cls.kind(), signature, role, arguments)
     return cls.make_form(accesses, **options)
 
 

@@ -14,8 +14,8 @@ from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.values.enums import dependency
 from nki_compiler.tracer.values.objects import NKIObject
 
-Edge = tuple[str, str | Sequence[str]]
-"""An instruction's name, and the name or names of the instructions that it depends on."""
+Edge = tuple[str, str | Sequence[str]] | tuple[str, str | Sequence[str], dependency | None]
+"""An instruction's name, the name or names of the instructions that it depends on, and optionally the edge's kind."""
 
 
 class NkiInstruction(NKIObject):
@@ -31,18 +31,34 @@ class NkiInstruction(NKIObject):
 
         With `kind=dependency.schedule`, it is only scheduled after them and does not wait.
         """
-        waits = kind is None or member_name(kind, dependency, "depends_on: kind") == "runtime"
-        recorder = current_recorder()
+        attribute, recorder = _edge_attribute(kind, "depends_on"), current_recorder()
         for producer in producers:
             if not isinstance(producer, NkiInstruction):
                 raise TypeError(f"depends_on takes what an instruction returns, not {type(producer).__name__}")
             if any(op.get_toplevel_object() is not recorder.module for op in (self._op, producer._op)):
                 raise with_diagnostic(ValueError("the instruction belongs to another run of a kernel"), "stale-value")
-            add_edge(self._op, producer._op, "after" if waits else "follows", recorder)
+            add_edge(self._op, producer._op, attribute, recorder)
         return self
 
     def __repr__(self) -> str:
         return f"NkiInstruction({self._op.kind()} at {self._op.site})"
+
+
+def _edge_attribute(kind: object, function: str) -> str:
+    """The attribute that records an edge of a `dependency` kind. An edge without a kind waits."""
+    return "after" if kind is None or member_name(kind, dependency, f"{function}: kind") == "runtime" else "follows"
+
+
+def edges_with_kind(edges: Iterable[Edge], default: dependency | None) -> list[Edge]:
+    """Check the edges of `with_schedule`, and give `default` to each one that has no kind of its own."""
+    complete: list[Edge] = []
+    for edge in edges:
+        if not isinstance(edge, tuple | list) or len(edge) not in (2, 3):
+            raise TypeError(f"with_schedule: an edge is (later, earlier) or (later, earlier, kind), not {edge!r}")
+        kind = edge[2] if len(edge) == 3 else default
+        _edge_attribute(kind, "with_schedule")
+        complete.append((edge[0], edge[1], kind))
+    return complete
 
 
 def add_edge(later: Instruction, earlier: Instruction, kind: str, recorder: Recorder) -> None:
@@ -58,7 +74,8 @@ def add_edge(later: Instruction, earlier: Instruction, kind: str, recorder: Reco
 def apply_schedule(edges: Iterable[Edge], recorders: Sequence[Recorder]) -> None:
     """Add the edges of `with_schedule`, on each core that has both of an edge's instructions."""
     known = {name for recorder in recorders for name in recorder.named_ops}
-    for later, earlier in edges:
+    for later, earlier, *kind in edges:
+        attribute = _edge_attribute(kind[0] if kind else None, "with_schedule")
         names = [earlier] if isinstance(earlier, str) else list(earlier)
         for name in (later, *names):
             if name not in known:
@@ -69,4 +86,4 @@ def apply_schedule(edges: Iterable[Edge], recorders: Sequence[Recorder]) -> None
         for recorder in recorders:
             for op in recorder.named_ops.get(later, ()):
                 for producer in (producer for name in names for producer in recorder.named_ops.get(name, ())):
-                    add_edge(op, producer, "after", recorder)
+                    add_edge(op, producer, attribute, recorder)

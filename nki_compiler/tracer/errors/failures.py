@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, diagnose
 from nki_compiler.tracer.context.sites import site_of, stack_of
@@ -14,6 +14,7 @@ _RETIRED_CALLS = {
     r"missing \d+ required positional arguments?: 'dst'": "allocate the result with nl.ndarray, and pass it as dst=",
 }
 """Patterns of the TypeErrors that calls to a retired API cause, each with its help text."""
+_STOPPED_NOTE = "tracing stopped here, so the rest of the kernel was not checked"
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,23 @@ class Failure:
 
 
 def failure_of(error: BaseException, definition: Site) -> Failure:
-    """Classify an exception. `definition` is the location to use if the traceback has no user code."""
+    """Describe an exception. `definition` is the location to use if the traceback has no user code."""
+    diagnostic = _diagnostic_of(error, definition)
+    return Failure(error, replace(diagnostic, notes=(*diagnostic.notes, _STOPPED_NOTE)))
+
+
+def _diagnostic_of(error: BaseException, definition: Site) -> Diagnostic:
     if isinstance(error, CompileError) and error.diagnostics:
-        return Failure(error, error.diagnostics[0])
+        return error.diagnostics[0]
     site = site_of(stack_of(error)) or definition
     cause = failed_lookup(error) or error
     if code := getattr(cause, "nkic_code", None):
-        return Failure(error, diagnose(code, site, str(cause), help=vars(cause).get("nkic_help")))
+        return diagnose(code, site, str(cause), help=vars(cause).get("nkic_help"))
     if isinstance(error, AttributeError) and (missing := missing_member(error)):
-        return Failure(error, diagnose("unknown-name", site, missing[0], help=missing[1]))
+        return diagnose("unknown-name", site, missing[0], help=missing[1])
     for phrase, advice in _RETIRED_CALLS.items():
         if isinstance(error, TypeError) and re.search(phrase, str(error)):
-            return Failure(error, diagnose("retired-api", site, str(error), help=advice))
+            return diagnose("retired-api", site, str(error), help=advice)
     message = type(error).__name__ + (f": {error}" if str(error) else "")
     help = help_for(error) if isinstance(error, TypeError) else None
-    return Failure(error, diagnose("python-error", site, message, help=help))
+    return diagnose("python-error", site, message, help=help)

@@ -13,7 +13,7 @@ PREFIXES = {"nki.isa": "nisa", "nki.language": "nl"}
 _BAD_CALL = re.compile(r"(\w+)\(\) (missing|takes|got)(?: an unexpected keyword argument '(\w+)')?")
 _OPERATOR_HELP = {
     "VirtualRegister": "a register has no arithmetic: load the value with nisa.scalar_load, which gives a scalar",
-    "NkiScalar": "a scalar has +, - and *, and as int32 also `scalar // n` and `scalar % n`; compute all else on a "
+    "NkiScalar": "a scalar has +, - and *, and as int32 also // and %; compute all else on a "
     "tile, and load the result. The result of a comparison cannot be used at all",
 }
 _NUMPY_ATTRIBUTES = {

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
+from nki_compiler.dialects.nki import TensorCopyPredicatedOp
 from nki_compiler.target import operators
+from nki_compiler.tracer.context.recorder import current_recorder
+from nki_compiler.tracer.emission.emit import emit
 from nki_compiler.tracer.isa import elementwise
 from nki_compiler.tracer.isa.activations import activation
 from nki_compiler.tracer.isa.elementwise import tensor_scalar, tensor_tensor
-from nki_compiler.tracer.isa.selection import tensor_copy_predicated
 from nki_compiler.tracer.language.dtypes import float32, uint8
 from nki_compiler.tracer.language.memory import ndarray, psum, sbuf
 from nki_compiler.tracer.language.movement import copy_to_sbuf, to_dtype
@@ -23,6 +26,7 @@ from nki_compiler.tracer.views.view import require_tensor
 _BINARY = operators.BINARY | operators.NO_INSTRUCTION | (operators.BITWISE - {"invert"})
 _CONDITIONS = operators.COMPARISONS | operators.LOGICAL | {"logical_not"}
 _OPERAND_ONLY = ("prelu", "bypass", "average")
+_ON_GPSIMD = ("power", "rsqrt", "log1p")
 
 _INTEGRAL_FROM = 2.0**23
 """Every float32 of at least this magnitude is an integer."""
@@ -44,7 +48,7 @@ def _unary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     x, dtype = require_tensor(x, f"{op!r}: x"), dtype or y
     if op.name == "copy":
         return copy_to_sbuf(x, dtype)
-    result = ndarray(x.shape, dtype or x.dtype)
+    result = _result_like(x, op, dtype)
     if op.name in _UNARY:
         _UNARY[op.name](result, x)
     else:
@@ -57,7 +61,7 @@ def _binary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
         raise TypeError(f"{op!r} takes two operands, of which at least one is a tile")
     swapped = not isinstance(x, NkiTensor) or (isinstance(y, NkiTensor) and x.access.size < y.access.size)
     data, other = (y, x) if swapped else (x, y)
-    result = ndarray(data.shape, dtype or data.dtype, psum if data.buffer is psum and op != opcodes.POWER else sbuf)
+    result = _result_like(data, op, dtype)
     if isinstance(other, NkiTensor) and (other.access.free_size > 1 or data.access.free_size == 1):
         tensor_tensor(result, x, y, op)
     else:
@@ -67,13 +71,14 @@ def _binary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     return result
 
 
+def _result_like(x: NkiTensor, op: Opcode, dtype: str | None) -> NkiTensor:
+    """Allocate an operator's result. As in the vendor's package, it stays in PSUM if its operand is there."""
+    return ndarray(x.shape, dtype or x.dtype, psum if x.buffer is psum and op.name not in _ON_GPSIMD else sbuf)
+
+
 def temporary_like(x: NkiTensor, dtype: str = float32) -> NkiTensor:
     """Allocate an SBUF tile with the shape of `x`, for an intermediate result."""
     return ndarray(x.shape, dtype)
-
-
-def _in_sbuf(x: NkiTensor) -> NkiTensor:
-    return copy_to_sbuf(x) if x.buffer is psum else x
 
 
 def _round_to_nearest(x: NkiTensor) -> NkiTensor:
@@ -136,8 +141,8 @@ def _tan(dst: NkiTensor, x: NkiTensor) -> None:
 _UNARY: Mapping[str, Callable[[NkiTensor, NkiTensor], object]] = {
     "negative": lambda dst, x: tensor_scalar(dst, x, opcodes.MULTIPLY, -1.0),
     "reciprocal": elementwise.reciprocal,
-    "rsqrt": lambda dst, x: tensor_scalar(dst, _in_sbuf(x), opcodes.RSQRT, None, engine=engine.gpsimd),
-    "log1p": lambda dst, x: activation(dst, opcodes.LOG1P, _in_sbuf(x), engine=engine.gpsimd),
+    "rsqrt": lambda dst, x: tensor_scalar(dst, x, opcodes.RSQRT, None, engine=engine.gpsimd),
+    "log1p": lambda dst, x: activation(dst, opcodes.LOG1P, x, engine=engine.gpsimd),
     "invert": lambda dst, x: tensor_scalar(dst, x, opcodes.INVERT, None),
     "logical_not": lambda dst, x: tensor_scalar(dst, x, opcodes.LOGICAL_XOR, 1),
     "floor": lambda dst, x: _round_towards(dst, x, opcodes.GREATER, opcodes.SUBTRACT),
@@ -151,7 +156,9 @@ _UNARY: Mapping[str, Callable[[NkiTensor, NkiTensor], object]] = {
 
 
 def where(condition: NkiTensor, x: NkiTensor | float, y: NkiTensor | float, dtype: str | None = None) -> NkiTensor:
-    """Return a new tile with `x` where `condition` is nonzero, and `y` elsewhere. `x` and `y` are tiles or constants.
+    """Return a new tile with `x` where `condition` is nonzero, and `y` elsewhere.
+
+    `x` and `y` should be tiles of finite values. A constant gets a warning, and so does an infinity in a sanitized run.
 
     - Engines: Vector.
     - Memories: the inputs are in SBUF or PSUM. The result is in SBUF.
@@ -165,10 +172,13 @@ def where(condition: NkiTensor, x: NkiTensor | float, y: NkiTensor | float, dtyp
     if predicate.access.dtype.kind != "uint" or predicate.dtype == "bool" or predicate.buffer is psum:
         predicate = temporary_like(condition, uint8)
         tensor_scalar(predicate, condition, opcodes.NOT_EQUAL, 0)
+    for name, branch in (("x", x), ("y", y)):
+        if isinstance(branch, Real):
+            current_recorder().report("where-constant", f"nl.where: `{name}` is the Python number {branch}")
     result[...] = y
     if isinstance(x, NkiTensor):
         x = to_dtype(x, result.dtype)
     else:
         x = round(x) if result.access.dtype.is_integer else float(x)
-    tensor_copy_predicated(result, x, predicate)
+    emit(TensorCopyPredicatedOp, None, dst=result, src=x, predicate=predicate, is_where=True)
     return result

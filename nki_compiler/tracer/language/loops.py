@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from nki_compiler.diagnostics import CompileError, NkiValidationError, diagnose
 from nki_compiler.dialects.nki import ForOp, WhileOp
 from nki_compiler.tracer.context.recorder import Recorder, current_recorder
+from nki_compiler.tracer.emission.ordering import NkiInstruction
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values.integers import as_int
 from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, new_register, read_scalar, write_register
@@ -63,7 +64,16 @@ def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], ste
     kinds = {type(lower), type(upper)}
     with _loop_body(loop, recorder):
         as_register = VirtualRegister in kinds and NkiScalar not in kinds
-        body_fun(new_register(loop.variable) if as_register else NkiScalar(loop.variable, recorder))
+        returned = body_fun(new_register(loop.variable) if as_register else NkiScalar(loop.variable, recorder))
+    if _is_value(returned):
+        recorder.report("loop-body-result", f"fori_loop: the body returns a value, of type {type(returned).__name__}")
+
+
+def _is_value(returned: object) -> bool:
+    """Whether a loop's body returned anything but None or instructions, which a lambda cannot avoid returning."""
+    if isinstance(returned, list | tuple):
+        return any(map(_is_value, returned))
+    return not (returned is None or isinstance(returned, NkiInstruction))
 
 
 def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], VirtualRegister]) -> None:

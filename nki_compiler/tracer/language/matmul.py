@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from nki_compiler.target.devices import Ability
-from nki_compiler.tracer.context.recorder import current_device
+from nki_compiler.tracer.context.recorder import current_device, current_recorder
 from nki_compiler.tracer.isa.matmul import nc_matmul, nc_transpose
-from nki_compiler.tracer.language.dtypes import float32
+from nki_compiler.tracer.language.dtypes import bfloat16, float32, tfloat32
 from nki_compiler.tracer.language.memory import ndarray, psum
 from nki_compiler.tracer.language.movement import copy_to_sbuf
 from nki_compiler.tracer.tensors.tensor import NkiTensor
@@ -38,7 +38,8 @@ def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
     """Return `x @ y` as a new tile, for `x` of shape (M, K) and `y` of shape (K, N).
 
     With `transpose_x=True`, `x` has shape (K, M), which saves a transpose. The size limits are those of
-    `nisa.nc_matmul`.
+    `nisa.nc_matmul`. A call without `transpose_x=True` gets a warning, and so do inputs whose dtype the target cannot
+    multiply into.
 
     - Engines: Tensor, and Vector to copy the transposed `x`.
     - Memories: the inputs are in SBUF. The result is in PSUM.
@@ -46,7 +47,18 @@ def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
       is float32.
     """
     x, y = require_tensor(x, "matmul: x"), require_tensor(y, "matmul: y")
+    _warn_of_vendor_limits(x, transpose_x)
     stationary = x if transpose_x else copy_to_sbuf(transpose(x), x.dtype)
     result = ndarray((stationary.access.free_size, y.access.free_size), float32, psum)
     nc_matmul(result, stationary, y)
     return result
+
+
+def _warn_of_vendor_limits(x: NkiTensor, transpose_x: bool) -> None:
+    recorder = current_recorder()
+    if not transpose_x:
+        recorder.report("matmul-untransposed", "nl.matmul is called without `transpose_x=True`")
+    products = (float32, bfloat16) if Ability.BFLOAT16_PRODUCT in recorder.device.abilities else (float32,)
+    if x.access.dtype.kind == "float" and x.dtype not in (*products, tfloat32):
+        message = f"nl.matmul: x is {x.dtype}, and {recorder.device} has no matmul into that dtype"
+        recorder.report("matmul-narrow-result", message)

@@ -92,7 +92,7 @@ def ndarray(
     """Allocate an uninitialized tensor. On chip, dim 0 is the partition dim, of which an instruction can use 128.
 
     `address` places the tensor manually, at `(partition, byte)` on chip or at `(byte,)` in HBM. `name` appears in
-    messages and listings.
+    messages and listings, and must be unique in the kernel.
 
     - Engines: none.
     - Memories: `buffer` is `nl.sbuf` (default), `nl.psum`, `nl.private_hbm` or `nl.shared_hbm`.
@@ -104,6 +104,9 @@ def ndarray(
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {name!r}")
         properties["name"] = TextAttr.of(str(name))
+        if name in recorder.tensor_names:
+            recorder.report("duplicate-name", f"the tensor at {recorder.tensor_names[name]} is named {name!r} already")
+        recorder.tensor_names.setdefault(name, properties["site"].data)
     partition = 0
     if address is not None:
         place = as_ints(address, "address")

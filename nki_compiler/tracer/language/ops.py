@@ -16,8 +16,8 @@ class Op(Opcode):
         One operand of a binary operator may be a constant or a (P, 1) tile.
 
         - Engines: those that the operator's own description names.
-        - Memories: the operands are in SBUF or PSUM. The result is in SBUF, except that a binary operator other than
-          `power` leaves it in PSUM if its first full tile is there.
+        - Memories: the operands are in SBUF or PSUM. The result is in the memory of the first full tile, except
+          that `nl.copy` always writes SBUF. An operator that runs on GpSimd takes only SBUF.
         - Dtypes: any unpacked dtype of up to 32 bits, and only integers for a bitwise operator. The result has `dtype`,
           by default that of the first full tile.
         """

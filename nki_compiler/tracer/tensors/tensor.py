@@ -15,6 +15,7 @@ from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import AllocOp, BufferType, DmaCopyOp, MemsetOp, TensorCopyOp, buffer_type
 from nki_compiler.target.dtypes import as_dtype
 from nki_compiler.target.forms import Dims, Memory
+from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.emission.emit import emit
 from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.tensors import inspection
@@ -94,6 +95,10 @@ class NkiTensor(View):
         """Select rows of an HBM tensor by a (P, 1) index tile in SBUF, for a DMA to gather or scatter."""
         if dim != 0 or self.access.on_chip:
             raise ValueError("vector_select takes dim 0 of a tensor in HBM")
+        if self.access.dtype is not self.storage.op.buffer.dtype:
+            message = f"vector_select does not support {self.describe()}, which is a view in another dtype"
+            help = "gather in the tensor's own dtype, and call `view` on the tile that receives the rows"
+            current_recorder().report("dynamic-access", message, help)
         pattern = self.get_pattern()
         pattern[0][1] = require_tensor(vector_offset, "vector_offset").access.partitions
         return self.ap(pattern, vector_offset=vector_offset)
@@ -181,7 +186,12 @@ class NkiTensor(View):
         view = indexing.with_pattern(self, pattern, offset, self.access.dtype if dtype is None else as_dtype(dtype))
         if scalar_offset is None and vector_offset is None and not (view.access.slots and indirect_dim):
             return view
-        return indexing.with_runtime_offset(view, self, as_dim(indirect_dim, self.ndim), scalar_offset, vector_offset)
+        dim = as_dim(indirect_dim, self.ndim)
+        if vector_offset is not None and dim:
+            message = f"a `vector_offset` selects along dim 0, but `indirect_dim` is {indirect_dim}"
+            help = "flatten the tensor with `reshape`, and compute each index in elements of that view's dim 0"
+            current_recorder().report("dynamic-access", message, help)
+        return indexing.with_runtime_offset(view, self, dim, scalar_offset, vector_offset)
 
     def indirect(self, index: NkiTensor, num_elem: int | None = None) -> NkiTensor:
         """Create a (P, num_elem) view of the free-dim offsets in `index`, for a compute instruction on trn3."""

@@ -119,8 +119,14 @@ class NkiScalar(RuntimeValue):
     def __floordiv__(self, other: NkiScalar | int) -> NkiScalar:
         return self._arithmetic(FloorDivOp, self, other)
 
+    def __rfloordiv__(self, other: int) -> NkiScalar:
+        return self._arithmetic(FloorDivOp, other, self)
+
     def __mod__(self, other: NkiScalar | int) -> NkiScalar:
         return self._arithmetic(ModOp, self, other)
+
+    def __rmod__(self, other: int) -> NkiScalar:
+        return self._arithmetic(ModOp, other, self)
 
     def __lt__(self, other: NkiScalar | int) -> NkiScalar:
         return self._compare("lt", other)

@@ -1,5 +1,7 @@
 """Rules of the activation instructions."""
 
+from itertools import pairwise
+
 from nki_compiler.dialects import nki
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, RuleTable
 from nki_compiler.passes.verify.rules.operators import operator, stage_operand
@@ -24,6 +26,10 @@ def activation_reduce(call: Call) -> Findings:
     yield from operator(call, "reduce_op", ("add",))
     if call.option("op") == "reciprocal" and call.has("bias"):
         yield from call.expect_ability(Ability.RECIPROCAL_BIAS, "add the bias with `nisa.tensor_scalar` first")
+    elif call.option("op") == "copy":
+        if call.get("bias"):
+            instead = "scale and add with `nisa.tensor_scalar`, or pass a constant as `bias`"
+            yield from call.expect_ability(Ability.COPY_BIAS_TILE, instead)
     elif call.option("bias") is not None:
         yield from call.expect_ability(Ability.CONSTANT_BIAS, "pass a (P, 1) tile that `nisa.memset` filled")
 
@@ -43,11 +49,10 @@ def activate2(call: Call) -> Findings:
         yield from stage_operand(call, f"op{number}", f"imm{number}")
         if call.option(f"reverse{number}") and call.option(f"op{number}") == "bypass":
             yield Finding("option-value", f"`reverse{number}` is set, but `op{number}` is nl.bypass")
-    first, second = call.get("imm0"), call.get("imm1")
-    if first and second and first.dtype is not second.dtype:
-        yield Finding(
-            "operand-dtype", f"{first} is {first.dtype} and {second} is {second.dtype}, but their dtypes must be equal"
-        )
+    for first, second in pairwise(filter(None, map(call.get, ("imm0", "imm1", "relu_param")))):
+        if first.dtype is not second.dtype:
+            message = f"{first} is {first.dtype} and {second} is {second.dtype}, but their dtypes must be equal"
+            yield Finding("operand-dtype", message)
 
 
 def exponential(call: Call) -> Findings:

@@ -110,6 +110,8 @@ def _indirect_view(call: Call, operand: CallOperand) -> Findings:
         yield Finding("index-tile", f"{index} starts at partition {index.start}, which is not 0, 32, 64 or 96")
     elif index.start != operand.start and not call.form.written[operand.position] and not operand.start % QUADRANT:
         yield Finding("index-tile", f"{index} starts at partition {index.start}, but {operand} at {operand.start}")
+    elif call.form.written[operand.position] and (source := _scattered_input(call)) and index.start != source.start:
+        yield Finding("index-tile", f"{index} starts at partition {index.start}, but {source} at {source.start}")
     elif available < operand.free_size:
         yield Finding(
             "index-tile",
@@ -117,3 +119,12 @@ def _indirect_view(call: Call, operand: CallOperand) -> Findings:
             f"holds {available} offsets",
             "pass a smaller `num_elem` to `indirect`, or a wider index tile",
         )
+
+
+def _scattered_input(call: Call) -> CallOperand | None:
+    """The operand on whose partitions the index tile of a scatter must lie: the first input that may be a gather."""
+    declared = call.signature.operands
+    source = next(each for each in call.operands if declared[each.role].indirect and not declared[each.role].written)
+    if source.memory == "sbuf":
+        return source
+    return call.index_tile_of(source) if source.dynamic == "indirect" else None

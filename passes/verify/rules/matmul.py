@@ -187,6 +187,13 @@ def nc_matmul_mx(call: Call) -> Findings:
             f"{stationary} has shape {stationary.shape}, but needs {listed(_TILE_SIZES)} partitions "
             "and an even number of columns",
         )
+    elif call.option("tile_size") and stationary.partitions < PARTITIONS and stationary.free_size <= PARTITIONS // 2:
+        yield Finding(
+            "matmul-tiling",
+            f"{stationary} has {stationary.free_size} columns, but a tile of fewer than {PARTITIONS} rows needs more "
+            f"than {PARTITIONS // 2}",
+            "leave `tile_position` and `tile_size` out, or pad `stationary` with columns",
+        )
     for role in ("stationary", "moving"):
         data, scale = call[role], call[f"{role}_scale"]
         yield from _mx_scales(call, scale, data)

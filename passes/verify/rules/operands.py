@@ -2,7 +2,7 @@
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.nki.vocabulary import NUMBERS
-from nki_compiler.passes.analysis.engines import NO_PSUM, engine_for, obstacles
+from nki_compiler.passes.analysis.engines import NO_PSUM, ONLY_ON_GPSIMD, engine_for, obstacles
 from nki_compiler.passes.verify.messages import MEMORY_NAMES, listed
 from nki_compiler.passes.verify.rules.call import Call, CallOperand, Finding, Findings
 from nki_compiler.target.devices import ENGINE_NAMES, PARTITIONS, QUADRANT, Ability
@@ -12,7 +12,9 @@ from nki_compiler.target.forms import HBM
 _WORKAROUNDS = {
     Ability.SCALAR_COPY: "use `nisa.activation` with `op=nl.copy`, or the Vector engine",
     Ability.GPSIMD_ARITHMETIC: "use the Vector engine",
+    Ability.GPSIMD_TENSOR_SCALAR: "use the Vector engine",
     Ability.SCALAR_ARITHMETIC: "use the Vector engine",
+    Ability.PARAMETRIC_RELU: "take `nl.maximum(x, nl.multiply(x, slope))`, for a slope below 1",
     Ability.GPSIMD_ACTIVATION: "use a function that the Scalar engine has",
 }
 RESULT_DTYPE_HELP = "allocate the result with an accepted dtype, and cast it afterwards with `nisa.tensor_copy`"
@@ -46,7 +48,9 @@ def dtypes(call: Call) -> Findings:
     for operand in call.operands:
         allowed = call.signature.operands[operand.role].dtypes or NUMBERS
         if operand.dtype is FLOAT8_E4M3FN and operand.dtype in allowed:
-            yield from call.expect_ability(Ability.OCP_FLOAT8, "use `float8_e4m3`")
+            on_tensor_engine = engine_for(call.form, call.device) == "tensor"
+            ability = Ability.OCP_FLOAT8 if on_tensor_engine else Ability.OCP_FLOAT8_INPUT
+            yield from call.expect_ability(ability, "use `float8_e4m3`")
         elif operand.dtype.size > 4:
             message = f"{operand} is {operand.dtype}, and no compute engine takes a 64-bit dtype"
             yield Finding("operand-dtype", message, "use a 32-bit dtype; int64 serves only scalars and plain DMA")
@@ -134,5 +138,7 @@ def engine(call: Call) -> Findings:
         elif call.op_class is nki.NcTransposeOp and not capable:
             help = "transpose from SBUF into PSUM, which takes up to 128 x 128, and copy the result to SBUF"
         elif call.form.options.get("op") == "log1p" and chosen != "gpsimd":
-            help = help or "`log1p` runs on GpSimd from trn3 on; before that, use `op=nl.log` with a bias of 1"
+            help = help or "`log1p` runs on GpSimd from trn3 on; before that, add 1 and use `op=nl.log`"
+        elif obstacle.endswith(ONLY_ON_GPSIMD) and not capable:
+            help = "compute that operator alone, with `nl.rsqrt` or `nl.power` on tiles in SBUF"
         yield Finding("engine-cannot", f"the {ENGINE_NAMES[chosen]} engine {obstacle}", help)

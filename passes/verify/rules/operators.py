@@ -9,6 +9,7 @@ from nki_compiler.target.operators import BITWISE, COMPOSITE, MAGNITUDE, NO_INST
 
 _UNARY_OPERATORS = UNARY | {"invert", "bypass"}
 _REMAINDER_HELP = "compute `x - y * floor(x * r)`, where `r` comes from `nisa.reciprocal` of `y`"
+_POWER_HELP = "fill a tile with the constant, by `nl.full`, and pass both tiles to `nisa.tensor_tensor` or `nl.power`"
 
 
 def operator(call: Call, name: str, allowed: Collection[str], what: str = "") -> Findings:
@@ -29,8 +30,13 @@ def operator(call: Call, name: str, allowed: Collection[str], what: str = "") ->
 
 
 def stage_operand(call: Call, name: str, role: str) -> Findings:
-    """Check that the parameter `role` is given if, and only if, the operator in the option `name` is binary."""
+    """Check a stage of a tensor-scalar instruction: the operator in the option `name`, and its operand `role`."""
     value = call.option(name)
+    if value in ("square", "relu"):
+        yield from call.expect_ability(Ability.UNARY_OPERATORS, f"use `nisa.activation` with `op=nl.{value}`")
+    elif value == "power" and call.option(role) is not None:
+        message = f"`{role}` is the constant {call.option(role)}, but nl.power takes only two tiles"
+        yield Finding("operator-unsupported", message, _POWER_HELP)
     if value is None and call.has(role):
         yield Finding("option-value", f"`{role}` is given, but `{name}` is not")
     elif value in _UNARY_OPERATORS and (call.get(role) or call.option(role)) and value != "bypass":

@@ -43,10 +43,21 @@ def select_reduce(call: Call) -> Findings:
     yield from call.expect_not_both_in_psum("predicate", "on_true")
 
 
+def _constant_source(call: Call) -> Findings:
+    """Check that the constant is an int for an integer `dst`, and a float for a float `dst`."""
+    dst, value = call["dst"], call.option("src")
+    if findings := list(fill_value(call, "src")):
+        yield from findings
+    elif dst.dtype.kind != "packed" and dst.dtype.is_integer != isinstance(value, int):
+        wanted = int(value) if dst.dtype.is_integer else float(value)
+        message = f"`src` is the {type(value).__name__} {value}, but {dst} is {dst.dtype}"
+        yield Finding("option-value", message, f"write {wanted}: the constant must be of the same kind as `dst`")
+
+
 def tensor_copy_predicated(call: Call) -> Findings:
     src = call.get("src")
     if src is None:
-        yield from fill_value(call, "src")
+        yield from _constant_source(call)
         return
     yield from call.expect_same_dtype(call["dst"], src)
     yield from call.expect_not_both_in_psum("src", "predicate")

@@ -104,6 +104,8 @@ def dma_compute(call: Call) -> Findings:
         yield Finding("option-value", f"every scale must be 1.0, but `scales` is {list(scales)}", help)
     if any(operand.dynamic == "vector" for operand in call.operands):
         yield from _indexed_sum(call, dst, sources)
+    elif call.option("oob_mode") == "skip":
+        yield Finding("dma-mode", "`oob_mode.skip` needs an operand with a `vector_offset`", "leave `oob_mode` out")
 
 
 def _indexed_sum(call: Call, dst: CallOperand, sources: list[CallOperand]) -> Findings:
@@ -131,6 +133,8 @@ def dma_transpose(call: Call) -> Findings:
     yield from call.expect_same_dtype(dst, src)
     yield from _priority(call)
     yield from _dge_mode(call)
+    if src.memory == "sbuf":
+        yield from call.expect_ability(Ability.ON_CHIP_DMA_TRANSPOSE, "transpose into PSUM with `nisa.nc_transpose`")
     axes = DMA_TRANSPOSE_AXES.get(len(src.shape))
     if axes is None:
         yield Finding("operand-shape", f"{src} has shape {src.shape}, but a DMA transposes 2, 3 or 4 dims")
@@ -155,6 +159,9 @@ def dma_transpose(call: Call) -> Findings:
             yield _transpose_limit(
                 src, "`dge_mode.hwdge` needs a first dim that divides 16, and 16 to divide shape[0] * shape[-2]"
             )
+    elif src.dtype.size not in (2, 4):
+        message = f"{src} is {src.dtype}, but a DMA transposes only dtypes of 2 or 4 bytes"
+        yield Finding("dma-transpose", message, "load it with `nisa.dma_copy` from a view with its dims permuted")
 
 
 def _transpose_limit(src: CallOperand, need: str) -> Finding:

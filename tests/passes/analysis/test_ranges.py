@@ -35,7 +35,11 @@ def test_intervals_hold_every_value_and_witnesses_are_true(seed):
 
     def kernel():
         data = scalar()
-        nl.fori_loop(-3, 20, lambda i: nl.fori_loop(0, i, lambda j: evaluate(steps, [data, i, j]), 2))
+
+        def body(i, j):
+            evaluate(steps, [data, i, j])
+
+        nl.fori_loop(-3, 20, lambda i: nl.fori_loop(0, i, lambda j: body(i, j), 2))
         return hbm(1, 1)
 
     (core,) = nki.cores_of(traced(kernel))

@@ -118,7 +118,11 @@ def test_a_register_is_read_where_it_is_used(optimize):
 def test_a_division_faults_only_where_it_runs(optimize):
     def kernel(values):
         trips, divisor = scalars_of(values)
-        nl.fori_loop(0, trips, lambda i: trips // divisor)
+
+        def divide(i):
+            trips // divisor
+
+        nl.fori_loop(0, trips, divide)
         return stored(nl.load(values))
 
     program = compiled(kernel, row(0, 0), optimize=optimize)

@@ -106,7 +106,13 @@ def test_shared_results_at_lnc_1_can_be_switched_on(monkeypatch):
 
 
 def returning(call):
-    return lambda: (call(), hbm(1, 1))[1]
+    def kernel():
+        call()
+        result = hbm(1, 1)
+        nl.store(result, sb(1, 1))
+        return result
+
+    return kernel
 
 
 @pytest.mark.parametrize("ranks, found", [(None, []), (2, []), (1, ["replica-group"]), (3, ["replica-group"])])
@@ -119,7 +125,7 @@ def test_a_result_cannot_be_an_operand():
         reduce(dst=[result := private(4, 8)])
         return result
 
-    assert codes_of_kernel(kernel) == ["collective-on-kernel-tensor"]
+    assert codes_of_kernel(kernel) == ["collective-on-kernel-tensor", "private-result-one-core"]
 
 
 @pytest.mark.parametrize(

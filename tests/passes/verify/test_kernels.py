@@ -11,12 +11,21 @@ def fill(tile):
     nisa.memset(tile, 0)
 
 
+def filled(allocate):
+    tensor = allocate(4, 8)
+    nisa.dma_copy(tensor, sb(4, 8))
+    return tensor
+
+
 def multiply(tile, **more):
     nisa.nc_matmul(tile, sb(8, 4), sb(8, 8), **more)
 
 
 def loop(body=lambda: None, trips=2):
-    nl.fori_loop(0, trips, lambda i: body())
+    def without_result(i):
+        body()
+
+    nl.fori_loop(0, trips, without_result)
 
 
 def around_a_loop(steps):
@@ -48,11 +57,15 @@ test_tensors = rules(
 
 test_tiles_and_loops = rules(
     rule("psum-across-loop", lambda steps: around_a_loop(steps), "|m|r", "||mmr", "start of the device loop"),
-    rule("psum-across-loop", lambda steps: around_a_loop(steps), "|mr|", "|omr|"),
-    rule("psum-across-loop", lambda steps: around_a_loop(steps), "|o|r", "|or|", "end of the device loop"),
-    rule("psum-across-loop", lambda steps: around_a_loop(steps), "f|r|", "fr|fr|fr"),
-    rule("psum-across-loop", lambda steps: around_a_loop(steps), "m||r", "mr||or"),
-    rule("psum-across-loop", lambda steps: around_a_loop(steps), "m||mr", "fr||mr"),
+    rule("psum-across-loop", lambda steps: around_a_loop(steps), "|mr|", "mr||"),
+    rule("psum-across-loop", lambda steps: around_a_loop(steps), "|o|r", "||or", "end of the device loop"),
+    rule("psum-across-loop", lambda steps: around_a_loop(steps), "f|r|", "fr||"),
+    rule("psum-across-loop", lambda steps: around_a_loop(steps), "m||r", "mr||"),
+    rule("psum-across-loop", lambda steps: around_a_loop(steps), "m||mr", "||mr"),
+    rule("psum-shared-with-loop", lambda steps: around_a_loop(steps), "fr|fr|", "fr||", "also used at"),
+    rule("psum-shared-with-loop", lambda steps: around_a_loop(steps), "|or|or", "||or"),
+    rule("psum-outside-loop", lambda steps: around_a_loop(steps), "|omr|", "omr||", "allocated outside"),
+    rule("psum-outside-loop", lambda steps: around_a_loop(steps), "mr||or", "mror||"),
     rule("loop-tile-partly-written", lambda rows: loop(lambda: partly_written(rows)), 2, 4),
     rule("loop-tile-unfilled", lambda read: loop(lambda: partly_written(2, read)), 4, 2, target="trn3"),
     rule("loop-tile-unfilled", lambda first: loop(lambda: partly_written(2, 4, first)), id, fill, target="trn3"),
@@ -93,11 +106,12 @@ def test_a_kernel_needs_an_output():
 
 
 def test_an_argument_needs_a_dimension():
-    (found,) = judged(traced(lambda alpha: hbm(1, 1), np.ones((), np.float32)))
+    (found,) = judged(traced(lambda alpha: filled(hbm), np.ones((), np.float32)))
     assert found.code == "tensor-rank" and "argument `alpha`" in found.message
 
 
 def test_results_are_in_hbm_that_the_cores_share():
     assert [found.code for found in judged(traced(lambda: sb(4, 8)))] == ["operand-memory"]
-    assert [found.code for found in judged(traced(lambda: private(4, 8), lnc=2))] == ["private-result"]
-    assert judged(traced(lambda: private(4, 8))) == []
+    assert [found.code for found in judged(traced(lambda: filled(private), lnc=2))] == ["private-result"]
+    assert [found.code for found in judged(traced(lambda: filled(private)))] == ["private-result-one-core"]
+    assert judged(traced(lambda: filled(hbm))) == []

@@ -17,7 +17,10 @@ def fetch(index, memory=hbm, **more):
 
 
 def loop(upper, body=lambda i: None, lower=0, step=1):
-    nl.fori_loop(lower, upper, body, step)
+    def without_result(i):
+        body(i)
+
+    nl.fori_loop(lower, upper, without_result, step)
 
 
 def nothing(value):

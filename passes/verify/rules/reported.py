@@ -1,0 +1,160 @@
+"""The rules that give warnings, because they rest on a single project's report or on sources that disagree.
+
+They run only on forms that break no other rule, so they may assume legal operands.
+"""
+
+from nki_compiler.dialects import nki
+from nki_compiler.passes.analysis.engines import engine_for
+from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, RuleTable, placeholder
+from nki_compiler.passes.verify.rules.placement import OpRule
+from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, Ability
+from nki_compiler.target.dtypes import BFLOAT16, FLOAT8_E4M3FN, FLOAT32, INT32, TFLOAT32, UINT32
+from nki_compiler.target.forms import Form, merge_dims
+from nki_compiler.target.operators import COMPARISONS
+
+_TRANSPOSE_ALIGNMENT = 32
+
+
+def _outputs(call: Call) -> Findings:
+    """Check the dtypes that a compute instruction writes."""
+    abilities = call.device.abilities
+    for operand in call.operands if call.is_compute else ():
+        if not call.form.written[operand.position]:
+            continue
+        if operand.dtype is FLOAT8_E4M3FN and Ability.OCP_FLOAT8 not in abilities:
+            yield Finding("e4m3fn-before-trn3", f"{operand} is {operand.dtype}, which {call.device} does not have")
+        if operand.memory == "psum" and operand.dtype.size < FLOAT32.size:
+            engine = engine_for(call.form, call.device)
+            starts_product = call.op_class is nki.MemsetOp and operand.dtype is BFLOAT16
+            if engine != "tensor" and not (starts_product and Ability.BFLOAT16_PRODUCT in abilities):
+                message = f"the {ENGINE_NAMES[engine]} engine writes {operand.dtype} to {operand} in PSUM"
+                yield Finding("narrow-psum-write", message)
+
+
+def _input_partitions(call: Call) -> Findings:
+    """Check that two full tiles which an instruction reads from SBUF start at the same partition."""
+    roles = _TWO_INPUTS.get(call.op_class, ())
+    inputs = [operand for operand in map(call.get, roles) if operand and operand.memory == "sbuf"]
+    if len(inputs) == 2 and inputs[0].start != inputs[1].start:
+        first, second = inputs
+        message = f"{first} starts at partition {first.start}, and {second} at {second.start}"
+        yield Finding("input-partitions-differ", message)
+
+
+_TWO_INPUTS: dict[type[nki.Instruction], tuple[str, str]] = {
+    nki.TensorTensorOp: ("data1", "data2"),
+    nki.ScalarTensorTensorOp: ("data", "operand1"),
+    nki.TensorTensorScanOp: ("data0", "data1"),
+    nki.NcMatmulOp: ("stationary", "moving"),
+}
+
+
+def _tensor_scalar(call: Call) -> Findings:
+    for name in (call.option("op0"), call.option("op1")):
+        if name in COMPARISONS and engine_for(call.form, call.device) == "gpsimd":
+            yield Finding("gpsimd-comparison", f"nl.{name} runs on the GpSimd engine here")
+        elif name == "power":
+            yield Finding("power-by-partition", "nl.power has one value for each partition as its operand")
+
+
+def _tensor_scalar_reduce(call: Call) -> Findings:
+    for operand in call.operands:
+        is_result = operand.role == "reduce_res" and operand.dtype.is_integer
+        if is_result or (operand.role == "data" and operand.dtype in (INT32, UINT32)):
+            yield Finding("integer-reduction", f"{operand} is {operand.dtype}")
+
+
+def _tensor_engine(call: Call) -> Findings:
+    if engine_for(call.form, call.device) != "tensor":
+        return
+    stationary = call.get("stationary") or call["data"]
+    if stationary.dynamic not in (None, "indirect"):
+        yield Finding("stationary-offset", f"{stationary} is loaded into the Tensor engine from a run-time offset")
+    for operand in call.operands[1:]:
+        if operand.dtype is TFLOAT32:
+            yield Finding("tfloat32-matmul", f"{operand} is {operand.dtype}")
+    dst = call["dst"]
+    if dst.start and (call.op_class is nki.NcTransposeOp or call.form.options.get("is_transpose")):
+        yield Finding("transpose-partition", f"{dst} starts at partition {dst.start} of PSUM")
+
+
+def _quantize_mx(call: Call) -> Findings:
+    src = call["src"]
+    step, count = src.access.free_dims[-1]
+    if step != 1 or count % MX_LANES:
+        yield Finding("quantize-pattern", f"the innermost [step, count] pair of {src} is {[step, count]}")
+
+
+def _dma_alignment(call: Call) -> Findings:
+    """Check that the outermost dim of each HBM operand, once dims are merged, splits into the tile's partitions."""
+    tile = next((operand for operand in call.operands if operand.access.on_chip), None)
+    if tile is None or any(operand.access.slots for operand in call.operands):
+        return
+    for operand in call.operands:
+        if not operand.access.on_chip and operand.dynamic != "vector":
+            for _, count in merge_dims(operand.access.dims)[:1]:
+                if count % tile.partitions:
+                    yield Finding(
+                        "dma-alignment",
+                        f"the outer dim of {operand} has {count} elements, "
+                        f"which is no multiple of the {tile.partitions} partitions of {tile}",
+                    )
+
+
+def _dma_compute(call: Call) -> Findings:
+    yield from _dma_alignment(call)
+    indexed = next((operand for operand in call.operands if operand.dynamic == "vector"), None)
+    if indexed and indexed.partitions == 1:
+        yield Finding("dma-single-index", f"the `vector_offset` of {indexed} selects only one row")
+
+
+def _dma_transpose(call: Call) -> Findings:
+    dst = call["dst"]
+    for dim, (step, count) in enumerate(dst.access.dims[1:-1], 1):
+        if count > 1 and step != 1 and (size := step * dst.dtype.size) % _TRANSPOSE_ALIGNMENT:
+            message = f"dim {dim} of {dst} has a step of {size} bytes, which is no multiple of {_TRANSPOSE_ALIGNMENT}"
+            yield Finding("dma-transpose-layout", message)
+    for operand in call.operands:
+        step, count = operand.access.dims[-1]
+        if count > 1 and step != 1:
+            yield Finding("dma-transpose-layout", f"the last dim of {operand} has a step of {step} elements, not 1")
+
+
+_GENERIC_RULES: tuple[Rule, ...] = (_outputs, _input_partitions)
+_INSTRUCTION_RULES: RuleTable = {
+    nki.TensorScalarOp: _tensor_scalar,
+    nki.TensorScalarReduceOp: _tensor_scalar_reduce,
+    nki.NcMatmulOp: _tensor_engine,
+    nki.NcMatmulMxOp: _tensor_engine,
+    nki.NcTransposeOp: _tensor_engine,
+    nki.QuantizeMxOp: _quantize_mx,
+    nki.DmaCopyOp: _dma_alignment,
+    nki.DmaComputeOp: _dma_compute,
+    nki.DmaTransposeOp: _dma_transpose,
+}
+
+
+def warnings_of(call: Call) -> Findings:
+    for rule in _GENERIC_RULES:
+        yield from rule(call)
+    if call.op_class in _INSTRUCTION_RULES:
+        yield from _INSTRUCTION_RULES[call.op_class](call)
+
+
+def offset_warning_rule(form: Form) -> OpRule | None:
+    """The rule, if there is one, for the static offsets of each op of a form."""
+    is_dynamic = any(access.dynamic and not access.on_chip for access in form.accesses)
+    return _static_offsets if is_dynamic or nki.DmaTransposeOp.matches(form) else None
+
+
+def _static_offsets(op: nki.Instruction) -> list[Finding]:
+    findings = []
+    for position, (access, offset) in enumerate(zip(op.form.accesses, op.offsets)):
+        if offset < 0 and access.dynamic and not access.on_chip:
+            elements = offset // access.dtype.size
+            message = f"{placeholder(position)} has the static offset {elements} beside a run-time offset"
+            findings.append(Finding("negative-offset", message))
+        elif type(op) is nki.DmaTransposeOp and op.form.written[position] and offset % _TRANSPOSE_ALIGNMENT:
+            message = f"{placeholder(position)} starts at byte {offset}, which is no multiple of {_TRANSPOSE_ALIGNMENT}"
+            findings.append(Finding("dma-transpose-layout", message))
+    return findings

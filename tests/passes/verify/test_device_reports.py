@@ -1,0 +1,316 @@
+"""Rules that come from the vendor's release notes and from what its compiler did with public kernels."""
+
+import nki
+import nki.isa as nisa
+import nki.language as nl
+import numpy as np
+import pytest
+import support
+from ml_dtypes import float8_e4m3fn
+from verdicts import codes, hbm, private, ps, rows, rule, rules, sb, scalar
+
+import nki_compiler
+
+ENGINE, CMD, KIND = nisa.engine, nisa.reduce_cmd, nisa.dependency
+TRN1, TRN3 = {"target": "trn1"}, {"target": "trn3"}
+X = support.counting(4, 8)
+
+
+def stage(op, operand=None, data=sb, **more):
+    nisa.tensor_scalar(sb(4, 8), data(4, 8), op, operand, **more)
+
+
+def fused(op0=nl.add, op1=nl.add, first=None, second=None):
+    first, second = first or sb(4, 8), second or sb(4, 8)
+    nisa.scalar_tensor_tensor(sb(4, 8), first, op0, 0, op1, second)
+
+
+def reduced(op0=nl.add, data="f32", result="f32"):
+    nisa.tensor_scalar_reduce(sb(4, 8), sb(4, 8, t=data), op0, 0, nl.add, sb(4, 1, t=result))
+
+
+def predicated(t, value):
+    nisa.tensor_copy_predicated(sb(4, 8, t=t), value, sb(4, 8, t="u8"))
+
+
+def quadrant(start):
+    return sb(128, 8)[start : start + 4]
+
+
+test_operators = rules(
+    rule("engine-cannot", lambda engine: stage(nl.rsqrt, engine=engine), ENGINE.vector, ENGINE.gpsimd, "rsqrt"),
+    rule("engine-cannot", lambda memory: stage(nl.rsqrt, data=memory), ps, sb, "PSUM"),
+    rule("engine-cannot", lambda memory: nl.rsqrt(memory(4, 8)), ps, sb, "PSUM"),
+    rule("engine-cannot", lambda memory: nl.log1p(memory(4, 8)), ps, sb, "PSUM", **TRN3),
+    rule("engine-cannot", lambda op: reduced(op), nl.rsqrt, nl.add, "only GpSimd"),
+    rule("engine-cannot", lambda op: fused(op0=op), nl.rsqrt, nl.add),
+    rule("engine-cannot", lambda op: fused(op1=op), nl.power, nl.add),
+    rule("engine-cannot", lambda op: nisa.tensor_tensor_scan(*[sb(4, 8)] * 3, 0.0, op, nl.add), nl.power, nl.add),
+    rule("gpsimd-comparison", lambda op: stage(op, 0.0, engine=ENGINE.gpsimd), nl.less_equal, nl.multiply),
+    rule("gpsimd-comparison", lambda op: stage(nl.add, 1, op1=op, operand1=2, engine=ENGINE.gpsimd), nl.equal, nl.add),
+    rule("operator-unsupported", lambda op: stage(op, -0.5), nl.power, nl.multiply, "two tiles"),
+    rule("operator-unsupported", lambda y: nl.power(sb(4, 8), y(4, 8)), lambda *shape: 2.0, sb),
+    rule("operator-unsupported", lambda x: nl.power(x(4, 8), sb(4, 8)), lambda *shape: 2.0, sb),
+    rule("power-by-partition", lambda columns: nl.power(sb(4, 8), sb(4, columns)), 1, 8),
+    rule("option-value", lambda value: predicated("f32", value), 0, 0.0, "write 0.0"),
+    rule("option-value", lambda value: predicated("i8", value), 2.0, 2, "write 2"),
+    rule("integer-reduction", lambda t: reduced(data=t), "i32", "i16"),
+    rule("integer-reduction", lambda t: reduced(result=t), "i16", "bf16"),
+)
+
+
+def activate(slope):
+    nisa.activate2(sb(4, 8), nl.prelu, sb(4, 8), sb(4, 1), 0.0, nl.add, nl.bypass, sb(4, 1, t=slope))
+
+
+def scatter(start):
+    index = sb(128, 1, t="u16")[start : start + 32]
+    nisa.tensor_copy(sb(32, 64).indirect(index, 16), sb(32, 16))
+
+
+test_operands = rules(
+    rule("narrow-psum-write", lambda t: nisa.memset(ps(4, 8, t=t), 0), "bf16", "f32", "Vector"),
+    rule("narrow-psum-write", lambda t: nisa.memset(ps(4, 8, t=t), 0), "f16", "bf16", **TRN3),
+    rule("narrow-psum-write", lambda t: nisa.activation(ps(4, 8, t=t), nl.exp, sb(4, 8)), "u8", "i32", "Scalar"),
+    rule("e4m3fn-before-trn3", lambda t: nisa.tensor_copy(sb(4, 8, t=t), sb(4, 8)), "f8e4m3fn", "f8e4m3"),
+    rule("input-partitions-differ", lambda p: nisa.tensor_tensor(sb(4, 8), quadrant(32), quadrant(p), nl.add), 0, 32),
+    rule("input-partitions-differ", lambda p: fused(second=quadrant(p)), 64, 0),
+    rule("input-partitions-differ", lambda memory: fused(first=quadrant(32), second=memory(4, 8)), sb, ps),
+    rule("input-partitions-differ", lambda p: nisa.nc_matmul(ps(8, 8), quadrant(p), sb(4, 8)), 32, 0),
+    rule("operand-dtype", lambda t: activate(t), "f16", "f32", "relu_param", **TRN3),
+    rule("index-tile", lambda start: scatter(start), 32, 0, "but src", **TRN3),
+)
+
+
+def sliding(is_dynamic):
+    return sb(8, 64)[:, nl.ds(scalar() if is_dynamic else 8, 8)]
+
+
+def quantize(step):
+    nisa.quantize_mx(sb(32, 2, t="f8e5m2_x4"), sb(32, 8 * step, t="f16")[:, ::step], sb(32, 2, t="u8"))
+
+
+test_tensor_engine = rules(
+    rule("tfloat32-matmul", lambda t: nisa.nc_matmul(ps(8, 8), sb(4, 8, t=t), sb(4, 8)), "tf32", "f32"),
+    rule("tfloat32-matmul", lambda t: nisa.nc_matmul(ps(8, 8), sb(4, 8), sb(4, 8, t=t)), "tf32", "f32", **TRN3),
+    rule("tfloat32-matmul", lambda t: nisa.nc_transpose(ps(8, 4, t=t), sb(4, 8, t=t)), "tf32", "f32"),
+    rule("stationary-offset", lambda moves: nisa.nc_matmul(ps(8, 8), sliding(moves), sliding(True)), True, False),
+    rule("stationary-offset", lambda moves: nisa.nc_transpose(ps(8, 8), sliding(moves)), True, False, **TRN3),
+    rule("transpose-partition", lambda p: nisa.nc_transpose(ps(128, 4)[p : p + 8], sb(4, 8)), 32, 0),
+    rule("quantize-pattern", lambda step: quantize(step), 2, 1, "[2, 8]", **TRN3),
+)
+
+
+def gather(dim):
+    nisa.dma_copy(sb(4, 1), hbm(4, 8).ap([[8, 4], [1, 1]], vector_offset=sb(4, 1, t="u32"), indirect_dim=dim))
+
+
+def gather_as(dtype):
+    nisa.dma_copy(sb(4, 8), hbm(64, 8).view(dtype).vector_select(0, sb(4, 1, t="u32")))
+
+
+def shifted(offset, **index):
+    return hbm(64, 8).ap([[8, 4], [1, 8]], offset=offset, **index)
+
+
+def scatter_add(count, **more):
+    target = rows(count)
+    nisa.dma_compute(target, [target, sb(count, 8)], nl.add, **more)
+
+
+def transpose_into(dst, t="f16"):
+    nisa.dma_transpose(dst, hbm(*dst.shape[::-1], t=t))
+
+
+test_dma = rules(
+    rule("dynamic-access", lambda dim: gather(dim), 1, 0, "indirect_dim"),
+    rule("dynamic-access", lambda dtype: gather_as(dtype), nl.int32, nl.float32, "another dtype"),
+    rule("negative-offset", lambda n: nisa.dma_copy(sb(4, 8), shifted(n, scalar_offset=scalar())), -1, 0, "-1"),
+    rule("negative-offset", lambda n: nisa.dma_copy(shifted(n, scalar_offset=sb(1, 1, t="i32")), sb(4, 8)), -8, 8),
+    rule("negative-offset", lambda n: nisa.dma_copy(sb(4, 8), shifted(n, vector_offset=sb(4, 1, t="u32"))), -8, 8),
+    rule("dma-alignment", lambda step: nisa.dma_copy(sb(128, 1), hbm(128).ap([[step, 32], [1, 4]])), 0, 4, "32"),
+    rule("dma-alignment", lambda p: nisa.dma_copy(hbm(4, 8)[:, :4], sb(p, 16 // p)), 8, 2),
+    rule("dma-alignment", lambda p: nisa.dma_compute(sb(p, 16 // p), [hbm(4, 8)[:, :4]] * 2, nl.add), 16, 4),
+    rule("dma-single-index", lambda count: scatter_add(count), 1, 2),
+    rule(
+        "dma-mode",
+        lambda mode: nisa.dma_compute(sb(4, 8), [hbm(4, 8)], nl.add, oob_mode=mode),
+        *reversed(nisa.oob_mode),
+    ),
+    rule("dma-transpose", lambda t: transpose_into(sb(8, 4, t=t), t), "u8", "f32", "2 or 4 bytes"),
+    rule("dma-transpose", lambda t: nl.load_transpose2d(hbm(4, 8, t=t)), "f8e5m2", "bf16", **TRN3),
+    rule("dma-transpose-layout", lambda n: transpose_into(sb(8, 4, n, t="f16")), 8, 16, "16 bytes"),
+    rule("dma-transpose-layout", lambda n: transpose_into(sb(8, 4, n, t="f16")), 2, 1),
+    rule("dma-transpose-layout", lambda at: transpose_into(sb(8, 64, t="f16")[:, at : at + 8]), 8, 16, "byte 16"),
+    rule("dma-transpose-layout", lambda n: nisa.dma_transpose(sb(8, 4), hbm(4, 8 * n)[:, ::n]), 2, 1, "last dim"),
+)
+
+
+def summed(*commands):
+    for command in commands:
+        nisa.activation(sb(4, 8), nl.exp, sb(4, 8), reduce_op=nl.add, reduce_res=sb(4, 1), reduce_cmd=command)
+
+
+def selected(*commands):
+    for command in commands:
+        result = None if command is CMD.idle else sb(4, 1)
+        nisa.select_reduce(sb(4, 8), sb(4, 8, t="u8"), sb(4, 8), 0.0, result, command)
+
+
+test_accumulators = rules(
+    rule("accumulator-unset", lambda commands: summed(*commands), [CMD.idle], [CMD.reset, CMD.idle], "Scalar"),
+    rule("accumulator-unset", lambda commands: summed(*commands), [CMD.reduce], [CMD.reset_reduce, CMD.reduce]),
+    rule("accumulator-unset", lambda first: [first(CMD.reset_reduce), summed(CMD.reduce)], selected, summed),
+    rule("accumulator-unset", lambda at: selected(CMD.reset_reduce, at, CMD.reduce), CMD.idle, CMD.reduce, "the idle"),
+)
+
+
+def where(x, y):
+    nl.where(sb(4, 8, t="u8"), x(4, 8), y(4, 8))
+
+
+def number(*shape):
+    return 1.0
+
+
+def product(t="f32", transpose_x=True):
+    nl.matmul(sb(8, 8, t=t), sb(8, 8, t=t), transpose_x=transpose_x)
+
+
+def ordered(kind):
+    first, second = nisa.memset(sb(4, 8), 0), nisa.memset(sb(4, 8), 0)
+    first.depends_on(second, kind=kind)
+
+
+test_language = rules(
+    rule("where-constant", lambda x: where(x, sb), number, sb, "`x`"),
+    rule("where-constant", lambda y: where(sb, y), number, sb, "`y`"),
+    rule("matmul-narrow-result", lambda t: product(t), "bf16", "f32"),
+    rule("matmul-narrow-result", lambda t: product(t), "f16", "bf16", **TRN3),
+    rule("matmul-untransposed", lambda flag: product(transpose_x=flag), False, True),
+    rule("operand-memory", lambda memory: nl.store(hbm(4, 8), nl.exp(memory(4, 8))), ps, sb, "PSUM"),
+    rule("operand-memory", lambda op: nl.store(hbm(4, 8), op(ps(4, 8))), nl.floor, nl.copy),
+    rule("duplicate-name", lambda name: [sb(4, 8, name="a"), hbm(4, 8, name=name)], "a", "b"),
+    rule("loop-body-result", lambda body: nl.fori_loop(0, 2, body), lambda i: i, lambda i: None),
+    rule("loop-body-result", lambda f: nl.fori_loop(0, 2, lambda i: [f(sb(4, 8), 0)]), nl.add, nisa.memset),
+    rule("schedule-forward", lambda kind: ordered(kind), KIND.schedule, KIND.runtime),
+)
+
+test_hbm_tensors = rules(
+    rule("shared-scratch", lambda memory: nisa.dma_copy(memory(4, 8), sb(4, 8)), hbm, private, **TRN1),
+    rule("core-constants-differ", lambda n: nl.shared_constant(X + n * nl.program_id()), 1, 0, lnc=2),
+    rule("operand-dtype", lambda dtype: nl.shared_constant(X.astype(dtype)), np.int64, np.int32, "shared_constant"),
+)
+
+
+def test_shared_scratch_is_legal_from_trn2_on():
+    assert codes(lambda: nisa.dma_copy(hbm(4, 8), sb(4, 8))) == []
+
+
+def test_a_result_needs_a_store_from_one_core():
+    def kernel(x, writers):
+        out = hbm(4, 8)
+        if nl.program_id() in writers:
+            nl.store(out, nl.load(x))
+        nisa.core_barrier(out, (0, 1))
+        return out
+
+    assert support.codes(kernel, X, (), lnc=2) == ["unwritten-result"]
+    assert support.codes(kernel, X, (1,), lnc=2) == []
+
+
+@pytest.mark.parametrize(("target", "expected"), [("trn1", 1), ("trn2", 1), ("trn3", 0)])
+def test_an_e4m3fn_argument_needs_trn3(target, expected):
+    found = support.codes(lambda x: support.stored(nl.load(x)), X.astype(float8_e4m3fn), target=target)
+    assert found == ["e4m3fn-before-trn3"] * expected
+
+
+def test_trn2_widens_e4m3fn_bytes():
+    def kernel(x):
+        return support.stored(nl.copy(nl.load(x).view(nl.float8_e4m3fn), nl.float32))
+
+    values = np.float32([[1.5, -448, 256, 0]])
+    assert support.codes(kernel, values.astype(float8_e4m3fn).view(np.uint8)) == []
+    np.testing.assert_array_equal(support.run(kernel, values.astype(float8_e4m3fn).view(np.uint8)), values)
+
+
+@pytest.mark.parametrize("target", ["trn1", "trn1n", "inf2"])
+def test_copy_takes_a_constant_bias_on_trn1(target):
+    def kernel(x):
+        tile = nl.load(x)
+        nisa.activation(tile, nl.copy, tile, bias=0.5, scale=4.0)
+        return support.stored(tile)
+
+    np.testing.assert_array_equal(support.run(kernel, X, target=target), 4 * X + 0.5)
+
+
+def test_an_int_is_divided_by_a_scalar():
+    def kernel(x):
+        cell, divisor = sb(1, 1, t="i32"), nisa.scalar_load(x)
+        nisa.scalar_store(cell, 100 * (-23 // divisor) + -23 % divisor)
+        return support.stored(cell)
+
+    assert support.run(kernel, support.one(5)).item() == 100 * (-23 // 5) + -23 % 5
+
+
+@nki.jit
+def two_fills(x):
+    nisa.dma_copy(x[0:1], x[2:3], name="first")
+    nisa.dma_copy(x[1:2], x[3:4], name="second")
+
+
+@pytest.mark.parametrize(
+    ("edge", "kind", "expected"),
+    [
+        (("second", "first"), KIND.schedule, []),
+        (("first", "second"), None, []),
+        (("first", "second"), KIND.schedule, ["schedule-forward"]),
+        (("first", ["second"], KIND.schedule), KIND.runtime, ["schedule-forward"]),
+        (("first", "second", KIND.runtime), KIND.schedule, []),
+    ],
+)
+def test_an_edge_of_with_schedule_has_its_own_kind_or_the_default(edge, kind, expected):
+    assert [found.code for found in nki_compiler.check(two_fills.with_schedule([edge], kind=kind), X)] == expected
+
+
+@pytest.mark.parametrize("edge", ["ab", ("first",), ("first", "second", "schedule")])
+def test_with_schedule_rejects_a_malformed_edge(edge):
+    with pytest.raises(TypeError, match="with_schedule"):
+        two_fills.with_schedule([edge])
+
+
+TINY = 2.0**-70
+PRODUCTS = {
+    "activation": lambda dst, x: nisa.activation(dst, nl.copy, x, scale=TINY),
+    "with a bias": lambda dst, x: nisa.activation(dst, nl.copy, x, scale=TINY, bias=0.0),
+    "activate2": lambda dst, x: nisa.activate2(dst, nl.copy, x, TINY, 0.0, nl.multiply, nl.bypass),
+    "tensor_scalar": lambda dst, x: nisa.tensor_scalar(dst, x, nl.multiply, TINY, engine=ENGINE.scalar),
+    "two stages": lambda dst, x: nisa.tensor_scalar(dst, x, nl.multiply, TINY, False, nl.add, 0, False, ENGINE.scalar),
+}
+
+
+@pytest.mark.parametrize("multiply", PRODUCTS.values(), ids=PRODUCTS)
+def test_the_scalar_engine_flushes_a_subnormal_product(multiply):
+    def kernel(x):
+        tile, result = nl.load(x), sb(1, 4)
+        multiply(result[:, 0:2], tile)
+        nisa.tensor_scalar(result[:, 2:4], tile, nl.multiply, TINY, engine=ENGINE.vector)
+        return support.stored(result)
+
+    result = support.run(kernel, np.float32([[2.0**-57, 2.0**-56]]), target="trn3")
+    assert result.tolist() == [[0, 2.0**-126, 2.0**-127, 2.0**-126]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_the_sanitizer_warns_of_an_infinity_in_either_branch_of_where(order, dtype):
+    def kernel(x, y):
+        branches = nl.load(x), nl.load(y)
+        return support.stored(nl.where(nl.greater(branches[0], 3.0), *branches[::order]))
+
+    x, y = X.astype(dtype), X.astype(dtype)
+    program = support.compiled(kernel, x, y)
+    np.testing.assert_array_equal(program.run(x, y, sanitize=True), x)
+    y[2, 5] = -np.inf
+    with pytest.warns(nki_compiler.KernelWarning, match=r"nl.where is infinite at \[2, 5\]"):
+        program.run(x, y, sanitize=True)
