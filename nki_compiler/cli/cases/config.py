@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -30,6 +31,14 @@ class Config:
     settings: Settings = field(default_factory=Settings)
     cases: tuple[Case, ...] = ()
     exclude: tuple[str, ...] = ()
+
+    @cached_property
+    def cases_by_file(self) -> dict[str, list[Case]]:
+        """The cases by the real path of their kernel's file."""
+        found: dict[str, list[Case]] = {}
+        for case in self.cases:
+            found.setdefault(os.path.realpath(case.file), []).append(case)
+        return found
 
     def excludes(self, path: Path) -> bool:
         """Whether an `exclude` pattern matches the relative path, one of its parent folders or one of its parts."""

@@ -46,9 +46,8 @@ class Selection:
         return [
             case.with_settings(self.settings)
             for config in configs.values()
-            for case in config.cases
-            if os.path.realpath(case.file) == os.path.realpath(file)
-            and (None in (kernel, case.kernel) or case.kernel == kernel)
+            for case in config.cases_by_file.get(os.path.realpath(file), ())
+            if (None in (kernel, case.kernel) or case.kernel == kernel)
             and self.case_name in (None, case.name)
         ]
 
