@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from nki_compiler.cli.cases.specs import Spec, value_of
+from nki_compiler.cli.cases.evaluation import value_of
+from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.diagnostics import UNKNOWN_SITE
 

@@ -11,7 +11,7 @@ from typing import Any
 from nki_compiler.api.kernel import Kernel, jit
 from nki_compiler.cli.building.units import Arguments
 from nki_compiler.cli.cases.case import Case
-from nki_compiler.cli.cases.specs import evaluate, value_of
+from nki_compiler.cli.cases.evaluation import evaluate, value_of
 from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.diagnostics.text import short_path

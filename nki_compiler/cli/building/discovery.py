@@ -21,6 +21,7 @@ from nki_compiler.cli.building.binding import (
     missing_parameters,
     with_fallback,
 )
+from nki_compiler.cli.building.passes import load_pass
 from nki_compiler.cli.building.units import Arguments, CompilationUnit, IrUnit, KernelUnit, Passes
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.selection import single_target
@@ -66,7 +67,7 @@ class Discovery:
 
     @cached_property
     def passes(self) -> Passes:
-        return [(plugin.stage, plugin.load(self.loader)) for plugin in self.case.settings.plugins]
+        return [(plugin.stage, load_pass(plugin, self.loader)) for plugin in self.case.settings.plugins]
 
     @cached_property
     def source(self) -> Source:

@@ -13,7 +13,7 @@ import nki_compiler
 from nki_compiler.api.kernel import Kernel
 from nki_compiler.api.program import Program
 from nki_compiler.cli.cases.case import Case
-from nki_compiler.cli.cases.specs import value_of
+from nki_compiler.cli.cases.evaluation import value_of
 from nki_compiler.cli.errors import CommandError, did_you_mean, exit_status
 from nki_compiler.cli.files import read_text
 from nki_compiler.diagnostics import CompileError, Site

@@ -6,28 +6,40 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 
 from nki_compiler.cli.caching.dependencies import digest, path_fingerprint
 from nki_compiler.cli.process import STARTED_NS
 from nki_compiler.layout import SOURCE_FOLDERS
 
+_REQUIREMENTS = ("numpy", "ml_dtypes", "xdsl")
+"""The packages that are imported after the fingerprint is taken, but before a worker starts."""
+
 
 def installation_fingerprint() -> str | None:
     """The fingerprint, or None if source was edited after this process started, which may be running either version."""
-    sources = sorted({*_nkic_files(), *_editable_modules()})
+    sources = sorted({*_files_under(*SOURCE_FOLDERS, *_editable_requirements()), *_editable_modules()})
     fingerprints = [(file, path_fingerprint(file)) for file in (*sources, *_package_records())]
     for file in sources:
         with suppress(OSError):
-            if os.stat(file).st_ctime_ns >= STARTED_NS:
+            if os.stat(file).st_ctime_ns >= STARTED_NS and os.path.isfile(file):
                 return None
     return digest(sys.version, sys.flags, sys.warnoptions, sys.path, fingerprints)
 
 
-def _nkic_files() -> Iterator[str]:
-    for top in SOURCE_FOLDERS:
+def _files_under(*tops: str) -> Iterator[str]:
+    for top in tops:
+        yield top
         for folder, folders, names in os.walk(top, followlinks=True):
             folders[:] = [name for name in folders if name != "__pycache__"]
             yield from (os.path.join(folder, name) for name in names)
+
+
+def _editable_requirements() -> Iterator[str]:
+    """The folders of the compiler's own requirements, where those are not ordinary installed packages."""
+    for spec in filter(None, map(find_spec, _REQUIREMENTS)):
+        places = spec.submodule_search_locations or [spec.origin or ""]
+        yield from (place for place in places if "-packages" not in place)
 
 
 def _editable_modules() -> Iterator[str]:

@@ -47,8 +47,7 @@ class Selection:
             case.with_settings(self.settings)
             for config in configs.values()
             for case in config.cases_by_file.get(os.path.realpath(file), ())
-            if (None in (kernel, case.kernel) or case.kernel == kernel)
-            and self.case_name in (None, case.name)
+            if (None in (kernel, case.kernel) or case.kernel == kernel) and self.case_name in (None, case.name)
         ]
 
     def unconfigured_case(self, file: Path, kernel: str | None) -> Case:

@@ -18,7 +18,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from nki_compiler.api.ir_reader import header_failure, parse_failure, structure_failure
-from nki_compiler.cli.cases.plugins import guarded, passes_in
+from nki_compiler.cli.building.passes import guarded, passes_in
 from nki_compiler.cli.errors import EXIT_KERNEL_ERROR, EXIT_OK, CommandError, diagnostics_of, did_you_mean, exit_status
 from nki_compiler.cli.expectations import expectation_mismatches
 from nki_compiler.cli.files import decode_text, read_text

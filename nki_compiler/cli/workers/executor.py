@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
-from nki_compiler.cli.workers.processes import run_in_processes
 from nki_compiler.cli.workers.task import Result, Task
 from nki_compiler.diagnostics.progress import advance
 
@@ -34,6 +33,8 @@ class Executor:
 
             yield from run_on_cluster(tasks, self.scheduler, self.timeout)
         else:
+            from nki_compiler.cli.workers.processes import run_in_processes
+
             is_single_case = len(tasks) == 1 and not tasks[0].case.uses_script
             is_interactive = (self.jobs == 1 or is_single_case) and self.timeout is None
             yield from run_in_processes(tasks, self.jobs, self.timeout, is_interactive=is_interactive)
