@@ -1,8 +1,8 @@
 """Records the dependencies of a task while it runs.
 
-An audit hook reports opened files and listed folders, and an import hook reports where modules are looked for. Python
-raises no audit event for `os.stat`, `os.environ` or stdin, so those are wrapped. Each fingerprint is taken just before
-the task first looks, so an edit during the task cannot be mistaken for what the task read.
+An audit hook reports opened files and listed folders. Python raises no audit event for `os.stat`, `os.environ`, stdin
+or the search for a module, so those are wrapped. Each fingerprint is taken just before the task first looks, so an edit
+during the task cannot be mistaken for what the task read.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
+from importlib.machinery import PathFinder
 from importlib.util import source_from_cache
 from types import FrameType
 from typing import Any
@@ -63,10 +64,9 @@ def recording(files: Iterable[os.PathLike[str]] = ()) -> Iterator[Dependencies]:
             stack.enter_context(_replaced(getattr(os, name), "__class__", _watched_environment(recorder)))
         if sys.stdin is not None:
             stack.enter_context(_replaced(sys, "stdin", _WatchedInput(sys.stdin, recorder)))
-        hooks: list[Any]
-        for hooks in (sys.meta_path, _active):
-            hooks.insert(0, recorder)
-            stack.callback(hooks.remove, recorder)
+        stack.enter_context(_replaced(PathFinder, "find_spec", _watched_finder(PathFinder.find_spec, recorder)))
+        _active.append(recorder)
+        stack.callback(_active.remove, recorder)
         yield recorder.dependencies
     recorder.check_stamps()
 
@@ -101,11 +101,6 @@ class _Recorder:
         for path, before in self._stamps.items():
             if _file_stamp(path) != before:
                 self.give_up(f"reads {os.path.basename(path)}, which changed meanwhile")
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
-        """Record every folder in which a new module could shadow this one. The other import hooks then find it."""
-        for folder in filter(None, map(_tracked_name, sys.path if path is None else path)):
-            self.add(("module", os.path.join(folder, name.rpartition(".")[2])))
 
     def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if threading.get_ident() in self._busy:
@@ -220,6 +215,17 @@ def _watched_function(function: Callable[..., Any], recorder: _Recorder) -> Call
         if function in functions:
             functions.add(watched)
     return watched
+
+
+def _watched_finder(find_spec: Callable[..., Any], recorder: _Recorder) -> Any:
+    """Wrap the search for a module, to record every folder in which a new module could shadow it."""
+
+    def watched(fullname: str, path: Sequence[str] | None = None, target: object = None) -> Any:
+        for folder in filter(None, map(_tracked_name, sys.path if path is None else path)):
+            recorder.add(("module", os.path.join(folder, fullname.rpartition(".")[2])))
+        return find_spec(fullname, path, target)
+
+    return staticmethod(watched)
 
 
 def _watched_environment(recorder: _Recorder) -> type:
