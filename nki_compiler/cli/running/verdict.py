@@ -29,21 +29,22 @@ class Verdict:
 def run_and_compare(built: BuiltProgram, data_seed: int, tolerance: Tolerance, *, sanitize: bool = True) -> Verdict:
     """Run the program without changing its arguments. `tolerance` overrides that of the case."""
     case, program, verdict = built.unit.case, built.program, Verdict()
-    arguments, _ = fill_with_random_data(built.arguments, program, data_seed)
+    reference = case.expect and find_reference(case.expect, built)
+    original = arguments = fill_with_random_data(built.arguments, program, data_seed)[0]
     if program.written_arguments:
         copies: dict[int, Any] = {}  # so that a tensor that is passed twice stays one tensor
         arguments = map_leaves(arguments, is_tensor, lambda _, tensor: deepcopy(tensor, copies))
-    expected = case.expect and call_reference(*find_reference(case.expect, built), built, arguments)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", KernelWarning)
         try:
             returned, written = run_for_results(program, arguments, sanitize=sanitize)
         except DeviceError as error:
-            returned, written, expected = {}, {}, None
+            returned, written, reference = {}, {}, None
             verdict.diagnostics.append(error.diagnostic)
     verdict.diagnostics[:0] = [each.message.diagnostic for each in caught if isinstance(each.message, KernelWarning)]
     verdict.results = returned | written
-    if expected:
+    if reference:  # it runs second, since inputs that make the kernel fault often make it raise too
+        expected = call_reference(*reference, built, original)
         actual = tensors_of(arguments, program) if expected.is_in_place else returned or written
         verdict.diagnostics += differences(
             actual, expected.arrays, program.arguments, tolerance.over(case), f"`{case.expect}`", built.unit.site
