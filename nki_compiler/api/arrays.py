@@ -53,7 +53,7 @@ class Inputs:
         from nki_compiler.backends.memory.sharing import sharing_memory  # a compile alone loads no backend
 
         self._names = [argument.name for argument in arguments]
-        self._values = [argument.value for argument in arguments]
+        self._arguments = arguments
         self._given = [_data_of(argument) for argument in arguments]
         self._written = written
         with np.errstate(over="ignore"):  # a float64 argument that is only written may hold anything
@@ -78,9 +78,13 @@ class Inputs:
             given = self._given[index]
             if self.arrays[index] is not given and given.flags.writeable and index not in self._aliased:
                 given[...] = self.arrays[index]
-            if is_torch(self._values[index]):
-                torch_interop.finish_write(self._values[index], self._given[index])
-        return as_results(results, dtypes, self._values)
+            if is_torch(self._arguments[index].value):
+                torch_interop.finish_write(self._arguments[index].value, self._given[index])
+        if not all(dtype.is_integer for dtype in dtypes) or any(
+            self.arrays[i].dtype.kind not in "iu" for i in self._written
+        ):
+            torch_interop.warn_of_lost_gradient(self._arguments)
+        return as_results(results, dtypes, [argument.value for argument in self._arguments])
 
     def _merge_aliased(self) -> None:
         """Copy back only the changed elements of the arguments that share memory, so that none undoes another's writes.

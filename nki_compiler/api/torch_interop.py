@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from nki_compiler.api.errors import UsageError
+from nki_compiler.diagnostics import UNKNOWN_SITE, diagnose, warn
 from nki_compiler.target.dtypes import dtype_named
+from nki_compiler.tracer import site_of
+from nki_compiler.tracer.arguments import TensorArgument
+
+__tracebackhide__ = True
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -56,9 +62,13 @@ def finish_write(tensor: Any, array: np.ndarray[Any, Any]) -> None:
         sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
-def records_gradient(value: Any) -> bool:
-    """Whether autograd would record an ordinary torch operation on this value."""
-    return is_torch(value) and bool(value.requires_grad and sys.modules["torch"].is_grad_enabled())
+def warn_of_lost_gradient(arguments: Sequence[TensorArgument]) -> None:
+    """Warn at the caller's line if autograd would have recorded an ordinary torch operation on these arguments."""
+    names = [f"`{name}`" for name, value, _ in arguments if is_torch(value) and value.requires_grad]
+    if names and sys.modules["torch"].is_grad_enabled():
+        site = site_of([(frame.f_code, frame.f_lasti) for frame, _ in traceback.walk_stack(sys._getframe())])
+        message = f"{', '.join(names)} has requires_grad=True, but the kernel's outputs are cut off from its gradient"
+        warn(diagnose("lost-gradient", site._replace(caller=None) if site else UNKNOWN_SITE, message))
 
 
 def opaque_to_dynamo(function: Callable[P, R]) -> Callable[P, R]:

@@ -6,7 +6,7 @@ import nki.language as nl
 import pytest
 from support import codes, compiled, stored, tile
 
-from nki_compiler import TensorSpec, UsageError
+from nki_compiler import KernelWarning, TensorSpec, UsageError
 
 torch = pytest.importorskip("torch")
 
@@ -127,6 +127,26 @@ def test_autograd_notices_a_written_argument():
     assert untouched._version == 0
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("kernel", [double, double_in_place])
+def test_a_lost_gradient_is_a_warning_at_the_call(kernel):
+    with pytest.warns(KernelWarning, match="`x` has requires_grad") as caught:
+        nki.simulate(kernel)(torch.ones(4, 8, requires_grad=True) * 1)
+    assert [(each.filename, each.message.diagnostic.code) for each in caught] == [(__file__, "lost-gradient")]
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_gradient_is_lost_without_autograd_or_through_integers():
+    class Double(torch.autograd.Function):
+        forward = backward = staticmethod(lambda context, x: nki.simulate(double)(x))
+
+    x = torch.ones(4, 8, requires_grad=True)
+    with torch.no_grad():
+        nki.simulate(double)(x)
+    nki.simulate(lambda x: stored(nl.load(x, nl.int32)))(x)
+    Double.apply(x).sum().backward()
+    assert (x.grad == 2).all()
 
 
 def test_an_inference_tensor_is_written():
