@@ -19,7 +19,7 @@ from nki_compiler.target.dtypes import dtype_named
 from nki_compiler.target.limits import Limits
 from nki_compiler.target.topology import ranks_needed
 from nki_compiler.tracer.arguments import Call, TensorArgument, TensorPlaceholder, bind, fill_placeholders, name_of
-from nki_compiler.tracer.context.environment import check_environment
+from nki_compiler.tracer.context.environment import default_frontend
 from nki_compiler.tracer.context.recorder import Peek, Recorder
 from nki_compiler.tracer.context.sites import definition_site, site_of
 from nki_compiler.tracer.emission.emit import TensorList, record
@@ -57,23 +57,25 @@ def trace(
     edges: Iterable[Edge] = (),
     peek: Peek | None = None,
     ranks: int | None = None,
+    frontend: str | None = None,
 ) -> Traced:
     """Trace a kernel. Call it inside `collecting()`. It raises only for a bad argument list, with TypeError.
 
     `edges` are the ordering edges from `with_schedule`. `peek` is a callback that runs a module and returns its one
     result. It lets the kernel's Python read a tile's values. `ranks` defaults to the number that the collectives need.
+    `frontend` is a key of `FRONTENDS`, and defaults to the environment's.
     """
     call = bind(function, args, kwargs)
     definition = SiteAttr.of(definition_site(function))
     module = new_module([], name_of(function), device)
-    check_environment(definition.data)
+    is_parser = (frontend or default_frontend(definition.data)) == "parser"
     recorders: list[Recorder] = []
     results, failure = [], None
     for index in range(lnc):
         core = CoreOp.new(definition)
         append(module.body.block, core)
         count = recorders[-1].op_count if recorders else 0
-        recorders.append(Recorder(module, core.block, definition, device, limits, index, lnc, peek, count))
+        recorders.append(Recorder(module, core.block, definition, device, limits, index, lnc, peek, count, is_parser))
         try:
             with recorders[-1].activate():
                 results.append(_trace_core(function, call, recorders[-1]))
@@ -89,6 +91,7 @@ def _trace_core(function: Callable[..., Any], call: Call, recorder: Recorder) ->
     recorder.base_frame = sys._getframe()
     bound = call.with_tensors([_new_argument(tensor, recorder) for tensor in call.tensors])
     result = function(*bound.args, **bound.kwargs)
+    recorder.report_open_loops()
     for label, site in recorder.regions:
         report(diagnose("profiler-region", site, f"the profiler region {label!r} is never closed"))
     recorder.regions.clear()

@@ -172,7 +172,7 @@ def test_a_python_while_on_a_register_points_to_while_loop():
 
     traced, (diagnostic,) = attempt(kernel)
     assert isinstance(traced.failure.exception, TypeError)
-    assert "not supported yet" in diagnostic.help and "nl.while_loop" in diagnostic.help
+    assert "nl.while_loop" in diagnostic.help
 
 
 @pytest.mark.parametrize(

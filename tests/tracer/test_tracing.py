@@ -181,6 +181,6 @@ def test_dataclass_constructors_are_lenient_inside_a_kernel():
 
 
 def test_an_ignored_setting_gets_a_warning(monkeypatch):
-    monkeypatch.setenv(variable := "NKI_COMPILER_FRONTEND", "custom")
+    monkeypatch.setenv(variable := "NKI_COMPILER_FRONTEND", "beta")
     (warning,) = attempt(lambda: None)[1]
     assert warning.severity == "warning" and variable in warning.message

@@ -65,7 +65,8 @@ def _explanation(entry: Entry) -> str:
     if entry.wrong:
         limits = [f"--{name.replace('_', '-')} {value}" for name, value in entry.limits.items()]
         variables = [f"{name}={value}" for name, value in entry.environment.items()]
-        setting = " ".join([*variables, f"--target {entry.target}", *[f"--lnc {entry.lnc}"] * (entry.lnc > 1), *limits])
+        counts = [f"--{name} {count}" for name, count in (("lnc", entry.lnc), ("ranks", entry.ranks)) if count > 1]
+        setting = " ".join([*variables, f"--target {entry.target}", *counts, *limits])
         when = _WHEN.get(entry.stage, "when it is compiled")
         parts += [f"This kernel gets the {entry.severity} {when} ({setting}):", _indented(entry.wrong)]
         parts += ["This one does not:", _indented(entry.right)]

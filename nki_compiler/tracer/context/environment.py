@@ -4,12 +4,17 @@ import os
 
 from nki_compiler.diagnostics import Site, diagnose, report
 
+FRONTENDS = {"tracer": "standard", "parser": "custom"}
+"""The vendor's front ends, each with the value of `NKI_COMPILER_FRONTEND` that selects it."""
 
-def check_environment(kernel: Site) -> None:
-    """Warn about settings that nkic ignores, so that nobody assumes they were applied."""
-    if (frontend := os.environ.get("NKI_COMPILER_FRONTEND") or "standard") != "standard":
-        message = f"NKI_COMPILER_FRONTEND={frontend} has no effect: the kernel is traced, as under `standard`"
+
+def default_frontend(kernel: Site) -> str:
+    """Return the front end that the environment selects. An unknown value gets a warning at the kernel."""
+    setting = os.environ.get("NKI_COMPILER_FRONTEND") or FRONTENDS["tracer"]
+    if setting not in FRONTENDS.values():
+        message = f"NKI_COMPILER_FRONTEND={setting} has no effect: the kernel is traced, as under `standard`"
         report(diagnose("ignored-setting", kernel, message))
+    return "parser" if setting == FRONTENDS["parser"] else "tracer"
 
 
 def reserves_psum_bank() -> bool:

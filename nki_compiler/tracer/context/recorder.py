@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -18,7 +18,7 @@ from nki_compiler.diagnostics import CompileError, Site, diagnose, report
 from nki_compiler.diagnostics.progress import advance
 from nki_compiler.dialects.attributes import SiteAttr
 from nki_compiler.dialects.building import append
-from nki_compiler.dialects.nki import Instruction
+from nki_compiler.dialects.nki import ForOp, Instruction, WhileOp
 from nki_compiler.target.devices import Device, device_named
 from nki_compiler.target.forms import Form
 from nki_compiler.target.limits import Limits
@@ -27,6 +27,16 @@ from nki_compiler.tracer.context.sites import Position, SpanTables, site_of
 Peek = Callable[[ModuleOp], np.ndarray[Any, Any]]
 
 _PROGRESS_INTERVAL = 4096
+
+
+class OpenLoop(NamedTuple):
+    """A device loop whose body is being recorded, with the recorder's state outside it."""
+
+    op: ForOp | WhileOp
+    outer_block: Block
+    outer_no_reorder_ops: list[Instruction] | None
+    statement: object
+    """What identifies the loop's `while` statement, if it has one."""
 
 
 @dataclass(eq=False, repr=False)
@@ -44,7 +54,11 @@ class Recorder:
     op_count: int
     """The number of ops recorded so far, including those of earlier cores."""
 
-    loop_depth: int = 0
+    is_parser: bool = False
+    """Whether the kernel is written for the parser front end, which has loop statements and no scalars."""
+
+    loops: list[OpenLoop] = field(default_factory=list)
+    """The open device loops, outermost first."""
     label_count: int = 0
     regions: list[tuple[str, Site]] = field(default_factory=list)
     """The open profiler regions, outermost first."""
@@ -77,6 +91,30 @@ class Recorder:
             raise CompileError([diagnose("too-many-instructions", self.site().data, message)])
         advance("tracing", self.op_count)
         self._next_check = min(limit, self.op_count + _PROGRESS_INTERVAL)
+
+    def open_loop(self, loop: ForOp | WhileOp, statement: object = None) -> int:
+        """Add a loop op, and record into its body from now on. Returns the number of loops around it."""
+        depth, limit = len(self.loops), self.limits.max_loop_depth
+        if depth >= limit:
+            message = f"device loops are nested more than {limit} deep"
+            raise CompileError([diagnose("loops-too-deep", loop.site, message)])
+        if self.no_reorder_ops is not None:
+            self.report("loop-in-no-reorder", "a device loop cannot stand inside nl.no_reorder()")
+        self.add(loop)
+        self.loops.append(OpenLoop(loop, self.block, self.no_reorder_ops, statement))
+        self.block, self.no_reorder_ops = loop.block, None
+        return depth
+
+    def close_loop(self, depth: int) -> None:
+        """Continue after the loop for which `open_loop` returned `depth`."""
+        self.report_open_loops(depth + 1)
+        _, self.block, self.no_reorder_ops, _ = self.loops.pop()
+
+    def report_open_loops(self, depth: int = 0) -> None:
+        """Report and close the loops from this depth on, whose statements Python has left before their end."""
+        while len(self.loops) > depth:
+            loop, self.block, self.no_reorder_ops, _ = self.loops.pop()
+            report(diagnose("loop-left-early", loop.site, "`break`, `return` or an exception leaves this device loop"))
 
     def site(self) -> SiteAttr:
         """Return the current location in the user's code. The cache key uses ids, as code objects hash slowly."""

@@ -22,6 +22,7 @@ def scalar_load(src: NkiTensor) -> NkiScalar:
     - Memories: SBUF or HBM.
     - Dtypes: int32 or int64. The scalar has the same width.
     """
+    _require_tracer("scalar_load")
     width = i64 if require_tensor(src, "scalar_load: src").access.dtype.size == 8 else i32
     return NkiScalar(record(ScalarLoadOp, None, {"src": src}, width).results[0], current_recorder())
 
@@ -33,6 +34,7 @@ def scalar_store(dst: NkiTensor, value: NkiScalar) -> NkiInstruction:
     - Memories: SBUF or HBM.
     - Dtypes: int32 or int64, the same as the scalar's.
     """
+    _require_tracer("scalar_store")
     given: object = value
     if isinstance(given, Real):
         return NkiInstruction(record(ScalarStoreOp, None, {"dst": dst, "literal": given}))
@@ -90,6 +92,11 @@ def register_store(dst: NkiTensor, src: VirtualRegister) -> NkiInstruction:
     """
     value = read_scalar(_require_register(src, "register_store: src"), "register_store: src")
     return NkiInstruction(record(RegisterStoreOp, None, {"dst": dst}, stored=value))
+
+
+def _require_tracer(name: str) -> None:
+    if (recorder := current_recorder()).is_parser:
+        recorder.report("scalar-needs-tracer", f"nisa.{name} needs the tracer front end, but the parser is selected")
 
 
 def _require_register(value: object, what: str) -> VirtualRegister:

@@ -95,7 +95,7 @@ def shared_identity_matrix(n: int, dtype: str = uint8, dst: NkiTensor | None = N
     if identity is None:
         # It is in private HBM because shared tensors are matched by order, and the other core may not create this one.
         identity = _constant(np.eye(n, dtype=np.float32), tile.access.dtype, private_hbm)
-        if not recorder.loop_depth:
+        if not recorder.loops:
             recorder.identity_matrices[n, tile.dtype] = identity
     dma_copy(tile, identity)
     return tile

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import Any
 
 from nki_compiler.diagnostics import CompileError, NkiValidationError, diagnose
 from nki_compiler.dialects.nki import ForOp, WhileOp
@@ -15,7 +15,14 @@ from nki_compiler.tracer.context.recorder import Recorder, current_recorder
 from nki_compiler.tracer.emission.ordering import NkiInstruction
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values.integers import as_int
-from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, new_register, read_scalar, write_register
+from nki_compiler.tracer.values.scalars import (
+    PARSER_HELP,
+    NkiScalar,
+    VirtualRegister,
+    new_register,
+    read_scalar,
+    write_register,
+)
 from nki_compiler.tracer.views.indexing import DynamicSlice
 
 Bound = int | NkiScalar | VirtualRegister
@@ -40,30 +47,51 @@ def affine_range(start: int, stop: int | None = None, step: int = 1) -> range:
 sequential_range = static_range = affine_range
 
 
-def dynamic_range(start: Bound, stop: Bound | None = None, step: int = 1) -> NoReturn:
-    """A device loop of the parser front end, which nkic does not support yet. Use `fori_loop`."""
-    help = "move the loop's body into a function, and call nl.fori_loop(start, stop, body)"
-    message = "nl.dynamic_range is not supported yet"
-    raise CompileError([diagnose("not-supported", current_recorder().site().data, message, help=help)])
+def dynamic_range(start: Bound, stop: Bound | None = None, step: int = 1) -> Iterator[VirtualRegister]:
+    """Make a `for` statement a device loop, with the arguments of `range`. Only the parser front end has it.
+
+    Each bound is an int or a `VirtualRegister`, and `step` is a positive int. The body is traced once, and cannot be
+    left early. The loop variable is a read-only register.
+    """
+    recorder = current_recorder()
+    if not recorder.is_parser:
+        help = f"move the loop's body into a function and call nl.fori_loop(start, stop, body), {PARSER_HELP}"
+        message = "nl.dynamic_range is not supported by the tracer front end"
+        raise CompileError([diagnose("not-supported", recorder.site().data, message, help=help)])
+    lower, upper = (0, start) if stop is None else (start, stop)
+    return _one_trip(_new_for(lower, upper, step, "dynamic_range", recorder), recorder)
+
+
+def _one_trip(loop: ForOp, recorder: Recorder) -> Iterator[VirtualRegister]:
+    """Yield inside the loop's body. If Python never asks for a second value, the loop stays open and is reported."""
+    depth = recorder.open_loop(loop)
+    variable = new_register(loop.variable)
+    variable.is_loop_variable = True
+    yield variable
+    recorder.close_loop(depth)
+
+
+def _new_for(lower: Bound, upper: Bound, step: int, name: str, recorder: Recorder) -> ForOp:
+    if not isinstance(step, Integral):
+        raise NkiValidationError(f"{name}: step must be a positive int, not {type(step).__name__}")
+    bounds = read_scalar(lower, f"{name}: lower"), read_scalar(upper, f"{name}: upper")
+    return ForOp.new(*bounds, int(step), recorder.site())
 
 
 def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], step: int = 1) -> None:
     """Run `body_fun(i)` on the device for each `i` in `range(lower, upper, step)`. The body is traced once.
 
     Each bound is an int, an int32 `NkiScalar` or a `VirtualRegister`, and `step` is a positive int. `i` is an int32
-    scalar, or a register if a bound is a register and neither is a scalar. Only tensors that were allocated before the
-    loop carry values from one iteration to the next.
+    scalar, or a register under the parser front end or if a bound is a register and neither is a scalar. Only tensors
+    that were allocated before the loop carry values from one iteration to the next.
     """
     recorder = current_recorder()
-    if not isinstance(step, Integral):
-        raise NkiValidationError(f"fori_loop: step must be a positive int, not {type(step).__name__}")
     _require_callable(body_fun, "fori_loop")
-    bounds = read_scalar(lower, "fori_loop: lower"), read_scalar(upper, "fori_loop: upper")
-    loop = ForOp.new(*bounds, int(step), recorder.site())
+    loop = _new_for(lower, upper, step, "fori_loop", recorder)
     loop.variable.name_hint = _induction_variable_name(body_fun)
     kinds = {type(lower), type(upper)}
     with _loop_body(loop, recorder):
-        as_register = VirtualRegister in kinds and NkiScalar not in kinds
+        as_register = recorder.is_parser or (VirtualRegister in kinds and NkiScalar not in kinds)
         returned = body_fun(new_register(loop.variable) if as_register else NkiScalar(loop.variable, recorder))
     if _is_value(returned):
         recorder.report("loop-body-result", f"fori_loop: the body returns a value, of type {type(returned).__name__}")
@@ -118,15 +146,11 @@ def _require_callable(body: object, loop: str) -> None:
 @contextmanager
 def _loop_body(loop: ForOp | WhileOp, recorder: Recorder) -> Iterator[None]:
     """Add a loop op, and record into its body for the duration of a `with` block."""
-    limit = recorder.limits.max_loop_depth
-    if recorder.loop_depth >= limit:
-        raise CompileError([diagnose("loops-too-deep", loop.site, f"device loops are nested more than {limit} deep")])
-    if recorder.no_reorder_ops is not None:
-        recorder.report("loop-in-no-reorder", "a device loop cannot stand inside nl.no_reorder()")
-    recorder.add(loop)
-    saved = recorder.block, recorder.no_reorder_ops, recorder.loop_depth
-    recorder.block, recorder.no_reorder_ops, recorder.loop_depth = loop.block, None, recorder.loop_depth + 1
+    depth = recorder.open_loop(loop)
     try:
         yield
+    except BaseException:
+        del recorder.loops[depth + 1 :]  # The exception is the fault, and not the loop statements that it left.
+        raise
     finally:
-        recorder.block, recorder.no_reorder_ops, recorder.loop_depth = saved
+        recorder.close_loop(depth)

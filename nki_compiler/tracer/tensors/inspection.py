@@ -22,7 +22,7 @@ def _why_unreadable(tensor: View, recorder: Recorder | None) -> str | None:
     """Return the reason why the tensor's values cannot be read at this point of the trace, if there is one."""
     if recorder is None or recorder.peek is None or tensor.storage.owner is not recorder:
         return "they are known only under nki.simulate, while the kernel is traced"
-    if recorder.loop_depth:
+    if recorder.loops:
         return "they differ from one trip of the device loop to the next"
     if any(CollectiveInstruction.matches(form) or RankInstruction.matches(form) for form in recorder.forms.values()):
         return "they may differ from rank to rank"

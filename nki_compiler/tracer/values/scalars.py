@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from numbers import Integral
 from typing import Any, NoReturn
 
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Attribute, SSAValue
 
+from nki_compiler.diagnostics import NkiValidationError
 from nki_compiler.dialects.nki import (
     AddOp,
     BinaryOp,
@@ -21,11 +23,15 @@ from nki_compiler.dialects.nki import (
     RegisterReadOp,
     ScalarOp,
     SubOp,
+    WhileOp,
     width_of,
 )
 from nki_compiler.tracer.context.recorder import Recorder, current_recorder
+from nki_compiler.tracer.context.statements import while_statement
 from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.values.objects import NKIObject
+
+PARSER_HELP = "or select the parser front end, with `--frontend parser` or NKI_COMPILER_FRONTEND=custom"
 
 
 class RuntimeValue(NKIObject):
@@ -155,15 +161,33 @@ def _is_number(value: object) -> bool:
 class VirtualRegister(RuntimeValue):
     """A mutable 32-bit register from `nisa.register_alloc`. It supports no arithmetic."""
 
-    __slots__ = ()
+    __slots__ = ("is_loop_variable",)
     __hash__ = object.__hash__
+
+    def __init__(self, value: SSAValue, owner: Recorder) -> None:
+        super().__init__(value, owner)
+        self.is_loop_variable = False
 
     def __repr__(self) -> str:
         return "VirtualRegister()"
 
     def __bool__(self) -> bool:
-        help = "`while register:` is not supported yet; move the body into a function, and call nl.while_loop"
-        self._reject_use("a Python condition", help)
+        """Trace `while register:` for the parser front end. Its first test opens a loop, and its second closes it."""
+        recorder, frame = current_recorder(), sys._getframe(1)
+        if not recorder.is_parser:
+            help = f"for `while register:`, move the body into a function and call nl.while_loop, {PARSER_HELP}"
+            self._reject_use("a Python condition", help)
+        if (line := while_statement(frame)) is None:
+            help = "only `while register:` can test a register, with no `break`, in a file that nkic can read"
+            self._reject_use("a Python condition", help)
+        for depth, loop in enumerate(recorder.loops):
+            if isinstance(loop.op, WhileOp) and loop.statement == (frame, line):
+                write_register(VirtualRegister(loop.op.condition, recorder), read_scalar(self, "the condition"))
+                recorder.close_loop(depth)
+                return False
+        condition = new_register(read_scalar(self, "the condition"))
+        recorder.open_loop(WhileOp.new(condition.ssa_value(recorder), recorder.site()), (frame, line))
+        return True
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Integral | float):
@@ -202,5 +226,7 @@ def new_register(value: SSAValue | None = None) -> VirtualRegister:
 
 
 def write_register(register: VirtualRegister, value: SSAValue) -> None:
+    if register.is_loop_variable:
+        raise NkiValidationError("the variable of nl.dynamic_range is read-only; copy it with nisa.register_alloc(i)")
     recorder = current_recorder()
     recorder.add(RegisterMoveOp.new(register.ssa_value(recorder), value, recorder.site()))
