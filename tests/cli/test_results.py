@@ -62,3 +62,12 @@ def test_a_comparison_needs_less_memory_than_one_result():
     found, (_, peak) = compared(actual, expected), tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert found and peak < actual.nbytes
+
+
+@pytest.mark.parametrize(
+    "words", ["k.py -a x=np.ones(2**50)", "k.py:greedy -a x=f32[4,8]", "k.py -a x=f32[4,8] --expect greedy", "top.py"]
+)
+def test_a_lack_of_memory_is_named(nkic, words):
+    nkic.write("k.py", nkic.scale, "def greedy(x):\n    np.ones(2**50)")
+    nkic.write("top.py", nkic.imports, "np.ones(2**50)")
+    assert "error[out-of-host-memory]" in nkic(f"run {words}", 1).stderr

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nki_compiler.diagnostics import Diagnostic, Site
+from nki_compiler.diagnostics import CompileError, Diagnostic, Site
 from nki_compiler.diagnostics.formats import render_github
 from nki_compiler.diagnostics.suppression import without_ignored
 from nki_compiler.diagnostics.text import render_text
@@ -85,3 +85,8 @@ def test_an_annotation_has_its_path_from_the_top_of_the_checkout(at, tmp_path, m
 )
 def test_ignore_comments(at, source, severity, stays):
     assert bool(without_ignored([at(source, 2, 1, 3, 5, severity=severity)])) == stays
+
+
+def test_a_compile_error_opens_with_an_error(at):
+    text = str(CompileError([at("x\n", 1, 1, severity="warning"), at("x\n", 1, 1)]))
+    assert text.startswith("error[") and "warning[" in text

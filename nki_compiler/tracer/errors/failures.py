@@ -33,8 +33,10 @@ def failure_of(error: BaseException, definition: Site) -> Failure:
 
 def _diagnostic_of(error: BaseException, definition: Site) -> Diagnostic:
     if isinstance(error, CompileError) and error.diagnostics:
-        return error.diagnostics[0]
+        return min(error.diagnostics, key=lambda each: each.severity != "error")
     site = site_of(stack_of(error)) or definition
+    if isinstance(error, MemoryError):
+        return diagnose("out-of-host-memory", site, "this machine ran out of memory while it traced the kernel")
     cause = failed_lookup(error) or error
     if code := getattr(cause, "nkic_code", None):
         return diagnose(code, site, str(cause), help=vars(cause).get("nkic_help"))
