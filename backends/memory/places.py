@@ -8,7 +8,7 @@ import numpy as np
 
 from nki_compiler.backends.memory.spaces import Array, Hbm, Space, pattern_of
 from nki_compiler.dialects.trn import Tensor
-from nki_compiler.target.alu import wrap
+from nki_compiler.target.alu import MAX_OFFSET, wrap
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.dtypes import UINT8
 from nki_compiler.target.forms import Access
@@ -69,7 +69,8 @@ class Place:
             return self
         if not self._is_vector:
             low, high = 0, access.dtype.size
-        fitting = np.asarray(fits(self._starts()) & (self.indices >= 0))
+        largest = MAX_OFFSET // (abs(self._step) or 1)  # a larger index would wrap
+        fitting = np.asarray(fits(self._starts()) & (self.indices >= 0) & (self.indices <= largest))
         inside = np.asarray(fitting.reshape(shape[0], -1).all(axis=1))
         self.inside = None if inside.all() else inside
         return self

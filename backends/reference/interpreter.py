@@ -30,7 +30,7 @@ from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, ops_
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.trn import Tensor
 from nki_compiler.dialects.trn.cfg import BarrierRole
-from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
+from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, scale_offset, wrap
 from nki_compiler.target.devices import ENGINES, PARTITION_PITCH, Device
 from nki_compiler.target.forms import ON_CHIP
 from nki_compiler.target.limits import Limits
@@ -256,7 +256,8 @@ class _Core:
         scalars, values = [], map(self.scalars.__getitem__, op.scalars)
         for access in form.accesses if form.scalar_count else ():
             if access.dynamic is not None and not access.dynamic.has_index_tile:
-                scalars.append(wrap(next(values) * access.dynamic.step, 64))
+                scale = scale_offset if form.checks_offset(access) else ALU_OPERATORS["multiply"]
+                scalars.append(wrap(scale(next(values), access.dynamic.step), 64))
             scalars += [next(values) for _ in access.slots]
         execution = locate(form, op.site, *cached, scalars)
         self.operands[op] = execution if form.is_static else cached

@@ -17,6 +17,7 @@ from nki_compiler.backends.semantics.transfers import transpose_axes
 from nki_compiler.diagnostics import DeviceError, Site
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.trn import Tensor
+from nki_compiler.target.alu import MAX_OFFSET
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import Form
 
@@ -200,7 +201,9 @@ def _out_of_bounds(form: Form, site: Site, operand: int, place: Place, row: int)
     if place.indices is not None:
         cause = f"index {place.indices[row]}, in row {row} of the vector offset,"
     elif place.index is not None:
-        cause = f"index {place.index}"
+        step = place.access.dynamic.step if place.access.dynamic else 0
+        is_saturated = (abs(place.index) + 1) * abs(step) > MAX_OFFSET
+        cause = "an index whose offset exceeds 64 bits" if is_saturated else f"index {place.index}"
     else:
         cause = f"the run-time pattern {[list(pair) for pair in place.access.dims]}"
     tensor = f"`{place.tensor.display_name}`, of shape {place.tensor.buffer.shape}"

@@ -208,6 +208,11 @@ class Form:
         """The accesses of all operands except index tiles."""
         return tuple(access for role, access in self.operands() if not role.endswith(INDEX_SUFFIX))
 
+    def checks_offset(self, access: Access) -> bool:
+        """Whether an out-of-range run-time offset of this operand is detected, to be skipped or to be a fault."""
+        is_unchecked = access.dynamic is None or access.dynamic.kind == "scalar"
+        return not is_unchecked or self.options.get("oob_mode") == "skip"
+
     @cached_property
     def has_index_tile(self) -> bool:
         return any(access.has_index_tile for access in self.accesses)

@@ -13,7 +13,7 @@ from nki_compiler.dialects.attributes import SiteAttr
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.dialects.trn import Placement, Register
 from nki_compiler.passes.analysis.scalars import engines_needing
-from nki_compiler.target.alu import wrap
+from nki_compiler.target.alu import ALU_OPERATORS, wrap
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.forms import Form
 
@@ -30,7 +30,7 @@ class ScalarConverter:
         self.needs = engines_needing(ops)
         self._coalescible_reads, self._unset = _coalescible_reads(ops), _unset_registers(ops)
         self._registers: dict[tuple[SSAValue, str], Register] = {}
-        self._offsets: dict[tuple[SSAValue, str, int, bool], Register] = {}
+        self._offsets: dict[tuple[SSAValue, str, int, bool, str], Register] = {}
         self._used = dict.fromkeys(ENGINES, 0)
         self._forms: dict[object, Form] = {}
 
@@ -102,13 +102,17 @@ class ScalarConverter:
         for access in form.accesses:
             if access.dynamic is not None and not access.dynamic.has_index_tile:
                 wide = nki.DmaInstruction.matches(form) or not access.on_chip
-                registers.append(self._offset(next(scalars), engine, access.dynamic.step, wide, site))
+                index, step = next(scalars), access.dynamic.step
+                can_overflow = nki.width_of(index) == 64 or abs(step) >= 1 << 32
+                saturates = wide and can_overflow and form.checks_offset(access)
+                registers.append(self._offset(index, engine, step, wide, saturates, site))
             registers += [self.register(next(scalars), engine, site) for _ in access.slots]
         return (*registers, *(self.register(stored, engine, site) for stored in scalars))
 
-    def _offset(self, index: SSAValue, engine: str, step: int, wide: bool, site: SiteAttr) -> Register:
+    def _offset(self, index: SSAValue, engine: str, step: int, wide: bool, saturates: bool, site: SiteAttr) -> Register:
         """The register that holds `index * step`. It is computed once, outside every loop in which it is invariant."""
-        key, literal = (index, engine, step, wide), nki.literal_of(index)
+        operator = "multiply_saturating" if saturates else "multiply"
+        key, literal = (index, engine, step, wide, operator), _literal(index)
         if key in self._offsets:
             return self._offsets[key]
         if literal is None and step == 1 and wide == (nki.width_of(index) == 64):
@@ -116,7 +120,7 @@ class ScalarConverter:
         offset = self._offsets[key] = self._new_register(engine, wide)
         output = self._output_of(index)
         if literal is not None:
-            product = wrap(wrap(literal, nki.width_of(index)) * step, 64 if wide else 32)
+            product = wrap(ALU_OPERATORS[operator](literal, step), 64 if wide else 32)
             output.append(self.instruction(trn.MoveOp, engine, site, offset, immediate=product))
             return offset
         source = self._registers[index, engine]
@@ -124,7 +128,7 @@ class ScalarConverter:
             output.append(self.instruction(trn.WidenOp, engine, site, offset, source))
             source = offset
         if step != 1:
-            output.append(self.instruction(trn.AluOp, engine, site, offset, source, op="multiply", immediate=step))
+            output.append(self.instruction(trn.AluOp, engine, site, offset, source, op=operator, immediate=step))
         return offset
 
     def _new_register(self, engine: str, wide: bool) -> Register:

@@ -12,6 +12,7 @@ from nki_compiler.dialects.attributes import NumbersAttr, TextAttr, form_attribu
 from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import Instruction, RegisterLoadOp
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
+from nki_compiler.target.literals import exact_repr
 from nki_compiler.tracer.context.recorder import Recorder, current_recorder
 from nki_compiler.tracer.emission.options import option_value, to_builtin
 from nki_compiler.tracer.emission.ordering import NkiInstruction, add_edge
@@ -53,7 +54,7 @@ def record(
                 (value,) = _physical_operands(value, recorder)
             key.append(value.access)
             tensors.append(value)
-        elif kind is float or kind is int:
+        elif kind is int or (kind is float and value == value):  # NaNs all have one repr
             key.append(repr(value))
         elif isinstance(value, Opcode):
             key.append((Opcode, value.name))  # A tuple hashes without a call into Python.
@@ -62,7 +63,7 @@ def record(
             key.append(tuple(operand.access for operand in operands))
             tensors += operands
         else:
-            key.append((repr(to_builtin(value)),))
+            key.append((exact_repr(to_builtin(value)),))
     form = recorder.forms.get(lookup := tuple(key))
     if form is None:
         form = recorder.forms[lookup] = _new_form(cls, arguments, recorder)
