@@ -10,15 +10,19 @@ from contextvars import ContextVar
 from typing import Any, TypeAlias, overload
 
 from nki_compiler.api.definition import KernelDefinition
+from nki_compiler.api.simulation_options import simulating_with
 from nki_compiler.api.torch_interop import opaque_to_dynamo
 from nki_compiler.diagnostics import NkiValidationError
 from nki_compiler.tracer import Edge, is_tracing
 from nki_compiler.tracer.emission.ordering import edges_with_kind
 from nki_compiler.tracer.values.enums import dependency
 
+__tracebackhide__ = True
+
 Handler: TypeAlias = Callable[["Kernel", Sequence[Any], Mapping[str, Any]], Any]
 
 _INTERCEPTION: ContextVar[tuple[Handler, Callable[[Kernel], object] | None] | None] = ContextVar("launch", default=None)
+_default_handler: Handler | None = None
 
 
 class Kernel(KernelDefinition):
@@ -28,10 +32,15 @@ class Kernel(KernelDefinition):
         functools.update_wrapper(self, function)
         super().__init__(function, lnc, edges)
 
+    @property
+    def func(self) -> Callable[..., Any]:
+        """The Python function, under the name that the vendor's package gives it."""
+        return self.function
+
     def __getitem__(self, lnc: int) -> Kernel:
         if type(lnc) is not int or lnc not in (1, 2):
             raise NkiValidationError(f"a kernel runs on 1 or 2 cores, as kernel[1] or kernel[2], not kernel[{lnc!r}]")
-        return Kernel(self.function, lnc, self.edges)
+        return type(self)(self.function, lnc, self.edges)
 
     def with_schedule(self, edges: Iterable[Edge], kind: dependency | None = None) -> Kernel:
         """Return the kernel with more ordering constraints.
@@ -39,14 +48,14 @@ class Kernel(KernelDefinition):
         Each edge is a pair of instruction names: the later instruction, then an earlier one or a list of earlier ones.
         `kind` is a member of `nisa.dependency`, by default `runtime`. A third element gives an edge its own kind.
         """
-        return Kernel(self.function, self.lnc, (*self.edges, *edges_with_kind(edges, kind)))
+        return type(self)(self.function, self.lnc, (*self.edges, *edges_with_kind(edges, kind)))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Inline the kernel if another is being traced. Otherwise simulate it, which needs NKI_SIMULATOR=1."""
-        if not (is_tracing() or _INTERCEPTION.get() or os.environ.get("NKI_SIMULATOR") == "1"):
+        """Inline the kernel if another is being traced. Otherwise simulate it, given `nkic exec` or NKI_SIMULATOR=1."""
+        if not (is_tracing() or _INTERCEPTION.get() or _default_handler or os.environ.get("NKI_SIMULATOR") == "1"):
             raise RuntimeError(
                 f"calling {self!r} needs a device, and nkic drives none; "
-                "call it through nki.simulate(kernel)(...), or set NKI_SIMULATOR=1"
+                "call it through nki.simulate(kernel)(...), run the script with `nkic exec`, or set NKI_SIMULATOR=1"
             )
         return _launch(self, *args, **kwargs)
 
@@ -70,12 +79,28 @@ def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Kernel | Callabl
     return fn if isinstance(fn, Kernel) else Kernel(fn)
 
 
-def simulate(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def simulate(
+    kernel: Callable[..., Any], *, target: str | None = None, sanitize: bool | None = None, seed: int | None = None
+) -> Callable[..., Any]:
     """Return a function that traces, compiles and simulates the kernel each time that it is called.
 
     It takes and returns NumPy arrays or torch tensors. While the kernel is traced, `print(tile)` shows values.
+    `target` is that of `compile`, and `sanitize` and `seed` are those of `Program.run`.
     """
-    return functools.wraps(kernel, updated=())(functools.partial(_launch, jit(kernel)))
+    marked = jit(kernel)
+
+    @opaque_to_dynamo
+    def simulated(*args: Any, **kwargs: Any) -> Any:
+        with simulating_with(target=target, sanitize=sanitize, seed=seed):
+            return _launch(marked, *args, **kwargs)
+
+    return functools.wraps(kernel, updated=())(simulated)
+
+
+def set_default_handler(handler: Handler) -> None:
+    """Send the kernel launches of all threads to `handler`, except those that `intercepting` redirects."""
+    global _default_handler
+    _default_handler = handler
 
 
 @contextmanager
@@ -92,7 +117,7 @@ def intercepting(handler: Handler, on_inline: Callable[[Kernel], object] | None 
 def _launch(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
     from nki_compiler.api.driver import simulate_call  # `import nki` should not load the passes
 
-    handler, on_inline = _INTERCEPTION.get() or (simulate_call, None)
+    handler, on_inline = _INTERCEPTION.get() or (_default_handler or simulate_call, None)
     if not is_tracing():
         return handler(kernel, args, kwargs)
     if on_inline is not None:

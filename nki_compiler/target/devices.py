@@ -151,7 +151,7 @@ TRN2 = Device(
 )
 TRN3 = Device(
     name="trn3",
-    aliases=("gen4",),
+    aliases=("gen4", "trn3pre"),
     generation=4,
     max_cores=2,
     clock_ghz={"tensor": 2.4, "vector": 1.2, "scalar": 1.2, "gpsimd": 1.2, "sync": 1.2},
