@@ -6,10 +6,12 @@ A rank is a logical core: one physical core at LNC 1, and two at LNC 2. Ranks ar
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from nki_compiler.target.devices import TRN1, TRN2, TRN3, Device
-from nki_compiler.target.forms import Form
+
+if TYPE_CHECKING:  # the command line reads MAX_RANKS, and should not import NumPy for that
+    from nki_compiler.target.forms import Form
 
 RankList: TypeAlias = tuple[int, ...]
 

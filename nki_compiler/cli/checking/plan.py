@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
@@ -13,14 +14,14 @@ from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.config import config_file_in
 from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.checking.callers import files_reaching, import_roots
-from nki_compiler.cli.checking.task import CheckResult, CheckTask
+from nki_compiler.cli.checking.results import CheckResult, KernelId
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.cli.files import files_under, read_bytes, require_path, split_reference
 from nki_compiler.cli.loading.sources import Source
 from nki_compiler.diagnostics import UNKNOWN_SITE, Diagnostic, Site, diagnose
 from nki_compiler.diagnostics.text import short_path
 
-TaskRunner = Callable[[Sequence[CheckTask]], list[CheckResult]]
+CaseRunner = Callable[[Sequence[Case]], list[CheckResult]]
 
 
 @dataclass
@@ -60,31 +61,50 @@ class CheckPlan:
     fourth runs the pytest tests that may reach them.
     """
 
-    def __init__(self, selection: Selection, run: TaskRunner) -> None:
+    def __init__(self, selection: Selection, run: CaseRunner) -> None:
         self.selection, self._run = selection, run
         self.results: list[CheckResult] = []
         self._plan_result = CheckResult()
-        self._cases: list[Case] = []
+        self._cases: dict[str, Case] = {}
+        """The cases of the first round, by their `repr`, so that none runs twice."""
+        self._covered: set[KernelId] = set()
+        """The kernels that were checked, with the real paths of their files."""
         self._test_folders: list[Path] = []
         """The folders that the user named and whose names say that they hold tests."""
         self._files: dict[tuple[Path, str | None], _File] = {}
 
-    def check(self, references: Iterable[str]) -> list[CheckResult]:
-        references = list(references)
-        for reference in references:
-            self._collect_errors(self._add_reference, reference)
-        self._run_cases(self._cases)
+    def check(self, references: Sequence[str]) -> list[CheckResult]:
+        self._run_first_round(references)
         if self.selection.case_name is None:
             if not self.selection.args:
                 self._run_scripts()
                 self._run_tests()
             self._report_unchecked()
+        help = "a kernel is a function under @nki.jit; name any other as FILE:FUNCTION"
+        return self._finish(f"found no kernel to check in {', '.join(references)}", help)
+
+    def test(self, references: Sequence[str]) -> list[CheckResult]:
+        """Run only the cases that have arguments, and note the kernels that none of them reaches."""
+        self._run_first_round(references)
+        if self.selection.case_name is None:
+            for file in self._files.values():
+                if (names := [name for name, _ in self._unchecked(file)]) and not file.has_errors:
+                    path = short_path(file.source.file)
+                    self._plan_result.notes.append(f"not tested in {path}, for lack of a case: {', '.join(names)}")
+        help = "add a [[case]] to nkic.toml, or give a file's arguments with -a"
+        return self._finish(f"found no case to test in {', '.join(references)}", help)
+
+    def _run_first_round(self, references: Sequence[str]) -> None:
+        for reference in references:
+            self._collect_errors(self._add_reference, reference)
+        self._run_cases(list(self._cases.values()))
+
+    def _finish(self, message: str, help: str) -> list[CheckResult]:
+        """Return all the results. If there are none, report that with this message."""
         results = [*self.results, self._plan_result]
         if not any(each.call_results or each.diagnostics or each.is_skipped for each in results):
             if self.selection.case_name is not None:
                 raise self.selection.unknown_case()
-            help = "a kernel is a function under @nki.jit; name any other as FILE:FUNCTION"
-            message = f"found no kernel to check in {', '.join(references)}"
             self._plan_result.diagnostics.append(diagnose("unknown-kernel", UNKNOWN_SITE, message, help=help))
         return results
 
@@ -107,9 +127,9 @@ class CheckPlan:
             self._add_file(path, kernel, is_named=True)
 
     def _add_cases(self, cases: Iterable[Case]) -> None:
-        self._cases += [
-            case for case in cases if self.selection.case_name in (None, case.name) and case not in self._cases
-        ]
+        for case in cases:
+            if self.selection.case_name in (None, case.name):
+                self._cases.setdefault(repr(case), case)
 
     def _add_config(self, file: Path, below: Path | None = None) -> None:
         cases = [case.with_settings(self.selection.settings) for case in self.selection.config(file).cases]
@@ -140,7 +160,7 @@ class CheckPlan:
     def _add_file(self, path: Path, kernel: str | None, *, is_named: bool) -> None:
         own = self.selection.unconfigured_case(path, kernel)
         if self.selection.args and self.selection.case_name is not None:
-            self._cases.append(self.selection.single_case(str(own)))
+            self._add_cases([self.selection.single_case(str(own))])
         elif self.selection.args or not (own.fallbacks or own.uses_script):
             self._add_cases([own])
         else:
@@ -157,10 +177,14 @@ class CheckPlan:
         file.is_named |= is_named
 
     def _run_cases(self, cases: Sequence[Case]) -> None:
-        for case, result in zip(cases, self._run([CheckTask(case) for case in cases])):
+        by_path: defaultdict[Path, list[_File]] = defaultdict(list)
+        for file in self._files.values():
+            by_path[file.source.file].append(file)
+        for case, result in zip(cases, self._run(cases)):
             self.results.append(result)
-            for (path, kernel), file in self._files.items():
-                if path == case.file and (None in (kernel, case.kernel) or kernel == case.kernel):
+            self._covered.update((os.path.realpath(name), line) for name, line in result.covered)
+            for file in by_path[case.file]:
+                if None in (file.kernel, case.kernel) or file.kernel == case.kernel:
                     file.results.append(result)
 
     def _run_scripts(self) -> None:
@@ -207,9 +231,7 @@ class CheckPlan:
         if not (kernels := file.kernels()):
             return []
         path = os.path.realpath(file.source.file)
-        places = {place for result in self.results for place in result.covered if place[1] in kernels}
-        covered = {line for name, line in places if os.path.realpath(name) == path}
-        return [kernel for line, kernel in kernels.items() if line not in covered]
+        return [kernel for line, kernel in kernels.items() if (path, line) not in self._covered]
 
     def _report_unchecked(self) -> None:
         for file in self._files.values():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import dataclass, field
+import time
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,19 @@ from nki_compiler.api.driver import simulate_call
 from nki_compiler.api.program import Program
 from nki_compiler.cli.building.binding import find_kernels, kernel_id, kernels_in, missing_parameters
 from nki_compiler.cli.building.discovery import Discovery, discovering
+from nki_compiler.cli.building.programs import BuiltProgram
 from nki_compiler.cli.building.units import CompilationUnit, KernelUnit
-from nki_compiler.cli.errors import CommandError, diagnostics_of, exit_status
+from nki_compiler.cli.caching.recording import recording
+from nki_compiler.cli.checking.measuring import budget_errors, line_times, measurement_of
+from nki_compiler.cli.checking.results import CallResult, CheckMode, CheckResult
+from nki_compiler.cli.errors import CommandError, diagnostics_of
 from nki_compiler.cli.loading.failures import file_failure
 from nki_compiler.cli.loading.loader import FileSkipped, StopScript
 from nki_compiler.cli.loading.output_limit import limiting_output
 from nki_compiler.cli.output import pluralize
+from nki_compiler.cli.running.data import profile_of
 from nki_compiler.cli.workers.task import Task
-from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, Site, collecting, diagnose
+from nki_compiler.diagnostics import CompileError, DeviceError, Diagnostic, collecting
 from nki_compiler.diagnostics.suppression import without_ignored
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.dialects.building import ops_of
@@ -30,48 +36,16 @@ from nki_compiler.target.limits import Limits
 from nki_compiler.tracer import definition_site, trace
 from nki_compiler.tracer.arguments import bind, name_of
 
-KernelId = tuple[str, int]
-"""Identifies a kernel across processes, by its file and its first line."""
-
-
-@dataclass
-class CallResult:
-    """The result of checking one kernel with one set of arguments on one target."""
-
-    file: str
-    call: str
-    target: str
-    diagnostics: list[Diagnostic]
-    time: str = ""
-    """The estimated time and the time budget as text, if the case has a budget."""
-
-
-@dataclass
-class CheckResult:
-    """The result of one task."""
-
-    call_results: list[CallResult] = field(default_factory=list)
-    diagnostics: list[Diagnostic] = field(default_factory=list)
-    """The diagnostics that belong to no call, such as a file's failure to load."""
-    notes: list[str] = field(default_factory=list)
-    defined: dict[KernelId, str] = field(default_factory=dict)
-    """The names of the kernels that the file defined when it ran."""
-    called_on_stubs: dict[KernelId, tuple[str, Site]] = field(default_factory=dict)
-    """The kernels that the file called with values from a stub module."""
-    covered: set[KernelId] = field(default_factory=set)
-    is_skipped: bool = False
-    """Whether the file skipped itself, as with `pytest.importorskip`."""
-
-    @property
-    def has_errors(self) -> bool:
-        return any(exit_status(each.diagnostics) for each in self.call_results) or bool(exit_status(self.diagnostics))
-
 
 @dataclass(frozen=True)
 class CheckTask(Task[CheckResult]):
+    mode: CheckMode
+    records_dependencies: bool = False
+
     def run(self) -> CheckResult:
-        with discovering(self.case) as discovery, limiting_output() as output:
-            checker = _Checker(discovery)
+        recorder = recording(self.case.settings.data_files) if self.records_dependencies else nullcontext()
+        with discovering(self.case) as discovery, limiting_output() as output, recorder as dependencies:
+            checker = _Checker(self, discovery)
             result = checker.result
             try:
                 checker.check_case()
@@ -87,15 +61,33 @@ class CheckTask(Task[CheckResult]):
         if output.hidden_lines:
             path, lines = short_path(self.case.file), pluralize(output.hidden_lines, "more line")
             result.notes.append(f"{path} printed {lines}; `nkic exec {path}` shows all of its output")
+        result.dependencies = dependencies
+        if dependencies is not None and dependencies.untracked:
+            result.notes.append(f"{short_path(self.case.file)} is checked on every run, as it {dependencies.untracked}")
         return result
 
     def failed(self, diagnostics: list[Diagnostic]) -> CheckResult:
         return CheckResult(diagnostics=diagnostics)
 
+    def examine(self, built: BuiltProgram, call_result: CallResult, notes: list[str]) -> None:
+        """Do the work that follows a successful compile, and add its findings to `call_result`."""
+        budget = built.unit.case.budget_us(built.program.target)
+        is_required = self.mode.measure or budget is not None
+        if not (is_required or self.mode.by_line):
+            return
+        with suppress(*[] if is_required else [DeviceError]):  # random data may make a correct kernel fault
+            profile = profile_of(built.program, built.arguments, self.mode.data_seed, notes.append)
+            call_result.measurement = measurement_of(profile)
+            call_result.remarks.append(f"{profile.time_ns / 1e3:,.2f}{f' of {budget:,g}' if budget else ''} us")
+            if budget is not None:
+                call_result.diagnostics += budget_errors(built, profile.time_ns / 1e3, budget)
+            if self.mode.by_line:
+                call_result.line_times_ns = line_times(profile)
+
 
 class _Checker:
-    def __init__(self, discovery: Discovery) -> None:
-        self.discovery, self.result = discovery, CheckResult()
+    def __init__(self, task: CheckTask, discovery: Discovery) -> None:
+        self.task, self.discovery, self.result = task, discovery, CheckResult()
         self.has_substituted_zeros = False
         """Whether the script got zeros in place of a result. If so, its later failure is not an error."""
 
@@ -115,34 +107,24 @@ class _Checker:
             self.result.covered.add(kernel_id(unit.kernel))
         for target in unit.case.settings.targets or [None]:
             is_unknown = target is None and unit.case.is_ir  # an IR file names its own target
-            call_result = CallResult(unit.site.file, str(unit), "" if is_unknown else device_named(target).name, [])
+            call_result = CallResult(unit.site, str(unit), "" if is_unknown else device_named(target).name)
+            started = time.perf_counter()
             self.result.call_results.append(call_result)
             try:
                 program = unit.compile(target)
-                call_result.target = program.target + f" lnc {program.lnc}" * (program.lnc > 1)
+                call_result.target, call_result.lnc = program.target, program.lnc
                 call_result.diagnostics += without_ignored(program.diagnostics)
                 if not program.is_trusted:  # it was read as trn IR, or changed after its semaphores were placed
                     from nki_compiler.passes.verify_trn import check_trn
 
                     call_result.diagnostics += check_trn(program.module, program.allowed)
                 first = first or (program, call_result)
-                if (budget := unit.case.budget_us(program.target)) is not None:
-                    self._check_time_budget(unit, program, call_result, budget)
+                built = BuiltProgram(unit, program, unit.arguments(program), self.discovery.loader)
+                self.task.examine(built, call_result, self.result.notes)
             except Exception as error:
                 call_result.diagnostics += without_ignored(diagnostics_of(error))
+            call_result.seconds = time.perf_counter() - started
         return first
-
-    def _check_time_budget(
-        self, unit: CompilationUnit, program: Program, call_result: CallResult, budget: float
-    ) -> None:
-        from nki_compiler.cli.running.data import profile_of
-
-        spent = profile_of(program, unit.arguments(program), 0, self.result.notes.append).time_ns / 1e3
-        call_result.time = f"{spent:,.2f} of {budget:,g} us"
-        if spent > budget:
-            message = f"`{program.name}` takes {spent:,.2f} us on {program.target}, and its budget is {budget:,g} us"
-            notes = [f"that is {spent / budget - 1:.1%} over; the budget is set at {unit.case.site}"]
-            call_result.diagnostics.append(diagnose("over-budget", unit.site, message, notes=notes))
 
     def _check_script(self) -> None:
         discovery, case = self.discovery, self.discovery.case

@@ -2,42 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextlib import closing
-from dataclasses import replace
+import math
+from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
+from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.selection import Selection
+from nki_compiler.cli.checking.baseline import Comparison, read_baseline, write_baseline
+from nki_compiler.cli.checking.execution import CheckCache, check_cases
+from nki_compiler.cli.checking.options import report_options
 from nki_compiler.cli.checking.plan import CheckPlan
-from nki_compiler.cli.checking.task import CallResult, CheckResult, CheckTask
-from nki_compiler.cli.errors import CommandError, exit_status
+from nki_compiler.cli.checking.report import Reporter
+from nki_compiler.cli.checking.results import CheckMode, CheckResult
+from nki_compiler.cli.errors import EXIT_OK, CommandError
 from nki_compiler.cli.options import kernel_options, worker_options
-from nki_compiler.cli.output import emit, log, note, pluralize, print_diagnostics
+from nki_compiler.cli.output import note
 from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.workers.executor import Executor
-from nki_compiler.diagnostics import Diagnostic
-from nki_compiler.diagnostics.text import short_path
 
-_NAMED_CALLS = 3
+_FILE = click.Path(path_type=Path)
 
 
 @click.command("check", short_help="Report every error and warning of kernels.")
 @click.argument("paths", nargs=-1, metavar="[PATH[:KERNEL]]...")
+@report_options
+@click.option("--save-baseline", type=_FILE, metavar="FILE", help="Save each call's time, instructions and memory.")
+@click.option("--baseline", "baseline_file", type=_FILE, metavar="FILE", help="Compare each call with this baseline.")
 @click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["text", "json", "github", "sarif"]),
-    default="text",
-    help="The output format. Text goes to stderr, and the others to stdout.",
+    "--max-slowdown",
+    type=click.FloatRange(min=0),
+    metavar="PERCENT",
+    help="Fail if a call is slower than in the baseline by more than this.",
 )
-@click.option("-W", "warnings", type=click.Choice(["error"]), help="Treat warnings as errors.")
+@click.option("--no-cache", is_flag=True, help="Neither reuse nor keep the results of cases.")
 @worker_options
 @kernel_options(several_targets=True)
 def command(
     paths: tuple[str, ...],
-    output_format: str,
-    warnings: str | None,
+    reporter: Reporter,
+    save_baseline: Path | None,
+    baseline_file: Path | None,
+    max_slowdown: float | None,
+    no_cache: bool,
     jobs: int | None,
     scheduler: str | None,
     timeout: float | None,
@@ -48,81 +56,28 @@ def command(
     A kernel's arguments are those of -a, or of its cases in a config file. With neither, its file runs as a script,
     and each call that it makes is checked. Checking a file runs its Python.
     """
+    if max_slowdown is not None and math.isnan(max_slowdown):
+        raise CommandError("bad-option", "--max-slowdown must be a number of percent, not nan")
+    if max_slowdown is not None and baseline_file is None:
+        raise CommandError("bad-option", "--max-slowdown needs a baseline", help="add --baseline FILE")
+    measure = bool(save_baseline or baseline_file) or reporter.output_format == "markdown"
+    cache = None if no_cache or scheduler is not None else CheckCache()  # a cluster's packages cannot be tracked
 
-    def run(tasks: Sequence[CheckTask]) -> list[CheckResult]:
-        with closing(Executor(jobs, scheduler, timeout).results(tasks, "checking")) as finished:
-            return [result for _, result in sorted(finished, key=lambda pair: pair[0])]
+    def run(cases: Sequence[Case]) -> list[CheckResult]:
+        return check_cases(cases, CheckMode(measure), Executor(jobs, scheduler, timeout), cache)
 
     try:
+        baseline = None if baseline_file is None else read_baseline(baseline_file)
         with showing_progress():
             results = CheckPlan(selection, run).check(paths or ["."])
     except CommandError as error:
-        results = [CheckResult(diagnostics=[error.diagnostic])]
-    call_results = [call_result for result in results for call_result in result.call_results]
-    others = [each for result in results for each in result.diagnostics]
-    if warnings == "error":
-        others = _as_errors(others)
-        call_results = [replace(each, diagnostics=_as_errors(each.diagnostics)) for each in call_results]
-    found = _merged(call_results, others)
-    _report(found, output_format)
-    for text in dict.fromkeys(text for result in results for text in result.notes):
-        note(text)
-    _log_summary(call_results, found)
-    return exit_status(found)
-
-
-def _as_errors(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    return [
-        each
-        if each.severity == "error"
-        else replace(each, severity="error", notes=(*each.notes, "-W error makes it an error"))
-        for each in diagnostics
-    ]
-
-
-def _merged(call_results: Sequence[CallResult], others: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """Merge equal diagnostics, and add notes that list the calls and targets that had each one."""
-    merged: dict[object, tuple[Diagnostic, dict[str, dict[str, None]]]] = {}
-    for call_result, diagnostics in [*((each, each.diagnostics) for each in call_results), (None, others)]:
-        for each in diagnostics:
-            key = (each.code, each.file, each.line, each.column, each.message, each.calls)
-            _, calls = merged.setdefault(key, (each, {}))
-            if call_result is not None and call_result.target:
-                calls.setdefault(call_result.call, {})[call_result.target] = None
-    found = []
-    for diagnostic, calls in merged.values():
-        notes = [f"found in {call} for {', '.join(targets)}" for call, targets in calls.items()]
-        if len(notes) > _NAMED_CALLS:
-            notes[_NAMED_CALLS:] = [f"and in {pluralize(len(notes) - _NAMED_CALLS, 'more call')}"]
-        found.append(replace(diagnostic, notes=(*diagnostic.notes, *notes)))
-    return found
-
-
-def _report(found: Sequence[Diagnostic], output_format: str) -> None:
-    if output_format == "text":
-        print_diagnostics(found)
-    elif output_format == "sarif":
-        from nki_compiler.diagnostics.sarif import render_sarif
-
-        emit(render_sarif(found))
-    else:
-        from nki_compiler.diagnostics.formats import render_github, render_json
-
-        if text := render_json(found) if output_format == "json" else render_github(found):
-            emit(text)
-
-
-def _log_summary(call_results: Sequence[CallResult], found: Sequence[Diagnostic]) -> None:
-    """Print a line for each call that was checked, then the totals."""
-    lines: dict[tuple[bool, str, str], dict[str, None]] = {}
-    for each in call_results:
-        target = each.target + (f" ({each.time})" if each.time else "")
-        lines.setdefault((bool(exit_status(each.diagnostics)), each.file, each.call), {})[target] = None
-    for (failed, file, call), targets in lines.items():
-        on = f" for {', '.join(targets)}" if any(targets) else ""
-        log(f"{'FAILED' if failed else 'ok':6} {short_path(file)}:{call}{on}")
-    calls = len({key[1:] for key in lines})
-    errors = sum(each.severity == "error" for each in found)
-    log(
-        f"checked {pluralize(calls, 'call')}: {pluralize(errors, 'error')}, {pluralize(len(found) - errors, 'warning')}"
-    )
+        baseline, results = None, [CheckResult(diagnostics=[error.diagnostic])]
+    comparison = Comparison.of(results, baseline)
+    comparison.annotate(max_slowdown)
+    status = reporter.report(results, "checked", comparison)
+    if save_baseline is not None:
+        if status == EXIT_OK or (comparison.measured and not save_baseline.exists()):
+            write_baseline(comparison.measured, save_baseline)
+        else:
+            note(f"{save_baseline} was not written, because the check failed")
+    return status
