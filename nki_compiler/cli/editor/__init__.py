@@ -1,0 +1,1 @@
+"""The implementation of `nkic lsp`: the language server, and the worker process that checks a file for it."""
