@@ -68,7 +68,8 @@ def _is_cancelled() -> bool:
     from distributed import get_worker
 
     worker = get_worker()
-    return bool(worker.state.tasks[worker.get_current_task()].state == "cancelled")
+    is_closing = worker.status.name in ("closing", "closed")  # as when it has lost the scheduler
+    return is_closing or bool(worker.state.tasks[worker.get_current_task()].state == "cancelled")
 
 
 def _connected(address: str) -> Any:
