@@ -57,9 +57,9 @@ def call_reference(name: str, function: Callable[..., Any], built: BuiltProgram,
             ) from None
         show_traceback_if_asked(error)
         site = site_of_exception(error)
-        message = f"the --expect function `{name}` raised {exception_summary(error)}"
+        message = f"the reference function `{name}` raised {exception_summary(error)}"
         raise CommandError(
-            "file-failed", message, definition_site(function) if site is UNKNOWN_SITE else site
+            "reference-failed", message, definition_site(function) if site is UNKNOWN_SITE else site
         ) from None
     if result is None:
         if not built.program.written_arguments:
