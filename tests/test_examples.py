@@ -12,7 +12,7 @@ from support import compiled, numbers, run
 from nki_compiler import TensorSpec
 
 KERNELS = ["paged_gather", "softmax", "matmul", "blocked_matmul", "rmsnorm", "scale_add", "flash_attention"]
-LAUNCH_NS = 9400
+LAUNCH_NS = 11600
 
 
 @pytest.mark.filterwarnings("error")

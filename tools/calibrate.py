@@ -10,21 +10,27 @@ from statistics import mean
 from typing import NamedTuple
 
 import click
-from calibration import instructions, kernels, transfers
+from calibration import instructions, kernels, mechanisms, transfers
 
-PREDICTIONS = instructions.PREDICTIONS | transfers.PREDICTIONS | kernels.PREDICTIONS
+PREDICTIONS = instructions.PREDICTIONS | transfers.PREDICTIONS | kernels.PREDICTIONS | mechanisms.PREDICTIONS
 
 KNOWN_GAPS = {
-    "mm-fp32-k64-issue": "measured at twice the documented cost, at one shape only",
-    "mm-fp32-k64-done": "the same product",
+    "mm-fp32-k64-done": "850 ns later than the device traces show for a throttled product",
     "mm-bf16-k96-m1-n512": "an outlier: more than one column a cycle",
     "stream-lnc2-dyn-6k": "an outlier: above the rating of the HBM stack",
     "stream-lnc2-dyn-9k": "an outlier: above the rating of the HBM stack",
 }
 """Rows that the model does not try to match. They are printed, and left out of the means."""
 
-AIMS = {"instruction": (0.05, None), "dma": (0.05, None), "kernel": (0.08, 0.16), "held out": (0.08, 0.16)}
-"""For each group, the greatest mean and worst error. No parameter is fitted to the kernels that are held out."""
+AIMS = {
+    "instruction": (0.04, None),
+    "dma": (0.04, None),
+    "kernel": (0.04, 0.16),
+    "trace": (0.04, None),
+    "mechanism": (0.08, 0.2),
+    "restated": (0.08, 0.2),
+}
+"""For each group, the greatest mean and worst error."""
 
 
 class Measurement(NamedTuple):

@@ -81,6 +81,7 @@ class Queue:
     def _work(self, engines: DmaEngines, semaphores: Semaphores, slice_ns: float, arrivals: Arrivals) -> Actor:
         pending = self.pending
         now, dma_slice, used = 0.0, None, range(0)
+        serialized: DmaSlice | None = None
         while True:
             if not pending:
                 self._idle = True
@@ -92,6 +93,10 @@ class Queue:
                 issue = last
             cause: Signal = issue
             now = max(now, issue.free + transfer.dispatch_ns)
+            if transfer.is_serialized and serialized is not None:
+                ready = serialized.done + record.cost.issue_ns + transfer.dispatch_ns
+                if ready > now:
+                    now, cause = ready, serialized
             # Transfers on different engines run concurrently, so only one that uses all engines is time-sliced.
             whole = len(transfer.engines) == DMA_ENGINES
             slices = min(ceil(record.cost.transfer_ns / slice_ns) or 1, _MAX_SLICES) if whole else 1
@@ -102,6 +107,8 @@ class Queue:
                 dma_slice, used = engines.serve(record, now, cause, 1 / slices), transfer.engines
             assert dma_slice is not None
             dma_slice.done += transfer.tail_ns
+            if transfer.is_serialized:
+                serialized = dma_slice
             if self.last is None or dma_slice.done >= self.last.done:
                 self.last = dma_slice
             record.done = self.last.done

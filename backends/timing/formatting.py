@@ -21,6 +21,11 @@ def duration(time_ns: float) -> str:
     return f"{time_ns / scale:.4g} {unit}"
 
 
+def duration_range(range_ns: tuple[float, float]) -> str:
+    """A range of times, each rounded to three digits."""
+    return " to ".join(duration(float(f"{time_ns:.3g}")) for time_ns in range_ns)
+
+
 def size(count: float) -> str:
     """A byte count in the unit that suits it."""
     scale, unit = next(((s, u) for s, u in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1024, "KiB")) if count >= s), (1, "B"))

@@ -10,6 +10,7 @@ from nki_compiler.backends.timing.control_flow import Step
 from nki_compiler.backends.timing.dma import DmaEngines, HbmStack, Queue
 from nki_compiler.backends.timing.events import Actor, Arrivals, EventQueue, Semaphores
 from nki_compiler.backends.timing.records import Phase, Record, Signal
+from nki_compiler.backends.timing.throttle import Throttle
 from nki_compiler.diagnostics import DeviceError, diagnose
 from nki_compiler.dialects.nki import CoreBarrierOp
 from nki_compiler.dialects.traits import Rendezvous
@@ -48,6 +49,7 @@ class _Simulation:
         """The actor of one engine. Its instructions start in order and complete in order."""
         costs, semaphores, latency = self.costs, core.semaphores, self.table.semaphore_ns
         signals, now = semaphores.signals, 0.0
+        throttle, word = Throttle(self.table), self.table.dma_word_bytes
         record: Record | None = None
         latest: Record | None = None
         for op, form in steps:
@@ -72,6 +74,10 @@ class _Simulation:
                 arrival = self.arrivals.arrive(form.kind, core.number, Record(op, cost, now, now, now, cause, stall))
                 if (last := (yield from self.arrivals.wait(arrival))).done > now:
                     now, cause, stall = last.done, last, "peer"
+            if cost.throttled:
+                cost = throttle.admit(cost, now)
+            elif cost.misaligned and any(address % word for address in op.placement.addresses):
+                cost = cost.misaligned
 
             record = Record(op, cost, now, now + cost.issue_ns, now + cost.done_ns, cause, stall)
             records.append(record)

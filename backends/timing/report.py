@@ -11,7 +11,16 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from nki_compiler.backends.timing.formatting import LEAST_SHARE, UNIT_NAMES, duration, percent, place, shares, size
+from nki_compiler.backends.timing.formatting import (
+    LEAST_SHARE,
+    UNIT_NAMES,
+    duration,
+    duration_range,
+    percent,
+    place,
+    shares,
+    size,
+)
 from nki_compiler.backends.timing.results import Profile
 
 _LINES_SHOWN = 8
@@ -34,6 +43,7 @@ def _table(headers: Iterable[str], rows: Iterable[Iterable[str]], right: Iterabl
 def _summary(profile: Profile, advice: bool) -> Iterator[tuple[str, str]]:
     time, roof, clock = profile.time_ns, profile.roofline, profile.device.clock_ghz["tensor"]
     yield "time", f"{duration(time)}, {profile.cycles:,} cycles at {clock} GHz ({duration(profile.launch_ns)} launch)"
+    yield "likely", f"{duration_range(profile.range_ns)} on a device"
     yield "bound", shares(profile.bounds, time, len(profile.bounds))
     yield "spent on", shares(profile.causes, time, 4)
     yield "what helps", profile.remedy if advice else profile.general_remedy

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_compiler.backends.timing import critical, timeline, usage
 from nki_compiler.backends.timing.formatting import duration
 from nki_compiler.backends.timing.records import Phase, Run
+from nki_compiler.backends.timing.uncertainty import likely_range
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects.module import device_of, kernel_name, ranks_of
 from nki_compiler.dialects.trn import Instruction, cores_of
@@ -156,6 +157,11 @@ class Profile:
         return critical.totals((critical.cost_name(s), s.time_ns) for s in self.critical_path if not s.measured)
 
     @property
+    def range_ns(self) -> tuple[float, float]:
+        """The least and the greatest time that the device is likely to take. Assumed costs widen the range."""
+        return likely_range(self.time_ns, self.bound, sum(self.assumed.values()) / self.time_ns)
+
+    @property
     def notice(self) -> str | None:
         """A warning for the reader if much of the estimate is based on assumed costs, or if it has collectives."""
         notice = self._assumption_notice()
@@ -221,6 +227,7 @@ class Profile:
             "lnc": self.lnc,
             "ranks": self.ranks,
             "time_ns": self.time_ns,
+            "range_ns": list(self.range_ns),
             "cycles": self.cycles,
             "launch_ns": self.launch_ns,
             "bound": self.bound,

@@ -54,7 +54,7 @@ def simulate(module: ModuleOp, limits: Limits, loaded: LoadedValues | None) -> R
         StreamInterpreter(graph, device, None if loaded is None else loaded.get(key, ()), limits.max_steps, too_long)
         for key, graph in streams.items()
     ]
-    launch = PARAMETERS[device].pair_launch_ns if len(cores) > 1 else PARAMETERS[device].launch_ns
+    launch = PARAMETERS[device].launch_ns
     run = Run(launch, launch)
     steps_left = limits.max_steps + sum(len(graph.ops) for graph in streams.values())
     phases: dict[PhasePath, Phase] = {}

@@ -19,18 +19,23 @@ def test_every_measurement_has_a_prediction():
     assert {row.name for row in calibrate.measurements()} == calibrate.PREDICTIONS.keys() >= calibrate.KNOWN_GAPS.keys()
 
 
-@pytest.mark.parametrize("group", ["instruction", "dma"])
-def test_instructions_are_within_a_twentieth_on_average(group):
+@pytest.mark.parametrize("group", ["instruction", "dma", "trace"])
+def test_instructions_are_within_four_percent_on_average(group):
     slow = ("stream-lnc1-[469]k*", "stream-lnc2-[48]k")
     found = errors(r for r in ROWS if r.group == group and not any(fnmatchcase(r.name, pattern) for pattern in slow))
-    assert mean(found.values()) <= 0.05
-    assert {name: error for name, error in found.items() if error > 0.25} == {}
+    assert mean(found.values()) <= 0.04
+    assert {name: error for name, error in found.items() if error > 0.3} == {}
 
 
 def test_whole_kernels_meet_their_aims():
     found = errors(row for row in ROWS if any(fnmatchcase(row.name, pattern) for pattern in QUICK_KERNELS))
     assert mean(found.values()) <= 0.08
     assert {name: error for name, error in found.items() if error > 0.16} == {}
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.group == "mechanism"], ids=lambda row: row.name)
+def test_each_mechanism_gives_its_device_time(row):
+    assert row.predicted() == pytest.approx(row.value, rel=0.1)
 
 
 def test_the_command_prints_the_rows_that_are_asked_for():

@@ -42,6 +42,11 @@ def profile(kernel, *args, **options):
     return build(kernel, *args, **options).profile()
 
 
+def time_of(kernel, *args, lnc=2):
+    """The prediction of a whole kernel's time."""
+    return lambda: profile(kernel, *args, lnc=lnc).time_ns
+
+
 def events(timed, kind, *, moving=False):
     """Core 0's events for one kind of instruction. With `moving`, the intervals in which such a DMA moves data."""
     of_kind = (event for event in timed.timeline.events if event.core == 0 and event.op.form.kind == kind)
@@ -61,10 +66,10 @@ def interval(runs):
     return runs[-1].start_ns - runs[-2].start_ns
 
 
-def line(name, time_of, small, large):
+def line(name, time_at, small, large):
     """Predictions for the rows `name-base` and `name-slope`, from a line through the times at two sizes."""
 
     def slope():
-        return (time_of(large) - time_of(small)) / (large - small)
+        return (time_at(large) - time_at(small)) / (large - small)
 
-    return {f"{name}-base": lambda: time_of(small) - small * slope(), f"{name}-slope": slope}
+    return {f"{name}-base": lambda: time_at(small) - small * slope(), f"{name}-slope": slope}

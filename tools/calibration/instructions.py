@@ -9,8 +9,10 @@ from calibration.common import events, held, interval, latency, line, load, prof
 from nki_compiler import TensorSpec
 
 F32, BF16 = "float32", "bfloat16"
-VECTOR, SCALAR = nisa.engine.vector, nisa.engine.scalar
+VECTOR, SCALAR, TENSOR = nisa.engine.vector, nisa.engine.scalar, nisa.engine.tensor
 STREAM = 8
+WARM_STREAM = 96
+"""Enough products to lift the Tensor engine's throttle."""
 
 
 def timed(body, n, dtype=F32, partitions=128, **options):
@@ -92,21 +94,31 @@ def shuffle(tile):
     nisa.nc_stream_shuffle(dst=like(tile), src=tile, shuffle_mask=list(reversed(range(32))))
 
 
-def products(k, m, n, dtype=BF16, count=STREAM):
+def strided_copy(tile):
+    nisa.tensor_copy(dst=sbuf(128, tile.shape[1] // 4), src=tile[:, ::4], engine=SCALAR)
+
+
+def products(k, m, n, dtype=BF16, count=WARM_STREAM, stride=1):
     def body(tile):
         total = psum(m, n)
         for _ in range(count):
-            nisa.nc_matmul(dst=total, stationary=tile[:, :m], moving=tile[:, :n])
+            nisa.nc_matmul(dst=total, stationary=tile[:, :m], moving=tile[:, : n * stride : stride])
 
-    return events(timed(body, max(m, n), dtype, k), "nc_matmul")
+    return events(timed(body, max(m, n * stride), dtype, k), "nc_matmul")
 
 
-def transposes(size, memory, engine):
+def transposes(size, memory, engine, dtype=F32, count=4):
     def body(tile):
-        for result in [memory(size, size) for _ in range(4)]:
-            nisa.nc_transpose(dst=result, data=tile, engine=engine)
+        results = [memory(size, size, dtype=dtype) for _ in range(4)]
+        for index in range(count):
+            nisa.nc_transpose(dst=results[index % 4], data=tile, engine=engine)
 
-    return events(timed(body, size, partitions=size), "nc_transpose")
+    return events(timed(body, size, dtype, size), "nc_transpose")
+
+
+def semaphore_latency():
+    result = timed(lambda tile: reduce(in_psum(tile)), 512)
+    return events(result, "tensor_reduce")[0].start_ns - events(result, "tensor_copy")[0].done_ns
 
 
 def dependent_chain(tile):
@@ -132,8 +144,12 @@ def gemv():
     return runs[-1].end_ns - runs[0].start_ns
 
 
-def _product_interval(*shape):
-    return lambda: interval(products(*shape))
+def _product_interval(*shape, **options):
+    return lambda: interval(products(*shape, **options))
+
+
+def _issue_and_done(name, runs):
+    return {f"{name}-issue": lambda: interval(runs()), f"{name}-done": lambda: latency(runs()[-1])}
 
 
 _SIZES = ((128, 64), (128, 256), (128, 1024), (128, 2048), (32, 256))
@@ -153,13 +169,22 @@ PREDICTIONS = {
     "mm-fp32-k64-done": lambda: latency(products(64, 128, 512, F32)[-1]),
     "mm-fp32-n128-done": lambda: latency(products(128, 128, 128, F32, count=1)[-1]),
     "copy-psum-scalar-n128": partial(done, "tensor_copy", partial(copy, engine=SCALAR, from_psum=True), 128),
-    "tr-pe-fp32-issue": lambda: interval(transposes(128, psum, nisa.engine.tensor)),
-    "tr-pe-fp32-done": lambda: latency(transposes(128, psum, nisa.engine.tensor)[-1]),
+    "tr-pe-fp32-issue": lambda: interval(transposes(128, psum, TENSOR)),
+    "tr-pe-fp32-done": lambda: latency(transposes(128, psum, TENSOR)[-1]),
     "tr-dve-issue": lambda: interval(transposes(32, sbuf, VECTOR)),
     "tr-dve-done": lambda: latency(transposes(32, sbuf, VECTOR)[-1]),
     **{f"mm-bf16-n{n}": _product_interval(128, 128, n) for n in (1, 128, 256, 512)},
     **{f"mm-bf16-k{k}-m{m}-n{n}": _product_interval(k, m, n) for k, m, n in _NARROW},
     "mm-bf16-gemv-1024": gemv,
+    "mm-fp32-strided-issue": _product_interval(128, 128, 512, F32, stride=4),
+    **_issue_and_done("mm-bf16-full-clock", partial(products, 128, 128, 512)),
+    **_issue_and_done("mm-bf16-throttled", partial(products, 128, 128, 512, count=4)),
+    **_issue_and_done("tr-pe-bf16-full-clock", partial(transposes, 128, psum, TENSOR, BF16, WARM_STREAM)),
+    **_issue_and_done("tr-pe-bf16-throttled", partial(transposes, 128, psum, TENSOR, BF16)),
+    **_issue_and_done("tr-pe-fp32-full-clock", partial(transposes, 128, psum, TENSOR, F32, WARM_STREAM)),
+    **_issue_and_done("tr-pe-fp32-throttled", partial(transposes, 128, psum, TENSOR)),
+    "semaphore-latency": semaphore_latency,
+    **line("copy-act-strided", lambda n: done("tensor_copy", strided_copy, 4 * n), 128, 512),
     "act-dep-trn1": lambda: interval(events(timed(dependent_chain, 1, target="trn1"), "activation")),
     "launch-fixed": lambda: timed(copy, 64).launch_ns,
     **fitted("tt-fp32", "tensor_tensor", add),

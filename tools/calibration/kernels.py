@@ -5,7 +5,7 @@ from functools import partial
 import nki.isa as nisa
 import nki.language as nl
 
-from calibration.common import hbm, load, my_half, profile, psum, sbuf
+from calibration.common import hbm, load, my_half, psum, sbuf, time_of
 from nki_compiler import TensorSpec
 
 TILE, BLOCK = 128, 512
@@ -133,10 +133,6 @@ def tiled_matmul(lhs_t, rhs, hoisted):
     return out
 
 
-def _time(kernel, *args, lnc=2):
-    return lambda: profile(kernel, *args, lnc=lnc).time_ns
-
-
 def _mebibytes(count):
     return TensorSpec((64 * count, 4096), "int32")
 
@@ -144,7 +140,7 @@ def _mebibytes(count):
 def _chains(name):
     _, dtype, *engines, trips = name.split("-")
     tiles = TensorSpec((4 * TILE * len(engines), 2048), {"bf16": "bfloat16", "fp32": "float32"}[dtype])
-    return _time(multiply_add, tiles, tuple(engines), int(trips))
+    return time_of(multiply_add, tiles, tuple(engines), int(trips))
 
 
 _half = partial(TensorSpec, dtype="float16")
@@ -158,14 +154,14 @@ _CHAINS = [
 _TUTORIAL = TensorSpec((8192, 4096), "float32"), TensorSpec((8192, 8192), "float32")
 
 PREDICTIONS = {
-    **{f"copy-sbuf-{size}m": _time(copy, _mebibytes(size), True) for size in _COPIES},
-    "copy-sbuf-1024m-1core": _time(copy, _mebibytes(1024), True, True),
-    **{f"copy-hbm-{size}m": _time(copy, _mebibytes(size), False) for size in _COPIES},
+    **{f"copy-sbuf-{size}m": time_of(copy, _mebibytes(size), True) for size in _COPIES},
+    "copy-sbuf-1024m-1core": time_of(copy, _mebibytes(1024), True, True),
+    **{f"copy-hbm-{size}m": time_of(copy, _mebibytes(size), False) for size in _COPIES},
     **{name: _chains(name) for name in _CHAINS},
-    **{f"tb-matmul-k{k}": _time(blocked_matmul, _half((4096, k)), _half((k, 4096))) for k in (1024, 2048, 4096)},
-    **{f"tb-softmax-{n}": _time(softmax, _half((2048, n))) for n in (9216, 10240)},
-    **{f"tb-transpose-{n}": _time(transpose, _half((4096, n))) for n in (16384, 18432)},
-    **{f"tb-sigmoid-{n}m": _time(sigmoid, _half((n * 1_000_000,))) for n in (45, 50)},
-    "tut-matmul-v2": _time(tiled_matmul, *_TUTORIAL, False, lnc=1),
-    "tut-matmul-v3": _time(tiled_matmul, *_TUTORIAL, True, lnc=1),
+    **{f"tb-matmul-k{k}": time_of(blocked_matmul, _half((4096, k)), _half((k, 4096))) for k in (1024, 2048, 4096)},
+    **{f"tb-softmax-{n}": time_of(softmax, _half((2048, n))) for n in (9216, 10240)},
+    **{f"tb-transpose-{n}": time_of(transpose, _half((4096, n))) for n in (16384, 18432)},
+    **{f"tb-sigmoid-{n}m": time_of(sigmoid, _half((n * 1_000_000,))) for n in (45, 50)},
+    "tut-matmul-v2": time_of(tiled_matmul, *_TUTORIAL, False, lnc=1),
+    "tut-matmul-v3": time_of(tiled_matmul, *_TUTORIAL, True, lnc=1),
 }

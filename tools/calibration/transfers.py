@@ -22,7 +22,7 @@ def round_trip(x, mode):
     return out
 
 
-def lone(which, mode=nisa.dge_mode.unknown, shape=(128, 8)):
+def lone(which, mode=nisa.dge_mode.unknown, shape=(128, 16)):
     """The issue event and the data movement event of a single load or store."""
     timed = profile(round_trip, TensorSpec(shape, "bfloat16"), mode)
     return events(timed, "dma_copy")[which], events(timed, "dma_copy", moving=True)[which]
@@ -39,8 +39,21 @@ def notify(which, flight_ns):
     return moving.done_ns + TABLE.semaphore_ns - moving.end_ns - flight_ns
 
 
+def packet(which, size, mode):
+    """The time of one more descriptor of `size` bytes on a DMA engine."""
+    one, two = (held(lone(which, mode, (rows, size // 2))[1]) for rows in (1, 2))
+    return two - one
+
+
+def narrow_store(rows):
+    """The time that a store of one 16-bit column takes beyond a store of the same bytes from one partition."""
+    column, row = (latency(lone(STORE, shape=shape)[0]) for shape in ((rows, 1), (1, rows)))
+    return column - row
+
+
 def small_transfer(mode):
-    return sum(latency(lone(which, mode)[0]) for which in (LOAD, STORE)) / 2
+    """The source gives medians over small transfers of many shapes. This one has a single short row."""
+    return sum(latency(lone(which, mode, (1, 16))[0]) for which in (LOAD, STORE)) / 2
 
 
 def slabs_at_offsets(x, offsets):
@@ -98,6 +111,9 @@ PREDICTIONS = {
     "static-done": partial(small_transfer, STATIC),
     "dge-done": partial(small_transfer, HWDGE),
     "swdge-issue": lambda: held(lone(LOAD, SWDGE)[0]),
+    **{f"packet-{size}": partial(packet, LOAD, size, HWDGE) for size in (256, 512, 2048, 4096)},
+    "packet-store-256": partial(packet, STORE, 256, SWDGE),
+    **{f"narrow-store-{rows}": partial(narrow_store, rows) for rows in (64, 112)},
     "dyn-issue": lambda: interval(events(dynamic_stream(1, 1), "dma_copy")),
     **{f"stream-lnc1-{kib}k": partial(bandwidth, dynamic_stream, kib, 1) for kib in (2, 4, 6, 9, 16)},
     "stream-lnc1-9k-static": partial(bandwidth, static_stream, 9, 1, SLABS * 128 * 9 * 1024),

@@ -6,7 +6,16 @@ import linecache
 from collections.abc import Iterable, Iterator
 
 from nki_compiler.backends.timing.critical import BOUNDS
-from nki_compiler.backends.timing.formatting import LEAST_SHARE, UNIT_NAMES, duration, percent, place, shares, size
+from nki_compiler.backends.timing.formatting import (
+    LEAST_SHARE,
+    UNIT_NAMES,
+    duration,
+    duration_range,
+    percent,
+    place,
+    shares,
+    size,
+)
 from nki_compiler.backends.timing.html.locations import Locations
 from nki_compiler.backends.timing.html.markup import Markup, joined, tag
 from nki_compiler.backends.timing.html.roofline import roofline_chart
@@ -38,6 +47,7 @@ def _headline(profile: Profile) -> Markup:
         tag("h1", profile.name),
         tag("p.muted", f"{profile.device.name}, {cores}, estimated by nkic"),
         tag("p.time", duration(profile.time_ns)),
+        tag("p.muted", f"likely {duration_range(profile.range_ns)} on a device"),
         tag("p.muted", f"{profile.cycles:,} cycles at {clock} GHz, {duration(profile.launch_ns)} launch"),
         tag("p.notice", profile.notice) if profile.notice else "",
     )

@@ -19,5 +19,10 @@ def cost_of(form: Form, device: Device) -> Cost:
         if row is None:
             raise ValueError(f"{form.kind} has no cost on the engine {form.engine!r}, which cannot run it")
         cost = row.cost(form, table, device.clock_ghz.get(form.engine, 1.0))
-        cost = form.memo[Cost, device] = cost._replace(measured=cost.measured and row.measured and table.measured)
+        cost = form.memo[Cost, device] = cost if row.measured and table.measured else _as_assumed(cost)
     return cost
+
+
+def _as_assumed(cost: Cost) -> Cost:
+    throttled, misaligned = (other and _as_assumed(other) for other in (cost.throttled, cost.misaligned))
+    return cost._replace(measured=False, throttled=throttled, misaligned=misaligned)

@@ -22,6 +22,8 @@ class Transfer(NamedTuple):
     """The time that the transfer would take with the whole bandwidth of the HBM stack."""
     link_ns: float | None = None
     """For a collective, the part of its time that the bandwidth between ranks sets. The rest is latency."""
+    is_serialized: bool = False
+    """Whether it is issued only once the previous such transfer of its queue has completed."""
 
     @property
     def unit(self) -> str:
@@ -47,3 +49,9 @@ class Cost(NamedTuple):
     """The time that its arithmetic would take at the engine's peak rate."""
     measured: bool = True
     """False if no public timing of this instruction on this device backs it."""
+    activity_ns: float = 0.0
+    """On the Tensor engine, its streaming time at the full clock, weighted by the share of the array's rows in use."""
+    throttled: Cost | None = None
+    """On the Tensor engine, the cost while the clock is throttled."""
+    misaligned: Cost | None = None
+    """For a DMA, the cost if an operand does not start on a word boundary."""

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from nki_compiler.target.costs.cost import Cost
 from nki_compiler.target.costs.parameters import Parameters
+from nki_compiler.target.costs.strides import innermost_stride, stride_slowdown
 from nki_compiler.target.devices import GATHER_GROUP, GPSIMD_GROUP, PARTITIONS
 from nki_compiler.target.forms import Access, Form
 
@@ -43,10 +44,6 @@ def _streamed_operands(form: Form) -> list[Access]:
     return [access for access in form.data_accesses if access.free_size == elements]
 
 
-def _stride(access: Access) -> int:
-    return abs(access.free_dims[-1][0]) if access.free_dims else 1
-
-
 def _per_partition_operands(form: Form) -> int:
     """The number of operands with one value per partition, which are fetched before the first element."""
     return sum(role in _PER_PARTITION and access.free_size == 1 for role, access in form.operands())
@@ -73,7 +70,7 @@ def data_movement(rule: Rule) -> Rule:
 def one_input(form: Form, table: Parameters) -> Work:
     """The Vector engine's fast modes, which apply to copies, casts and `tensor_scalar`."""
     operands, elements = _streamed_operands(form), _elements(form)
-    dense = all(_stride(access) == 1 for access in operands)
+    dense = all(innermost_stride(access) == 1 for access in operands)
     if _all_16bit(operands):
         fastest = dense and _in_sbuf(operands)
         rate = table.vector_16bit_rate if fastest else table.vector_two_port_rate
@@ -88,7 +85,7 @@ def two_inputs(form: Form, table: Parameters, *, has_16bit_mode: bool = False) -
     operands, elements = _streamed_operands(form), _elements(form)
     if sum(access.memory == "sbuf" for access in operands[1:]) < 2:
         return Work(elements)
-    packed = _all_16bit(operands) and _in_sbuf(operands) and all(_stride(access) == 1 for access in operands)
+    packed = _all_16bit(operands) and _in_sbuf(operands) and all(innermost_stride(access) == 1 for access in operands)
     fast = packed and has_16bit_mode
     return Work((table.vector_16bit_pair_rate if fast else table.vector_pair_rate) * elements, True)
 
@@ -131,7 +128,11 @@ def gpsimd_function(form: Form, table: Parameters) -> Work:
 
 
 def gpsimd_two_inputs(form: Form, table: Parameters) -> Work:
-    return gpsimd_function(form, table) if form.options["op"] == "power" else Work(2 * _elements(form))
+    if form.options["op"] == "power":
+        return gpsimd_function(form, table)._replace(measured=False)
+    if all(access.dtype.is_integer for access in form.data_accesses):
+        return Work(table.gpsimd_integer_rate * _elements(form))
+    return Work(2 * _elements(form), measured=False)
 
 
 def partition_reduce(form: Form, table: Parameters) -> Work:
@@ -158,8 +159,8 @@ def topk(form: Form, table: Parameters) -> Work:
 def _work_with_penalties(rule: Rule, form: Form, table: Parameters) -> Work:
     """The result of a rule, with the penalties for wide strides and run-time offsets."""
     work = rule(form, table)
-    if any(_stride(access) * access.dtype.size > table.slow_stride_bytes for access in _streamed_operands(form)):
-        work = work._replace(cycles=2 * work.cycles, measured=False)
+    if (slowdown := max(stride_slowdown(access, table) for access in _streamed_operands(form))) > 1:
+        work = work._replace(cycles=slowdown * work.cycles, measured=work.measured and form.engine == "scalar")
     if not form.is_static:
         work = work._replace(cycles=max(work.cycles, table.dynamic_offset_cycles), measured=False)
     return work

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nki_compiler.target.costs.cost import Cost
 from nki_compiler.target.costs.parameters import Parameters
+from nki_compiler.target.costs.strides import stride_slowdown
 from nki_compiler.target.devices import MX_LANES, PARTITIONS
 from nki_compiler.target.dtypes import FLOAT32
 from nki_compiler.target.forms import Access, Form
@@ -20,20 +21,33 @@ def matmul(form: Form, table: Parameters, clock: float, *, packed: bool = False)
         return _transpose_cost(stationary, table, clock)
     wide = FLOAT32 in (stationary.dtype, moving.dtype)
     rate = table.fp32_column_cycles if wide else 1
-    streaming = rate * dst.free_size
+    streaming = rate * dst.free_size * stride_slowdown(moving, table)
     loading = rate * table.full_weights_cycles
     if dst.partitions < PARTITIONS:
         passes = 2 if wide else 1
         loading = max(loading, passes * table.weights_column_cycles * dst.partitions)
-    issue = max(loading, streaming + table.matmul_gap_cycles)
-    done = (table.fp32_matmul_latency_cycles if wide else table.matmul_latency_cycles) + 2 * streaming
 
     flops = 2 * dst.partitions * moving.size * (MX_LANES if packed else 1)
     speedup = MX_LANES if packed else table.fp8_speedup if moving.dtype.size == 1 else 1 / rate
     peak = flops / (2 * PARTITIONS * PARTITIONS * speedup)
     plain = form.options.get("perf_mode") == "none"
-    cost = Cost(issue / clock, done / clock, flops=flops, peak_ns=peak / clock, measured=plain)
-    return _in_array_tile(cost, form, table.full_weights_cycles / clock)
+    full, throttled = (
+        _in_array_tile(
+            cost._replace(flops=flops, peak_ns=peak / clock, measured=plain), form, table.full_weights_cycles / clock
+        )
+        for cost in _at_both_clocks(loading, streaming, stationary.partitions, table, clock)
+    )
+    return full._replace(throttled=throttled)
+
+
+def _at_both_clocks(loading: float, streaming: float, rows: int, table: Parameters, clock: float) -> tuple[Cost, Cost]:
+    """The costs at the full clock and at the throttled one, from the cycles of loading and of streaming."""
+    activity_ns = streaming / clock * rows / PARTITIONS
+    issue, slowed = max(loading, streaming + table.matmul_gap_cycles), streaming * table.throttled_slowdown
+    return (
+        Cost(issue / clock, (streaming + table.matmul_latency_cycles) / clock, activity_ns=activity_ns),
+        Cost(max(issue, slowed) / clock, (slowed + table.throttled_latency_cycles) / clock, activity_ns=activity_ns),
+    )
 
 
 def _in_array_tile(cost: Cost, form: Form, min_issue_ns: float) -> Cost:
@@ -57,7 +71,6 @@ def transpose(form: Form, table: Parameters, clock: float) -> Cost:
 def _transpose_cost(data: Access, table: Parameters, clock: float) -> Cost:
     wide = data.dtype.size == 4
     rows = max(data.partitions, min(PARTITIONS // 2, data.free_size))
-    issue = rows * (table.fp32_transpose_row_cycles if wide else 1) + table.matmul_gap_cycles
-    issue = max(issue, table.full_weights_cycles)
-    latency = table.fp32_transpose_latency_cycles if wide else table.transpose_latency_cycles
-    return Cost(issue / clock, (issue + latency) / clock)
+    streaming = rows * (table.fp32_transpose_row_cycles if wide else 1)
+    full, throttled = _at_both_clocks(table.full_weights_cycles, streaming, data.partitions, table, clock)
+    return full._replace(throttled=throttled)

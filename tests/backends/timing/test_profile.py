@@ -80,7 +80,7 @@ def test_a_matmul_is_compared_with_the_peak_of_the_tensor_engine(profiles):
     assert timed.roofline.flops == 400 * 2 * 128 * 128 * 512
     assert timed.roofline.peak_gflops == pytest.approx(2 * 128 * 128 * 2.4)
     assert timed.roofline.hbm_bytes == 128 * 512 * 2
-    assert timed.engines[0].busy_ns == pytest.approx(400 * 219, rel=0.01)
+    assert timed.engines[0].busy_ns == pytest.approx(400 * 217 + 1.25 * 3413 / 2, rel=0.01)  # with the warm-up
     assert timed.cycles == round(2.4 * timed.time_ns)
 
 
@@ -142,7 +142,7 @@ def test_the_drawn_critical_path_has_no_gap_but_for_trips_left_out(profiles, nam
 
 def test_a_kernel_without_instructions_takes_the_launch_time():
     timed = profile(lambda x: hbm(1, 1), spec(1, 1))
-    assert timed.time_ns == pytest.approx(9403, abs=1)
+    assert timed.time_ns == pytest.approx(11600, abs=1)
     assert "latency 100%" in text_of(timed)
     assert json.loads(json.dumps(timed.to_json(), allow_nan=False))["advice"] == []
 

@@ -4,7 +4,7 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from calibration.common import build, events, hbm, load, profile, psum, sbuf
+from calibration.common import build, events, hbm, load, profile, sbuf
 
 from nki_compiler import DeviceError, TensorSpec
 from nki_compiler.backends import timing
@@ -43,17 +43,18 @@ def test_independent_instructions_overlap_and_dependent_ones_wait():
     timed = profile(kernel, TILE)
     (first, second), (third,) = events(timed, "tensor_copy"), events(timed, "tensor_scalar")
     assert second.start_ns == first.end_ns < first.done_ns
-    assert third.start_ns == pytest.approx(second.done_ns + 30)
+    assert third.start_ns == pytest.approx(second.done_ns + 24)
 
 
 def test_a_short_instruction_completes_no_sooner_than_the_one_before():
     def kernel(x):
         tile = load(x)
-        nisa.nc_matmul(psum(128, 512), tile[:, :128], tile[:, :512])
-        nisa.nc_matmul(psum(128, 1), tile[:, :128], tile[:, :1])
+        nisa.tensor_copy(sbuf(*x.shape), tile)
+        nisa.memset(sbuf(128, 1), 0.0, engine=nisa.engine.vector)
 
-    long, short = events(profile(kernel, TILE), "nc_matmul")
-    assert short.done_ns == long.done_ns > short.start_ns + 381 + 3.33
+    timed = build(kernel, TILE, optimize=False).profile()
+    (long,), (short,) = events(timed, "tensor_copy"), events(timed, "memset")
+    assert short.done_ns == long.done_ns > short.end_ns > long.end_ns
 
 
 @pytest.mark.parametrize(("other", "together"), [(nisa.engine.scalar, True), (nisa.engine.gpsimd, False)])
@@ -147,7 +148,11 @@ def test_a_bound_from_a_tensor_needs_data():
 def test_an_offset_from_a_tensor_needs_no_data():
     def kernel(x, index):
         row = nisa.scalar_load(load(index))
-        nl.fori_loop(0, 3, lambda i: load(x.ap([[2048, 1], [1, 2048]], scalar_offset=row + i, indirect_dim=0)))
+
+        def body(i):
+            load(x.ap([[2048, 1], [1, 2048]], scalar_offset=row + i, indirect_dim=0))
+
+        nl.fori_loop(0, 3, body)
 
     assert runs_of(profile(kernel, TILE, COUNT), "dma_copy") == 1 + 3
 
@@ -179,7 +184,7 @@ def test_a_count_from_a_register_is_timed_for_each_value():
         nl.fori_loop(-4, 9, body, step=4)
 
     moved = [event.end_ns - event.start_ns for event in events(profile(kernel, TILE), "dma_copy", moving=True)]
-    assert moved == pytest.approx([rows * (8192 / 27.2 + 17) for rows in (0, 0, 4, 8)], abs=20)
+    assert moved == pytest.approx([75 + rows * (8192 / 27.2 + 4.7) for rows in (0, 0, 4, 4)], abs=20)
 
 
 def test_a_bound_that_passes_through_a_spilled_register_needs_no_data():
