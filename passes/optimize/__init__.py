@@ -1,1 +1,1 @@
-"""Passes that make the scalar side of a kernel cheaper."""
+"""Optimizations: those on scalars, which every compile runs, and those on tensors, which only `-O2` imports."""
