@@ -20,7 +20,7 @@ def compile(
     kwargs: Mapping[str, Any] | None = None,
     target: str | None = None,
     lnc: int | None = None,
-    optimize: bool = True,
+    optimize: int = True,
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
     allow: Iterable[str] = (),
@@ -29,7 +29,8 @@ def compile(
     """Compile a kernel for these arguments. A `TensorSpec` can be passed in place of any array.
 
     Raises CompileError if the kernel breaks a rule. An exception in the kernel's own Python propagates unchanged.
-    `optimize=False` keeps program order and reuses memory immediately. `passes` holds (stage, pass) pairs.
+    `optimize=False` keeps program order and reuses memory immediately, and `optimize=2` searches for a faster kernel
+    with the same bits. `passes` holds (stage, pass) pairs.
     `allow` names the codes of device rules whose errors become warnings, beside those in `NKIC_ALLOW`.
     `ranks` is the number of ranks that run the kernel; the default is enough for its replica groups.
     """
@@ -45,7 +46,7 @@ def check(
     kwargs: Mapping[str, Any] | None = None,
     target: str | None = None,
     lnc: int | None = None,
-    optimize: bool = True,
+    optimize: int = True,
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
     allow: Iterable[str] = (),
@@ -61,7 +62,7 @@ def compile_ir(
     name: str = "<text>",
     *,
     target: str | None = None,
-    optimize: bool = True,
+    optimize: int = True,
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
     allow: Iterable[str] = (),
@@ -76,7 +77,7 @@ def check_ir(
     name: str = "<text>",
     *,
     target: str | None = None,
-    optimize: bool = True,
+    optimize: int = True,
     limits: Limits | None = None,
     passes: Sequence[Plugin] = (),
     allow: Iterable[str] = (),

@@ -79,7 +79,7 @@ def run_call(program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -
 
 @contextmanager
 def new_pipeline(
-    optimize: bool, limits: Limits | None, passes: Sequence[Plugin], allow: Iterable[str] = ()
+    optimize: int, limits: Limits | None, passes: Sequence[Plugin], allow: Iterable[str] = ()
 ) -> Iterator[Pipeline]:
     """Yield a pipeline with these options. Inside the block, diagnostics are collected and the GC is paused."""
     for stage, _ in passes:
@@ -90,7 +90,9 @@ def new_pipeline(
     except ValueError as error:
         raise UsageError(str(error)) from None
     with gc_paused(), collecting(allowed) as found:
-        yield Pipeline(found, bool(optimize), limits or Limits(), tuple(passes), allowed=allowed)
+        yield Pipeline(
+            found, bool(optimize), limits or Limits(), tuple(passes), allowed=allowed, optimize_tensors=optimize == 2
+        )
 
 
 def _device(target: str | None) -> Device:
@@ -178,11 +180,21 @@ def compile_text(text: str, name: str, target: str | None, pipeline: Pipeline) -
 def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None) -> Compilation:
     if not pipeline.run(module, "traced", "verified"):
         return Compilation(None, _sorted_by_location(pipeline.found))
-    verified = Snapshot(module)
-    succeeded, found = pipeline.run(module, "resolved"), _sorted_by_location(pipeline.found)
+    verified, before_lowering = Snapshot(module), len(pipeline.found)
+    if not pipeline.run(module, "resolved"):
+        return Compilation(None, _sorted_by_location(pipeline.found))
+    found, optimization_report = pipeline.found, None
+    if pipeline.optimize_tensors:
+        from nki_compiler.pipeline.optimizer import Variant, optimize
+
+        start = time.perf_counter()
+        best, optimization_report = optimize(Variant(verified, module, found[before_lowering:]), pipeline)
+        verified, module, found = best.verified, best.lowered, found[:before_lowering] + best.diagnostics
+        pipeline.times["-O2"] = time.perf_counter() - start
     if pipeline.obstacles:
         module = verified.restore()
-    return Compilation(Program(module, pipeline, found, verified, traced) if succeeded else None, found)
+    found = _sorted_by_location(found)
+    return Compilation(Program(module, pipeline, found, verified, traced, optimization_report), found)
 
 
 def _sorted_by_location(found: list[Diagnostic]) -> list[Diagnostic]:

@@ -27,7 +27,9 @@ from nki_compiler.tracer.arguments import Call, TensorSpec
 if TYPE_CHECKING:
     from nki_compiler.backends.machine import Machine
     from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
-    from nki_compiler.backends.timing import Profile
+    from nki_compiler.backends.timing import Advice, Profile
+    from nki_compiler.backends.timing.results import Attempt
+    from nki_compiler.pipeline.optimization_report import OptimizationReport
 
 BACKENDS = ("machine", "reference", "exact", "unrounded")
 
@@ -42,6 +44,7 @@ class Program:
         diagnostics: list[Diagnostic],
         verified: Snapshot | None = None,
         traced: Traced | None = None,
+        optimization_report: OptimizationReport | None = None,
     ) -> None:
         """`module` is the finished `trn` module or, if the pipeline met obstacles, the verified `nki` module."""
         self._module, self._obstacles = module, pipeline.obstacles
@@ -54,6 +57,8 @@ class Program:
         self.ranks = ranks_of(module) or 1
         """The number of ranks that run the kernel."""
         self.target = self.device.name
+        self.optimization_report = optimization_report
+        """What `optimize=2` changed, and the estimated gain. None at the other levels."""
         self.pass_times = pipeline.times
         """The seconds that each pass took, by the pass's name."""
         self.is_trusted = verified is not None and not any(stage == "final" for stage, _ in pipeline.plugins)
@@ -103,7 +108,8 @@ class Program:
         from nki_compiler.emitter import emit_source
 
         with gc_paused():
-            return emit_source(self._nki_module("verified"), self._interface.origin())
+            origin = replace(self._interface.origin(), optimized=self.optimization_report is not None)
+            return emit_source(self._nki_module("verified"), origin)
 
     def listing(self, *args: Any, kwargs: Mapping[str, Any] | None = None, times: bool = False) -> str:
         """Return the listing of each engine's instructions.
@@ -189,8 +195,6 @@ class Program:
 
     def profile(self, /, *args: Any, kwargs: Mapping[str, Any] | None = None, **named: Any) -> Profile:
         """Estimate the kernel's time on the device. Arguments are needed only if control flow depends on their data."""
-        from nki_compiler.pipeline.advice import advise
-
         kwargs = {**(kwargs or {}), **named}
         tensors = self._interface.match(args, kwargs) if args or kwargs or not self._interface.arguments else None
         inputs = None
@@ -198,8 +202,7 @@ class Program:
             inputs = partial(Inputs, tensors, self._interface.written)
         result = self._timed(inputs)
         if self._verified is not None:
-            restore = partial(self._nki_module, "resolved")
-            result.advisor = lambda: advise(result, restore, lambda module: self._relowered(module)._timed(inputs))
+            result.advisor = partial(self._advise, result, inputs)
         return result
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -305,8 +308,15 @@ class Program:
             self._rerun(module, "resolved", "resolved")
         return module
 
-    def _relowered(self, module: ModuleOp) -> Program:
-        return Program(module, self._rerun(module, "optimized", "final"), [], self._verified)
+    def _advise(self, profile: Profile, inputs: Callable[[], Inputs] | None) -> list[Advice | Attempt]:
+        from nki_compiler.pipeline.advice import advise
+        from nki_compiler.pipeline.trials import TrialCompiler
+
+        def timed(lowered: ModuleOp) -> Profile:
+            return Program(lowered, self._pipeline, [], self._verified)._timed(inputs)
+
+        compiler = TrialCompiler(self._pipeline, self.diagnostics)
+        return advise(profile, partial(self._nki_module, "verified"), compiler, timed)
 
     def _rerun(self, module: ModuleOp, first: str, last: str) -> Pipeline:
         with gc_paused(), collecting(self.allowed) as found:

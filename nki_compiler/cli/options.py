@@ -86,7 +86,13 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
             metavar="N",
             help="Ranks that run the kernel.  [default: enough for its replica groups]",
         ),
-        click.option("-O", "level", type=click.IntRange(0, 1), default=1, metavar="0", help="-O0 keeps program order."),
+        click.option(
+            "-O",
+            "level",
+            type=click.IntRange(0, 2),
+            metavar="N",
+            help="-O0 keeps program order; -O2 searches for a faster kernel with the same bits.",
+        ),
         allow_option,
         click.option("--config", type=click.Path(), metavar="FILE", help="Read this file in place of nkic.toml."),
         click.option("--case", "case_name", metavar="NAME", help="Use the configured case of this name."),
@@ -121,7 +127,7 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
         lnc=values.pop("lnc"),
         ranks=values.pop("ranks"),
         limits=given_limits(values),
-        optimize=values.pop("level") > 0,
+        optimize=values.pop("level"),
         plugins=tuple(map(PassReference.at_stage, values.pop("plugins"))),
     )
     args = {name: Spec.of(text, Path.cwd()) for name, text in assignments("-a", values.pop("args")).items()}

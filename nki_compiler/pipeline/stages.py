@@ -65,6 +65,8 @@ class Pipeline:
     """The seconds that each pass took, by the pass's name."""
     allowed: frozenset[str] = frozenset()
     """The codes whose errors are warnings. The enclosing `collecting()` must allow the same."""
+    optimize_tensors: bool = False
+    """Whether the driver goes on to search for a faster variant of the kernel, as `-O2` asks."""
 
     def passes_to(self, stage: str) -> list[ModulePass]:
         """The built-in passes that take a module from the previous stage to this one."""

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import nki_compiler
+from fuzz.forced_optimizations import ForcedOptimizations
 from nki_compiler.passes.verify_trn import check_trn, implied_waits
 
 FILE = "generated.py"
@@ -98,6 +99,13 @@ def compare(source, *, passes=(), checked=True):
     agrees("seed 3, sanitized", lambda: program, seed=3, sanitize=True)
     agrees("trn text, seed 4", lambda: nki_compiler.compile_ir(program.ir("trn"), "generated.mlir"), seed=4)
     agrees("nki text", lambda: nki_compiler.compile_ir(program.ir("nki"), "generated.mlir"))
+    with route("compile -O2"):
+        optimized = nki_compiler.compile(case.kernel, *arguments, optimize=2, **options)
+    agrees("-O2", lambda: optimized)
+    every_pass = [("verified", ForcedOptimizations(source))]
+    with route("compile with every pass of -O2"):
+        forced = nki_compiler.compile(case.kernel, *arguments, passes=every_pass, **options)
+    agrees("every pass of -O2, seed 5, sanitized", lambda: forced, seed=5, sanitize=True)
     with route("listing and profile"):
         if not (program.listing() and program.profile(*(array.copy() for array in arguments)).time_ns > 0):
             raise Failure("listing and profile", "empty", "")

@@ -4,8 +4,12 @@ import re
 
 import pytest
 
-from fuzz.compare import failure_of
+import nki_compiler
+from fuzz import redundancies
+from fuzz.compare import failure_of, load
+from fuzz.forced_optimizations import CANDIDATES, ForcedOptimizations
 from fuzz.plans import Loop, Plan, draw_plans, shrink
+from fuzz.writer import Writer
 from nki_compiler.dialects.nki import INSTRUCTIONS
 
 
@@ -21,6 +25,21 @@ def test_the_kernels_are_distinct_and_use_every_instruction():
     sources = [plan.source() for plan in draw_plans(600, 0, 16)]
     assert len(set(sources)) == len(sources)
     assert set(INSTRUCTIONS) - set(re.findall(r"nisa\.(\w+)\(", "".join(sources))) == {"return", "device_print"}
+
+
+def test_the_kernels_trigger_every_pass_of_o2():
+    forced = ForcedOptimizations("")
+    names = {candidate.rewrite.name for candidate in CANDIDATES}
+    for seed in range(150):
+        writer = Writer("trn2", 1, seed)
+        writer.pick(*redundancies.STATEMENTS)(writer)
+        case = load(writer.source())
+        nki_compiler.check(
+            case.kernel, *case.arguments(), target=case.TARGET, lnc=case.LNC, passes=[("verified", forced)]
+        )
+        if names <= set(+forced.applied):
+            return
+    pytest.fail(f"no kernel triggers {names - set(+forced.applied)}")
 
 
 def test_shrinking_keeps_only_what_matters():

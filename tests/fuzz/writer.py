@@ -39,6 +39,14 @@ def arguments():
         values = rng.integers(0, 100, shape) if "int" in dtype else rng.normal(size=shape)
         return values.astype(getattr(ml_dtypes, dtype, dtype))
 
+    def awkward(dtype, *shape, nan):
+        values = noise(dtype, *shape)
+        bits = values.view(f"u{{values.itemsize}}").reshape(-1)
+        top = 1 << 8 * values.itemsize - 1  # as a float, -0.0; with the next ones, subnormals and a NaN
+        for pattern in (0, top, 1, top + 5, top >> 8, *[top - 3] * nan):
+            bits[rng.integers(0, bits.size, 1 + bits.size // 32)] = pattern
+        return values
+
     return [
 {values}
     ]

@@ -43,6 +43,8 @@ def building(case: Case, time_passes: bool = False) -> Iterator[BuiltProgram]:
             for text in discovery.notes:
                 note(text)
         print_diagnostics(without_ignored(program.diagnostics))
+        if program.optimization_report is not None:
+            log(str(program.optimization_report))
         if time_passes:
             _log_pass_times(program.pass_times)
         yield BuiltProgram(unit, program, unit.arguments(program), discovery.loader)

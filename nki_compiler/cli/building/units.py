@@ -52,7 +52,7 @@ class CompilationUnit:
         settings = self.case.settings
         return {
             "target": target,
-            "optimize": settings.optimize,
+            "optimize": 1 if settings.optimize is None else settings.optimize,
             "limits": Limits(**settings.limits),
             "passes": self.passes,
             "allow": settings.allow,

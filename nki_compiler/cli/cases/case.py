@@ -22,7 +22,7 @@ class Settings:
     limits: Mapping[str, int] = field(default_factory=dict)
     python_path: tuple[Path, ...] = ()
     data_files: tuple[Path, ...] = ()
-    optimize: bool = True
+    optimize: int | None = None
     plugins: tuple[PassReference, ...] = ()
     allow: tuple[str, ...] = ()
     ranks: int | None = None
@@ -33,6 +33,7 @@ class Settings:
             targets=self.targets or inherited.targets,
             lnc=self.lnc or inherited.lnc,
             ranks=self.ranks or inherited.ranks,
+            optimize=inherited.optimize if self.optimize is None else self.optimize,
             limits={**inherited.limits, **self.limits},
             python_path=self.python_path + inherited.python_path,
             data_files=self.data_files + inherited.data_files,

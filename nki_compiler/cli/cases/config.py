@@ -108,6 +108,7 @@ _SETTINGS = {
     "targets": _ValueType('an array such as ["trn2"]', lambda value: _TEXTS.accepts(value) and bool(value)),
     "lnc": _ValueType("1 or 2", lambda value: type(value) is int and value in (1, 2)),
     "ranks": _COUNT,
+    "optimize": _ValueType("0, 1 or 2", lambda value: type(value) is int and value in (0, 1, 2)),
     "limits": _TABLE,
     "data_files": _TEXTS,
     "allow": _ValueType('an array of codes, such as ["no-division"]', _TEXTS.accepts),
@@ -206,6 +207,7 @@ class _ConfigReader:
         return Settings(
             targets=targets,
             lnc=table.get("lnc"),
+            optimize=table.get("optimize"),
             ranks=table.get("ranks"),
             limits=table.get("limits", {}),
             python_path=tuple(Path(os.path.abspath(base / each)) for each in table.get("python_path", ())),
