@@ -73,7 +73,10 @@ def tensor_scalar(w):
 def activation(w):
     rows, columns = w.shape()
     data, scale, bias = read(w, rows, columns), _constant_or_vec(w, rows), vec(w, rows) if w.chance(0.4) else None
-    w.call("activation", dst=write(w, rows, columns), op=f"nl.{w.pick(*FUNCTIONS)}", data=data, bias=bias, scale=scale)
+    dst, function = write(w, rows, columns), w.pick(*FUNCTIONS)
+    if bias and function == "copy" and w.generation == 2:
+        bias = 0.5
+    w.call("activation", dst=dst, op=f"nl.{function}", data=data, bias=bias, scale=scale)
 
 
 def _accumulating(w, engine, op, columns, dtypes=FLOATS):

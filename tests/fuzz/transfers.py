@@ -80,7 +80,7 @@ def dma_compute(w):
 
 def dma_transpose(w):
     rows, columns = w.shape()
-    source = find(w, rows, columns, FLOATS, w.pick(SBUF, HBM))
+    source = find(w, rows, columns, FLOATS, w.pick(SBUF if w.generation > 2 else HBM, HBM))
     dst = write(w, columns, rows, (source.dtype,), SBUF, plain=True, avoid=[source])
     w.call("dma_transpose", dst=dst, src=f"{source.name}[0:{rows}, 0:{columns}]")
 
