@@ -217,6 +217,17 @@ def test_a_pass_from_a_file(nkic):
     assert "Count the copies." in nkic("opt --load mine.py --list-passes").stdout
 
 
+@pytest.mark.parametrize("code", ["NCC_IBIR092", "ibir092", "[NCC_IBIR092]"])
+def test_explain_finds_the_rules_for_a_code_of_the_vendor(nkic, code):
+    said = nkic(f"explain {code}").stdout
+    assert "psum-across-loop" in said and "partition-start" not in said
+
+
+def test_explain_shows_the_evidence_and_the_vendor_codes(nkic):
+    said = " ".join(nkic("explain psum-across-loop").stdout.split())
+    assert entries()["psum-across-loop"].evidence in said and "NCC_IBIR092" in said
+
+
 def test_explain(nkic):
     assert len(nkic("explain").stdout.splitlines()) == len(entries())
     entry = next(each for each in entries().values() if each.wrong)

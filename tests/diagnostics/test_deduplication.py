@@ -5,6 +5,7 @@ import nki.language as nl
 from support import counting
 
 import nki_compiler
+from nki_compiler.diagnostics.suppression import without_ignored
 from nki_compiler.diagnostics.text import render_text
 
 X = counting(64, 4)
@@ -52,3 +53,18 @@ def test_callers_that_go_wrong_in_different_ways_each_get_their_error():
 
     found = nki_compiler.check(kernel, X)
     assert [error.notes[-2] for error in found] == [f"called from {place(kernel, line)}" for line in (1, 3)]
+
+
+def test_a_warning_with_one_cause_is_given_once_a_file_and_names_the_other_lines():
+    def kernel(x):
+        held = nl.load(x)
+        nisa.dma_copy(x, held, dge_mode=3)  # nkic: ignore[raw-enum-value]
+        nisa.dma_copy(x, held, dge_mode=3)
+        nisa.dma_copy(x, held, dge_mode=3)
+        nisa.dma_copy(x, held, dge_mode=3)
+        return x
+
+    start = kernel.__code__.co_firstlineno
+    (warning,) = without_ignored(nki_compiler.check(kernel, X))
+    assert warning.line == start + 3
+    assert warning.notes[0] == f"this warning also applies to lines {start + 4}, {start + 5} of the file"

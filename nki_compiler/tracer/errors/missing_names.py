@@ -44,9 +44,11 @@ def _suggestion(module: str, name: str, known: list[str]) -> str | None:
     if module == "nki.isa":
         if name in operators.NO_INSTRUCTION:
             return "no engine can divide: use nisa.reciprocal, then multiply with nisa.tensor_tensor"
+        if name in ("power", "invert"):
+            return f"call nl.{name} on tiles"
         if name in operators.BINARY | operators.BITWISE:
             return f"use nisa.tensor_tensor with op=nl.{name}, or nisa.tensor_scalar with op0=nl.{name}"
-        if name in operators.SCALAR_ACTIVATIONS - {"copy"}:
+        if name in operators.SCALAR_ACTIVATIONS - {"copy", "prelu"}:
             return f"use nisa.activation with op=nl.{name}"
         if name in ("sum", "max", "min"):
             return f"use nisa.tensor_reduce, or nl.{name}"

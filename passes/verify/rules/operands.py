@@ -18,8 +18,8 @@ _WORKAROUNDS = {
     Ability.GPSIMD_ACTIVATION: "use a function that the Scalar engine has",
 }
 RESULT_DTYPE_HELP = "allocate the result with an accepted dtype, and cast it afterwards with `nisa.tensor_copy`"
-_BROADCAST_HELP = "expand it with `nl.broadcast_to`; for one value a partition, use `nisa.tensor_scalar`"
-_FULL_TILE_HELP = "pass a constant or a (P, 1) tile; to combine two full tiles, use `nisa.tensor_tensor`"
+_BROADCAST_HELP = "expand it with `nl.broadcast_to`; for one float32 value a partition, use `nisa.tensor_scalar`"
+_FULL_TILE_HELP = "pass a constant or a (P, 1) tile of float32; to combine two full tiles, use `nisa.tensor_tensor`"
 _TensorScalarOp = nki.TensorScalarOp | nki.TensorScalarReduceOp | nki.TensorScalarCumulativeOp
 
 
@@ -34,12 +34,19 @@ def memories(call: Call) -> Findings:
 
 def _memory_help(call: Call, operand: CallOperand) -> str:
     declared = call.signature.operands[operand.role]
-    if declared.memories[0] in HBM:
-        return "allocate a tensor with `buffer=nl.shared_hbm`, fill it with `nisa.dma_copy`, and use that"
+    wanted = declared.memories[0]
+    if wanted in HBM:
+        return f"allocate a tensor with `buffer=nl.shared_hbm`, and copy to it {_route(operand.memory, wanted)}"
     if declared.written:
-        copy = "`nisa.dma_copy`" if operand.memory in HBM else "`nisa.tensor_copy`"
-        return f"write a tile allocated with `buffer=nl.{declared.memories[0]}`, then copy from it with {copy}"
-    return f"copy it to SBUF first, with `nisa.{'dma_copy' if operand.memory in HBM else 'tensor_copy'}`"
+        return f"write a tile allocated with `buffer=nl.{wanted}`, then copy from it {_route(wanted, operand.memory)}"
+    return f"copy it to SBUF first, {_route(operand.memory, 'sbuf')}"
+
+
+def _route(source: str, destination: str) -> str:
+    """Name the instructions that copy from one memory to another. A DMA cannot reach PSUM."""
+    if source == "psum" and destination in HBM:
+        return "by way of SBUF, with `nisa.tensor_copy` and then `nisa.dma_copy`"
+    return "with `nisa.dma_copy`" if source in HBM or destination in HBM else "with `nisa.tensor_copy`"
 
 
 def dtypes(call: Call) -> Findings:

@@ -21,7 +21,7 @@ def operator(call: Call, name: str, allowed: Collection[str], what: str = "") ->
         help = None
         if value in COMPOSITE:
             help = f"`nl.{value}` takes several instructions: call it as a function, `nl.{value}(tile)`"
-        elif value in SCALAR_ACTIVATIONS and call.is_compute:
+        elif value in SCALAR_ACTIVATIONS - {"prelu"} and call.is_compute:
             help = f"use `nisa.activation` with `op=nl.{value}`"
         wanted = what or listed(f"nl.{choice}" for choice in sorted(allowed))
         yield Finding("operator-unsupported", f"`{name}` must be {wanted}, not nl.{value}", help)

@@ -85,14 +85,16 @@ def _quantize_mx(call: Call) -> Findings:
         yield Finding("quantize-pattern", f"the innermost [step, count] pair of {src} is {[step, count]}")
 
 
-def _dma_alignment(call: Call) -> Findings:
-    """Check that the outermost dim of each HBM operand, once dims are merged, splits into the tile's partitions."""
+def _dma_partitions(call: Call) -> Findings:
+    """Check the outermost dim of each HBM operand, once dims are merged, which splits into the tile's partitions."""
     tile = next((operand for operand in call.operands if operand.access.on_chip), None)
     if tile is None or any(operand.access.slots for operand in call.operands):
         return
     for operand in call.operands:
         if not operand.access.on_chip and operand.dynamic != "vector":
-            for _, count in merge_dims(operand.access.dims)[:1]:
+            for step, count in merge_dims(operand.access.dims)[:1]:
+                if step < 0 and tile.partitions > 1:
+                    yield Finding("negative-partition-step", f"the outer dim of {operand} has the step {step}")
                 if count % tile.partitions:
                     yield Finding(
                         "dma-alignment",
@@ -102,7 +104,7 @@ def _dma_alignment(call: Call) -> Findings:
 
 
 def _dma_compute(call: Call) -> Findings:
-    yield from _dma_alignment(call)
+    yield from _dma_partitions(call)
     indexed = next((operand for operand in call.operands if operand.dynamic == "vector"), None)
     if indexed and indexed.partitions == 1:
         yield Finding("dma-single-index", f"the `vector_offset` of {indexed} selects only one row")
@@ -128,7 +130,7 @@ _INSTRUCTION_RULES: RuleTable = {
     nki.NcMatmulMxOp: _tensor_engine,
     nki.NcTransposeOp: _tensor_engine,
     nki.QuantizeMxOp: _quantize_mx,
-    nki.DmaCopyOp: _dma_alignment,
+    nki.DmaCopyOp: _dma_partitions,
     nki.DmaComputeOp: _dma_compute,
     nki.DmaTransposeOp: _dma_transpose,
 }

@@ -11,6 +11,7 @@ from nki_compiler.target.dtypes import UINT32
 MAX_SOURCES = 16
 GPSIMD_DMA_ELEMENTS = 256
 _TRANSPOSE_GROUP = 16
+_ON_CHIP_TRANSPOSE_HELP = "transpose into a float32 tile in PSUM with `nisa.nc_transpose`"
 
 
 def _same_size(source: CallOperand, dst: CallOperand) -> Findings:
@@ -69,7 +70,8 @@ def dma_copy(call: Call) -> Findings:
             yield Finding(
                 "dma-mode",
                 "`dst_rmw_op` at a run-time address allows only `oob_mode.error`",
-                "leave `oob_mode` out, and keep the indices in range; or add with `nisa.dma_compute`, which can skip",
+                "leave `oob_mode` out, and keep the indices in range"
+                + "; or add with `nisa.dma_compute`, which can skip" * (dst.dynamic == "vector"),
             )
     elif dst.dtype is not src.dtype:
         yield from _through_float32(call, "converts")
@@ -134,7 +136,7 @@ def dma_transpose(call: Call) -> Findings:
     yield from _priority(call)
     yield from _dge_mode(call)
     if src.memory == "sbuf":
-        yield from call.expect_ability(Ability.ON_CHIP_DMA_TRANSPOSE, "transpose into PSUM with `nisa.nc_transpose`")
+        yield from call.expect_ability(Ability.ON_CHIP_DMA_TRANSPOSE, _ON_CHIP_TRANSPOSE_HELP)
     axes = DMA_TRANSPOSE_AXES.get(len(src.shape))
     if axes is None:
         yield Finding("operand-shape", f"{src} has shape {src.shape}, but a DMA transposes 2, 3 or 4 dims")
@@ -161,7 +163,9 @@ def dma_transpose(call: Call) -> Findings:
             )
     elif src.dtype.size not in (2, 4):
         message = f"{src} is {src.dtype}, but a DMA transposes only dtypes of 2 or 4 bytes"
-        yield Finding("dma-transpose", message, "load it with `nisa.dma_copy` from a view with its dims permuted")
+        from_hbm = "load it with `nisa.dma_copy` from a view with its dims permuted"
+        help = "cast it to a 16-bit dtype first, with `nisa.tensor_copy`" if src.access.on_chip else from_hbm
+        yield Finding("dma-transpose", message, help)
 
 
 def _transpose_limit(src: CallOperand, need: str) -> Finding:
@@ -175,7 +179,9 @@ def _transpose_row_limits(src: CallOperand, method: str) -> Findings:
 
 def _gathered_transpose(call: Call, src: CallOperand) -> Findings:
     index = call.index_tile_of(src)
-    yield from call.expect_ability(Ability.GATHER_TRANSPOSE, "gather with `nisa.dma_copy`, then transpose")
+    yield from call.expect_ability(
+        Ability.GATHER_TRANSPOSE, f"gather with `nisa.dma_copy`, then {_ON_CHIP_TRANSPOSE_HELP}"
+    )
     yield from _transpose_row_limits(src, "a gathered transpose")
     if src.shape[0] % _TRANSPOSE_GROUP:
         yield _transpose_limit(src, "a gathered transpose needs a multiple of 16 rows")

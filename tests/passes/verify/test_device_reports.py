@@ -128,6 +128,7 @@ test_dma = rules(
     rule("negative-offset", lambda n: nisa.dma_copy(sb(4, 8), shifted(n, scalar_offset=scalar())), -1, 0, "-1"),
     rule("negative-offset", lambda n: nisa.dma_copy(shifted(n, scalar_offset=sb(1, 1, t="i32")), sb(4, 8)), -8, 8),
     rule("negative-offset", lambda n: nisa.dma_copy(sb(4, 8), shifted(n, vector_offset=sb(4, 1, t="u32"))), -8, 8),
+    rule("negative-partition-step", lambda n: nisa.dma_copy(sb(4, 8), hbm(8, 8).ap([[n, 4], [-1, 8]], 31)), -8, 8),
     rule("dma-alignment", lambda step: nisa.dma_copy(sb(128, 1), hbm(128).ap([[step, 32], [1, 4]])), 0, 4, "32"),
     rule("dma-alignment", lambda p: nisa.dma_copy(hbm(4, 8)[:, :4], sb(p, 16 // p)), 8, 2),
     rule("dma-alignment", lambda p: nisa.dma_compute(sb(p, 16 // p), [hbm(4, 8)[:, :4]] * 2, nl.add), 16, 4),
