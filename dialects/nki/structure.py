@@ -79,6 +79,7 @@ class BufferOp(LocatedOp):
         "name": TextAttr,
         "pinned": NumbersAttr,
         "address": NumberAttr,
+        "partition": NumberAttr,
         "contents": ContentsAttr,
     }
 
@@ -89,6 +90,8 @@ class BufferOp(LocatedOp):
     """The `address=` of the call, as (partition, byte). Pinned buffers of one memory share their storage."""
     address = opt_prop_def(NumberAttr)
     """Its first byte, in a partition or in HBM, once it is placed."""
+    partition = opt_prop_def(NumberAttr)
+    """The first partition of an unpinned tile that the allocator has placed above another. Its accesses include it."""
     contents = opt_prop_def(ContentsAttr)
     """The data of a constant in HBM."""
 

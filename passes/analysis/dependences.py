@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.passes.analysis.aliasing import AliasAnalysis, Allocation
+from nki_compiler.target.devices import PSUM_BANK_BYTES
 from nki_compiler.target.forms import Form
 
 
@@ -50,9 +51,17 @@ def dependences(ops: Sequence[Operation]) -> Dependences:
 def _allocation_of(value: SSAValue) -> Allocation:
     op = value.owner
     assert type(op) is nki.AllocOp or type(op) is nki.ArgumentOp
-    partition, pinned_address = op.get("pinned") if "pinned" in op.properties else (None, None)
+    partition, pinned_address = op.get("pinned") if "pinned" in op.properties else (op.get("partition"), None)
     address = op.get("address", pinned_address)
     return Allocation(nki.buffer_of(value), address, 0, partition, type(op) is nki.ArgumentOp)
+
+
+def _region(tile: SSAValue) -> Hashable:
+    """A key that is equal for the PSUM tiles that the allocator has put in the same partitions of one bank."""
+    op = tile.owner
+    if type(op) is not nki.AllocOp or "address" not in op.properties or "pinned" in op.properties:
+        return id(tile)
+    return "bank", op.get("address") // PSUM_BANK_BYTES, op.get("partition")
 
 
 class _Analysis:
@@ -68,6 +77,8 @@ class _Analysis:
         self.definitions: dict[int, int] = {}
         """The op that defines each scalar, keyed by the id of its value."""
         self.hidden_states: dict[Form, tuple[str, ...]] = {}
+        self.psum_regions: dict[int, Hashable] = {}
+        """The `_region` of each matmul destination, keyed by the id of its value."""
         self.result = Dependences([], [])
         has_labels = False
         for position, op in enumerate(ops):
@@ -91,9 +102,10 @@ class _Analysis:
             states = self.hidden_states[form] = op.signature().state(form)
         for state in states:
             self._use_state(state, position, predecessors)
-        if form.engine == "tensor":  # Accumulation groups that share a PSUM tile must not be interleaved.
+        if form.engine == "tensor":  # Accumulation groups that share a PSUM tile or bank must not be interleaved.
             for output in compress(operands, form.written):
-                self._use_state(id(output), position, predecessors)
+                region = self.psum_regions.get(id(output)) or self.psum_regions.setdefault(id(output), _region(output))
+                self._use_state(region, position, predecessors)
         return producers, predecessors
 
     def _add_other(self, position: int, op: Operation) -> list[int]:

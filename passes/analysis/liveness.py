@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Block
 
 from nki_compiler.diagnostics import UNKNOWN_SITE, variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
-from nki_compiler.target.devices import PSUM_BANK_BYTES
+from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, QUADRANT
 
 SBUF_ALIGNMENT = 8
 """The size of the widest element type."""
@@ -44,6 +46,21 @@ class Lifetime:
         )
 
 
+class TileUse(NamedTuple):
+    """An instruction that uses a tile."""
+
+    position: int
+    """Its position in `Liveness.ops`."""
+    op: nki.Instruction
+    operands: list[int]
+    """The indices of its operands that are the tile."""
+
+
+def aligned_partitions(rows: int) -> int:
+    """The partitions that a tile of this many rows reserves: 32, 64 or 128. It must start at a multiple of that."""
+    return next((count for count in (QUADRANT, 2 * QUADRANT) if rows <= count), PARTITIONS)
+
+
 def alignment(memory: str) -> int:
     return PSUM_BANK_BYTES if memory == "psum" else SBUF_ALIGNMENT
 
@@ -62,6 +79,7 @@ class Liveness:
         self.lifetimes: dict[int, Lifetime] = {}
         """The lifetime of each tile, keyed by the id of its SSA value."""
         self._used: list[Lifetime] = []
+        self._loop_boundaries: list[int] = []
         self._open_loops: list[tuple[int, set[Lifetime]]] = []
         """For each enclosing loop, its position and the outer tiles that are live throughout it."""
         self._walk(block)
@@ -69,6 +87,22 @@ class Liveness:
     def in_memory(self, memory: str) -> list[Lifetime]:
         """The lifetimes of the used tiles in SBUF or in PSUM, sorted by start."""
         return sorted((life for life in self._used if life.buffer.memory == memory), key=lambda life: life.start)
+
+    def uses_in(self, memory: str) -> dict[Lifetime, list[TileUse]]:
+        """The uses of each tile in SBUF or in PSUM, in program order."""
+        found: dict[Lifetime, list[TileUse]] = {life: [] for life in self.in_memory(memory)}
+        for position, op in enumerate(self.ops):
+            for index, operand in enumerate(operands_of(op)):
+                if (life := self.lifetimes.get(id(operand))) in found and nki.is_instruction(op):
+                    uses = found[life]
+                    if not uses or uses[-1].op is not op:
+                        uses.append(TileUse(position, op, []))
+                    uses[-1].operands.append(index)
+        return found
+
+    def is_straight(self, start: int, end: int) -> bool:
+        """Whether no device loop starts or ends between two positions, both included."""
+        return bisect_left(self._loop_boundaries, start) == bisect_left(self._loop_boundaries, end + 1)
 
     def _walk(self, block: Block) -> None:
         ops, lifetimes, depth = self.ops, self.lifetimes, len(self._open_loops)
@@ -97,10 +131,14 @@ class Liveness:
 
     def _walk_loop(self, loop: nki.ForOp | nki.WhileOp) -> None:
         self._open_loops.append((len(self.ops), set()))
-        self.ops.append(loop)
+        self._add_boundary(loop)
         self._walk(loop.block)
         for life in self._open_loops.pop()[1]:
             life.end = len(self.ops)
+        self._add_boundary(loop)
+
+    def _add_boundary(self, loop: nki.ForOp | nki.WhileOp) -> None:
+        self._loop_boundaries.append(len(self.ops))
         self.ops.append(loop)
 
 

@@ -54,7 +54,7 @@ class OperandPressure:
         ]
         pairs = [(upper, lower) for upper, lower in permutations(short, 2) if upper.alloc.parent is lower.alloc.parent]
         for upper, lower in sorted(pairs, key=lambda pair: -min(life.size for life in pair)):
-            if all(_is_relocatable(use.operation) for use in upper.alloc.result.uses):
+            if all(is_relocatable(use.operation) for use in upper.alloc.result.uses):
                 self.stacked[upper] = lower
                 self._stacked_sizes[upper] = self._stacked_sizes[lower] = max(upper.size, lower.size)
                 return True
@@ -86,7 +86,7 @@ def operand_pressure_of(liveness: Liveness, capacity: int) -> OperandPressure:
     return pressure
 
 
-def _is_relocatable(op: Operation) -> bool:
+def is_relocatable(op: Operation) -> bool:
     """Whether an op's operands may move to other partitions.
 
     They may not if it uses an accumulator, which belongs to one partition, or a run-time offset, which may cross them.

@@ -10,13 +10,13 @@ from xdsl.ir import Operation
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.attributes import NumberAttr
 from nki_compiler.dialects.building import ops_of, set_ops
 from nki_compiler.passes.analysis.dependences import blocks_of
 from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, name_and_location, peak
 from nki_compiler.passes.base import KernelPass
-from nki_compiler.passes.lower.packing import pack
+from nki_compiler.passes.lower.packing import pack, set_addresses
 from nki_compiler.passes.lower.place_hbm import PlaceHbmPass
+from nki_compiler.passes.lower.psum.allocation import allocate_crowded_psum
 from nki_compiler.passes.lower.spilling import Spiller
 from nki_compiler.target.devices import PSUM_BYTES, Device
 
@@ -36,6 +36,8 @@ class AllocateMemoryPass(KernelPass):
     Each `nki.alloc` moves to its tile's first use, or is erased if there is none. With `rotate`, the reuse of a dead
     tile's bytes is delayed, which leaves the scheduler room to prefetch. The scheduler keeps these addresses, so it can
     never cause a spill.
+
+    A PSUM tile takes whole banks. If those run out, small tiles share banks and finished products move to SBUF.
     """
 
     name = "allocate-memory"
@@ -51,11 +53,12 @@ class AllocateMemoryPass(KernelPass):
         """Allocate the tiles of one core. Returns whether any was spilled."""
         liveness, capacity = Liveness(core.block), device.sbuf_usable_bytes
         if not self._place(liveness.in_memory("psum"), PSUM_BYTES):
-            _report_no_room("psum-overflow", liveness, "psum", PSUM_BYTES)
+            allocate_crowded_psum(core, device, self.rotate)
+            liveness = Liveness(core.block)
         unspilled, spiller, budgets = liveness, Spiller(), iter(_BUDGETS)
         while not self._place(liveness.in_memory("sbuf"), capacity):
             if (share := next(budgets, None)) is None:
-                _report_no_room("sbuf-overflow", liveness, "sbuf", capacity)
+                _report_no_room(liveness, capacity)
                 return False
             spiller.spill(core, int(capacity * share))
             liveness = Liveness(core.block)
@@ -69,14 +72,9 @@ class AllocateMemoryPass(KernelPass):
         tiles = [life for life in lifetimes if "pinned" not in life.alloc.properties]
         pinned = [life for life in lifetimes if life.pinned] if len(tiles) < len(lifetimes) else []
         addresses = pack(tiles, pinned, capacity, self.rotate)
-        if addresses is None:
-            return False
-        attributes = {address: NumberAttr.of(address) for address in set(addresses)}
-        for life, address in zip(tiles, addresses):
-            life.alloc.properties["address"] = attributes[address]
-        for life in pinned:
-            life.alloc.properties["address"] = NumberAttr.of(life.alloc.get("pinned")[1])
-        return True
+        if addresses is not None:
+            set_addresses(tiles, addresses, pinned)
+        return addresses is not None
 
 
 def _sink_allocations(core: nki.CoreOp, liveness: Liveness) -> None:
@@ -95,17 +93,17 @@ def _sink_allocations(core: nki.CoreOp, liveness: Liveness) -> None:
         set_ops(block, ops)
 
 
-def _report_no_room(code: str, liveness: Liveness, memory: str, capacity: int) -> None:
-    tiles = liveness.in_memory(memory)
+def _report_no_room(liveness: Liveness, capacity: int) -> None:
+    tiles = liveness.in_memory("sbuf")
     _, position = peak(tiles)
     live = live_at(tiles, position)
     culprit = max(live, key=lambda life: (not life.pinned, life.start))
     name, _ = name_and_location(culprit.alloc)
-    message = f"the live tiles leave no room for `{name}` in the {capacity} bytes of {memory.upper()}"
+    message = f"the live tiles leave no room for `{name}` in the {capacity} bytes of SBUF"
     notes = describe_tiles(live)
     if any(life.pinned for life in tiles):
         notes.append("tiles with an `address=` cannot move, and may leave gaps that are too small")
-    report(diagnose(code, culprit.alloc.site, message, notes=notes))
+    report(diagnose("sbuf-overflow", culprit.alloc.site, message, notes=notes))
 
 
 def _report_spill(spiller: Spiller, liveness: Liveness, core: nki.CoreOp, device: Device) -> None:

@@ -124,6 +124,8 @@ class _CoreConverter:
         role, partition, contents = "allocated", 0, None
         if "pinned" in properties:
             role, partition = "pinned", op.get("pinned")[0] if buffer.on_chip else 0
+        elif "partition" in properties and buffer.on_chip:
+            partition = op.get("partition")
         if "contents" in properties:
             role, contents = "constant", op.get("contents")
         if type(op) is nki.ArgumentOp:

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nki_compiler.dialects.attributes import NumberAttr
 from nki_compiler.passes.analysis.liveness import Lifetime, alignment, peak
 
 REUSE_DELAY = 192
@@ -39,6 +40,16 @@ def pack(tiles: Sequence[Lifetime], pinned: Sequence[Lifetime], capacity: int, r
         if peak(tiles)[0] > capacity:
             return None
     return _pack_by_size(tiles, pinned, capacity, unit)
+
+
+def set_addresses(tiles: Sequence[Lifetime], addresses: Sequence[int], pinned: Sequence[Lifetime]) -> None:
+    """Record the addresses of `tiles`, and those of the pinned tiles, on their allocations. `tiles` start at row 0."""
+    attributes = {address: NumberAttr.of(address) for address in set(addresses)}
+    for life, address in zip(tiles, addresses):
+        life.alloc.properties["address"] = attributes[address]
+        life.alloc.properties.pop("partition", None)
+    for life in pinned:
+        life.alloc.properties["address"] = NumberAttr.of(life.alloc.get("pinned")[1])
 
 
 class _FreeList:

@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, ops_of_type
-from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, name_and_location, peak
+from nki_compiler.passes.analysis.liveness import (
+    Lifetime,
+    Liveness,
+    TileUse,
+    aligned_partitions,
+    describe_tiles,
+    live_at,
+    name_and_location,
+    peak,
+)
 from nki_compiler.passes.analysis.operand_pressure import operand_pressure_of
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.target.devices import DEVICES, PARTITION_PITCH, PSUM_BANK_BYTES, PSUM_BANKS, PSUM_BYTES, Device
+from nki_compiler.passes.verify.verify_accumulation import accumulate_mode, is_matmul
+from nki_compiler.target.devices import (
+    DEVICES,
+    PARTITION_PITCH,
+    PARTITIONS,
+    PSUM_BANK_BYTES,
+    PSUM_BANKS,
+    PSUM_BYTES,
+    Device,
+)
+from nki_compiler.target.forms import Access
 
 
 @dataclass(frozen=True)
 class VerifyCapacityPass(NkiPass):
-    """Check that each tile and each instruction's operands fit SBUF, the live tiles PSUM, and all tensors HBM.
+    """Check that each tile and each instruction's operands fit on chip, open accumulations PSUM, and tensors HBM.
 
-    Liveness is computed in program order. The live tiles may exceed SBUF, because the allocator can spill them.
+    Liveness is computed in program order. The live tiles may exceed SBUF or PSUM, because they can be spilled.
     Pinned tiles may share bytes, so they are not counted, and `verify-buffers` checks their addresses.
     """
 
@@ -78,13 +97,43 @@ def _check_operand_sizes(liveness: Liveness, device: Device) -> None:
 
 
 def _check_live_psum(liveness: Liveness, tiles: list[Lifetime]) -> None:
-    needed, position = peak(tiles)
-    if needed > PSUM_BYTES:
-        live, total = live_at(tiles, position), 0
-        first_over = next(life for life in live if (total := total + life.size) > PSUM_BYTES)
-        message = (
-            f"live PSUM tiles need {needed // PSUM_BANK_BYTES} banks ({needed} bytes a partition), "
-            f"and there are {PSUM_BANKS} ({PSUM_BYTES} bytes)"
-        )
-        notes = [f"the first that does not fit is used at {liveness.ops[first_over.start].site}", *describe_tiles(live)]
-        report(diagnose("psum-overflow", first_over.alloc.site, message, notes=notes))
+    """Check what must be in PSUM at once: the operands of one instruction, and the open accumulations."""
+    if peak(tiles)[0] <= PSUM_BYTES:
+        return
+    uses, accumulations = liveness.uses_in("psum"), []
+    by_instruction: dict[int, list[Lifetime]] = {}
+    for life in tiles:
+        # The least that a tile can take, if it shares its banks with others by bytes and by partitions.
+        least = replace(life, size=life.buffer.bytes * aligned_partitions(life.buffer.partitions) // PARTITIONS)
+        accumulations += [replace(least, start=start, end=end) for start, end in _open_ranges(uses[life])]
+        for use in uses[life]:
+            by_instruction.setdefault(use.position, []).append(least)
+    operands = [replace(life, start=at, end=at) for at, used in by_instruction.items() if used[1:] for life in used]
+    for what, needs in (("the open accumulations", accumulations), ("the PSUM operands of one instruction", operands)):
+        needed, position = peak(needs)
+        if needed > PSUM_BYTES:
+            live, total = sorted(live_at(needs, position), key=lambda life: life.start), 0
+            first_over = next(life for life in live if (total := total + life.size) > PSUM_BYTES)
+            message = (
+                f"{what} need {-(-needed // PSUM_BANK_BYTES)} banks ({needed} bytes a partition), "
+                f"and PSUM has {PSUM_BANKS} ({PSUM_BYTES} bytes)"
+            )
+            notes = [f"the first that does not fit is used at {liveness.ops[first_over.start].site}"]
+            report(diagnose("psum-overflow", first_over.alloc.site, message, notes=notes + describe_tiles(live)))
+            return
+
+
+def _open_ranges(uses: list[TileUse]) -> list[tuple[int, int]]:
+    """The disjoint ranges of positions from a matmul into a tile to a later one that adds to the same elements."""
+    ranges: list[tuple[int, int]] = []
+    last_write: dict[tuple[Access, int], int] = {}
+    for position, op, operands in uses:
+        if is_matmul(op.form):
+            key = op.form.accesses[operands[0]], op.offsets[operands[0]]
+            if key in last_write and accumulate_mode(op.form) is not False:
+                start = last_write[key]
+                while ranges and ranges[-1][1] >= start:
+                    start = min(start, ranges.pop()[0])
+                ranges.append((start, position))
+            last_write[key] = position
+    return ranges

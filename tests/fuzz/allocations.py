@@ -2,7 +2,7 @@
 
 from fuzz.compute import fill_with_matmuls
 from fuzz.views import LARGE_STEP, read, transferred, write
-from fuzz.writer import FLOATS, NUMBERS, SBUF
+from fuzz.writer import FLOATS, NUMBERS, SBUF, Tensor
 from nki_compiler.target.devices import PSUM_BANK_BYTES
 from nki_compiler.target.dtypes import dtype_named
 
@@ -57,6 +57,56 @@ def pressure(w):
         w.fill(w.allocate(min(4, *w.heights), size // dtype_named(dtype).size, dtype))
 
 
+def _psum_tiles(w, count, rows, columns):
+    """More PSUM tiles than `Writer.allocate` keeps live. The other PSUM tiles are retired first, to make room."""
+    for tensor in w.tensors():
+        if tensor.memory == "psum":
+            w.retire(tensor)
+    shapes = [(rows, w.pick(*columns)) for _ in range(count)]
+    names = [w.assign("p", f"nl.ndarray({shape}, nl.float32, nl.psum)") for shape in shapes]
+    return [Tensor(name, "psum", "float32", *shape) for name, shape in zip(names, shapes)]
+
+
+def _product(w, tile, accumulate):
+    """A matmul into all of a tile. Its inputs are new, so that nothing else needs PSUM meanwhile."""
+    stationary, moving = (w.table(2, columns, "float32").name for columns in (tile.rows, tile.columns))
+    w.call(
+        "nc_matmul",
+        dst=tile.name,
+        stationary=f"nl.load({stationary})",
+        moving=f"nl.load({moving})",
+        accumulate=accumulate,
+    )
+
+
+def _retire_all(w, tiles):
+    for tile in w.random.sample(tiles, len(tiles)):
+        w.retire(w.keep(tile))
+
+
+def open_accumulations(w):
+    """Keep more accumulations open than there are banks. They fit only by sharing bytes or partitions."""
+    rows, columns = w.pick((w.pick(*w.heights), (8, 24, 128)), (min(64, *w.heights), (200, 512)))
+    tiles = _psum_tiles(w, w.between(9, 12), rows, columns)
+    for _ in range(2):
+        for tile in tiles:
+            _product(w, tile, None)
+    _retire_all(w, tiles)
+
+
+def finished_products(w):
+    """Finish more products than PSUM holds before any is read, and perhaps reuse their tiles for a second round."""
+    tiles = _psum_tiles(w, w.between(9, 14), w.pick(*w.heights, 128), w.pick((8, 100), (16, 512), (512,)))
+    for _ in range(w.pick(1, 1, 2)):
+        for tile in tiles:
+            _product(w, tile, False)
+            if w.chance(0.4):
+                _product(w, tile, True)
+            if w.chance(0.2):
+                w.call("tensor_scalar", dst=tile.name, data=tile.name, op0="nl.add", operand0=1.0)
+        _retire_all(w, tiles)
+
+
 def wide_tile(w):
     """Allocate a tile so wide that its views can have steps which no compute instruction can encode."""
     if min(w.heights) <= 8 and all(tensor.columns < LARGE_STEP for tensor in w.tensors()):
@@ -80,4 +130,14 @@ def constant(w):
     w.call("dma_copy", dst=transferred(w, rows, columns, NUMBERS, SBUF, written=True), src=values)
 
 
-STATEMENTS = {scratch: 1, retire: 5, pinned: 3, pressure: 2, wide_tile: 4, partly_written: 1, constant: 1}
+STATEMENTS = {
+    scratch: 1,
+    retire: 5,
+    pinned: 3,
+    pressure: 2,
+    open_accumulations: 1,
+    finished_products: 1,
+    wide_tile: 4,
+    partly_written: 1,
+    constant: 1,
+}

@@ -1,0 +1,1 @@
+"""PSUM allocation for kernels whose tiles do not fit in whole banks."""
