@@ -17,7 +17,7 @@ import click
 
 from nki_compiler.cli.process import exit_without_waiting, interrupt_on_sigterm
 
-COMMANDS = ("compile", "check", "test", "run", "profile", "sweep", "opt", "explain", "lsp")
+COMMANDS = ("compile", "check", "test", "run", "exec", "profile", "sweep", "opt", "explain", "lsp")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
