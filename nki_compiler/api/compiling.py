@@ -25,6 +25,7 @@ def compile(
     passes: Sequence[Plugin] = (),
     allow: Iterable[str] = (),
     ranks: int | None = None,
+    frontend: str | None = None,
 ) -> Program:
     """Compile a kernel for these arguments. A `TensorSpec` can be passed in place of any array.
 
@@ -33,9 +34,10 @@ def compile(
     with the same bits. `passes` holds (stage, pass) pairs.
     `allow` names the codes of device rules whose errors become warnings, beside those in `NKIC_ALLOW`.
     `ranks` is the number of ranks that run the kernel; the default is enough for its replica groups.
+    `frontend` is "tracer" or "parser"; the default is the tracer, unless `NKI_COMPILER_FRONTEND` is `custom`.
     """
     with new_pipeline(optimize, limits, passes, allow) as pipeline:
-        compilation = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline, ranks=ranks)
+        compilation = compile_function(jit(kernel), args, kwargs, target, lnc, pipeline, ranks=ranks, frontend=frontend)
     return compilation.result()
 
 
@@ -51,10 +53,13 @@ def check(
     passes: Sequence[Plugin] = (),
     allow: Iterable[str] = (),
     ranks: int | None = None,
+    frontend: str | None = None,
 ) -> list[Diagnostic]:
     """Return every error and warning that `compile` would report. An error in the kernel does not raise."""
     with new_pipeline(optimize, limits, passes, allow) as pipeline:
-        return compile_function(jit(kernel), args, kwargs, target, lnc, pipeline, ranks=ranks).diagnostics
+        return compile_function(
+            jit(kernel), args, kwargs, target, lnc, pipeline, ranks=ranks, frontend=frontend
+        ).diagnostics
 
 
 def compile_ir(

@@ -25,6 +25,7 @@ from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_co
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.snapshot import Snapshot
+from nki_compiler.frontends import FRONTENDS
 from nki_compiler.pipeline import STAGES, Pipeline, Plugin
 from nki_compiler.pipeline.gc_pause import gc_paused
 from nki_compiler.target.devices import Device, device_named
@@ -111,12 +112,15 @@ def compile_function(
     pipeline: Pipeline,
     may_peek: bool = False,
     ranks: int | None = None,
+    frontend: str | None = None,
 ) -> Compilation:
     """Trace and lower a kernel. With `may_peek`, its Python can read tile values while it is traced."""
     reject_vendor_kernel(kernel.function)
     device, cores, start = _device(target), core_count(kernel, lnc), time.perf_counter()
     if ranks is not None and (type(ranks) is not int or not 1 <= ranks <= MAX_RANKS):
         raise UsageError(f"ranks must be an int from 1 to {MAX_RANKS}, not {ranks!r}")
+    if frontend not in (None, *FRONTENDS):
+        raise UsageError(f"frontend must be {' or '.join(map(repr, FRONTENDS))}, not {frontend!r}")
     try:
         call = bind(kernel.function, args, kwargs)
     except TypeError as error:
@@ -137,6 +141,7 @@ def compile_function(
             edges=edges,
             peek=peek,
             ranks=ranks,
+            frontend=frontend,
         )
 
     traced = trace_narrowed(call, trace_call, limits)

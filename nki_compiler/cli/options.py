@@ -17,6 +17,7 @@ from nki_compiler.cli.cases.selection import Selection
 from nki_compiler.cli.cases.specs import Spec
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_codes
+from nki_compiler.frontends import FRONTENDS
 from nki_compiler.target.devices import DEVICES, device_named
 from nki_compiler.target.limits import Limits
 from nki_compiler.target.topology import MAX_RANKS
@@ -66,6 +67,13 @@ def given_limits(values: dict[str, Any]) -> dict[str, int]:
     return {each.name: value for each in fields(Limits) if (value := values.pop(each.name)) is not None}
 
 
+frontend_option = click.option(
+    "--frontend",
+    type=click.Choice(list(FRONTENDS)),
+    help="The parser has nl.dynamic_range and `while register:`, and no scalars.  [default: tracer]",
+)
+
+
 def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Command]:
     """Add the options that choose arguments, targets and limits. The command gets them as one `selection`."""
     targets = ", ".join(device.name for device in DEVICES) + ("; may be repeated" if several_targets else "")
@@ -86,6 +94,7 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
             metavar="N",
             help="Ranks that run the kernel.  [default: enough for its replica groups]",
         ),
+        frontend_option,
         click.option(
             "-O",
             "level",
@@ -126,6 +135,7 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
         targets=targets,
         lnc=values.pop("lnc"),
         ranks=values.pop("ranks"),
+        frontend=values.pop("frontend"),
         limits=given_limits(values),
         optimize=values.pop("level"),
         plugins=tuple(map(PassReference.at_stage, values.pop("plugins"))),

@@ -6,7 +6,6 @@ It raises only where Python cannot continue. Each subpackage imports only from t
 `nki.language`).
 """
 
-from nki_compiler.tracer.context.environment import FRONTENDS
 from nki_compiler.tracer.context.recorder import is_tracing
 from nki_compiler.tracer.context.sites import definition_site, site_of, stack_of
 from nki_compiler.tracer.emission.ordering import Edge
@@ -16,7 +15,6 @@ from nki_compiler.tracer.tracing import Traced, trace
 from nki_compiler.tracer.values.containers import map_leaves
 
 __all__ = [
-    "FRONTENDS",
     "Edge",
     "Failure",
     "Traced",

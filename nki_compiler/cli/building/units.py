@@ -74,6 +74,7 @@ class KernelUnit(CompilationUnit):
             "kwargs": self.given.kwargs,
             "lnc": settings.lnc,
             "ranks": settings.ranks,
+            "frontend": settings.frontend,
         }
         try:
             return nki_compiler.compile(*args, **options)

@@ -26,6 +26,7 @@ class Settings:
     plugins: tuple[PassReference, ...] = ()
     allow: tuple[str, ...] = ()
     ranks: int | None = None
+    frontend: str | None = None
 
     def overriding(self, inherited: Settings) -> Settings:
         return replace(
@@ -33,6 +34,7 @@ class Settings:
             targets=self.targets or inherited.targets,
             lnc=self.lnc or inherited.lnc,
             ranks=self.ranks or inherited.ranks,
+            frontend=self.frontend or inherited.frontend,
             optimize=inherited.optimize if self.optimize is None else self.optimize,
             limits={**inherited.limits, **self.limits},
             python_path=self.python_path + inherited.python_path,

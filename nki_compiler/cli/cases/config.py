@@ -18,6 +18,7 @@ from nki_compiler.cli.errors import CommandError, did_you_mean
 from nki_compiler.cli.files import read_bytes, read_text, split_reference
 from nki_compiler.diagnostics import Site
 from nki_compiler.diagnostics.allowing import allowed_codes
+from nki_compiler.frontends import FRONTENDS
 from nki_compiler.target.devices import device_named
 from nki_compiler.target.limits import Limits
 
@@ -108,6 +109,7 @@ _SETTINGS = {
     "targets": _ValueType('an array such as ["trn2"]', lambda value: _TEXTS.accepts(value) and bool(value)),
     "lnc": _ValueType("1 or 2", lambda value: type(value) is int and value in (1, 2)),
     "ranks": _COUNT,
+    "frontend": _ValueType('"tracer" or "parser"', lambda value: value in tuple(FRONTENDS)),
     "optimize": _ValueType("0, 1 or 2", lambda value: type(value) is int and value in (0, 1, 2)),
     "limits": _TABLE,
     "data_files": _TEXTS,
@@ -209,6 +211,7 @@ class _ConfigReader:
             lnc=table.get("lnc"),
             optimize=table.get("optimize"),
             ranks=table.get("ranks"),
+            frontend=table.get("frontend"),
             limits=table.get("limits", {}),
             python_path=tuple(Path(os.path.abspath(base / each)) for each in table.get("python_path", ())),
             data_files=tuple(Path(os.path.abspath(base / each)) for names in matches for each in sorted(names)),

@@ -210,7 +210,9 @@ def _zeros_like_result(unit: KernelUnit) -> Any:
         device, lnc = device_named(next(iter(settings.targets), None)), settings.lnc or kernel.lnc or 1
         call, limits = bind(kernel.function, unit.given.args, unit.given.kwargs), Limits(**settings.limits)
         given = call.with_tensors([tensor.spec.narrowed() for tensor in call.tensors])
-        traced = trace(kernel.function, given.args, given.kwargs, device=device, lnc=lnc, limits=limits)
+        traced = trace(
+            kernel.function, given.args, given.kwargs, device=device, lnc=lnc, limits=limits, frontend=settings.frontend
+        )
         last = list(ops_of(cores_of(traced.module)[0].block))[-1]
         if traced.failure is None and isinstance(last, ReturnOp):
             zeros = [np.zeros(each.shape, each.dtype.numpy) for each in last.form.accesses]

@@ -3,9 +3,7 @@
 import os
 
 from nki_compiler.diagnostics import Site, diagnose, report
-
-FRONTENDS = {"tracer": "standard", "parser": "custom"}
-"""The vendor's front ends, each with the value of `NKI_COMPILER_FRONTEND` that selects it."""
+from nki_compiler.frontends import FRONTENDS
 
 
 def default_frontend(kernel: Site) -> str:
