@@ -110,7 +110,7 @@ def render(profile: Profile, *, advice: bool = True) -> RenderableType:
         parts += ["", Text("advice", "bold"), *_advice(profile)]
     if advice and profile.tried:
         attempts = ((each.change, each.outcome(profile.time_ns)) for each in profile.tried)
-        parts += ["", _table(("tried without gain", ""), attempts)]
+        parts += ["", _table(("tried without gain, or with little", ""), attempts)]
     if profile.notice:
         parts += ["", _plain(f"note: {profile.notice}", "yellow")]
     return Group(*parts)

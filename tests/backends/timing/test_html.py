@@ -213,7 +213,7 @@ def test_advice_leads_to_its_lines(show):
             nl.load(x[:, column : column + 8])  # a strip
 
     page = show(profile(strips, TILE))
-    expect(page.locator(".advice").first).to_contain_text("these 64 DMAs")
+    expect(page.locator(".advice", has_text="static descriptors")).to_contain_text("these 64 DMAs")
     page.locator(".advice .link").first.click()
     expect(page.locator("#source .chosen")).to_contain_text("# a strip")
 
