@@ -13,8 +13,7 @@ from typing import Any
 from nki_compiler.dialects import nki
 from nki_compiler.emitter.syntax import Text, call, list_of, literal, refuse
 from nki_compiler.tracer import collectives, isa
-from nki_compiler.tracer.emission.options import _ENUMS as ENUM_OPTIONS
-from nki_compiler.tracer.emission.options import _OPERATOR_OPTIONS as OPERATOR_OPTIONS
+from nki_compiler.tracer.emission.options import ENUM_OPTIONS, OPERATOR_OPTIONS
 from nki_compiler.tracer.language import directives
 from nki_compiler.tracer.values.opcodes import Opcode
 

@@ -23,11 +23,11 @@ class Failure(Exception):
         self.route, self.kind = route, kind
 
 
-def load(source):
+def load(source, file=FILE):
     """The `kernel`, `arguments`, `TARGET` and `LNC` of a generated file."""
-    linecache.cache[FILE] = (len(source), None, source.splitlines(True), FILE)
+    linecache.cache[file] = (len(source), None, source.splitlines(True), file)
     names = {"__name__": "generated"}
-    exec(compile(source, FILE, "exec"), names)
+    exec(compile(source, file, "exec"), names)
     return SimpleNamespace(**names)
 
 
@@ -70,6 +70,18 @@ def check_oracles(arguments):
             raise Failure("reference", "not NumPy's bits", f"{name} is\n{got}\nbut NumPy gives\n{wanted}")
 
 
+def retraced(program, arguments):
+    """The program's emitted source, compiled again. It must have no new diagnostic, and about the same time."""
+    kernel = load(program.source(), "emitted.py").kernel
+    again = nki_compiler.compile(kernel, *arguments, target=program.target, lnc=program.lnc)
+    if new := {each.code for each in again.diagnostics} - {each.code for each in program.diagnostics}:
+        raise Failure("emitted source", min(new), program.source())
+    before, after = (each.profile(*copy.deepcopy(arguments)).time_ns for each in (program, again))
+    if abs(after / before - 1) > 0.03:
+        raise Failure("emitted source", "another time", f"{after} ns, not {before} ns\n{program.source()}")
+    return again
+
+
 def compare(source, *, passes=(), checked=True):
     """Raise `Failure` unless all routes agree. `passes` go into the default pipeline, to plant a fault."""
     case = load(source)
@@ -99,6 +111,7 @@ def compare(source, *, passes=(), checked=True):
     agrees("seed 3, sanitized", lambda: program, seed=3, sanitize=True)
     agrees("trn text, seed 4", lambda: nki_compiler.compile_ir(program.ir("trn"), "generated.mlir"), seed=4)
     agrees("nki text", lambda: nki_compiler.compile_ir(program.ir("nki"), "generated.mlir"))
+    agrees("emitted source", lambda: retraced(program, arguments))
     with route("compile -O2"):
         optimized = nki_compiler.compile(case.kernel, *arguments, optimize=2, **options)
     agrees("-O2", lambda: optimized)
@@ -106,6 +119,7 @@ def compare(source, *, passes=(), checked=True):
     with route("compile with every pass of -O2"):
         forced = nki_compiler.compile(case.kernel, *arguments, passes=every_pass, **options)
     agrees("every pass of -O2, seed 5, sanitized", lambda: forced, seed=5, sanitize=True)
+    agrees("emitted source after every pass of -O2", lambda: retraced(forced, arguments))
     with route("listing and profile"):
         if not (program.listing() and program.profile(*(array.copy() for array in arguments)).time_ns > 0):
             raise Failure("listing and profile", "empty", "")

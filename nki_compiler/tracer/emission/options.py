@@ -17,7 +17,7 @@ from nki_compiler.tracer.values.opcodes import operator_name
 from nki_compiler.tracer.values.scalars import NkiScalar, RuntimeValue
 from nki_compiler.tracer.views.view import View, require_tensor
 
-_ENUMS: Mapping[str, type[Enum]] = {
+ENUM_OPTIONS: Mapping[str, type[Enum]] = {
     "engine": enums.engine,
     "reduce_cmd": enums.reduce_cmd,
     "dge_mode": enums.dge_mode,
@@ -25,7 +25,7 @@ _ENUMS: Mapping[str, type[Enum]] = {
     "dma_engine": enums.dma_engine,
     "perf_mode": enums.matmul_perf_mode,
 }
-_OPERATOR_OPTIONS = frozenset({"op", "op0", "op1", "reduce_op", "cmp_op", "comp_op0", "comp_op1", "dst_rmw_op"})
+OPERATOR_OPTIONS = frozenset({"op", "op0", "op1", "reduce_op", "cmp_op", "comp_op0", "comp_op1", "dst_rmw_op"})
 
 
 def to_builtin(value: Any) -> Any:
@@ -49,9 +49,9 @@ def option_value(kind: str, signature: Signature, name: str, arguments: Mapping[
         require_tensor(value, f"{kind}: {name}")
     if isinstance(value, View):
         raise TypeError(f"{kind}: {name} must be {signature.all_options[name].expected}, not a tile")
-    if (enum := _ENUMS.get(name)) is not None:
+    if (enum := ENUM_OPTIONS.get(name)) is not None:
         return member_name(value, enum, f"{kind}: {name}")
-    if name in _OPERATOR_OPTIONS:
+    if name in OPERATOR_OPTIONS:
         if (operator := operator_name(value)) is None:
             raise TypeError(f"{kind}: {name} must be an operator of nki.language, such as nl.add, not {value!r}")
         return operator
