@@ -20,3 +20,10 @@ def _check_what_is_compiled(monkeypatch):
     monkeypatch.setattr(Pipeline, "run", run_and_check)
     for name in ("NEURON_PLATFORM_TARGET_OVERRIDE", "NEURON_LOGICAL_NC_CONFIG", "NKI_SIMULATOR", "NKI_PRECISE_FP"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _keep_out_of_the_users_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

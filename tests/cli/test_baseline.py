@@ -60,6 +60,12 @@ def test_calls_match_across_checkouts_and_folders(nkic, saved):
     assert "baseline" not in nkic("check .. --baseline ../main.json").stderr
 
 
+def test_names_match_however_their_accents_are_encoded(nkic, saved):
+    nkic.write("nkic.toml", CASE.format("tuned"), 'name = "caf\u00e9"')
+    nkic.write("main.json", json.dumps(saved).replace('"one"', '"cafe\u0301"'))
+    assert compared(nkic)["cases"][0]["baseline_ns"] == saved["cases"][1]["time_ns"]
+
+
 def test_new_removed_and_repeated_calls(nkic, saved):
     nkic.write("nkic.toml", CASE.format("scale"), CASE.format("scale"))
     assert [each["baseline_ns"] is None for each in compared(nkic)["cases"]] == [False, True]

@@ -44,6 +44,26 @@ def test_check_gives_the_same_on_a_cluster(nkic, cluster):
     assert nkic(f"check --scheduler {cluster.scheduler_address}", 1).stderr == nkic("check", 1).stderr
 
 
+def test_a_case_meets_its_reference_on_a_cluster(nkic, cluster):
+    nkic.write("kernels/k.py", nkic.scale)
+    nkic.write("tests/reference.py", "from constants import GAIN\ndef tripled(x):\n    return GAIN * x")
+    nkic.write("tests/constants.py", "GAIN = 3")
+    keys = 'inputs = "np.ones((4, 8), np.float32)"\nexpect = "tests/reference.py:tripled"'
+    nkic.write("nkic.toml", '[[case]]\nkernel = "kernels/k.py:scale"\n', keys)
+    said = nkic(f"test --scheduler {cluster.scheduler_address}", 1).stderr
+    assert "is 2.0, expected 3.0" in said and said == nkic("test", 1).stderr
+
+
+def test_a_sweep_on_a_cluster_resumes_unless_a_module_changed(nkic, cluster):
+    ends = "import os\nfrom factor import FACTOR\ndef k(x, rows):\n    return scale(x, FACTOR, rows or os._exit(1))"
+    nkic.write("k.py", nkic.scale, ends)
+    nkic.write("factor.py", "FACTOR = 3.0")
+    words = f"sweep k.py:k -a x=f32[4,8] -p rows=4,0 --scheduler {cluster.scheduler_address}"
+    assert ["resuming: 1 of 2" in nkic(words, 1).stderr for _ in range(2)] == [False, True]
+    nkic.write("factor.py", "FACTOR = 4.0")
+    assert "resuming" not in nkic(words, 1).stderr
+
+
 def test_a_sweep_survives_the_death_of_a_worker(nkic, cluster, tmp_path):
     mark = tmp_path / "worker"
     nkic.write("k.py", nkic.scale, GATED.format(project=os.getcwd(), mark=str(mark)))

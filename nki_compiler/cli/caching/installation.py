@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 
-from nki_compiler.cli.caching.dependencies import digest, path_fingerprint
+from nki_compiler.cli.caching.dependencies import digest, is_in_site_packages, path_fingerprint
 from nki_compiler.cli.process import STARTED_NS
 from nki_compiler.layout import SOURCE_FOLDERS
 
@@ -39,7 +39,7 @@ def _editable_requirements() -> Iterator[str]:
     """The folders of the compiler's own requirements, where those are not ordinary installed packages."""
     for spec in filter(None, map(find_spec, _REQUIREMENTS)):
         places = spec.submodule_search_locations or [spec.origin or ""]
-        yield from (place for place in places if "-packages" not in place)
+        yield from (place for place in places if not is_in_site_packages(place))
 
 
 def _editable_modules() -> Iterator[str]:
@@ -47,7 +47,7 @@ def _editable_modules() -> Iterator[str]:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] not in sys.stdlib_module_names:
             file = getattr(module, "__dict__", {}).get("__file__")
-            if isinstance(file, str) and "-packages" not in file:
+            if isinstance(file, str) and not is_in_site_packages(file):
                 yield file
 
 

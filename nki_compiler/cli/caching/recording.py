@@ -20,7 +20,7 @@ from importlib.util import source_from_cache
 from types import FrameType
 from typing import Any
 
-from nki_compiler.cli.caching.dependencies import Dependencies, Dependency, Fingerprinter, stamp
+from nki_compiler.cli.caching.dependencies import Dependencies, Dependency, Fingerprinter, is_in_site_packages, stamp
 
 _UNTRACKED_EVENTS = {
     **dict.fromkeys(
@@ -43,7 +43,11 @@ _TRUSTED_NATIVE_PACKAGES = sys.stdlib_module_names - {"_dbm", "_gdbm"} | {
     *("nki_compiler", "numpy", "ml_dtypes", "scipy", "torch", "optree", "jax", "jaxlib", "yaml", "markupsafe")
 }
 """The packages whose native code leaves it to Python to open or to test the user's files."""
-_STATUS_FUNCTIONS = ("stat", "lstat", "access", "readlink")
+_STATUS_FUNCTIONS = [
+    *((os, name) for name in ("stat", "lstat", "access", "readlink")),
+    *((os.path, name) for name in ("exists", "lexists", "isfile", "isdir", "islink") if os.name == "nt"),
+]
+"""The functions that look at a path without opening it. Except on Windows, those of `os.path` call `os.stat`."""
 _IGNORED_PATHS = ("/proc/", "/sys/", "/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
 
@@ -58,8 +62,8 @@ def recording(files: Iterable[os.PathLike[str]] = ()) -> Iterator[Dependencies]:
     for file in files:
         recorder.add_path(file)
     with ExitStack() as stack:
-        for name in _STATUS_FUNCTIONS:
-            stack.enter_context(_replaced(os, name, _watched_function(getattr(os, name), recorder)))
+        for module, name in _STATUS_FUNCTIONS:
+            stack.enter_context(_replaced(module, name, _watched_function(getattr(module, name), recorder)))
         for name in {"environ", "environb"} & vars(os).keys():
             stack.enter_context(_replaced(getattr(os, name), "__class__", _watched_environment(recorder)))
         if sys.stdin is not None:
@@ -133,7 +137,7 @@ class _Recorder:
         elif is_bytecode and (source := _source_of(name)):
             self.add_path(source)
             # Python compares only whole seconds and sizes, so it may take stale bytecode for a source edited since.
-            if _stat(source).st_ctime_ns >= _stat(name).st_mtime_ns:
+            if not is_in_site_packages(source) and _stat(source).st_ctime_ns >= _stat(name).st_mtime_ns:
                 raise OSError("stale bytecode")  # the import system then compiles the source
         else:
             self.add_path(name)
@@ -159,7 +163,7 @@ def _tracked_name(path: Any) -> str | None:
     name = os.fsdecode(path)
     if not os.path.isabs(name):  # `..` is kept, since it may follow a symbolic link
         name = os.path.join(os.getcwd(), name)
-    is_python = (name + os.sep).startswith(_STANDARD_LIBRARY) and "-packages" not in name
+    is_python = (name + os.sep).startswith(_STANDARD_LIBRARY) and not is_in_site_packages(name)
     return None if is_python or name.startswith(_IGNORED_PATHS) else name
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -32,6 +33,11 @@ class Key(NamedTuple):
     name: str
     """The case's name, or else the call with its arguments."""
     target: str
+
+    @classmethod
+    def of(cls, *parts: str) -> Key:
+        """A key in composed Unicode, since macOS and Linux may spell one file's name differently."""
+        return cls(*(unicodedata.normalize("NFC", part) for part in parts))
 
     @property
     def title(self) -> str:
@@ -138,9 +144,9 @@ def _keyed(results: Iterable[CheckResult]) -> Iterator[tuple[Key, CallResult]]:
         for each in result.call_results:
             call = re.sub(r" at 0x[0-9a-f.]*", "", each.call)  # an object's address differs from run to run
             name = case.name or call + f" lnc {each.lnc}" * (each.lnc > 1) + result.tag
-            key = Key(f"{file}:{call.partition('(')[0]}", name, each.target)
+            key = Key.of(f"{file}:{call.partition('(')[0]}", name, each.target)
             seen[key] += 1
-            yield key._replace(name=name + f" #{seen[key]}" * (seen[key] > 1)), each
+            yield key._replace(name=key.name + f" #{seen[key]}" * (seen[key] > 1)), each
 
 
 def _repository_of(folder: Path) -> Path | None:
@@ -170,7 +176,7 @@ def read_baseline(file: Path) -> Baseline:
         for name in (*Key._fields, *(each.name for each in fields(Measurement))):
             if not isinstance(case, dict) or not _is_valid(name, case.get(name)):
                 raise refusal(f"has no valid `{name}` in its case {number}")
-        key = Key(*(case[name] for name in Key._fields))
+        key = Key.of(*(case[name] for name in Key._fields))
         if key in baseline:
             raise refusal(f"lists {key.title} for {key.target} twice")
         baseline[key] = Measurement(*(case[each.name] for each in fields(Measurement)))
