@@ -30,3 +30,8 @@ def test_the_flag_overrides_the_config_and_the_config_overrides_the_environment(
 def test_an_unknown_front_end_in_the_config_is_refused(nkic):
     nkic.write("nkic.toml", 'frontend = ["custom"]\n')
     assert '"tracer" or "parser"' in nkic("check k.py", status=2).stderr
+
+
+def test_exec_passes_the_flag_to_its_script(nkic):
+    nkic.write("script.py", nkic.imports, KERNEL + "clear(np.ones((4, 8), np.float32))")
+    nkic("exec --frontend parser script.py")

@@ -16,8 +16,9 @@ import click
 from nki_compiler.cli.executing.log import summary
 from nki_compiler.cli.executing.settings import ExecSettings
 from nki_compiler.cli.files import require_path
-from nki_compiler.cli.options import allow_option, allowed, given_limits, limit_options, target_names
+from nki_compiler.cli.options import allow_option, allowed, frontend_option, given_limits, limit_options, target_names
 from nki_compiler.cli.output import log
+from nki_compiler.frontends import FRONTENDS
 
 _KILLED_BY_SIGNAL = 128
 
@@ -37,6 +38,7 @@ _KILLED_BY_SIGNAL = 128
     metavar="PACKAGE",
     help="Let imports of this missing package succeed; may be repeated.",
 )
+@frontend_option
 @allow_option
 @limit_options
 def command(
@@ -46,6 +48,7 @@ def command(
     seed: int | None,
     target: str | None,
     stubs: tuple[str, ...],
+    frontend: str | None,
     **values: Any,
 ) -> int:
     """Run a Python file or module as on a machine with a device, and list its kernels with their estimated times.
@@ -61,6 +64,8 @@ def command(
         calls.touch()
         settings = ExecSettings(str(calls), target, sanitize, seed, given_limits(values), list(stubs))
         environment = {**os.environ, **settings.variables(), "NKIC_ALLOW": ",".join(allowed(values))}
+        if frontend is not None:
+            environment["NKI_COMPILER_FRONTEND"] = FRONTENDS[frontend]
         status = _run([sys.executable, "-m" if is_module else "--", *words], environment)
         for line in summary(calls):
             log(line)
