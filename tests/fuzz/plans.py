@@ -11,10 +11,10 @@ from typing import NamedTuple
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from fuzz import allocations, compute, rare, redundancies, scalars, tilings, transfers
+from fuzz import allocations, compute, oracles, rare, redundancies, scalars, tilings, transfers
 from fuzz.writer import Writer
 
-FAMILIES = (allocations, compute, rare, redundancies, scalars, tilings, transfers)
+FAMILIES = (allocations, compute, oracles, rare, redundancies, scalars, tilings, transfers)
 STATEMENTS = {statement: weight for family in FAMILIES for statement, weight in family.STATEMENTS.items()}
 MAX_LOOP_DEPTH = 3
 SEEDS = st.integers(0, 2**32 - 1)
