@@ -20,9 +20,10 @@ from nki_compiler.tracer.values.enums import dependency
 __tracebackhide__ = True
 
 Handler: TypeAlias = Callable[["Kernel", Sequence[Any], Mapping[str, Any]], Any]
+Interception: TypeAlias = tuple[Handler, Callable[["Kernel"], object] | None]
 
-_INTERCEPTION: ContextVar[tuple[Handler, Callable[[Kernel], object] | None] | None] = ContextVar("launch", default=None)
-_default_handler: Handler | None = None
+_INTERCEPTION: ContextVar[Interception | None] = ContextVar("launch", default=None)
+_ACTIVE_INTERCEPTIONS: list[Interception] = []
 
 
 class Kernel(KernelDefinition):
@@ -52,12 +53,12 @@ class Kernel(KernelDefinition):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Inline the kernel if another is being traced. Otherwise simulate it, given `nkic exec` or NKI_SIMULATOR=1."""
-        if not (is_tracing() or _INTERCEPTION.get() or _default_handler or os.environ.get("NKI_SIMULATOR") == "1"):
+        if not (is_tracing() or _interception() or os.environ.get("NKI_SIMULATOR") == "1"):
             raise RuntimeError(
                 f"calling {self!r} needs a device, and nkic drives none; "
                 "call it through nki.simulate(kernel)(...), run the script with `nkic exec`, or set NKI_SIMULATOR=1"
             )
-        return _launch(self, *args, **kwargs)
+        return _launch(self, {}, *args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<kernel {getattr(self, '__name__', self.function)}{f'[{self.lnc}]' if self.lnc else ''}>"
@@ -87,39 +88,37 @@ def simulate(
     It takes and returns NumPy arrays or torch tensors. While the kernel is traced, `print(tile)` shows values.
     `target` is that of `compile`, and `sanitize` and `seed` are those of `Program.run`.
     """
-    marked = jit(kernel)
-
-    @opaque_to_dynamo
-    def simulated(*args: Any, **kwargs: Any) -> Any:
-        with simulating_with(target=target, sanitize=sanitize, seed=seed):
-            return _launch(marked, *args, **kwargs)
-
-    return functools.wraps(kernel, updated=())(simulated)
-
-
-def set_default_handler(handler: Handler) -> None:
-    """Send the kernel launches of all threads to `handler`, except those that `intercepting` redirects."""
-    global _default_handler
-    _default_handler = handler
+    options = {"target": target, "sanitize": sanitize, "seed": seed}
+    return functools.wraps(kernel, updated=())(functools.partial(_launch, jit(kernel), options))
 
 
 @contextmanager
 def intercepting(handler: Handler, on_inline: Callable[[Kernel], object] | None = None) -> Iterator[None]:
-    """Redirect each kernel launch inside the block to `handler`, and pass each inlined kernel to `on_inline`."""
-    token = _INTERCEPTION.set((handler, on_inline))
+    """Redirect each kernel launch inside the block to `handler`, and pass each inlined kernel to `on_inline`.
+
+    Threads that have no block of their own are redirected too, to the latest handler.
+    """
+    token = _INTERCEPTION.set(interception := (handler, on_inline))
+    _ACTIVE_INTERCEPTIONS.append(interception)
     try:
         yield
     finally:
+        _ACTIVE_INTERCEPTIONS.remove(interception)
         _INTERCEPTION.reset(token)
 
 
+def _interception() -> Interception | None:
+    return _INTERCEPTION.get() or next(reversed(_ACTIVE_INTERCEPTIONS), None)
+
+
 @opaque_to_dynamo
-def _launch(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+def _launch(kernel: Kernel, options: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> Any:
     from nki_compiler.api.driver import simulate_call  # `import nki` should not load the passes
 
-    handler, on_inline = _INTERCEPTION.get() or (_default_handler or simulate_call, None)
+    handler, on_inline = _interception() or (simulate_call, None)
     if not is_tracing():
-        return handler(kernel, args, kwargs)
+        with simulating_with(**options):
+            return handler(kernel, args, kwargs)
     if on_inline is not None:
         on_inline(kernel)
     return kernel.function(*args, **kwargs)

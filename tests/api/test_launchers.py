@@ -1,5 +1,7 @@
 """`nki.simulate` with options, and the older launchers."""
 
+import pickle
+
 import nki
 import nki.isa as nisa
 import nki.language as nl
@@ -29,6 +31,10 @@ def test_simulate_takes_a_target_and_the_sanitizer():
         nki.simulate(kernel, sanitize=True)()
     assert nki.simulate(kernel, target="trn3")().shape == (1, 4)
     assert nki.simulate(kernel)().shape == (1, 3)
+
+
+def test_a_simulated_function_pickles_for_a_process_pool():
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(nki.simulate(scaled, sanitize=True)))(X), 2 * X)
 
 
 @pytest.mark.parametrize("kernel", [scaled, nki.jit(scaled)])

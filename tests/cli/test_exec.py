@@ -34,11 +34,12 @@ def test_a_script_runs_as_under_python(nkic, execute):
 
 
 def test_calls_of_threads_and_child_processes_are_simulated_and_listed(nkic, execute):
-    launch = f"""
+    launch = """
         import subprocess, sys, threading
-        assert scale({ONES}).sum() == 64
+        large = np.ones((128, 4096), np.float32)
+        assert (scale(large) == 2).all()
         if sys.argv[1:] != ["child"]:
-            (thread := threading.Thread(target=nki.simulate(scale), args=[{ONES}])).start()
+            (thread := threading.Thread(target=nki.simulate(scale), args=[large])).start()
             thread.join()
             subprocess.run([sys.executable, __file__, "child"], check=True)
             for rows in range(1, 7):
@@ -46,7 +47,7 @@ def test_calls_of_threads_and_child_processes_are_simulated_and_listed(nkic, exe
     """
     nkic.write("k.py", nkic.scale, launch)
     _, err = execute("k.py")
-    assert re.search(r"\d us +3  k.py:scale\(x=f32\[4,8\]\) on trn2", err)
+    assert re.search(r"\d us +3  k.py:scale\(x=f32\[128,4096\]\) on trn2", err)
     assert "scale with 4 other argument lists" in err and "simulated 9 calls;" in err
 
 

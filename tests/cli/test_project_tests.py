@@ -94,3 +94,9 @@ def test_a_faulty_call_returns_torch_tensors_for_torch_tensors(nkic):
     calls = "import torch\nzeros = scale(torch.ones(256, 8).double(), rows=256)\nscale(zeros.cpu()[:4])"
     nkic.write("k.py", nkic.scale, calls)
     assert "ok     k.py:scale(x=f32[4,8])" in nkic("check k.py", 1).stderr
+
+
+def test_a_call_in_another_thread_is_checked(nkic):
+    call = f"from concurrent.futures import ThreadPoolExecutor\nThreadPoolExecutor().submit(scale, {ONES}).result()"
+    nkic.write("k.py", nkic.scale, call)
+    assert "ok     k.py:scale(x=f32[4,8])" in nkic("check k.py").stderr

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import ExitStack
-from types import TracebackType
+from types import ModuleType, TracebackType
 from typing import Any
 
 from nki_compiler.api.own_nki import COMPAT_FOLDER
@@ -27,11 +27,12 @@ def install() -> None:
 
         return simulate_and_log(settings, *call)
 
+    def intercept(module: ModuleType) -> None:
+        _UNTIL_EXIT.enter_context(module.intercepting(handle))
+
     sys.path.insert(0, COMPAT_FOLDER)
     _UNTIL_EXIT.enter_context(StubImporter(settings.stubs, is_strict=True).installed())
-    _UNTIL_EXIT.enter_context(
-        after_import("nki_compiler.api.kernel", lambda module: module.set_default_handler(handle))
-    )
+    _UNTIL_EXIT.enter_context(after_import("nki_compiler.api.kernel", intercept))
     sys.excepthook = _print_exception
 
 
