@@ -1,5 +1,6 @@
 """The `verify-buffers` pass, which checks the declaration of each tensor."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nki_compiler.diagnostics import diagnose, report
@@ -7,12 +8,13 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.messages import MEMORY_NAMES, name_of
-from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES, Device
+from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES, Ability, Device
+from nki_compiler.target.dtypes import FLOAT8_E4M3, FLOAT8_E4M3FN, FLOAT8_E4M3FN_X4
 
 
 @dataclass(frozen=True)
 class VerifyBuffersPass(NkiPass):
-    """Check the rank of each tile and argument, and the `address=` of each pinned tensor.
+    """Check the rank of each tile and argument, the `address=` of each pinned tensor, and the mix of dtypes.
 
     %0 = nki.alloc sbuf f32[512]                        error: a tile has at least 2 dims
     %1 = nki.alloc psum f32[128, 8] pinned [0, 64]      error: not the start of a bank
@@ -21,13 +23,29 @@ class VerifyBuffersPass(NkiPass):
     name = "verify-buffers"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        for op in ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS):
+        ops = ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS)
+        _check_one_float8(ops, device)
+        for op in ops:
             buffer = nki.buffer_of(op.results[0])
             if has_too_few_dims(buffer):
                 _report_rank(op, buffer)
             elif "pinned" in op.properties and (error := address_error(op, device)):
                 address = op.get("pinned") if buffer.on_chip else op.get("pinned")[1:]
                 report(diagnose("tile-address", op.site, f"{name_of(op.result)} is placed at {address}, {error}"))
+
+
+def _check_one_float8(ops: Iterable[nki.BufferOp], device: Device) -> None:
+    """Check that a kernel has only one kind of e4m3. Before trn3, any use of the newer kind has its own diagnostic."""
+    if Ability.OCP_FLOAT8 not in device.abilities:
+        return
+    first_of_kind: dict[bool, nki.BufferOp] = {}
+    for op in ops:
+        if (dtype := op.buffer.dtype) in (FLOAT8_E4M3, FLOAT8_E4M3FN, FLOAT8_E4M3FN_X4):
+            first_of_kind.setdefault(dtype is FLOAT8_E4M3, op)
+    if len(first_of_kind) == 2:
+        first, second = first_of_kind.values()
+        message = f"{name_of(second.result)} is {second.buffer.dtype}, and {name_of(first.result)} {first.buffer.dtype}"
+        report(diagnose("float8-mixed", second.site, message))
 
 
 def has_too_few_dims(buffer: nki.Buffer) -> bool:

@@ -16,7 +16,7 @@ from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.extents import is_in_bounds
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.passes.verify.verify_accumulation import accumulate_mode, is_matmul
-from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
+from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, TRN1, Device
 from nki_compiler.target.forms import Access
 
 
@@ -38,6 +38,16 @@ class VerifyLoopTilesPass(NkiPass):
             _PsumLiveness().check(list(_basic_blocks(core.block, "")))
         for loop in loops:
             _check_fully_written(loop, device)
+            if device is TRN1:
+                _check_skipping_loads(loop)
+
+
+def _check_skipping_loads(loop: BodyOp) -> None:
+    for op in nki.instructions_of(loop.block):
+        form = op.form
+        may_skip = form.options.get("oob_mode") == "skip" and any(access.dynamic for access in form.accesses)
+        if may_skip and form.accesses[0].on_chip:
+            report(diagnose("skipping-load-in-loop", op.site, f"{op.kind()} with `oob_mode.skip` is in a device loop"))
 
 
 def _add_write(coverage: Coverage, buffer: SSAValue, access: Access, offset: int) -> None:

@@ -7,7 +7,7 @@ from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, RuleTable, placeholder
 from nki_compiler.passes.verify.rules.placement import OpRule
-from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, Ability
+from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, TRN1, Ability
 from nki_compiler.target.dtypes import BFLOAT16, FLOAT8_E4M3FN, FLOAT32, INT32, TFLOAT32, UINT32
 from nki_compiler.target.forms import Form, merge_dims
 from nki_compiler.target.operators import COMPARISONS
@@ -103,6 +103,16 @@ def _dma_partitions(call: Call) -> Findings:
                     )
 
 
+def _dma_copy(call: Call) -> Findings:
+    yield from _dma_partitions(call)
+    src = call["src"].access
+    if call.device is TRN1 and src.dynamic and src.dynamic.kind == "vector":
+        reach = src.dtype.size * (1 + sum(abs(step) * (count - 1) for step, count in src.dims[1:]))
+        if src.dtype.size < src.dynamic.step < reach:
+            message = f"each index of {call['src']} selects {reach} bytes, but a row has {src.dynamic.step}"
+            yield Finding("gather-across-rows", message)
+
+
 def _dma_compute(call: Call) -> Findings:
     yield from _dma_partitions(call)
     indexed = next((operand for operand in call.operands if operand.dynamic == "vector"), None)
@@ -130,7 +140,7 @@ _INSTRUCTION_RULES: RuleTable = {
     nki.NcMatmulMxOp: _tensor_engine,
     nki.NcTransposeOp: _tensor_engine,
     nki.QuantizeMxOp: _quantize_mx,
-    nki.DmaCopyOp: _dma_partitions,
+    nki.DmaCopyOp: _dma_copy,
     nki.DmaComputeOp: _dma_compute,
     nki.DmaTransposeOp: _dma_transpose,
 }

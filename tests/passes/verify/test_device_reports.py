@@ -315,3 +315,40 @@ def test_the_sanitizer_warns_of_an_infinity_in_either_branch_of_where(order, dty
     y[2, 5] = -np.inf
     with pytest.warns(nki_compiler.KernelWarning, match=r"nl.where is infinite at \[2, 5\]"):
         program.run(x, y, sanitize=True)
+
+
+def wide_gather(width):
+    nisa.dma_copy(sb(4, width), hbm(512, 8).ap([[width, 4], [1, width]], vector_offset=sb(4, 1, t="u32")))
+
+
+def gather_in_loop(mode):
+    def body(i):
+        nisa.dma_copy(sb(4, 8), rows(), oob_mode=mode)
+
+    nl.fori_loop(0, 2, body)
+
+
+def beside_e4m3(dtype):
+    return sb(4, 8, t="float8_e4m3"), hbm(4, 8, t=dtype)
+
+
+test_gathers_on_trn1 = rules(
+    rule("gather-across-rows", lambda width: wide_gather(width), 9, 8, "36 bytes", **TRN1),
+    rule("skipping-load-in-loop", lambda mode: gather_in_loop(mode), nisa.oob_mode.skip, nisa.oob_mode.error, **TRN1),
+)
+test_two_kinds_of_float8 = rules(
+    rule("float8-mixed", lambda dtype: beside_e4m3(dtype), "float8_e4m3fn", "float8_e5m2", **TRN3),
+    rule("float8-mixed", lambda dtype: beside_e4m3(dtype), "float8_e4m3fn_x4", "float8_e5m2_x4", **TRN3),
+)
+
+
+def test_one_product_of_both_kinds_of_e4m3_is_an_error():
+    def product(dtype):
+        nisa.nc_matmul(ps(4, 8), sb(4, 4, t="f8e4m3fn"), sb(4, 8, t=dtype))
+
+    assert codes(product, "f8e4m3", **TRN3) == ["float8-mixed", "operand-dtype"]
+    assert codes(product, "f8e5m2", **TRN3) == []
+
+
+def test_what_was_reported_only_for_trn1_passes_on_trn2():
+    assert codes(wide_gather, 16) == codes(gather_in_loop, nisa.oob_mode.skip) == []

@@ -61,7 +61,6 @@ test_matmuls = rules(
     rule("operand-dtype", lambda t: matmul(types=(t, "f32", "f32")), "f16", "f32"),
     rule("operand-dtype", lambda t: matmul(types=("f32", t, t)), "i8", "f8e5m2"),
     rule("operand-dtype", lambda t: matmul(types=("f32", "f32", t)), "bf16", "f32"),
-    rule("operand-dtype", lambda t: matmul(types=("f32", "f8e4m3fn", t)), "f8e4m3", "f8e5m2", **TRN3),
     rule("operand-dtype", lambda t: double_row(t), "f16", "f8e4m3"),
     rule("operand-shape", lambda depth: double_row(depth=depth), 1, 2),
 )
