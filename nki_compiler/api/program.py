@@ -91,6 +91,16 @@ class Program:
         """The names of the tensor arguments that the kernel writes."""
         return [self._interface.arguments[position][0] for position in sorted(self._interface.written)]
 
+    @property
+    def timing_arguments(self) -> list[str]:
+        """The names of the tensor arguments whose data can change the time. For `trn` IR, that is all of them."""
+        from nki_compiler.passes.analysis.control_inputs import control_inputs
+
+        if self._verified is None:
+            return list(self.arguments)
+        positions = control_inputs(self._nki_module("verified"))
+        return [name for position, name in enumerate(self.arguments) if position in positions]
+
     def ir(self, dialect: str = "trn", *, locations: bool = True) -> str:
         """The IR as text: "nki" is the verified trace, and "trn" what the machine runs. `compile_ir` reads both.
 

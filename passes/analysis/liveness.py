@@ -32,10 +32,16 @@ class Lifetime:
     end: int = -1
     """Positions in `Liveness.ops`, both included. Both are -1 if nothing uses the tile."""
     first_user: nki.Instruction | None = None
+    last_user: nki.Instruction | None = None
 
     @property
     def pinned(self) -> bool:
         return "pinned" in self.alloc.properties
+
+    @property
+    def is_transferred(self) -> bool:
+        """Whether the first or the last instruction that uses the tile is a DMA."""
+        return any(user is not None and user.form.queue is not None for user in (self.first_user, self.last_user))
 
     @property
     def starts_with_write(self) -> bool:
@@ -120,6 +126,7 @@ class Liveness:
                     if life is None:
                         continue
                     start = life.end = position
+                    life.last_user = op
                     if life.depth < depth:
                         start, live_through = self._open_loops[life.depth]
                         live_through.add(life)

@@ -34,8 +34,8 @@ class AllocateMemoryPass(KernelPass):
         nki.memset(dst = %b ...)               nki.memset(dst = %b ...)
 
     Each `nki.alloc` moves to its tile's first use, or is erased if there is none. With `rotate`, the reuse of a dead
-    tile's bytes is delayed, which leaves the scheduler room to prefetch. The scheduler keeps these addresses, so it can
-    never cause a spill.
+    tile's bytes is delayed about as much as the vendor's compiler delays it, which leaves the scheduler room to
+    prefetch. The scheduler keeps these addresses, so it can never cause a spill.
 
     A PSUM tile takes whole banks. If those run out, small tiles share banks and finished products move to SBUF.
     """

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import heapq
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 from nki_compiler.dialects.attributes import NumberAttr
 from nki_compiler.passes.analysis.liveness import Lifetime, alignment, peak
 
-REUSE_DELAY = 192
-"""While there is room, a dead tile's bytes stay unused for this many instructions plus twice the tile's lifetime.
+_HELD_SHARES = (1 / 6, 1 / 24)
+"""The shares of memory in which dead tiles are held back from reuse, tried in order until the tiles fit.
 
-The delay covers the latency of a DMA, and lets a loop that reloads a whole set of tiles prefetch the next set.
+The first is fitted to the overlap that the vendor's compiler achieves. Tiles that are small against it are in effect
+multi-buffered, and larger ones are not.
 """
-
-_DELAY_SCALES = (1, 1 / 4, 1 / 32, 0)
-"""The fractions of the reuse delay that first fit tries, in order, until the tiles fit."""
+_LEAST_HELD_BYTES = 256
+"""A smaller tile counts as this large, which bounds the number of tiles that are held."""
 
 SMALL_TILE_BYTES = 1024
-"""Tiles under this many bytes are allocated from the top of memory, so that they do not fragment the rest."""
+"""Where no tiles are held, those under this size are allocated from the top, so that they do not fragment the rest."""
 
 _BUCKET_LENGTH = 64
 """Packing by size indexes the placed tiles by time, in buckets of this many instructions."""
@@ -34,8 +36,9 @@ def pack(tiles: Sequence[Lifetime], pinned: Sequence[Lifetime], capacity: int, r
         return []
     unit = alignment(tiles[0].buffer.memory)
     taken = sorted({(address := life.alloc.get("pinned")[1], address + life.size) for life in pinned})
-    for delay_scale in _DELAY_SCALES if rotate else (0,):
-        if (addresses := _first_fit(tiles, _FreeList(capacity, taken, unit), delay_scale)) is not None:
+    for share in (*_HELD_SHARES, 0) if rotate else (0,):
+        free = _FreeList(capacity, taken, unit)
+        if (addresses := _first_fit(tiles, free, share * capacity, share == _HELD_SHARES[0])) is not None:
             return addresses
         if peak(tiles)[0] > capacity:
             return None
@@ -66,23 +69,23 @@ class _FreeList:
                 self.ends.append(end)
             start = max(start, -(-high // unit) * unit)
 
-    def allocate(self, size: int) -> int | None:
+    def allocate(self, size: int, from_top: bool) -> int | None:
         starts, ends = self.starts, self.ends
-        for index in range(len(starts) - 1, -1, -1) if size < SMALL_TILE_BYTES else range(len(starts)):
+        for index in range(len(starts) - 1, -1, -1) if from_top else range(len(starts)):
             start, end = starts[index], ends[index]
             if end - start == size:
                 del starts[index], ends[index]
                 return start
             if end - start > size:
-                if size < SMALL_TILE_BYTES:
+                if from_top:
                     ends[index] = end - size
                     return end - size
                 starts[index] = start + size
                 return start
         return None
 
-    def release(self, start: int, end: int) -> int:
-        """Free a range. Returns its size after coalescing with its free neighbours."""
+    def release(self, start: int, end: int) -> None:
+        """Free a range, and coalesce it with its free neighbours."""
         starts, ends = self.starts, self.ends
         index = bisect_left(starts, start)
         if index < len(starts) and starts[index] == end:
@@ -90,39 +93,60 @@ class _FreeList:
             end = ends.pop(index)
         if index and ends[index - 1] == start:
             ends[index - 1] = end
-            return end - starts[index - 1]
-        starts.insert(index, start)
-        ends.insert(index, end)
-        return end - start
+        else:
+            starts.insert(index, start)
+            ends.insert(index, end)
 
 
-def _first_fit(tiles: Sequence[Lifetime], free: _FreeList, delay_scale: float) -> list[int] | None:
-    """First fit with a reuse delay. When a tile does not fit, dead tiles are freed early, oldest first."""
+class _HeldTiles:
+    """The dead tiles of one kind whose bytes are not free yet, oldest first."""
+
+    def __init__(self, free: _FreeList, limit: float) -> None:
+        self.tiles: deque[tuple[int, int, int]] = deque()
+        """The end of each tile's lifetime, its address and its size."""
+        self.limit, self._free, self._bytes = limit, free, 0
+
+    def add(self, end: int, address: int, size: int) -> None:
+        self.tiles.append((end, address, size))
+        self._bytes += max(size, _LEAST_HELD_BYTES)
+        self.trim()
+
+    def trim(self) -> None:
+        while self._bytes > self.limit:
+            self.release_oldest()
+
+    def release_oldest(self) -> None:
+        _, address, size = self.tiles.popleft()
+        self._bytes -= max(size, _LEAST_HELD_BYTES)
+        self._free.release(address, address + size)
+
+
+def _first_fit(tiles: Sequence[Lifetime], free: _FreeList, held_bytes: float, prefer_unused: bool) -> list[int] | None:
+    """First fit, with up to `held_bytes` of dead tiles of each kind held back. A tile that needs them gets them.
+
+    The two kinds are those of the vendor's compiler. Tiles that are loaded or stored, and PSUM tiles, are *streamed*:
+    with `prefer_unused` they reuse no bytes until memory has filled once. The other tiles are temporaries.
+    """
+    in_psum = tiles[0].buffer.memory == "psum"
+    temporary, streamed = _HeldTiles(free, held_bytes), _HeldTiles(free, inf if prefer_unused else held_bytes)
     addresses: list[int] = []
-    by_end: list[tuple[int, int]] = []
-    by_release_time: list[tuple[float, int]] = []
-    held: list[bool] = []
-
-    def release(index: int) -> int:
-        if not held[index]:
-            return 0
-        held[index] = False
-        return free.release(addresses[index], addresses[index] + tiles[index].size)
-
-    for index, life in enumerate(tiles):
-        start, size = life.start, life.size
-        while by_release_time and by_release_time[0][0] < start:
-            release(heapq.heappop(by_release_time)[1])
-        address = free.allocate(size)
-        while address is None:
-            if not by_end or by_end[0][0] >= start:
+    live: list[tuple[int, int, int, bool]] = []
+    for life in tiles:
+        while live and live[0][0] < life.start:
+            end, start, size, was_streamed = heapq.heappop(live)
+            (streamed if was_streamed else temporary).add(end, start, size)
+        is_streamed = in_psum or life.is_transferred
+        from_top = not in_psum and (is_streamed if held_bytes else life.size < SMALL_TILE_BYTES)
+        while (address := free.allocate(life.size, from_top)) is None:
+            if streamed.limit > held_bytes:
+                streamed.limit = held_bytes
+                streamed.trim()
+            elif holders := [held for held in (temporary, streamed) if held.tiles]:
+                min(holders, key=lambda held: held.tiles[0]).release_oldest()
+            else:
                 return None
-            if release(heapq.heappop(by_end)[1]) >= size:
-                address = free.allocate(size)
         addresses.append(address)
-        held.append(True)
-        heapq.heappush(by_end, (life.end, index))
-        heapq.heappush(by_release_time, (life.end + delay_scale * (REUSE_DELAY + 2 * (life.end - start)), index))
+        heapq.heappush(live, (life.end, address, life.size, is_streamed))
     return addresses
 
 

@@ -17,13 +17,13 @@ nki.core {
 
 // -----
 
-// Two tiles of 120,000 bytes are live at once, so one is spilled to HBM.
+// Two tiles of 120,000 bytes are live at once, so one is spilled to HBM. A tile that a DMA fills goes to the top.
 // CHECK:      %[[HOME:.*]] = nki.alloc private_hbm f32[128, 30000] name "spill of a" address
 // CHECK:      {value = 1}
 // CHECK-NEXT: nki.dma_copy(dst = %[[HOME]]
 // CHECK-NEXT: name "b" address 0
 // CHECK-NEXT: {value = 2}
-// CHECK-NEXT: %[[BACK:.*]] = nki.alloc sbuf f32[128, 30000] name "a" address 0
+// CHECK-NEXT: %[[BACK:.*]] = nki.alloc sbuf f32[128, 30000] name "a" address 92984
 // CHECK-NEXT: nki.dma_copy(dst = %[[BACK]] {{.*}}, src = %[[HOME]]
 // CHECK-NEXT: nki.reciprocal(dst = %[[BACK]]
 nki.core {

@@ -129,5 +129,5 @@ PREDICTIONS = {
         loads_at_one_offset, TensorSpec((2048, BLOCK), "bfloat16"), TensorSpec((1, 1), I32), lnc=1
     ),
     "serial-transposes": time_of(products_of_transposed_loads, *[TensorSpec((32, TILE, TILE), F16)] * 2),
-    **{f"tile-reuse-{width}": time_of(scale_rows, TensorSpec((2048, width), F16)) for width in (2560,)},
+    **{f"tile-reuse-{width}": time_of(scale_rows, TensorSpec((2048, width), F16)) for width in (2560, 8192)},
 }

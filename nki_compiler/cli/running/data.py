@@ -80,6 +80,7 @@ def profile_of(program: Program, arguments: Arguments, seed: int, note: Callable
         return program.profile()
     except ValueError:
         values, how = _fill(arguments, program, np.random.default_rng(seed), seed)
-    if how:
-        note(f"the time of `{program.name}` depends on its data; {how}")
+    given = named_tensors(arguments, program)
+    if how and (random := [name for name in program.timing_arguments if isinstance(given[name], TensorSpec)]):
+        note(f"the time of `{program.name}` depends on the data of {', '.join(random)}; {how}")
     return program.profile(*values.args, kwargs=values.kwargs)

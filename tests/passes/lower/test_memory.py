@@ -31,7 +31,8 @@ def matmuls(x):
 
 def test_psum_banks_rotate_unless_at_o0():
     x = TensorSpec((8, 8), "float32")
-    assert addresses(compiled(matmuls, x), "psum") == [2048 * (index % 8) for index in range(20)]
+    banks = [*range(8), *[0, 1] * 6]  # Each bank once; then one dead tile is held back.
+    assert addresses(compiled(matmuls, x), "psum") == [2048 * bank for bank in banks]
     assert set(addresses(compiled(matmuls, x, optimize=False), "psum")) == {0}
 
 
@@ -134,6 +135,17 @@ def test_activations_that_share_a_table_are_grouped():
 
     assert kinds(compiled(kernel, numbers(4, 8)), "scalar").count("act_table_load") == 2
     assert kinds(compiled(kernel, numbers(4, 8), optimize=False), "scalar").count("act_table_load") == 8
+
+
+@pytest.mark.parametrize(("kib", "unused", "later"), [(8, 25, 5), (48, 4, 1)])
+def test_loads_take_unused_bytes_and_then_rotate_within_a_sixth_of_sbuf(kib, unused, later):
+    def kernel(x):
+        for _ in range(60):
+            nl.store(x, nl.load(x))
+        return x
+
+    placed = addresses(compiled(kernel, TensorSpec((128, 256 * kib), "float32")), "sbuf")
+    assert (len(set(placed[:unused])), len(set(placed)), len(set(placed[-20:]))) == (unused, unused, later)
 
 
 def test_loads_run_ahead_of_stores():
