@@ -38,7 +38,7 @@ def _check(code: str) -> None:
         raise ValueError(f"cannot allow `{code}`, because there is no such code; {hint}")
     entry = known[code]
     if entry.severity == "error" and not entry.allow:
-        cause = "a kernel with this error has no defined result"
+        cause = "nkic has no defined result for a kernel with this error"
         if entry.stage != "compile":
             cause = "it is not a rule that the compiler checks"
         raise ValueError(f"cannot allow `{code}`, because {cause}; see `nkic explain {code}`")

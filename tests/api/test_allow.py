@@ -45,6 +45,18 @@ def test_division_of_tiles(name):
     np.testing.assert_array_equal(run(kernel, X, Y, allow=["no-division"]), [function(X, Y), function(Y[:, :1], X)])
 
 
+def test_forms_that_only_the_vendors_compiler_refuses():
+    def kernel(x, mask):
+        data = nl.load(x)
+        nisa.tensor_scalar(data, data, nl.power, 2.0)
+        nisa.tensor_copy_predicated(data, 7, nl.load(mask))
+        return stored(data)
+
+    x, mask = counting(4, 8), (Y > 0).astype(np.uint8)
+    result = run(kernel, x, mask, allow=["operator-unsupported", "option-value"])
+    np.testing.assert_array_equal(result, np.where(mask, 7, x**2))
+
+
 def test_the_environment_reaches_simulate(monkeypatch):
     monkeypatch.setenv("NKIC_ALLOW", "tile-too-large, no-division")
     with pytest.warns(KernelWarning, match="no-division"):

@@ -84,7 +84,8 @@ class Entry:
     def allow_note(self) -> str:
         """A sentence on the effect of `--allow`, or "" if it has none."""
         outcome = "still compiles" if self.allow == "lowered" else "runs only on the reference interpreter"
-        return f"`--allow {self.code}` makes it a warning, and the kernel {outcome}." if self.allow else ""
+        effect = f"makes it a warning wherever the result is still defined, and the kernel {outcome}"
+        return f"`--allow {self.code}` {effect}." if self.allow else ""
 
 
 @cache

@@ -11,7 +11,7 @@ from nki_compiler.dialects.nki.vocabulary import NUMBERS
 from nki_compiler.dialects.traits import PartitionRelocatable
 from nki_compiler.target.dtypes import INT64
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
-from nki_compiler.target.operators import BITWISE, NO_INSTRUCTION
+from nki_compiler.target.operators import ARITHMETIC, BITWISE, NO_INSTRUCTION
 
 _BINARY_STAGES: dict[type[nki.Instruction], set[str]] = {
     nki.TensorTensorOp: {"op"},
@@ -40,6 +40,18 @@ def _options_naming(form: Form, operators: frozenset[str]) -> set[str]:
 def _divides_element_wise(form: Form) -> bool:
     stages = _BINARY_STAGES.get(nki.INSTRUCTIONS[form.kind], set())
     return _options_naming(form, NO_INSTRUCTION) <= stages and not _options_naming(form, BITWISE)
+
+
+def _has_arithmetic_stages(form: Form) -> bool:
+    stages = {form.options.get(name) or "bypass" for name in ("op0", "op1")}
+    return nki.TensorScalarOp.matches(form) and stages <= ARITHMETIC | NO_INSTRUCTION | {"bypass"}
+
+
+def _selects_a_representable_constant(form: Form) -> bool:
+    if not nki.TensorCopyPredicatedOp.matches(form) or "src" in form.roles:
+        return False
+    dtype, value = form["dst"].dtype, form.options["src"]
+    return dtype.kind == "float" or (dtype.is_integer and (isinstance(value, int) or value.is_integer()))
 
 
 def _converts_its_operands(form: Form) -> bool:
@@ -81,6 +93,8 @@ def _transposes_without_scatter(form: Form) -> bool:
 
 _PREDICATES: dict[str, Callable[[Form], bool]] = {
     "no-division": _divides_element_wise,
+    "operator-unsupported": _has_arithmetic_stages,
+    "option-value": _selects_a_representable_constant,
     "operand-dtype": _converts_its_operands,
     "operand-memory": _stays_on_chip,
     "operand-size": lambda form: _is_one_of(form, nki.BnStatsOp, nki.SendrecvOp),
