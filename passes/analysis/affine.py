@@ -57,9 +57,12 @@ def affine_of(value: SSAValue, depth: int = _MAX_DEPTH) -> Affine:
         return Affine(op.value)
     if depth and type(op) is nki.RegisterReadOp and (held := _only_value(op.register)) is not None:
         return affine_of(held, depth - 1)
-    if not (depth and isinstance(op, nki.AddOp | nki.SubOp | nki.MulOp)):
+    if not (depth and isinstance(op, nki.BinaryOp)):
         return Affine.unknown(value)
     left, right = affine_of(op.lhs, depth - 1), affine_of(op.rhs, depth - 1)
+    if isinstance(op, nki.FloorDivOp | nki.ModOp):
+        quotient = None if left.terms or right.terms else op.evaluate(left.constant, right.constant)
+        return Affine.unknown(value) if quotient is None else Affine(quotient)
     if not isinstance(op, nki.MulOp):
         result = left.plus(right, 1 if isinstance(op, nki.AddOp) else -1)
     elif left.terms and right.terms:

@@ -62,8 +62,11 @@ class PrefetchNextTrip(TensorPattern):
         def load(variable: Affine) -> nki.DmaCopyOp:
             arithmetic, shifted = Arithmetic(rewriter, copy.site_attr), index.substituted({loop.variable: variable})
             number = arithmetic.affine(shifted._replace(constant=shifted.constant - legal.start))
-            source = src.replace(offset=src.offset + legal.start * dynamic.step)
-            source = source.replace(scalars=(arithmetic.value(arithmetic.apply(nki.ModOp, number, len(legal))),))
+            number, first = arithmetic.apply(nki.ModOp, number, len(legal)), src.offset + legal.start * dynamic.step
+            if isinstance(number, int):
+                source = nki.TensorOperand(src.buffer, src.access.replace(dynamic=None), first + number * dynamic.step)
+            else:
+                source = src.replace(offset=first, scalars=(number,))
             return rewriter.insert(nki.DmaCopyOp(dst=ahead, src=source, site=copy.site_attr, **op.form.options))
 
         rewriter.insertion_point = InsertPoint.before(loop)

@@ -82,7 +82,7 @@ class UnrollLoop(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, loop: nki.ForOp, rewriter: PatternRewriter) -> None:
         arithmetic, trips, step = Arithmetic(rewriter, loop.site_attr), trips_of(loop), self.factor * loop.step
-        if trips is not None and len(trips) == self.factor and self.may_remove_loop:
+        if trips is not None and len(trips) == self.factor and self.may_remove_loop and _folds_away(loop.variable):
             for number, value in enumerate(trips):
                 _copy_body(loop, value, arithmetic, keeps_names=not number)
             rewriter.erase(loop, safe_erase=False)
@@ -128,6 +128,23 @@ def _can_copy_body(loop: nki.ForOp) -> bool:
             if not op.buffer.on_chip:
                 return False
         elif not isinstance(op, nki.ScalarOp):
+            return False
+    return True
+
+
+def _folds_away(value: SSAValue, depth: int = 8) -> bool:
+    """Whether a constant in place of a scalar would end up in static offsets. NKI has no scalar that is a constant."""
+    for use in value.uses:
+        op = use.operation
+        if nki.is_instruction(op):
+            accesses, skips = op.form.accesses, op.form.options.get("oob_mode") == "skip"
+            if (
+                skips
+                or isinstance(op, nki.SequencerInstruction)
+                or any(a.slots or a.memory == "psum" for a in accesses)
+            ):
+                return False
+        elif op.results and not (depth and _folds_away(op.results[0], depth - 1)):
             return False
     return True
 

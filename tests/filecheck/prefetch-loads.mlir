@@ -6,7 +6,7 @@ nki.core {
   %n = nki.scalar_load(src = %count i32[0 | 1:1, 1:1]) : i32
   %zero = nki.constant 0 : i32
   %one = nki.constant 1 : i32
-  // CHECK: nki.dma_copy(dst = %[[AHEAD:[^ ]*]] {{.*}} src = %x
+  // CHECK: nki.dma_copy(dst = %[[AHEAD:[^ ]*]] {{.*}} src = %x f32[0 | 8:4, 1:8])
   // CHECK-NEXT: nki.for %i
   nki.for %i = %zero to %n step 1 {
     // CHECK: nki.tensor_copy({{.*}} src = %[[AHEAD]]
