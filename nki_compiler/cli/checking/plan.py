@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from nki_compiler.cli.checking.callers import files_reaching, import_roots
 from nki_compiler.cli.checking.results import CheckResult, KernelId
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.cli.files import files_under, read_bytes, require_path, split_reference
-from nki_compiler.cli.loading.sources import Source
+from nki_compiler.cli.loading.sources import Definition, Source
 from nki_compiler.diagnostics import UNKNOWN_SITE, Diagnostic, Site, diagnose
 from nki_compiler.diagnostics.text import short_path
 
@@ -35,6 +36,11 @@ class _File:
     results: list[CheckResult] = field(default_factory=list)
     """The results of the tasks that ran the file."""
 
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        """The kernels that show in the file's source."""
+        return self.source.kernels()
+
     @property
     def has_errors(self) -> bool:
         return any(result.has_errors for result in self.results)
@@ -45,7 +51,7 @@ class _File:
 
     def kernels(self) -> dict[int, tuple[str, Site]]:
         """The name and site of each kernel to check, keyed by its first line."""
-        found = {each.first_line: (each.name, each.site) for each in self.source.kernels()}
+        found = {each.first_line: (each.name, each.site) for each in self.definitions}
         for result in self.results:
             for (file, line), name in result.defined.items():
                 if line not in found or name == self.kernel:
@@ -242,7 +248,7 @@ class CheckPlan:
                 self._plan_result.notes.append(f"not checked in {path}, which {state}: {names}")
                 continue
             why = "it does not take the arguments given" if self.selection.args else "no case or call gives its shapes"
-            required = {each.site: each.required for each in file.source.kernels()}
+            required = {each.site: each.required for each in file.definitions}
             self._plan_result.diagnostics += [
                 _not_checked(name, site, why, required.get(site)) for name, site in unchecked
             ]
