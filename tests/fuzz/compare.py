@@ -24,7 +24,7 @@ class Failure(Exception):
 
 
 def load(source, file=FILE):
-    """The `kernel`, `arguments`, `TARGET` and `LNC` of a generated file."""
+    """The `kernel`, `arguments`, `TARGET`, `LNC` and `RANKS` of a generated file."""
     linecache.cache[file] = (len(source), None, source.splitlines(True), file)
     names = {"__name__": "generated"}
     exec(compile(source, file, "exec"), names)
@@ -46,11 +46,16 @@ def route(name):
         raise Failure(name, f"{type(error).__name__} in {place}", traceback.format_exc()) from None
 
 
-def outcome(program, arguments, **how):
-    """The results of a run, followed by the final values of its arguments."""
-    arrays = copy.deepcopy(arguments)  # an array that is passed twice stays one array
-    results = program.run(*arrays, **how)
-    return [*(results if isinstance(results, list | tuple) else [results] * (results is not None)), *arrays]
+def outcome(program, *arguments, **how):
+    """For each rank, the results of a run and then the final values of its arguments.
+
+    `arguments` holds a list for each rank, or one list for all. An array that is twice in a list stays one array.
+    """
+    copies = [copy.deepcopy(arguments[rank % len(arguments)]) for rank in range(program.ranks)]
+    arrays = []
+    for results, own in zip(program.run_ranks(copies, **how), copies, strict=True):
+        arrays += [*(results if isinstance(results, list | tuple) else [results] * (results is not None)), *own]
+    return arrays
 
 
 def verify(name, program):
@@ -73,7 +78,7 @@ def check_oracles(arguments):
 def retraced(program, arguments):
     """The program's emitted source, compiled again. It must have no new diagnostic, and about the same time."""
     kernel = load(program.source(), "emitted.py").kernel
-    again = nki_compiler.compile(kernel, *arguments, target=program.target, lnc=program.lnc)
+    again = nki_compiler.compile(kernel, *arguments, target=program.target, lnc=program.lnc, ranks=program.ranks)
     if new := {each.code for each in again.diagnostics} - {each.code for each in program.diagnostics}:
         raise Failure("emitted source", min(new), program.source())
     before, after = (each.profile(*copy.deepcopy(arguments)).time_ns for each in (program, again))
@@ -85,7 +90,8 @@ def retraced(program, arguments):
 def compare(source, *, passes=(), checked=True):
     """Raise `Failure` unless all routes agree. `passes` go into the default pipeline, to plant a fault."""
     case = load(source)
-    arguments, options = case.arguments(), {"target": case.TARGET, "lnc": case.LNC}
+    by_rank = [case.arguments(rank) for rank in range(case.RANKS)]
+    arguments, options = by_rank[0], {"target": case.TARGET, "lnc": case.LNC, "ranks": case.RANKS}
     with route("compile -O0"):
         naive = nki_compiler.compile(case.kernel, *arguments, optimize=False, **options)
     with route("compile"):
@@ -94,14 +100,14 @@ def compare(source, *, passes=(), checked=True):
         verify("check -O0", naive)
         verify("check", program)
     with route("reference"):
-        expected = outcome(naive, arguments, backend="reference")
+        expected = outcome(naive, *by_rank, backend="reference")
     check_oracles(dict(zip(inspect.signature(case.kernel).parameters, expected[len(expected) - len(arguments) :])))
 
     def agrees(name, make, **how):
         with route(name), warnings.catch_warnings():
             warnings.simplefilter("ignore", nki_compiler.KernelWarning)
             warnings.filterwarnings("error", r"warning\[cores-read-race")  # generated kernels have no races
-            for index, (got, wanted) in enumerate(zip(outcome(make(), arguments, **how), expected, strict=True)):
+            for index, (got, wanted) in enumerate(zip(outcome(make(), *by_rank, **how), expected, strict=True)):
                 if got.shape != wanted.shape or got.tobytes() != wanted.tobytes():
                     raise Failure(name, "other bits", f"array {index} is\n{got}\nbut the reference gives\n{wanted}")
 

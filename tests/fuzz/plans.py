@@ -11,11 +11,16 @@ from typing import NamedTuple
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from fuzz import allocations, compute, oracles, rare, redundancies, scalars, tilings, transfers
+from fuzz import allocations, collectives, compute, oracles, rare, redundancies, scalars, tilings, transfers
 from fuzz.writer import Writer
 
 FAMILIES = (allocations, compute, oracles, rare, redundancies, scalars, tilings, transfers)
 STATEMENTS = {statement: weight for family in FAMILIES for statement, weight in family.STATEMENTS.items()}
+LAUNCHES = (
+    *[("trn2", 1, 1), ("trn1", 1, 1), ("trn3", 1, 1), ("trn2", 1, 1), ("trn2", 2, 1), ("trn3", 2, 1)] * 2,
+    *[("trn1", 1, 2), ("trn2", 2, 4), ("trn3", 1, 3)],
+)
+"""The target, the number of cores and the number of ranks. One launch in five has several ranks."""
 MAX_LOOP_DEPTH = 3
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -30,10 +35,11 @@ class Plan(NamedTuple):
     lnc: int
     seed: int
     body: tuple[int | Loop, ...]
+    ranks: int = 1
 
     def source(self):
-        """A Python file that defines `kernel`, `arguments()`, `TARGET` and `LNC`."""
-        writer = Writer(self.target, self.lnc, self.seed)
+        """A Python file that defines `kernel`, `arguments(rank)`, `TARGET`, `LNC` and `RANKS`."""
+        writer = Writer(self.target, self.lnc, self.seed, self.ranks)
         _write(writer, self.body)
         return writer.source()
 
@@ -48,8 +54,11 @@ def _bodies(draw, depth, longest):
 
 
 def plans(longest=8):
-    launches = st.sampled_from([("trn2", 1), ("trn1", 1), ("trn3", 1), ("trn2", 1), ("trn2", 2), ("trn3", 2)])
-    return st.builds(lambda launch, *rest: Plan(*launch, *rest), launches, SEEDS, _bodies(0, longest))
+    def plan(launch, seed, body):
+        target, lnc, ranks = launch
+        return Plan(target, lnc, seed, body, ranks)
+
+    return st.builds(plan, st.sampled_from(LAUNCHES), SEEDS, _bodies(0, longest))
 
 
 def draw_plans(count, from_seed, longest=8):
@@ -106,7 +115,7 @@ def _write(writer, body):
     for item in body:
         is_loop = isinstance(item, Loop)
         writer.random = random.Random(item.seed if is_loop else item)
-        table = scalars.LOOPS if is_loop else STATEMENTS
+        table = scalars.LOOPS if is_loop else STATEMENTS | (collectives.STATEMENTS if writer.ranks > 1 else {})
         (statement,) = writer.random.choices(list(table), list(table.values()))
         if is_loop:
             statement(writer, lambda inner=item.body: _write(writer, inner))

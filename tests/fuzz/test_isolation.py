@@ -13,7 +13,7 @@ import pytest
 import support
 
 import nki_compiler
-from fuzz.compare import load
+from fuzz.compare import load, outcome
 from fuzz.plans import draw_plans
 from nki_compiler.diagnostics import is_collecting
 from nki_compiler.tracer import is_tracing
@@ -34,22 +34,22 @@ def illegal(x):
 
 
 def test_threads_do_not_disturb_each_other():
-    def outcome(case):
+    def observe(case):
         if case is None:
             return nki_compiler.check(nki.jit(illegal), X)
         arguments = case.arguments()
         program = nki_compiler.compile(case.kernel, *arguments, target=case.TARGET, lnc=case.LNC)
-        return program.ir("trn"), program.diagnostics, [array.tobytes() for array in program.run(*arguments)]
+        return program.ir("trn"), program.diagnostics, [array.tobytes() for array in outcome(program, arguments)]
 
     cases = [case for plan in draw_plans(8, 1) for case in (*[load(plan.source())] * 2, None)]
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)
     try:
         with ThreadPoolExecutor(6) as pool:
-            together = list(pool.map(outcome, cases))
+            together = list(pool.map(observe, cases))
     finally:
         sys.setswitchinterval(interval)
-    assert together == [outcome(case) for case in cases]
+    assert together == [observe(case) for case in cases]
     assert [diagnostic.code for diagnostic in together[2]] == ["no-division"]
     assert gc.isenabled()
 

@@ -25,15 +25,16 @@ PSUM_TILES = 4
 HEADER = """\
 import ml_dtypes
 import nki
+import nki.collectives as ncc
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 
-TARGET, LNC = "{target}", {lnc}
+TARGET, LNC, RANKS = "{target}", {lnc}, {ranks}
 
 
-def arguments():
-    rng = np.random.default_rng({seed})
+def arguments(rank=0):
+    rng = np.random.default_rng({seed} + rank)
 
     def noise(dtype, *shape):
         values = rng.integers(0, 100, shape) if "int" in dtype else rng.normal(size=shape)
@@ -103,8 +104,8 @@ class Scope:
 
 
 class Writer:
-    def __init__(self, target, lnc, seed):
-        self.device, self.lnc, self.seed = device_named(target), lnc, seed
+    def __init__(self, target, lnc, seed, ranks=1):
+        self.device, self.lnc, self.seed, self.ranks = device_named(target), lnc, seed, ranks
         self.random = random.Random(seed)
         self.heights = self.random.sample([1, 2, 4, 4, 8, 16, 16, 32, 40, 64, 128], 2)
         self.lines, self.prologue, self.arguments, self.results = [], [], {}, []
@@ -240,7 +241,9 @@ class Writer:
         self.close_scope()
         values = "\n".join(f"        {value},  # {name}" for name, value in self.arguments.items())
         names = ", ".join(self.arguments)
-        header = HEADER.format(target=self.device.name, lnc=self.lnc, seed=self.seed, values=values, names=names)
+        header = HEADER.format(
+            target=self.device.name, lnc=self.lnc, ranks=self.ranks, seed=self.seed, values=values, names=names
+        )
         start = ["me = nl.program_id(0)"] * (self.lnc > 1) + self.prologue
         body = [*(f"    {line}" for line in start), *self.lines, f"    return [{', '.join(self.results)}]"]
         return header + "\n".join(body) + "\n"
