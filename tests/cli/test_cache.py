@@ -62,6 +62,7 @@ def settle(nkic):
         ("256 if os.access('big', os.R_OK) else 128", {}, {"big": ""}),
         ("128 if Path('small').exists() else 256", {"small": ""}, {"small": None}),
         ("128 * os.path.getsize('rows')", {"rows": "1"}, {"rows": "11"}),
+        ("128 * type('C', (), {'stat': os.stat})().stat('rows').st_size", {"rows": "1"}, {"rows": "11"}),
         ("128 * len(os.listdir('a'))", {"a/1": ""}, {"a/2": ""}),
         ("128 * len(glob.glob('a/**/*.txt', recursive=True))", {"a/b/1.txt": ""}, {"a/b/2.txt": ""}),
         ("128 + 128 * len(list(Path('a').glob('*')))", {}, {"a/1": ""}),
@@ -224,6 +225,18 @@ def test_a_cached_check_does_not_import_the_compiler(nkic):
     check_in_new_process()
     said = subprocess.run([sys.executable, "-X", "importtime", *CHECK[1:]], capture_output=True, text=True).stderr
     assert "[cached]" in said and "xdsl" not in said and "numpy" not in said
+
+
+def test_the_calls_of_a_pytest_test_are_tracked(nkic):
+    test = "from k import *\ndef test():\n    nki.simulate(scale)(np.ones((256, 8), 'f4'), rows={})"
+    nkic.write("k.py", nkic.scale)
+    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    outcomes = []
+    for rows in (128, 128, 256):
+        nkic.write("test_k.py", test.format(rows))
+        done = subprocess.run(CHECK[:-1], env=variables, capture_output=True, text=True)
+        outcomes.append((done.returncode, "[cached]" in done.stderr))
+    assert outcomes == [(0, False), (0, True), (1, False)]
 
 
 def test_two_runs_share_a_cache(nkic):

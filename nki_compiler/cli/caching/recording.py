@@ -215,21 +215,22 @@ def _watched_function(function: Callable[..., Any], recorder: _Recorder) -> Call
         recorder.add_path(path)
         return function(path, *args, **kwargs)
 
+    unbound = staticmethod(watched)  # like a built-in function, it must not become a method if a class stores it
     for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
         if function in functions:
-            functions.add(watched)
-    return watched
+            functions.add(unbound)
+    return unbound
 
 
 def _watched_finder(find_spec: Callable[..., Any], recorder: _Recorder) -> Any:
     """Wrap the search for a module, to record every folder in which a new module could shadow it."""
 
-    def watched(fullname: str, path: Sequence[str] | None = None, target: object = None) -> Any:
+    def watched(finder: type, fullname: str, path: Sequence[str] | None = None, target: object = None) -> Any:
         for folder in filter(None, map(_tracked_name, sys.path if path is None else path)):
             recorder.add(("module", os.path.join(folder, fullname.rpartition(".")[2])))
         return find_spec(fullname, path, target)
 
-    return staticmethod(watched)
+    return classmethod(watched)
 
 
 def _watched_environment(recorder: _Recorder) -> type:
