@@ -1,8 +1,9 @@
 """The `nkic` command. Each subcommand is a file in commands/, which is imported only when it is used.
 
 Options and config files describe a case (`cases`). Running the case's file (`loading`) gives a compilation unit, which
-is compiled (`building`) and then perhaps run (`running`). `check` and `sweep` make a task of each case (`checking`,
-`sweeping`), and an executor runs the tasks (`workers`).
+is compiled (`building`) and then perhaps run (`running`). `check`, `test` and `sweep` make a task of each case
+(`checking`, `sweeping`), an executor runs the tasks (`workers`), and their results are kept for reuse (`caching`). The
+language server (`editor`) checks cases in the same way.
 """
 
 from __future__ import annotations

@@ -51,6 +51,8 @@ def test_each_case_is_sanitized_and_compared(nkic):
     assert good == "ok     k.py:pick(x=f32[4,8], i=i32[1,1]) for trn2 [at(3)]"
     assert bad.startswith("FAILED") and totals == "tested 3 calls: 2 errors, 0 warnings"
     nkic("check")
+    cases(nkic, picking(4))
+    assert "offset-out-of-bounds" in nkic("run k.py --sanitize", 1).stderr
 
 
 @pytest.mark.parametrize(

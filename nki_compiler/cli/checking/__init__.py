@@ -1,1 +1,1 @@
-"""The implementation of `nkic check`: the check plan, and the task that checks one case."""
+"""The implementation of `nkic check` and `nkic test`: the plan, the tasks, baselines and the reports."""

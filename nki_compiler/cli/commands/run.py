@@ -68,7 +68,14 @@ def command(
             note(how)
         case = built.unit.case
         reference = FunctionReference.of(expect, case.file) if expect else case.expect
-        expected = call_reference(*find_reference(reference, built), built, arguments) if reference else None
+        function = reference and find_reference(reference, built)
+        expected = failure = None
+        try:
+            expected = call_reference(*function, built, arguments) if function else None
+        except CommandError as error:
+            if error.diagnostic.code != "reference-failed":
+                raise
+            failure = error  # it waits for the run, since inputs that make a reference raise often make a kernel fault
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", KernelWarning)
         try:
@@ -80,6 +87,8 @@ def command(
             raise CommandError("bad-option", str(error)) from None
         finally:
             print_diagnostics(each.message.diagnostic for each in caught if isinstance(each.message, KernelWarning))
+    if failure is not None:
+        raise failure
     results = returned | written
     if output is not None:
         _save(results, output)
