@@ -67,6 +67,12 @@ def test_options_apply_to_every_call(nkic, execute):
     assert re.search(r"FAILED +1  k.py:unwritten\(\): unwritten-output", err)
 
 
+def test_a_traceback_holds_only_the_users_frames(nkic, execute):
+    nkic.write("k.py", nkic.imports, "@nki.jit\ndef kernel():\n    assert False, 'planted'\nkernel()")
+    _, err = execute("k.py", 1)
+    assert re.findall(r", in (\S+)", err) == ["<module>", "kernel"] and "AssertionError: planted" in err
+
+
 def test_a_failure_that_the_script_catches_is_listed(nkic, execute):
     nkic.write("k.py", nkic.scale, f"try:\n    scale({ONES})\nexcept Exception:\n    pass")
     _, err = execute("--max-instructions 2 k.py")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from contextlib import ExitStack
 from types import ModuleType, TracebackType
@@ -11,9 +12,11 @@ from nki_compiler.api.own_nki import COMPAT_FOLDER
 from nki_compiler.cli.executing.settings import ExecSettings
 from nki_compiler.cli.loading.import_hooks import after_import
 from nki_compiler.cli.loading.stub_modules import StubImporter
+from nki_compiler.layout import SOURCE_FOLDERS
 
 __tracebackhide__ = True
 
+_OWN_FOLDERS = tuple(folder + os.sep for folder in SOURCE_FOLDERS)
 _UNTIL_EXIT = ExitStack()
 
 
@@ -37,18 +40,21 @@ def install() -> None:
 
 
 def _print_exception(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    """Print a kernel's error as diagnostics, after the user's own frames. Python prints any other exception."""
-    import traceback
+    """Print an uncaught exception without nkic's own frames, and a kernel's error as its diagnostics."""
+    from traceback import TracebackException
 
-    from nki_compiler.api.errors import UsageError
+    report = TracebackException(kind, error, trace)
+    frames = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FOLDERS)]
+    if len(frames) == len(report.stack) or os.environ.get("NKIC_TRACEBACK"):
+        sys.__excepthook__(kind, error, trace)
+        return
     from nki_compiler.cli.errors import diagnostics_of
     from nki_compiler.cli.output import print_diagnostics
     from nki_compiler.diagnostics import CompileError, DeviceError
-    from nki_compiler.layout import SOURCE_FOLDERS
 
-    if not isinstance(error, CompileError | DeviceError | UsageError):
-        sys.__excepthook__(kind, error, trace)
-        return
-    frames = [frame for frame in traceback.extract_tb(trace) if not frame.filename.startswith(SOURCE_FOLDERS)]
-    print("Traceback (most recent call last):\n", *traceback.format_list(frames), sep="", end="", file=sys.stderr)
-    print_diagnostics(diagnostics_of(error))
+    report.stack[:] = frames
+    if isinstance(error, CompileError | DeviceError):
+        print("Traceback (most recent call last):\n", *report.stack.format(), sep="", end="", file=sys.stderr)
+        print_diagnostics(diagnostics_of(error))
+    else:
+        report.print()
