@@ -19,9 +19,10 @@ def direct_copy(x):
 
 def copy_on_32_partitions(x):
     """The first 32 partitions reach eight DMA engines."""
-    out = hbm(*x.shape, dtype=x.dtype)
+    out, slots = hbm(*x.shape, dtype=x.dtype), [sbuf(32, x.shape[1], dtype=x.dtype) for _ in range(2)]
     for row in my_half(x.shape[0], 32):
-        nisa.dma_copy(dst=out[row : row + 32], src=load(x[row : row + 32]))
+        nisa.dma_copy(dst=slots[row // 32 % 2], src=x[row : row + 32])
+        nisa.dma_copy(dst=out[row : row + 32], src=slots[row // 32 % 2])
     return out
 
 
