@@ -28,7 +28,8 @@ from nki_compiler.passes.optimize.sink_stores import SinkStoresPass
 from nki_compiler.passes.optimize.unroll_loops import UnrollLoopsPass
 
 _DMA = (DMA_ISSUE, BANDWIDTH)
-_ANY = (COMPUTE, BANDWIDTH, DMA_ISSUE, LATENCY)
+_ALL_BUT_COMPUTE = (*_DMA, LATENCY)
+_ANY = (COMPUTE, *_ALL_BUT_COMPUTE)
 
 
 class Candidate(NamedTuple):
@@ -41,7 +42,7 @@ class Candidate(NamedTuple):
     noun: str
     """What it changes."""
     change: str
-    """The advice, in which `{these}` stands for the changed instructions."""
+    """The advice, in which `{these}` stands for the changed instructions and `{options}` for the options set."""
     remedy: str = ""
     """The general remedy of a profile that it is an instance of."""
     cleanups: tuple[TensorPass, ...] = ()
@@ -75,6 +76,21 @@ def _balancing(instruction: str | None, *, fastest: bool = False) -> Candidate:
 
 _FUSION, _LARGER_DMAS, _STATIC = "fused instructions", "fewer and larger DMAs", "static descriptors"
 
+_LOOPS = (
+    Candidate(
+        "fold-offsets", FoldOffsetsPass(), _ANY, "instruction", "with the constant part of the offset static in {these}"
+    ),
+    Candidate("hoist", HoistLoadsPass(), _ANY, "instruction", "with {these} moved in front of the loop"),
+    Candidate(
+        "unroll",
+        UnrollLoopsPass(),
+        _ANY,
+        "loop",
+        "with up to 8 trips of {these} unrolled into one",
+        "fewer loop trips",
+        (FoldOffsetsPass(),),
+    ),
+)
 _SIMPLIFICATIONS = (
     Candidate(
         "dead-code", EliminateDeadCodePass(), _ANY, "instruction", "without {these}, whose results nothing reads,"
@@ -101,26 +117,11 @@ _SIMPLIFICATIONS = (
         "fuse-reductions", FuseReductionsPass(), (COMPUTE,), "reduction", "with reduce_res in place of {these}", _FUSION
     ),
 )
-_LOOPS = (
-    Candidate(
-        "fold-offsets", FoldOffsetsPass(), _ANY, "instruction", "with the constant part of the offset static in {these}"
-    ),
-    Candidate("hoist", HoistLoadsPass(), _ANY, "instruction", "with {these} moved in front of the loop"),
-    Candidate(
-        "unroll",
-        UnrollLoopsPass(),
-        _ANY,
-        "loop",
-        "with up to 8 trips of {these} unrolled into one",
-        "fewer loop trips",
-        (FoldOffsetsPass(),),
-    ),
-)
 _DESCRIPTORS = (
     Candidate(
         "static-descriptors",
         StaticDescriptorsPass(),
-        _ANY[1:],
+        _ALL_BUT_COMPUTE,
         "DMA",
         "with static descriptors ({options}) for {these}",
         _STATIC,
@@ -128,7 +129,7 @@ _DESCRIPTORS = (
     Candidate(
         "static-descriptors",
         StaticDescriptorsPass(stores=False),
-        _ANY[1:],
+        _ALL_BUT_COMPUTE,
         "load",
         "with static descriptors ({options}) for {these}",
         _STATIC,
@@ -146,7 +147,7 @@ _TRANSFERS = (
     Candidate(
         "copy-on-vector",
         CopyOnVectorPass(),
-        _ANY[1:],
+        _ALL_BUT_COMPUTE,
         "DMA",
         "with tensor_copy doing the strided or on-chip part of {these}",
     ),
@@ -154,7 +155,12 @@ _TRANSFERS = (
         "narrow-tiles", NarrowTilesPass(), (BANDWIDTH,), "DMA", "with tiles in the dtype of the tensor for {these}"
     ),
     Candidate(
-        "merge-dmas", CoalesceDmasPass(), _ANY[1:], "DMA", "with {these} merged where they are adjacent", _LARGER_DMAS
+        "merge-dmas",
+        CoalesceDmasPass(),
+        _ALL_BUT_COMPUTE,
+        "DMA",
+        "with {these} merged where they are adjacent",
+        _LARGER_DMAS,
     ),
     Candidate(
         "merge-dmas",
@@ -190,8 +196,8 @@ GROUPS = (
 """For a large kernel, `-O2` tries the candidates of a group together."""
 
 ADVISED = (
-    *_SIMPLIFICATIONS,
     *_LOOPS,
+    *_SIMPLIFICATIONS,
     *_DESCRIPTORS,
     *_TRANSFERS,
     *map(_balancing, ("tensor_copy", "tensor_scalar", "tensor_tensor", "memset")),

@@ -66,10 +66,12 @@ def optimize(default: Variant, pipeline: Pipeline) -> tuple[Variant, Optimizatio
 
 
 class _CannotTime(Exception):
-    pass
+    """The kernel cannot be timed even with assumed data."""
 
 
 class _Search:
+    """The best variant so far with its profile, and the budget that is left for trials."""
+
     def __init__(self, default: Variant, compiler: TrialCompiler, limits: Limits) -> None:
         self.best, self.compiler, self.limits = default, compiler, limits
         self.steps: list[Step] = []
@@ -112,6 +114,8 @@ class _Search:
         changes = {candidate.code: found for candidate in candidates if (found := candidate.apply(module))}
         if not changes:
             return
+        if not self.assumes_data:
+            _drop_expected_trips(module)
         self.unchanged, size, verified = None, _size(module), Snapshot(module)
         self.budget -= size
         if (timed := self._timed(module)) and timed[0].time_ns < (1 - _LEAST_GAIN) * time_ns:
@@ -135,10 +139,14 @@ class _Search:
         if not self.assumes_data:
             return self.best
         module = self.best.verified.restore()
-        for op in all_ops_of(module.body.block):
-            op.attributes.pop(EXPECTED_TRIPS, None)
+        _drop_expected_trips(module)
         verified, diagnostics = Snapshot(module), self.compiler.lower(module)
         return None if diagnostics is None else Variant(verified, module, diagnostics)
+
+
+def _drop_expected_trips(module: ModuleOp) -> None:
+    for op in all_ops_of(module.body.block):
+        op.attributes.pop(EXPECTED_TRIPS, None)
 
 
 def _size(module: ModuleOp) -> int:

@@ -45,7 +45,8 @@ def engine_for(form: Form, device: Device) -> str:
     return next((engine for engine in candidates if not obstacles(form, engine, device)), candidates[0])
 
 
-def _is_all_int32(form: Form) -> bool:
+def is_all_int32(form: Form) -> bool:
+    """Whether GpSimd would compute the form in exact integer arithmetic, where Vector goes through float32."""
     return all(access.dtype in (INT32, UINT32) for access in form.data_accesses)
 
 
@@ -55,7 +56,7 @@ def _preferred_engines(form: Form) -> tuple[str, ...]:
         return ("tensor", "vector") if form["dst"].memory == "psum" else ("vector",)
     if _is_tensor_arithmetic(form) and _operators(form) & _GPSIMD_OPERATORS:
         return ("gpsimd", "vector")
-    if nki.TensorTensorOp.matches(form) and _is_all_int32(form) and form.options["op"] not in BITWISE:
+    if nki.TensorTensorOp.matches(form) and is_all_int32(form) and form.options["op"] not in BITWISE:
         return ("gpsimd", "vector") if all(access.memory != "psum" for access in form.accesses) else ("vector",)
     if nki.CoreBarrierOp.matches(form):
         return ("gpsimd",)
@@ -94,13 +95,13 @@ def _tensor_copy(form: Form, engine: str) -> Iterator[Obstacle]:
 
 def _tensor_tensor(form: Form, engine: str) -> Iterator[Obstacle]:
     operator = form.options["op"]
-    if engine == "gpsimd" and operator != "power" and not (operator in _INTEGER_ARITHMETIC and _is_all_int32(form)):
+    if engine == "gpsimd" and operator != "power" and not (operator in _INTEGER_ARITHMETIC and is_all_int32(form)):
         yield Ability.GPSIMD_ARITHMETIC
 
 
 def _tensor_scalar(form: Form, engine: str) -> Iterator[Obstacle]:
     stages = tuple(name for name in (form.options["op0"], form.options["op1"]) if name not in (None, "bypass"))
-    is_integer_arithmetic = _INTEGER_ARITHMETIC.issuperset(stages) and _is_all_int32(form)
+    is_integer_arithmetic = _INTEGER_ARITHMETIC.issuperset(stages) and is_all_int32(form)
     if engine != "vector" and BITWISE.intersection(stages):
         yield "has no bit operators; only Vector has"
     elif engine == "scalar" and stages not in ((), ("multiply",), ("add",), ("multiply", "add")):

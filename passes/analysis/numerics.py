@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.traits import Elementwise, Float32Arithmetic, OverwritesDestination
-from nki_compiler.passes.analysis.engines import engine_for
+from nki_compiler.passes.analysis.engines import engine_for, is_all_int32
 from nki_compiler.target.devices import Device
-from nki_compiler.target.dtypes import BFLOAT16, FLOAT8_E8M0FNU, FLOAT32, INT32, TFLOAT32, UINT32, DType
+from nki_compiler.target.dtypes import BFLOAT16, FLOAT8_E8M0FNU, FLOAT32, TFLOAT32, DType
 from nki_compiler.target.forms import Form
 from nki_compiler.target.operators import BITWISE
 
@@ -19,11 +19,6 @@ _LEAST_SAFE_CONSTANT = 2.0**-100
 
 def is_bitwise(form: Form) -> bool:
     return not BITWISE.isdisjoint(form.options.get(name) for name in ("op", "op0", "op1"))
-
-
-def is_all_int32(form: Form) -> bool:
-    """Whether GpSimd would compute the form in exact integer arithmetic, where Vector goes through float32."""
-    return all(access.dtype in (INT32, UINT32) for access in form.data_accesses)
 
 
 def computes_in_float32(form: Form, device: Device) -> bool:

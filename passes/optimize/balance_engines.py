@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.dialects import nki
-from nki_compiler.passes.analysis.engines import engine_for, obstacles
+from nki_compiler.passes.analysis.engines import engine_for, is_all_int32, obstacles
 from nki_compiler.passes.analysis.numerics import (
     cannot_underflow,
-    is_all_int32,
     is_bitwise,
 )
 from nki_compiler.passes.optimize.engine_load import busy_times, instructions_by_block, issue_ns

@@ -17,6 +17,7 @@ from nki_compiler.passes.optimize.patterns import (
     is_plain_copy,
 )
 from nki_compiler.passes.optimize.relocation import in_tile, is_dense, new_tile
+from nki_compiler.passes.verify.extents import legal_indices
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ class PrefetchNextTrip(TensorPattern):
         dst, src = op.dst, op.src
         if not (is_plain_copy(op) and is_dense(dst.access) and isinstance(src.buffer.owner, nki.ArgumentOp)):
             return
-        index, legal = affine_of(src.scalars[0]), _legal_indices(src, dynamic.step)
+        low, high = legal_indices(src.access, src.buffer, src.offset, dynamic.step)
+        index, legal = affine_of(src.scalars[0]), range(low, high + 1)
         if [unknown for unknown, _ in index.terms] != [loop.variable] or not 1 < len(legal) < 2**30:
             return
         if isinstance(loop.lower.owner, nki.RegisterReadOp) or not self._is_ready_a_trip_early(op, loop):
@@ -84,11 +86,3 @@ class PrefetchNextTrip(TensorPattern):
             write.footprint.may_overlap(read.footprint if write.position < read.position else next_trip)
             for write in writes
         )
-
-
-def _legal_indices(operand: nki.TensorOperand, step: int) -> range:
-    """The run-time indices that keep an access inside its tensor."""
-    start, end = operand.access.span
-    return range(
-        -((operand.offset + start) // step), (nki.buffer_of(operand.buffer).bytes - operand.offset - end) // step + 1
-    )

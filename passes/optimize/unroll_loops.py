@@ -30,6 +30,8 @@ DEFAULT_TRIPS = 35
 """The expected trips of a loop without that attribute. It leaves a remainder at every factor but 5 and 7."""
 
 _MAX_BODY_INSTRUCTIONS = 256
+_LEAST_GROWTH = 2000
+"""Unrolling may add as many ops as the module has, or this many if that is more. It bounds the time of a compile."""
 
 
 @dataclass(frozen=True)
@@ -53,25 +55,34 @@ class UnrollLoopsPass(TensorPass):
     def rewrite(self, module: ModuleOp, device: Device) -> Changes:
         changes: Changes = Counter()
         loops = [[op for op in all_ops_of(core.block) if nki.is_loop(op)] for core in nki.cores_of(module)]
-        for peers in zip(*loops):
-            counted = [loop for loop in peers if isinstance(loop, nki.ForOp) and _can_copy_body(loop)]
-            if len(counted) == len(peers) and (factor := self._factor(counted)) > 1:
-                for loop in counted:
+        counted = [
+            [loop for loop in peers if isinstance(loop, nki.ForOp) and _can_copy_body(loop)] for peers in zip(*loops)
+        ]
+        sizes = [
+            (peers, sum(len(ops_of(loop.block)) for loop in peers)) for peers in counted if len(peers) == len(loops)
+        ]
+        growth = max(_LEAST_GROWTH, len(all_ops_of(module.body.block))) if sizes else 0
+        most = min(self.factor, max(2, growth // (1 + sum(size for _, size in sizes))))
+        for peers, size in sizes:
+            if (factor := _factor(peers, most)) > 1 and factor * size <= growth:
+                growth -= factor * size
+                for loop in peers:
                     changes[loop.site, f"unrolled this loop {factor} times"] += 1
                     UnrollLoop(factor, len(peers) == 1).match_and_rewrite(loop, PatternRewriter(loop))
         return changes
 
-    def _factor(self, peers: list[nki.ForOp]) -> int:
-        """The largest factor that suits the same loop of each core. One that leaves no remainder is preferred."""
-        size = max(len(nki.instructions_of(loop.block)) for loop in peers)
-        most = min(self.factor, _MAX_BODY_INSTRUCTIONS // max(size, 1), 2**30 // max(loop.step for loop in peers))
-        counts = {None if (trips := trips_of(loop)) is None else len(trips) for loop in peers}
-        if len(counts) > 1 or (len(peers) > 1 and _cores_interact(peers, most)):
-            return 1
-        if (count := counts.pop()) is None:  # The cores must agree on the split, which depends on the step.
-            return most if len(peers) == 1 or {loop.step for loop in peers} == {1} else 1
-        most = min(most, count)
-        return next((factor for factor in range(most, most // 2, -1) if count % factor == 0), most)
+
+def _factor(peers: list[nki.ForOp], most: int) -> int:
+    """The largest factor that suits the same loop of each core. One that leaves no remainder is preferred."""
+    size = max(len(nki.instructions_of(loop.block)) for loop in peers)
+    most = min(most, _MAX_BODY_INSTRUCTIONS // max(size, 1), 2**30 // max(loop.step for loop in peers))
+    counts = {None if (trips := trips_of(loop)) is None else len(trips) for loop in peers}
+    if len(counts) > 1 or (len(peers) > 1 and _cores_interact(peers, most)):
+        return 1
+    if (count := counts.pop()) is None:  # The cores must agree on the split, which depends on the step.
+        return most if len(peers) == 1 or {loop.step for loop in peers} == {1} else 1
+    most = min(most, count)
+    return next((factor for factor in range(most, most // 2, -1) if count % factor == 0), most)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from xdsl.ir import OpResult, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.attributes import NumbersAttr
+from nki_compiler.passes.analysis.ranges import Interval
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import Access
 
@@ -65,6 +66,18 @@ def is_in_bounds(access: Access, buffer: SSAValue, offset: int) -> bool:
         and 0 <= bounds.first_partition <= extent.first_partition <= extent.last_partition < bounds.end_partition
         and -extent.start <= offset <= min(bounds.size, PARTITION_PITCH) - extent.end
     )
+
+
+def legal_indices(access: Access, buffer: SSAValue, offset: int, step: int) -> Interval:
+    """The run-time indices that keep an access inside its buffer. If there are none, `low` exceeds `high`."""
+    extent, bounds = access_extent(access), buffer_extent(buffer)
+    low, high = -offset - extent.start, bounds.size - offset - extent.end
+    if access.on_chip and not step % PARTITION_PITCH:
+        low, high = bounds.first_partition - extent.first_partition, bounds.end_partition - 1 - extent.last_partition
+        step //= PARTITION_PITCH
+    if step < 0:
+        low, high, step = -high, -low, -step
+    return Interval(-(-low // step), high // step)
 
 
 def has_illegal_partition_step(access: Access, is_compute: bool) -> bool:

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 
-from xdsl.ir import SSAValue
-
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
 from nki_compiler.passes.analysis.ranges import Interval, Ranges, Trip
 from nki_compiler.passes.analysis.scalars import has_scalars
 from nki_compiler.passes.base import NkiPass
-from nki_compiler.passes.verify.extents import access_extent, buffer_extent
+from nki_compiler.passes.verify.extents import legal_indices
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.target.alu import wrap
-from nki_compiler.target.devices import PARTITION_PITCH, Device
-from nki_compiler.target.forms import Access
+from nki_compiler.target.devices import Device
 
 
 @dataclass(frozen=True)
@@ -57,23 +54,11 @@ def _format_interval(value: Interval) -> str:
     return str(value.low) if value.low == value.high else f"between {value.low} and {value.high}"
 
 
-def _legal_indices(access: Access, buffer: SSAValue, offset: int, step: int) -> Interval:
-    """The run-time indices that keep an access inside its buffer. If there are none, `low` exceeds `high`."""
-    extent, bounds = access_extent(access), buffer_extent(buffer)
-    low, high = -offset - extent.start, bounds.size - offset - extent.end
-    if access.on_chip and not step % PARTITION_PITCH:
-        low, high = bounds.first_partition - extent.first_partition, bounds.end_partition - 1 - extent.last_partition
-        step //= PARTITION_PITCH
-    if step < 0:
-        low, high, step = -high, -low, -step
-    return Interval(-(-low // step), high // step)
-
-
 def _check_offsets(op: nki.Instruction, ranges: Ranges) -> None:
     scalars = list(op.scalars)
     for (role, access), buffer, offset in zip(op.form.operands(), operands_of(op), op.offsets):
         if access.scalar_count and not access.slots and access.dynamic and access.dynamic.step:
-            legal = _legal_indices(access, buffer, offset, access.dynamic.step)
+            legal = legal_indices(access, buffer, offset, access.dynamic.step)
             for trip, value in () if legal.holds(ranges.interval(scalars[0])) else ranges.witnesses(scalars[0], op):
                 if legal.misses(value) or legal.low > legal.high:
                     inside = f"only {legal.low} to {legal.high} stay" if legal.low <= legal.high else "no offset stays"

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import ml_dtypes
+import nki.collectives as ncc
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
@@ -101,6 +102,24 @@ def test_a_tensor_that_the_other_core_writes_is_loaded_again_after_a_barrier():
     np.testing.assert_array_equal(compiled(kernel, x, lnc=2, optimize=2).run(x.copy()), x + 1 - x[::-1])
 
 
+def test_collectives_keep_their_operands():
+    def kernel(x):
+        total, part = nl.zeros(x.shape[1:], nl.float32), tile(*x.shape[1:])
+        for i in range(4):
+            nisa.dma_copy(part, x[i])
+            ncc.all_reduce([part], [part], ncc.ReplicaGroup([[0, 1]]), nl.add)
+            nisa.tensor_tensor(total, total, part, nl.add)
+            nisa.dma_copy(part, x[i])  # This is no repeated load, since the collective has changed the tile.
+            nisa.tensor_tensor(total, total, part, nl.add)
+        return stored(total)
+
+    first, second = counting(4, 128, 8) % 7, counting(4, 128, 8) % 5
+    program = compiled(kernel, first, optimize=2)
+    assert kept(program)
+    for result, own in zip(program.run_ranks([(first,), (second,)], sanitize=True), (first, second)):
+        np.testing.assert_array_equal(result, (first + second + own).sum(0))
+
+
 def test_fusion_keeps_both_roundings():
     def kernel(x):
         return stored(nl.add(nl.multiply(nl.load(x), 1 + 2.0**-12), -(1 + 2.0**-11)))
@@ -194,6 +213,15 @@ def test_a_large_kernel_gets_few_trial_compiles(monkeypatch):
     monkeypatch.setattr("nki_compiler.pipeline.optimizer._LEAST_BUDGET", 0)
     assert "fuse" in kept(compiled(halve_and_add, numbers(128, 2048), optimize=2))
     assert len(trials) <= 4
+
+
+def test_many_loops_at_most_double_a_kernel():
+    def kernel(x):
+        for _ in range(400):
+            nl.fori_loop(0, 64, lambda i: nl.store(x[i], nl.load(x[i])))
+
+    text = compiled(kernel, counting(64, 4, 8), **forced(UnrollLoopsPass())).ir("nki")
+    assert 800 < text.count("nki.dma_copy") <= 1600
 
 
 def test_a_default_compile_imports_none_of_the_optimizer():
