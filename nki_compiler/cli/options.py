@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import click
 
@@ -142,7 +143,10 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
     )
     args = {name: Spec.of(text, Path.cwd()) for name, text in assignments("-a", values.pop("args")).items()}
     config = values.pop("config")
-    return Selection(args, settings, config and Path(os.path.abspath(config)), values.pop("case_name"))
+    case_name = values.pop("case_name")
+    return Selection(
+        args, settings, config and Path(os.path.abspath(config)), case_name and normalize("NFC", case_name)
+    )
 
 
 def target_names(names: Iterable[str]) -> tuple[str, ...]:

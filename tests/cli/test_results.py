@@ -71,3 +71,10 @@ def test_a_lack_of_memory_is_named(nkic, words):
     nkic.write("k.py", nkic.scale, "def greedy(x):\n    np.ones(2**50)")
     nkic.write("top.py", nkic.imports, "np.ones(2**50)")
     assert "error[out-of-host-memory]" in nkic(f"run {words}", 1).stderr
+
+
+@pytest.mark.parametrize("saved, typed", [("cafe\u0301", "caf\u00e9"), ("caf\u00e9", "cafe\u0301")])
+def test_a_case_is_found_however_its_accents_are_encoded(nkic, saved, typed):
+    nkic.write("k.py", nkic.scale)
+    nkic.write("nkic.toml", f'[[case]]\nname = "{saved}"\nkernel = "k.py"\nargs = {{ x = "f32[3,5]" }}')
+    assert "float32[3,5]" in nkic(f"run k.py --case {typed}").stdout

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
+from unicodedata import normalize
 
 from nki_compiler.cli.cases.case import Case, FunctionReference, Settings
 from nki_compiler.cli.cases.specs import Spec
@@ -174,7 +175,7 @@ class _ConfigReader:
             kernel,
             args=self._specs(table.get("args", {})),
             settings=self._settings(table).overriding(inherited),
-            name=table.get("name"),
+            name=normalize("NFC", table["name"]) if "name" in table else None,
             max_time_us=self._budget(table.get("max_time_us")),
             site=self._site("kernel")._replace(end_line=0, end_column=0),
             inputs=self._specs(table.get("inputs")),
