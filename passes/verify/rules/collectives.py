@@ -7,7 +7,7 @@ from nki_compiler.dialects import nki
 from nki_compiler.passes.verify.messages import MEMORY_NAMES
 from nki_compiler.passes.verify.rules.call import Call, CallOperand, Finding, Findings, RuleTable
 from nki_compiler.passes.verify.rules.operators import operator
-from nki_compiler.target.devices import Ability
+from nki_compiler.passes.verify.rules.transfers import priority
 from nki_compiler.target.dtypes import UINT32
 from nki_compiler.target.forms import merge_dims
 from nki_compiler.target.topology import MAX_RANKS, describe_ranks, rank_lists_of
@@ -48,9 +48,7 @@ def _sizes(call: Call) -> list[int]:
 
 def _common(call: Call) -> Findings:
     yield from _rank_lists(call)
-    if call.has("priority"):
-        yield from call.expect_ability(Ability.DMA_PRIORITY, "leave it out")
-        yield from call.expect_in_range("priority", 0, 3)
+    yield from priority(call)
     lists = _lists_of(call)
     tensors = [operand for operands in lists.values() for operand in operands]
     if len({len(operands) for operands in lists.values()}) > 1:

@@ -33,7 +33,7 @@ def _through_float32(call: Call, verb: str) -> Findings:
             )
 
 
-def _priority(call: Call) -> Findings:
+def priority(call: Call) -> Findings:
     if call.has("priority"):
         yield from call.expect_ability(Ability.DMA_PRIORITY, "leave it out")
         yield from call.expect_in_range("priority", 0, 3)
@@ -78,7 +78,7 @@ def dma_copy(call: Call) -> Findings:
     if dst.dynamic == src.dynamic == "vector":
         yield Finding("dynamic-access", f"{src} gathers and {dst} scatters, but a DMA does only one of the two")
     yield from _dge_mode(call)
-    yield from _priority(call)
+    yield from priority(call)
     engine = call.form.engine
     if engine != "unknown" and (engine not in ("sync", "scalar") or call.option("dge_mode") != "hwdge"):
         yield Finding(
@@ -133,7 +133,7 @@ def _indexed_sum(call: Call, dst: CallOperand, sources: list[CallOperand]) -> Fi
 def dma_transpose(call: Call) -> Findings:
     dst, src = call["dst"], call["src"]
     yield from call.expect_same_dtype(dst, src)
-    yield from _priority(call)
+    yield from priority(call)
     yield from _dge_mode(call)
     if src.memory == "sbuf":
         yield from call.expect_ability(Ability.ON_CHIP_DMA_TRANSPOSE, _ON_CHIP_TRANSPOSE_HELP)
