@@ -107,6 +107,11 @@ def transposed_as_bfloat16(source):
             lambda: nisa.dma_copy(sb(8, 16, t="u8"), hbm(16, 8, t="u8").permute((1, 0))),
         ),
         advice(
+            "dims permuted",
+            lambda: nl.load_transpose2d(hbm(16, 8, 4)[:, :, 1]),
+            lambda: nisa.dma_copy(sb(8, 16), hbm(16, 8, 4)[:, :, 1].permute((1, 0))),
+        ),
+        advice(
             "16-bit dtype first",
             lambda: nisa.dma_transpose(sb(32, 16, t="u8"), sb(16, 32, t="u8")),
             lambda: transposed_as_bfloat16(sb(16, 32, t="u8")),

@@ -129,7 +129,10 @@ def _dma_transpose(call: Call) -> Findings:
     for operand in call.operands:
         step, count = operand.access.dims[-1]
         if count > 1 and step != 1:
-            yield Finding("dma-transpose-layout", f"the last dim of {operand} has a step of {step} elements, not 1")
+            message = f"the last dim of {operand} has a step of {step} elements, not 1"
+            in_hbm = "load it with `nisa.dma_copy` from a view with its dims permuted"
+            on_chip = "use a contiguous tile, and move the data to or from it with `nisa.tensor_copy`"
+            yield Finding("dma-transpose-layout", message, on_chip if operand.access.on_chip else in_hbm)
 
 
 _GENERIC_RULES: tuple[Rule, ...] = (_outputs, _input_partitions)
