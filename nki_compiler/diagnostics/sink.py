@@ -44,10 +44,10 @@ class _Sink:
 
     def _merge_repeat(self, warning: Diagnostic) -> bool:
         """Merge a warning that is given once a file into the first of its file. Returns whether there was one."""
-        from nki_compiler.diagnostics.catalogue import entry
+        from nki_compiler.diagnostics.catalogue import is_once_per_file
         from nki_compiler.diagnostics.suppression import without_ignored
 
-        if not entry(warning.code).once_per_file or not without_ignored([warning]):
+        if not is_once_per_file(warning.code) or not without_ignored([warning]):
             return False
         key = warning.code, warning.file
         position, first, lines = self._repeats.setdefault(key, (len(self.found), warning, set()))

@@ -91,6 +91,20 @@ def test_a_time_budget(nkic):
     assert [each["code"] for each in diagnostics(nkic, ".", 1)] == ["over-budget"]
 
 
+def test_a_warning_with_one_cause_is_given_once_for_all_the_kernels_of_a_file(nkic):
+    kernel = """
+@nki.jit
+def NAME(x):
+    nisa.dma_copy(x, nl.zeros((4, 8), x.dtype), dge_mode=3)
+
+nki.simulate(NAME)(np.ones((4, 8), np.float32))
+"""
+    nkic.write("k.py", PRELUDE + kernel.replace("NAME", "first") + kernel.replace("NAME", "second"))
+    (warning,) = diagnostics(nkic, "k.py", 0)
+    assert warning["code"] == "raw-enum-value"
+    assert any(note.startswith("found in second(") for note in warning["notes"])
+
+
 def test_warnings_pass_unless_made_errors_and_can_be_ignored(nkic):
     entry = next(
         each

@@ -88,14 +88,20 @@ def _as_errors(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     ]
 
 
+def _merge_key(diagnostic: Diagnostic) -> object:
+    from nki_compiler.diagnostics.catalogue import is_once_per_file
+
+    if is_once_per_file(diagnostic.code):
+        return diagnostic.code, diagnostic.file
+    return diagnostic.code, diagnostic.file, diagnostic.line, diagnostic.column, diagnostic.message, diagnostic.calls
+
+
 def merged_diagnostics(results: Sequence[CheckResult]) -> list[Diagnostic]:
     """Merge equal diagnostics, and add notes that list the calls and targets that had each one."""
     merged: dict[object, tuple[Diagnostic, dict[tuple[str, str], dict[str, None]]]] = {}
 
     def calls_with(each: Diagnostic) -> dict[tuple[str, str], dict[str, None]]:
-        return merged.setdefault((each.code, each.file, each.line, each.column, each.message, each.calls), (each, {}))[
-            1
-        ]
+        return merged.setdefault(_merge_key(each), (each, {}))[1]
 
     for result in results:
         for call_result in result.call_results:

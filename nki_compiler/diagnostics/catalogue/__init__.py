@@ -103,6 +103,11 @@ def entry(code: str) -> Entry:
     return entries()[code]
 
 
+def is_once_per_file(code: str) -> bool:
+    """Whether a code's warnings merge within a file. A plugin may report a code that has no entry."""
+    return code in entries() and entry(code).once_per_file
+
+
 def entries_for_vendor_code(vendor_code: str) -> list[Entry]:
     """The entries of the rules that the vendor's compiler reports with a code, such as `NCC_IBIR092`."""
     return [each for each in entries().values() if vendor_code in each.vendor_codes]
