@@ -29,4 +29,7 @@ class Throttle:
             self._is_throttled = self._activity_ns < self._threshold * (self._end - self._start)
             self._start, self._end, self._activity_ns = self._end, self._end + self._window_ns, 0.0
         self._activity_ns += cost.activity_ns
-        return cost.throttled if self._is_throttled and cost.throttled else cost
+        cost = cost.throttled if self._is_throttled and cost.throttled else cost
+        if cost.issue_ns > self._window_ns:  # The windows that it spans are no pause.
+            self._end = max(self._end, now + cost.issue_ns)
+        return cost

@@ -41,6 +41,17 @@ def test_products_on_half_the_array_never_lift_the_throttle_which_trn1_lacks(tar
     assert [held(event) for event in events(timed, "nc_matmul")] == pytest.approx([time_ns] * 40)
 
 
+def test_a_product_that_is_longer_than_a_window_lifts_the_throttle():
+    def kernel(x):
+        tile, total = load(x), psum(128, 4096)
+        for _ in range(3):
+            nisa.nc_matmul(total, tile[:, :128], tile)
+
+    timed = profile(kernel, TensorSpec((128, 4096), "float32"), target="trn3")
+    full_ns = 4 * 4096 / 2.4
+    assert [held(event) for event in events(timed, "nc_matmul")] == pytest.approx([2 * full_ns, full_ns, full_ns], 0.01)
+
+
 @pytest.mark.parametrize(("first", "gbps"), [(0, 27.2), (1, 0.4 * 27.2), (2, 27.2)])
 def test_a_dma_that_starts_inside_a_word_is_slower(first, gbps):
     def kernel(x):
