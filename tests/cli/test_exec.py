@@ -139,7 +139,7 @@ def test_the_torch_environment(nkic, execute):
         model, x = Model(8, 8).to("xla"), torch.ones(4, 8)
         traced = torch_neuronx.trace(model, x)
         assert torch.equal(traced(x), 2 * (x @ model.weight)) and not traced(x).requires_grad
-        assert (torch.compile(lambda x: scale(x + 1), backend="neuron", fullgraph=True)(x.to("xla")) == 4).all()
+        assert (torch.compile(lambda x: scale(x.to("xla") + 1), backend="neuron", fullgraph=True)(x) == 4).all()
         assert get_platform_target() == "trn1" and torch_xla.__version__ == torch.__version__
     """
     nkic.write("k.py", nkic.scale, script)

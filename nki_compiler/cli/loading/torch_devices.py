@@ -9,6 +9,7 @@ from typing import Any
 
 _DEVICE_TYPES = ("xla", "neuron")
 _COMPILE_BACKENDS = ("openxla", "neuron")
+_TAKE_POSITIONAL_DEVICE = ("device", "to", "_parse_to")  # `Module.to` calls the last
 _ON_DEVICE = "_nkic_on_device"
 
 
@@ -46,7 +47,8 @@ def accelerator_on_cpu(torch: Any) -> Iterator[None]:
     class AcceleratorOnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             kwargs = kwargs or {}
-            if not any(map(is_accelerator, (*args, *kwargs.values()))):
+            may_name_device = "device" in kwargs or getattr(function, "__name__", "") in _TAKE_POSITIONAL_DEVICE
+            if not (may_name_device and any(map(is_accelerator, (*args, *kwargs.values())))):
                 return function(*args, **kwargs)
             if function is torch.device:
                 return accelerator
