@@ -48,7 +48,7 @@ class Candidate(NamedTuple):
     cleanups: tuple[TensorPass, ...] = ()
     """The passes that follow it if it changes anything."""
     is_alternative: bool = False
-    """Whether it is tried only alone, because it undoes or outdoes another of its group."""
+    """Whether it pays less often than the others, so that it is tried last, and alone."""
 
     def apply(self, module: ModuleOp) -> Changes:
         device = device_of(module)

@@ -27,6 +27,10 @@ _TRIALS = 3
 _LEAST_BUDGET = 3000
 """The budget, in ops compiled, is `_TRIALS` times the kernel's size, or this if it is more. It counts ops and not
 seconds, so that the result is the same on every machine."""
+_MAX_TRIALS = 8
+"""The most trials of a small kernel. Each takes about half as long as a first compile, which also traces."""
+_USUAL_MATCHES = 2
+"""How many candidates of a group are expected to change a kernel, and so to need a trial."""
 _LEAST_GAIN = 0.003
 """The share of the kernel's time that a change must save to be kept."""
 _LEAST_STAKE, _LEAST_STAKE_TOGETHER = 0.02, 0.1
@@ -55,7 +59,7 @@ def optimize(default: Variant, pipeline: Pipeline) -> tuple[Variant, Optimizatio
     for number, group in enumerate(GROUPS):
         advance("optimizing", number, len(GROUPS))
         search.try_group(group, groups_left=len(GROUPS) - number - 1)
-    search.retry()
+    search.use_rest_of_budget()
     best = search.result() if search.steps else None
     note = f"the times are for {DEFAULT_TRIPS} trips of each loop with run-time bounds" if search.assumes_data else None
     if best is None:
@@ -81,7 +85,7 @@ class _Search:
         """A copy of the best variant, kept for as long as no candidate changes it."""
         self.size = _size(self.unchanged)
         self.budget = max(_TRIALS * self.size, _LEAST_BUDGET)
-        self.assumes_data = False
+        self.trials_left, self.assumes_data = _MAX_TRIALS, False
         try:
             self.profile = profile(default.lowered, limits)
         except ValueError:  # The time depends on what the tensors hold, which is no part of a compile.
@@ -93,22 +97,26 @@ class _Search:
 
     def try_group(self, group: Sequence[Candidate], groups_left: int) -> None:
         """Try each candidate alone if that leaves a trial for each later group, and otherwise all together."""
-        if self.budget >= self.size * (len(group) + groups_left):
-            for candidate in group:
-                self._try([candidate], _LEAST_STAKE)
-        else:
-            self._try([candidate for candidate in group if not candidate.is_alternative], _LEAST_STAKE_TOGETHER)
+        candidates = [candidate for candidate in group if not candidate.is_alternative]
+        if min(self.trials_left, self.budget // self.size) < min(len(candidates), _USUAL_MATCHES) + groups_left:
+            self._try(candidates, _LEAST_STAKE_TOGETHER)
+            return
+        for candidate in candidates:
+            self._try([candidate], _LEAST_STAKE)
 
-    def retry(self) -> None:
-        """Spend what is left of the budget on rejected trials, since a later change may have moved the bottleneck."""
+    def use_rest_of_budget(self) -> None:
+        """Repeat the rejected trials, since a later change may have moved the bottleneck, and try the alternatives."""
         for candidates, steps in self.rejected.copy():
             if steps < len(self.steps):
                 self._try(candidates, _LEAST_STAKE)
+        for candidate in chain(*reversed(GROUPS)):
+            if candidate.is_alternative:
+                self._try([candidate], _LEAST_STAKE)
 
     def _try(self, candidates: Sequence[Candidate], least_stake: float) -> None:
         time_ns = self.profile.time_ns
         candidates = [each for each in candidates if each.stake_ns(self.profile) > least_stake * time_ns]
-        if self.budget < self.size or not candidates:
+        if self.budget < self.size or not self.trials_left or not candidates:
             return
         module = self.unchanged = self.unchanged or self.best.verified.restore()
         changes = {candidate.code: found for candidate in candidates if (found := candidate.apply(module))}
@@ -117,7 +125,7 @@ class _Search:
         if not self.assumes_data:
             _drop_expected_trips(module)
         self.unchanged, size, verified = None, _size(module), Snapshot(module)
-        self.budget -= size
+        self.budget, self.trials_left = self.budget - size, self.trials_left - 1
         if (timed := self._timed(module)) and timed[0].time_ns < (1 - _LEAST_GAIN) * time_ns:
             self.profile, self.best, self.size = timed[0], Variant(verified, module, timed[1]), size
             self.steps.append(Step(tuple(changes), time_ns - self.profile.time_ns, _by_line(changes.values())))

@@ -83,7 +83,7 @@ class _DmaPattern(TensorPattern):
         for index in range(bisect_right(uses, first.position, key=attrgetter("position")), len(uses)):
             use = uses[index]
             other = use.op.form
-            is_alike = other is form or (other.options == form.options and _kinds(other) == _kinds(form))
+            is_alike = other is form or _merge_key(other) == _merge_key(form)
             is_alike = is_alike and use.role == first.role and use.footprint.terms == first.footprint.terms
             if (
                 is_alike
@@ -101,8 +101,9 @@ def _bytes(form: Form) -> int:
     return max(access.size * access.dtype.size for access in form.accesses)
 
 
-def _kinds(form: Form) -> list[object]:
-    return [(access.memory, access.dtype, access.dynamic) for access in form.accesses]
+def _merge_key(form: Form) -> object:
+    """What DMAs must have in common to merge. Which engine issues them does not matter."""
+    return {**form.options, "engine": None}, [(access.memory, access.dtype, access.dynamic) for access in form.accesses]
 
 
 class MergeDmas(_DmaPattern):
@@ -166,7 +167,10 @@ class PackTiles(_DmaPattern):
             return
         first = self.flow.use(op, roles[1])
         most = min(_MAX_PACKED, _MAX_MERGED_BYTES // _bytes(op.form))
-        uses = [first, *islice((use for use in self.followers(first) if use.op.form is op.form), most - 1)]
+        uses = [
+            first,
+            *islice((use for use in self.followers(first) if use.op.form.accesses == op.form.accesses), most - 1),
+        ]
         values: list[list[Use]] = []
         for number, use in enumerate(uses):
             distance = use.footprint.offset - first.footprint.offset
