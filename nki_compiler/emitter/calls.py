@@ -58,8 +58,8 @@ def _arguments(
             yield (f"{name}=", *list_of(tensors.get(name, ())))
         elif name in tensors:
             yield (f"{name}=", *tensors[name][0])
-        elif not _is_default(options.get(name), parameter.default):
-            yield (f"{name}=", *_option_text(name, options.get(name)))
+        elif name in options and not _is_default(options[name], parameter.default):
+            yield (f"{name}=", *_option_text(name, options[name]))
 
 
 def _is_default(value: Any, default: Any) -> bool:

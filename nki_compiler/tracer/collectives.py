@@ -1,4 +1,8 @@
-"""The functions of `nki.collectives`, which move data between the ranks that run one kernel."""
+"""The functions of `nki.collectives`, which move data between the ranks that run one kernel.
+
+Each signature is NKI's, followed by `*args` and `**kwargs`, which belong to nkic's released interface. A call that
+puts anything there is an error.
+"""
 
 from __future__ import annotations
 
@@ -35,8 +39,16 @@ def _channels(given: object, what: str) -> TensorList:
     return TensorList(tensor for (tensor,) in channels)
 
 
+def _reject_surplus(op: type[nki.Instruction], given: dict[str, Any]) -> None:
+    if given["kwargs"]:
+        raise TypeError(f"{op.kind()}() got an unexpected keyword argument {min(given['kwargs'])!r}")
+    if given["args"]:
+        raise TypeError(f"{op.kind()}() got too many positional arguments")
+
+
 def _arguments(op: type[nki.Instruction], given: dict[str, Any]) -> dict[str, Any]:
     """Convert a call's arguments to those of `record`: the tensors in the order of the signature, then the options."""
+    _reject_surplus(op, given)
     signature, flatten = op.signature(), _channels if issubclass(op, nki.RingInstruction) else _tensors
     arguments = {name: given[name] for name in (*signature.operands, *signature.options)}
     for role, operand in signature.operands.items():
@@ -61,6 +73,8 @@ def all_reduce(
     op: Operator,
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """Reduce each of `srcs` over the ranks of a list, and write the result to `dsts` on all of them.
 
@@ -76,6 +90,8 @@ def all_gather(
     collective_dim: int,
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """Concatenate each of `srcs` over the ranks of a list, and write the result to `dsts` on all of them.
 
@@ -92,6 +108,8 @@ def reduce_scatter(
     op: Operator,
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """Reduce each of `srcs` over the ranks of a list, and write chunk k of the result to `dsts` on its k-th rank.
 
@@ -107,6 +125,8 @@ def all_to_all(
     collective_dim: int,
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """Send chunk k of each of `srcs` to the k-th rank of a list, which concatenates what it receives in `dsts`.
 
@@ -121,6 +141,8 @@ def collective_permute(
     source_target_pairs: Sequence[Sequence[int]],
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """For each (source, target) pair of ranks, copy the source's tensor to the target's.
 
@@ -136,6 +158,8 @@ def collective_permute_implicit(
     channel_ids: Sequence[int] = (0,),
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> None:
     """Send each channel's source to the next rank of a ring, and receive from the previous one.
 
@@ -154,6 +178,8 @@ def collective_permute_implicit_reduce(
     channel_ids: Sequence[int] = (0,),
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> None:
     """Like `collective_permute_implicit`, but each rank sends `op(src0, src1)` of each channel's two sources."""
     _emit(nki.CollectivePermuteImplicitReduceOp, locals())
@@ -168,6 +194,8 @@ def all_to_all_v(
     has_rdispls: bool = False,
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """Send each of the N ranks of a list its own run of elements. `srcs` and `dsts` hold one flat tensor in HBM each.
 
@@ -189,6 +217,8 @@ def all_gather_v(
     has_rdispls: bool = False,
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """Like `all_to_all_v`, but every rank is sent the run that column 0 describes. `has_rdispls` must be False."""
     return _emit(nki.AllGatherVOp, locals())
@@ -200,15 +230,18 @@ class _Prepared(NkiInstruction):
     __slots__ = ("arguments", "trigger")
 
     def __init__(self, op: type[nki.PrepareInstruction], given: dict[str, Any]) -> None:
+        _reject_surplus(op, given)
         self.trigger = nki.TRIGGERS[op]
         self.arguments = _arguments(self.trigger, given)
         super().__init__(record(op, given["name"], _arguments(op, given)))
 
 
-def _trigger(op: type[nki.TriggerInstruction], prepared: object, name: str | None) -> NkiInstruction:
+def _trigger(op: type[nki.TriggerInstruction], given: dict[str, Any]) -> NkiInstruction:
+    _reject_surplus(op, given)
+    prepared = given["prepare_instr"]
     if not isinstance(prepared, _Prepared) or prepared.trigger is not op:
         raise TypeError(f"{op.kind()} takes what {op.kind().replace('trigger', 'prepare')} returns, not {prepared!r}")
-    return emit(op, name, **prepared.arguments)
+    return emit(op, given["name"], **prepared.arguments)
 
 
 def all_to_all_v_prepare(
@@ -220,6 +253,8 @@ def all_to_all_v_prepare(
     has_rdispls: bool = False,
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """Start an `all_to_all_v` by reading only its metadata. Pass the result to `all_to_all_v_trigger`."""
     return _Prepared(nki.AllToAllVPrepareOp, locals())
@@ -234,32 +269,43 @@ def all_gather_v_prepare(
     has_rdispls: bool = False,
     priority: int | None = None,
     name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> NkiInstruction:
     """Start an `all_gather_v` by reading only its metadata. Pass the result to `all_gather_v_trigger`."""
     return _Prepared(nki.AllGatherVPrepareOp, locals())
 
 
-def all_to_all_v_trigger(prepare_instr: NkiInstruction, name: str | None = None) -> NkiInstruction:
+def all_to_all_v_trigger(
+    prepare_instr: NkiInstruction, name: str | None = None, *args: Any, **kwargs: Any
+) -> NkiInstruction:
     """Move the data of a prepared `all_to_all_v`. No other prepare may come between the two."""
-    return _trigger(nki.AllToAllVTriggerOp, prepare_instr, name)
+    return _trigger(nki.AllToAllVTriggerOp, locals())
 
 
-def all_gather_v_trigger(prepare_instr: NkiInstruction, name: str | None = None) -> NkiInstruction:
+def all_gather_v_trigger(
+    prepare_instr: NkiInstruction, name: str | None = None, *args: Any, **kwargs: Any
+) -> NkiInstruction:
     """Move the data of a prepared `all_gather_v`. No other prepare may come between the two."""
-    return _trigger(nki.AllGatherVTriggerOp, prepare_instr, name)
+    return _trigger(nki.AllGatherVTriggerOp, locals())
 
 
 def _rank_register(op: type[nki.RankInstruction], given: dict[str, Any]) -> VirtualRegister:
     return new_register(record(op, given["name"], _arguments(op, given), i32).results[0])
 
 
-def rank_id(name: str | None = None) -> VirtualRegister:
+def rank_id(name: str | None = None, *args: Any, **kwargs: Any) -> VirtualRegister:
     """Return a register that holds the number of this rank, for use as an offset or a loop bound."""
     return _rank_register(nki.RankIdOp, locals())
 
 
 def collective_permute_implicit_current_processing_rank_id(
-    iteration_id: int, replica_group: ReplicaGroup, channel_id: int = 0, name: str | None = None
+    iteration_id: int,
+    replica_group: ReplicaGroup,
+    channel_id: int = 0,
+    name: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> VirtualRegister:
     """Return a register that holds the rank whose data has arrived after `iteration_id` implicit permutes."""
     return _rank_register(nki.RingRankIdOp, locals())

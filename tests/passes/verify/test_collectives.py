@@ -145,3 +145,9 @@ def test_a_result_cannot_be_an_operand():
 def test_a_malformed_call_is_explained(call, says):
     (error,) = nki_compiler.check(returning(call))
     assert error.file == __file__ and says in error.message
+
+
+def test_a_surplus_argument_is_an_error():
+    for call, message in ((lambda: ncc.rank_id(None, 1), "too many"), (lambda: ncc.rank_id(nmae=""), "'nmae'")):
+        with pytest.raises(TypeError, match=message):
+            nki_compiler.compile(call)
