@@ -6,6 +6,7 @@ causes back from the end gives the critical path.
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -73,6 +74,8 @@ class Span(NamedTuple):
     phase: Phase
     start_ns: float
     trips: int
+    omitted: Counter[Phase]
+    """The runs of phases that lie between this span and the next."""
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -59,17 +60,18 @@ def simulate(module: ModuleOp, limits: Limits, loaded: LoadedValues | None) -> R
     steps_left = limits.max_steps + sum(len(graph.ops) for graph in streams.values())
     phases: dict[PhasePath, Phase] = {}
     for part in _expand_short_skips(LoopSkipper(interpreters, steps_left).parts()):
-        if isinstance(part, PhasePath):
-            if part not in phases:
-                segments = dict(zip(streams, part.segments))
-                steps = {key: segment.steps() for key, segment in segments.items()}
-                phases[part] = simulate_phase(steps, device, _common_barrier(segments))
-                phases[part].first_ns = run.time_ns
-                run.phases.append(phases[part])
-            _record_span(run, phases[part])
+        if isinstance(part, PhasePath) and part not in phases:
+            segments = dict(zip(streams, part.segments))
+            steps = {key: segment.steps() for key, segment in segments.items()}
+            phases[part] = simulate_phase(steps, device, _common_barrier(segments))
+            phases[part].first_ns = run.time_ns
+            run.phases.append(phases[part])
+        in_span = isinstance(part, PhasePath) and _record_span(run, phases[part])
         for path, trips in counts_of(part):
             phase = phases[path]
             phase.count += trips
+            if not in_span:
+                run.spans[-1].omitted[phase] += trips
             run.time_ns += trips * phase.time_ns
             steps_left -= trips * sum(segment.length for segment in path.segments)
         if steps_left < 0 and phase.barrier:
@@ -86,9 +88,12 @@ def _expand_short_skips(parts: Iterable[PhasePath | SkippedTrips]) -> Iterator[P
             yield part
 
 
-def _record_span(run: Run, phase: Phase) -> None:
-    last, start, count = run.spans[-1] if run.spans else (None, 0.0, 0)
-    if last is phase and run.time_ns < start + (count + 0.5) * phase.time_ns:  # no span was left out in between
-        run.spans[-1] = Span(phase, start, count + 1)
+def _record_span(run: Run, phase: Phase) -> bool:
+    """Add the next run of a phase to the spans, and return whether there was room for it."""
+    if run.spans and (last := run.spans[-1]).phase is phase and not last.omitted:
+        run.spans[-1] = last._replace(trips=last.trips + 1)
     elif len(run.spans) < _MAX_SPANS or not phase.count:
-        run.spans.append(Span(phase, run.time_ns, 1))
+        run.spans.append(Span(phase, run.time_ns, 1, Counter()))
+    else:
+        return False
+    return True

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from nki_compiler.backends.timing.critical import Segment
 from nki_compiler.backends.timing.records import DmaSlice, Phase, Record, Run
 from nki_compiler.backends.timing.usage import stall_cause
 from nki_compiler.dialects.trn import Instruction, Tensor
+from nki_compiler.dialects.trn.cfg import BarrierRole
 
 TRIPS_SHOWN = 24
 """The most consecutive equal trips that are drawn."""
@@ -60,8 +61,20 @@ class Interval(NamedTuple):
     end_ns: float
 
 
+class Fold(NamedTuple):
+    """The loop trips that one "repeats" interval stands for."""
+
+    barrier: Instruction
+    """A barrier of the outermost loop that has trips here. Its site is the loop's."""
+    trips: int
+    """How many trips of that loop end here. It is 0 if only a part of one trip is left out."""
+
+
 class Lifetime(NamedTuple):
-    """A tile from its first use to its last. One that lives within a loop's trip has a lifetime for each trip."""
+    """A tile from its first use to its last, be that in a trip that is drawn or in one that is left out.
+
+    A tile that a loop's body allocates has a lifetime for each trip that is drawn.
+    """
 
     core: int
     tensor: Tensor
@@ -80,6 +93,8 @@ class MemoryUse:
     extent_bytes: int
     """The end of the highest tile."""
     capacity_bytes: int
+    peak_ns: float = 0.0
+    """When the peak is first reached."""
 
 
 @dataclass
@@ -92,6 +107,8 @@ class Timeline:
     lifetimes: list[Lifetime] = field(default_factory=list)
     path: list[PathSpan] = field(default_factory=list)
     """The critical path after the launch."""
+    folds: dict[Interval, Fold] = field(default_factory=dict)
+    """What each "repeats" interval leaves out."""
 
     def lanes(self, core: int, engine: str) -> list[list[Event]]:
         """An engine's events, in as few rows as keep them from overlapping. Only "dma" can need more than one."""
@@ -107,17 +124,42 @@ class Timeline:
         return lanes
 
 
-def _drawn_phases(run: Run) -> Iterator[tuple[Phase, float]]:
-    """Yield each run of a phase that is drawn, with its start time."""
-    budget = REPEATED_EVENTS
-    for phase, start, trips in run.spans:
+class _Gap(NamedTuple):
+    """Consecutive runs of phases that are not drawn."""
+
+    runs: Counter[Phase]
+    end_ns: float
+
+
+def _layout(run: Run) -> Iterator[tuple[Phase | _Gap, float]]:
+    """Yield each run of a phase that is drawn, and each gap between those, with its start time."""
+    budget, now, omitted = REPEATED_EVENTS, run.launch_ns, Counter[Phase]()
+    for phase, start, trips, omitted_after in run.spans:
         size = sum(map(len, phase.records.values()))
-        for trip in range(min(trips, TRIPS_SHOWN)):
+        for trip in range(trips):
             repeated = trip > 0 or start != phase.first_ns
-            if repeated and size > budget:
+            if trip == TRIPS_SHOWN or (repeated and size > budget):
+                omitted[phase] += trips - trip
                 break
             budget -= repeated * size
-            yield phase, start + trip * phase.time_ns
+            at = start + trip * phase.time_ns
+            if omitted:
+                yield _Gap(omitted, at), now
+                omitted = Counter()
+            yield phase, at
+            now = at + phase.time_ns
+        omitted.update(omitted_after)
+    if omitted:
+        yield _Gap(omitted, run.time_ns), now
+
+
+def _ended_trips(runs: Mapping[Phase, int]) -> Counter[int]:
+    """How many trips of each loop end in some runs of phases."""
+    trips = Counter[int]()
+    for phase, count in runs.items():
+        if phase.barrier and (role := BarrierRole.of(phase.barrier)).is_latch:
+            trips[role.loop] += count
+    return trips
 
 
 def _events(phase: Phase, at: float, critical: Collection[Record]) -> Iterator[Event]:
@@ -150,37 +192,48 @@ def _uses(phase: Phase, tensors: Sequence[Sequence[Tensor]]) -> dict[tuple[int, 
 
 def lifetimes(run: Run, tensors: Sequence[Sequence[Tensor]]) -> list[Lifetime]:
     uses = {phase: _uses(phase, tensors) for phase in run.phases}
-    # The last trip of a loop may take another path, and so be another phase, but it ends at the same barrier.
-    barriers: defaultdict[tuple[int, int], set[Instruction | None]] = defaultdict(set)
-    for phase, used in uses.items():
-        for tile in used:
-            barriers[tile].add(phase.barrier)
+    trips = Counter[int | None]()
     spans: dict[tuple[int, int, int], tuple[float, float]] = {}
-    for trip, (phase, at) in enumerate(_drawn_phases(run)):
-        for tile, (start, end) in uses[phase].items():
-            key = (*tile, trip if len(barriers[tile]) == 1 else -1)
-            spans[key] = (spans[key][0] if key in spans else at + start, at + end)
+
+    def extend(core: int, index: int, start: float, end: float) -> None:
+        key = core, index, trips[tensors[core][index].loop]
+        spans[key] = (spans[key][0] if key in spans else start, end)
+
+    for part, at in _layout(run):
+        if isinstance(part, _Gap):
+            ended = _ended_trips(part.runs)
+            for core, index in chain.from_iterable(uses[phase] for phase in part.runs):
+                if tensors[core][index].loop not in ended:
+                    extend(core, index, at, part.end_ns)
+        else:
+            ended = _ended_trips({part: 1})
+            for tile, (start, end) in uses[part].items():
+                extend(*tile, at + start, at + end)
+        trips.update(ended.keys())
     found = [Lifetime(core, tensors[core][index], *span) for (core, index, _), span in spans.items()]
     return sorted(found, key=lambda lifetime: lifetime.start_ns)
 
 
+def _fold(gap: _Gap) -> Fold:
+    # Only the last phase has no barrier, and that one is always drawn. A loop has a lower number than those inside it.
+    barriers = {BarrierRole.of(phase.barrier): phase.barrier for phase in gap.runs if phase.barrier}
+    role = min(barriers, key=lambda role: (not role.is_latch, role.loop))
+    return Fold(barriers[role], _ended_trips(gap.runs)[role.loop])
+
+
 def build_timeline(run: Run, lives: list[Lifetime], paths: Mapping[Phase, list[Segment]]) -> Timeline:
     critical = {segment.record for path in paths.values() for segment in path if segment.record}
-    timeline, now = Timeline([], [Interval("launch", 0.0, run.launch_ns)], lives), run.launch_ns
-
-    def skip_to(time: float) -> None:
-        if time > now + 1:  # no phase is that short, so anything less is rounding
-            timeline.intervals.append(Interval("repeats", now, time))
-
-    for phase, at in _drawn_phases(run):
-        skip_to(at)
-        timeline.events += sorted(_events(phase, at, critical), key=lambda event: event.start_ns)
-        edges = accumulate((segment.time_ns / phase.count for segment in paths[phase]), initial=at)
-        timeline.path += (PathSpan(segment, *span) for segment, span in zip(paths[phase], pairwise(edges)))
-        now = at + phase.time_ns
-        if phase.barrier:
-            timeline.intervals.append(Interval("barrier", at + phase.drained_ns, now))
-    skip_to(run.time_ns)
+    timeline = Timeline([], [Interval("launch", 0.0, run.launch_ns)], lives)
+    for part, at in _layout(run):
+        if isinstance(part, _Gap):
+            timeline.intervals.append(interval := Interval("repeats", at, part.end_ns))
+            timeline.folds[interval] = _fold(part)
+            continue
+        timeline.events += sorted(_events(part, at, critical), key=lambda event: event.start_ns)
+        edges = accumulate((segment.time_ns / part.count for segment in paths[part]), initial=at)
+        timeline.path += (PathSpan(segment, *span) for segment, span in zip(paths[part], pairwise(edges)))
+        if part.barrier:
+            timeline.intervals.append(Interval("barrier", at + part.drained_ns, at + part.time_ns))
     return timeline
 
 
@@ -201,7 +254,7 @@ def live_bytes(lives: list[Lifetime], core: int, memory: str) -> list[tuple[floa
 
 def memory_use(lives: list[Lifetime], core: int, memory: str, capacity: int) -> MemoryUse:
     tiles = in_memory(lives, core, memory, capacity)
-    peak = max((live for _, live in live_bytes(tiles, core, memory)), default=0)
+    peak_ns, peak = max(live_bytes(tiles, core, memory), key=lambda change: change[1], default=(0.0, 0))
     extent = max((life.tensor.address + life.tensor.buffer.bytes for life in tiles), default=0)
     # Tiles that alias each other, or lie in different partitions, count twice in the sum.
-    return MemoryUse(core, memory, min(peak, extent), extent, capacity)
+    return MemoryUse(core, memory, min(peak, extent), extent, capacity, peak_ns)
