@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region, SSAValue
 
 from nki_compiler.dialects.building import append, new_op, operands_of, ops_of
+
+
+class Restorable(Protocol):
+    """A record of a module, such as a `Snapshot`, from which any number of copies can be built."""
+
+    def restore(self) -> ModuleOp: ...
 
 
 class Snapshot:

@@ -29,7 +29,8 @@ class Machine:
     """Runs a finished `trn` module, which must not change afterwards. Runs share no state, so threads may share one.
 
     `trusted` says that the module is the compiler's own output. Only then does a run without a seed take the fast path,
-    which assumes that the semaphores and the allocation are correct.
+    which assumes that the semaphores and the allocation are correct. The fast path alone can also run a module that has
+    no semaphores and no streams yet.
     """
 
     def __init__(self, module: ModuleOp, trusted: bool = False) -> None:
@@ -66,6 +67,10 @@ class Machine:
         if may_dry_run and self._has_while_loop and (fast := self._plan_for(None)):
             fast.dry_run(inputs, limits)
         return simulate(self._decoded, self._device, rank, inputs, limits, seed, observer, self._conditions, self._memo)
+
+    def takes_fast_path(self, inputs: Sequence[Array]) -> bool:
+        """Whether a run on these inputs takes the fast path, if it has no seed and no observer."""
+        return self._trusted and (plan := self._plan_for(None)) is not None and plan.accepts(inputs)
 
     def loaded_values(self, inputs: Sequence[Array], limits: Limits) -> dict[tuple[int, str], list[int]]:
         """Run the module and return the results of the tensor_loads of each (core, engine) of rank 0, in order.

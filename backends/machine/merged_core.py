@@ -38,14 +38,15 @@ class MergedCore(NamedTuple):
 
 
 def merge_streams(core: trn.CoreOp) -> MergedCore | None:
-    """The merged core, or None unless every op has an `order` and all engines' control flow is in lockstep."""
-    if not core.has_streams:
-        return None
-    ops = [op for stream in core.streams().values() for op in stream]
-    try:
-        ops.sort(key=lambda op: op.properties["order"].data)  # type: ignore[attr-defined]
-    except KeyError:
-        return None
+    """The merged core, or None unless the order of its ops is known and all engines' control flow is in lockstep."""
+    if core.has_streams:
+        ops = [op for stream in core.streams().values() for op in stream]
+        try:
+            ops.sort(key=lambda op: op.properties["order"].data)  # type: ignore[attr-defined]
+        except KeyError:
+            return None
+    else:
+        ops = core.sequence()
     forms: list[Form] = [op.properties["form"].data for op in ops]  # type: ignore[attr-defined]
     placements: list[trn.Placement] = [op.properties["placement"].data for op in ops]  # type: ignore[attr-defined]
     idle = frozenset[str]()

@@ -9,7 +9,7 @@ from nki_compiler.api.driver import compile_function, compile_text, new_pipeline
 from nki_compiler.api.kernel import jit
 from nki_compiler.api.program import Program
 from nki_compiler.diagnostics import Diagnostic
-from nki_compiler.pipeline import Plugin
+from nki_compiler.pipeline import Goal, Plugin
 from nki_compiler.target.limits import Limits
 
 
@@ -58,7 +58,7 @@ def check(
     """Return every error and warning that `compile` would report. An error in the kernel does not raise."""
     with new_pipeline(optimize, limits, passes, allow) as pipeline:
         return compile_function(
-            jit(kernel), args, kwargs, target, lnc, pipeline, ranks=ranks, frontend=frontend
+            jit(kernel), args, kwargs, target, lnc, pipeline, ranks=ranks, frontend=frontend, goal=Goal.DIAGNOSTICS
         ).diagnostics
 
 
@@ -89,7 +89,7 @@ def check_ir(
 ) -> list[Diagnostic]:
     """Check IR text of either dialect. A `trn` module is also checked for races and hardware limits."""
     with new_pipeline(optimize, limits, passes, allow) as pipeline:
-        compilation = compile_text(text, name, target, pipeline)
+        compilation = compile_text(text, name, target, pipeline, Goal.DIAGNOSTICS)
         if compilation.program is not None:
             from nki_compiler.passes.verify_trn import check_trn
 

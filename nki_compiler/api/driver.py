@@ -24,9 +24,9 @@ from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, repor
 from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_codes
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.building import ops_of
-from nki_compiler.dialects.snapshot import Snapshot
+from nki_compiler.dialects.snapshot import Restorable, Snapshot
 from nki_compiler.frontends import FRONTENDS
-from nki_compiler.pipeline import STAGES, Pipeline, Plugin
+from nki_compiler.pipeline import STAGES, Goal, Pipeline, Plugin
 from nki_compiler.pipeline.gc_pause import gc_paused
 from nki_compiler.target.devices import Device, device_named
 from nki_compiler.target.limits import Limits
@@ -37,7 +37,7 @@ from nki_compiler.tracer.arguments import Call, bind
 
 @dataclass(frozen=True)
 class Compilation:
-    """The outcome of a compile: the program if it succeeded, and the diagnostics."""
+    """The outcome of a compile: the diagnostics, and the program if it succeeded and its goal needs one."""
 
     program: Program | None
     diagnostics: list[Diagnostic]
@@ -63,7 +63,10 @@ def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping
     options = current_options()
     with new_pipeline(True, options.limits, ()) as pipeline:
         ranks = group.get_world_size() if (group := process_group()) else 1
-        compilation = compile_function(kernel, args, kwargs, options.target, None, pipeline, may_peek=True, ranks=ranks)
+        goal = Goal.COMPLETE if options.sanitize or options.seed is not None or options.listeners else Goal.PLAIN_RUN
+        compilation = compile_function(
+            kernel, args, kwargs, options.target, None, pipeline, may_peek=True, ranks=ranks, goal=goal
+        )
         program = compilation.result()
         for diagnostic in program.diagnostics:
             warn(diagnostic)
@@ -113,6 +116,7 @@ def compile_function(
     may_peek: bool = False,
     ranks: int | None = None,
     frontend: str | None = None,
+    goal: Goal = Goal.COMPLETE,
 ) -> Compilation:
     """Trace and lower a kernel. With `may_peek`, its Python can read tile values while it is traced."""
     reject_vendor_kernel(kernel.function)
@@ -148,7 +152,7 @@ def compile_function(
     pipeline.times["trace"] = time.perf_counter() - start
     check_device_setting(kernel, traced.module)
     if traced.failure is None:
-        return _lower(traced.module, pipeline, traced)
+        return _lower(traced.module, pipeline, traced, goal)
     if traced.failure.diagnostic.code != "too-many-instructions":  # verifying a trace that long would be slow
         pipeline.run(traced.module, "traced", "verified")
     report(traced.failure.diagnostic)
@@ -168,13 +172,15 @@ def _evaluate_partial_trace(module: ModuleOp, call: Call, limits: Limits) -> Arr
     return run_reference(module, Inputs(call.tensors, range(len(call.tensors))).detached(), limits)[0]
 
 
-def compile_text(text: str, name: str, target: str | None, pipeline: Pipeline) -> Compilation:
+def compile_text(
+    text: str, name: str, target: str | None, pipeline: Pipeline, goal: Goal = Goal.COMPLETE
+) -> Compilation:
     """Parse IR text of either dialect, and run the stages that it has not been through yet."""
     module = read_module(text, name, None if target is None else _device(target))
     if module is None:
         return Compilation(None, pipeline.found)
     if not (cores := trn.cores_of(module)):
-        return _lower(module, pipeline, None)
+        return _lower(module, pipeline, None, goal)
     from nki_compiler.passes.verify_trn import report_unloadable
 
     if all(core.has_streams for core in cores) or pipeline.run(module, "final"):
@@ -182,11 +188,15 @@ def compile_text(text: str, name: str, target: str | None, pipeline: Pipeline) -
     return Compilation(None if pipeline.has_errors else Program(module, pipeline, pipeline.found), pipeline.found)
 
 
-def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None) -> Compilation:
+def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None, goal: Goal) -> Compilation:
     if not pipeline.run(module, "traced", "verified"):
         return Compilation(None, _sorted_by_location(pipeline.found))
+    if goal is Goal.DIAGNOSTICS and not (pipeline.plugins or pipeline.optimize_tensors):
+        pipeline.lower(module, goal)
+        return Compilation(None, _sorted_by_location(pipeline.found))
+    verified: Restorable
     verified, before_lowering = Snapshot(module), len(pipeline.found)
-    if not pipeline.run(module, "resolved"):
+    if not pipeline.lower(module, goal):
         return Compilation(None, _sorted_by_location(pipeline.found))
     found, optimization_report = pipeline.found, None
     if pipeline.optimize_tensors:

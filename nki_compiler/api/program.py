@@ -5,19 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.errors import UsageError
+from nki_compiler.api.executable import Executable
 from nki_compiler.api.interface import Interface
 from nki_compiler.api.torch_interop import opaque_to_dynamo, process_group
-from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, diagnose
+from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.module import device_of, kernel_name, ranks_of
-from nki_compiler.dialects.snapshot import Snapshot
+from nki_compiler.dialects.snapshot import Restorable, Snapshot
 from nki_compiler.dialects.text import parse_module, print_module
 from nki_compiler.pipeline import Pipeline
 from nki_compiler.pipeline.gc_pause import gc_paused
@@ -25,7 +26,6 @@ from nki_compiler.tracer import Traced
 from nki_compiler.tracer.arguments import Call, TensorSpec
 
 if TYPE_CHECKING:
-    from nki_compiler.backends.machine import Machine
     from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
     from nki_compiler.backends.timing import Advice, Profile
     from nki_compiler.backends.timing.results import Attempt
@@ -42,12 +42,12 @@ class Program:
         module: ModuleOp,
         pipeline: Pipeline,
         diagnostics: list[Diagnostic],
-        verified: Snapshot | None = None,
+        verified: Restorable | None = None,
         traced: Traced | None = None,
         optimization_report: OptimizationReport | None = None,
     ) -> None:
-        """`module` is the finished `trn` module or, if the pipeline met obstacles, the verified `nki` module."""
-        self._module, self._obstacles = module, pipeline.obstacles
+        """`module` is a `trn` module or, if the pipeline met obstacles, the verified `nki` module."""
+        self._module, self._executable = module, Executable(module, pipeline, verified)
         self.allowed = pipeline.allowed
         """The codes whose errors the compile turned into warnings."""
         self.diagnostics = diagnostics
@@ -61,25 +61,19 @@ class Program:
         """What `optimize=2` changed, and the estimated gain. None at the other levels."""
         self.pass_times = pipeline.times
         """The seconds that each pass took, by the pass's name."""
-        self.is_trusted = verified is not None and not any(stage == "final" for stage, _ in pipeline.plugins)
+        self.is_trusted = self._executable.is_trusted
         """Whether nkic's own passes placed the semaphores, so that the machine's fast path may rely on them."""
         self._pipeline, self._verified, self._interface = pipeline, verified, Interface(module, traced)
 
     @property
     def is_lowered(self) -> bool:
         """False if the kernel breaks an allowed rule in such a way that only the reference interpreter can run it."""
-        return not self._obstacles
+        return not self._executable.obstacles
 
     @property
     def module(self) -> ModuleOp:
         """The finished `trn` module. Raises CompileError, which says why, unless the program `is_lowered`."""
-        if not self.is_lowered:
-            raise CompileError(self._not_lowered(obstacle) for obstacle in self._obstacles[:1])
-        return self._module
-
-    def _not_lowered(self, obstacle: Diagnostic) -> Diagnostic:
-        message = f"`{self.name}` cannot be lowered for {self.target}, because it breaks the rule `{obstacle.code}`"
-        return diagnose("not-lowered", obstacle.site, message, notes=[obstacle.message])
+        return self._executable.finished
 
     @property
     def arguments(self) -> dict[str, TensorSpec]:
@@ -98,7 +92,7 @@ class Program:
 
         if self._verified is None:
             return list(self.arguments)
-        positions = control_inputs(self._nki_module("verified"))
+        positions = control_inputs(self._executable.module_at("verified"))
         return [name for position, name in enumerate(self.arguments) if position in positions]
 
     def ir(self, dialect: str = "trn", *, locations: bool = True) -> str:
@@ -108,7 +102,9 @@ class Program:
         """
         if dialect not in ("nki", "trn"):
             raise UsageError(f"unknown dialect {dialect!r}; the dialects are nki and trn")
-        return print_module(self.module if dialect == "trn" else self._nki_module("verified"), locations=locations)
+        return print_module(
+            self.module if dialect == "trn" else self._executable.module_at("verified"), locations=locations
+        )
 
     def source(self) -> str:
         """Return a Python file with an NKI kernel of the same name and tensor parameters, which does the same work.
@@ -119,7 +115,7 @@ class Program:
 
         with gc_paused():
             origin = replace(self._interface.origin(), optimized=self.optimization_report is not None)
-            return emit_source(self._nki_module("verified"), origin)
+            return emit_source(self._executable.module_at("verified"), origin)
 
     def listing(self, *args: Any, kwargs: Mapping[str, Any] | None = None, times: bool = False) -> str:
         """Return the listing of each engine's instructions.
@@ -219,22 +215,12 @@ class Program:
         """Pickle the modules as text. The kernel's Python is not needed again."""
         verified = None if self._verified is None else self.ir("nki")
         state = (self._pipeline, self.diagnostics, verified, self._interface.picklable())
-        return _unpickle, (print_module(self._module), *state)
+        return _unpickle, (print_module(self.module if self.is_lowered else self._module), *state)
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={spec}" for name, spec in self._interface.arguments)
         ranks = f", {self.ranks} ranks" if self.ranks > 1 else ""
         return f"<Program {self.name}({arguments}) for {self.target}, lnc {self.lnc}{ranks}>"
-
-    @cached_property
-    def _machine(self) -> Machine:
-        from nki_compiler.backends.machine import Machine
-
-        return Machine(self.module, trusted=self.is_trusted)
-
-    @cached_property
-    def _resolved(self) -> ModuleOp:
-        return self._nki_module("resolved")
 
     def _world_of_this_process(self) -> World:
         """The world of a call of `run`: one rank alone, or this process as one rank of its process group."""
@@ -273,14 +259,16 @@ class Program:
         from nki_compiler.backends.semantics.systolic import exact_matmuls
 
         with gc_paused(), exact_matmuls(backend == "exact"):
-            start, by_rank = self._backend(backend, sanitize, seed), dict(zip(world.local, arrays))
+            start, by_rank = self._backend(arrays, backend, sanitize, seed), dict(zip(world.local, arrays))
             if sanitize:
                 from nki_compiler.backends.sanitizer import run_sanitized
 
                 return run_sanitized(self.module, start, world, arrays, self._interface.written, seed)
             return world.run(lambda rank: start(rank, by_rank[rank.number]))
 
-    def _backend(self, backend: str | None, sanitize: bool, seed: int | None) -> Callable[[Rank, list[Array]], RankRun]:
+    def _backend(
+        self, arrays: Sequence[list[Array]], backend: str | None, sanitize: bool, seed: int | None
+    ) -> Callable[[Rank, list[Array]], RankRun]:
         """The function that starts one rank on its arrays."""
         if backend is None:
             backend = "machine" if self.is_lowered or sanitize or seed is not None else "reference"
@@ -292,31 +280,23 @@ class Program:
         if backend in ("reference", "exact"):
             from nki_compiler.backends.reference import reference_rank
 
-            return partial(reference_rank, self._resolved, limits=limits)
+            return partial(reference_rank, self._executable.resolved, limits=limits)
         if backend == "unrounded":
             from nki_compiler.api.unrounded import unrounded_rank, widen
 
-            widen(module := self._nki_module("resolved"))
+            widen(module := self._executable.module_at("resolved"))
             return partial(unrounded_rank, module, written=self._interface.written, limits=limits)
-        return partial(self._machine.run_rank, limits=limits, seed=seed)
+        is_plain = seed is None and not sanitize
+        machine = self._executable.machine_for_plain_run(arrays) if is_plain else self._executable.machine
+        return partial(machine.run_rank, limits=limits, seed=seed)
 
     def _timed(self, inputs: Callable[[], Inputs] | None) -> Profile:
         from nki_compiler.backends.timing import profile
 
         limits = self._pipeline.limits
-        loaded = None if inputs is None else lambda: self._machine.loaded_values(inputs().detached(), limits)
+        loaded = None if inputs is None else lambda: self._executable.machine.loaded_values(inputs().detached(), limits)
         with gc_paused():
             return profile(self.module, limits, loaded)
-
-    def _nki_module(self, stage: str) -> ModuleOp:
-        """A new copy of the module at the stage "verified" or "resolved"."""
-        if self._verified is None:
-            raise UsageError(f"{self.name} was read as trn IR, and has no nki module")
-        with gc_paused():
-            module = self._verified.restore()
-        if stage == "resolved":
-            self._rerun(module, "resolved", "resolved")
-        return module
 
     def _advise(self, profile: Profile, inputs: Callable[[], Inputs] | None) -> list[Advice | Attempt]:
         from nki_compiler.pipeline.advice import advise
@@ -326,14 +306,7 @@ class Program:
             return Program(lowered, self._pipeline, [], self._verified)._timed(inputs)
 
         compiler = TrialCompiler(self._pipeline, self.diagnostics)
-        return advise(profile, partial(self._nki_module, "verified"), compiler, timed)
-
-    def _rerun(self, module: ModuleOp, first: str, last: str) -> Pipeline:
-        with gc_paused(), collecting(self.allowed) as found:
-            pipeline = replace(self._pipeline, found=found, times={})
-            if not pipeline.run(module, first, last):
-                raise CompileError(found)
-        return pipeline
+        return advise(profile, partial(self._executable.module_at, "verified"), compiler, timed)
 
 
 def _unpickle(

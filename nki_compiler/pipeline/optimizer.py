@@ -13,7 +13,7 @@ from nki_compiler.backends.timing import Profile, profile
 from nki_compiler.diagnostics import DeviceError, Diagnostic, Site
 from nki_compiler.diagnostics.progress import advance
 from nki_compiler.dialects.building import all_ops_of
-from nki_compiler.dialects.snapshot import Snapshot
+from nki_compiler.dialects.snapshot import Restorable, Snapshot
 from nki_compiler.passes.optimize.patterns import Changes
 from nki_compiler.passes.optimize.unroll_loops import DEFAULT_TRIPS, EXPECTED_TRIPS
 from nki_compiler.pipeline.assumed_data import assume_data
@@ -40,7 +40,7 @@ _LEAST_STAKE, _LEAST_STAKE_TOGETHER = 0.02, 0.1
 class Variant(NamedTuple):
     """A version of a kernel, before and after lowering."""
 
-    verified: Snapshot
+    verified: Restorable
     lowered: ModuleOp
     diagnostics: list[Diagnostic]
     """Those of its lowering, such as a spill."""

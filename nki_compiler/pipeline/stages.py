@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,10 +13,11 @@ from xdsl.passes import ModulePass
 
 from nki_compiler.diagnostics import Diagnostic, diagnose, progress, report
 from nki_compiler.diagnostics.site import UNKNOWN_SITE
-from nki_compiler.dialects import trn
+from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.text import new_context
 from nki_compiler.passes.lower.allocate_memory import AllocateMemoryPass
-from nki_compiler.passes.lower.allocate_registers import AllocateRegistersPass
+from nki_compiler.passes.lower.allocate_registers import AllocateRegistersPass, may_run_out_of_spill_slots
 from nki_compiler.passes.lower.apply_edges import ApplyEdgesPass
 from nki_compiler.passes.lower.convert_nki_to_trn import ConvertNkiToTrnPass
 from nki_compiler.passes.lower.insert_semaphores import InsertSemaphoresPass
@@ -53,6 +55,15 @@ Plugin: TypeAlias = tuple[str, ModulePass]
 """A plugin: the name of a stage, and a pass to run when the module reaches that stage."""
 
 
+class Goal(Enum):
+    """What a compile is for. Each value is the last stage that the goal needs."""
+
+    DIAGNOSTICS = "scheduled"
+    PLAIN_RUN = "converted"
+    """A run on the machine's fast path, which needs no schedule and no semaphores."""
+    COMPLETE = "final"
+
+
 @dataclass
 class Pipeline:
     """The pass pipeline of one compile. `found` is the list of diagnostics of the enclosing `collecting()`."""
@@ -67,6 +78,8 @@ class Pipeline:
     """The codes whose errors are warnings. The enclosing `collecting()` must allow the same."""
     optimize_tensors: bool = False
     """Whether the driver goes on to search for a faster variant of the kernel, as `-O2` asks."""
+    schedules: bool = True
+    """False leaves out the scheduler, and nothing else: tiles keep their addresses."""
 
     def passes_to(self, stage: str) -> list[ModulePass]:
         """The built-in passes that take a module from the previous stage to this one."""
@@ -80,7 +93,8 @@ class Pipeline:
                 splitting = [split(self.limits.max_instructions) for split in (LegalizeDmaPass, LegalizeComputePass)]
                 return [ApplyEdgesPass(), SelectDgePass(), *splitting, *optimizations]
             case "scheduled":
-                return [StackShortTilesPass(), AllocateMemoryPass(self.optimize), *[SchedulePass()] * self.optimize]
+                scheduling = [SchedulePass()] if self.optimize and self.schedules else []
+                return [StackShortTilesPass(), AllocateMemoryPass(self.optimize), *scheduling]
             case "converted":
                 return [ConvertNkiToTrnPass(), LoadActivationTablesPass(), AllocateRegistersPass()]
             case "final":
@@ -123,6 +137,18 @@ class Pipeline:
                     return False
         return not self.has_errors
 
+    def lower(self, module: ModuleOp, goal: Goal) -> bool:
+        """Lower a verified module as far as `goal` needs. The diagnostics are those of a complete compile.
+
+        After `allocate-memory`, only a plugin or `allocate-registers` can report anything. Where one of them might, and
+        under `-O2`, which times the module, the lowering is complete whatever the goal.
+        """
+        if not self.run(module, "resolved", "optimized"):
+            return False
+        if goal is Goal.COMPLETE or self.plugins or self.optimize_tensors or _may_run_out_of_spill_slots(module):
+            return self.run(module, "scheduled")
+        return replace(self, schedules=False).run(module, "scheduled", goal.value)
+
     def _verify_after_plugin(self, plugin: ModulePass, module: ModuleOp, stage: str) -> bool:
         """Verify the module after a plugin pass, before built-in passes rely on it. Returns False if malformed."""
         try:
@@ -135,3 +161,7 @@ class Pipeline:
             for verify in VERIFY_PASSES if STAGES.index(stage) < STAGES.index("optimized") else ():
                 verify().apply(new_context(), module)
         return True
+
+
+def _may_run_out_of_spill_slots(module: ModuleOp) -> bool:
+    return any(may_run_out_of_spill_slots(core, device_of(module)) for core in nki.cores_of(module))

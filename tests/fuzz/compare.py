@@ -10,7 +10,10 @@ from types import SimpleNamespace
 
 import nki_compiler
 from fuzz.forced_optimizations import ForcedOptimizations
+from nki_compiler.api.driver import compile_function, new_pipeline
+from nki_compiler.api.kernel import jit
 from nki_compiler.passes.verify_trn import check_trn, implied_waits
+from nki_compiler.pipeline import Goal
 
 FILE = "generated.py"
 
@@ -87,6 +90,28 @@ def retraced(program, arguments):
     return again
 
 
+def unscheduled(case, arguments):
+    """The program that `nki.simulate` would run, which has no schedule until something needs it."""
+    with new_pipeline(True, None, ()) as pipeline:
+        how = {"ranks": case.RANKS, "goal": Goal.PLAIN_RUN}
+        return compile_function(jit(case.kernel), arguments, None, case.TARGET, case.LNC, pipeline, **how).result()
+
+
+def compare_shortcuts(case, arguments, program, options):
+    """`check` and a compile for a plain run must report what the complete compile did, and lead to its listing."""
+    with route("check() and unscheduled compile"):
+        lazy = unscheduled(case, arguments)
+        for name, found in (
+            ("check()", nki_compiler.check(case.kernel, *arguments, **options)),
+            ("unscheduled", lazy.diagnostics),
+        ):
+            if found != program.diagnostics:
+                raise Failure(name, "other diagnostics", f"{found}\nbut a compile gives\n{program.diagnostics}")
+        if lazy.listing() != program.listing():
+            raise Failure("unscheduled", "another listing", lazy.listing())
+    return lazy
+
+
 def compare(source, *, passes=(), checked=True):
     """Raise `Failure` unless all routes agree. `passes` go into the default pipeline, to plant a fault."""
     case = load(source)
@@ -113,6 +138,8 @@ def compare(source, *, passes=(), checked=True):
 
     agrees("-O0, seed 1", lambda: naive, seed=1)
     agrees("fast path", lambda: program)
+    if not passes:
+        agrees("unscheduled", lambda: compare_shortcuts(case, arguments, program, options))
     agrees("seed 2", lambda: program, seed=2)
     agrees("seed 3, sanitized", lambda: program, seed=3, sanitize=True)
     agrees("trn text, seed 4", lambda: nki_compiler.compile_ir(program.ir("trn"), "generated.mlir"), seed=4)

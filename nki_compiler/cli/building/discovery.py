@@ -34,6 +34,7 @@ from nki_compiler.cli.loading.sources import Source
 from nki_compiler.cli.loading.stub_modules import Stub
 from nki_compiler.diagnostics import UNKNOWN_SITE, CompileError, DeviceError
 from nki_compiler.diagnostics.text import short_path
+from nki_compiler.pipeline import Goal
 from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import bind, name_of
 
@@ -151,7 +152,7 @@ class Discovery:
         return self._launch(KernelUnit(self.case, self.passes, kernel, Arguments(tuple(args), kwargs)))
 
     def simulate(self, unit: KernelUnit, program: Program | None = None) -> Any:
-        program = program or unit.compile(single_target(self.case))
+        program = program or unit.compile(single_target(self.case), Goal.PLAIN_RUN)
         return run_call(program, unit.given.args, unit.given.kwargs)
 
     def note_stop(self, error: BaseException) -> None:

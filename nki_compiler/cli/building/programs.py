@@ -17,6 +17,7 @@ from nki_compiler.cli.output import log, note, print_diagnostics
 from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.diagnostics import CompileError
 from nki_compiler.diagnostics.suppression import without_ignored
+from nki_compiler.pipeline import Goal
 
 
 class BuiltProgram(NamedTuple):
@@ -27,7 +28,7 @@ class BuiltProgram(NamedTuple):
 
 
 @contextmanager
-def building(case: Case, time_passes: bool = False) -> Iterator[BuiltProgram]:
+def building(case: Case, time_passes: bool = False, goal: Goal = Goal.COMPLETE) -> Iterator[BuiltProgram]:
     """Compile a case and print its warnings.
 
     Inside the block the user's modules stay loaded, and their prints go to stderr.
@@ -36,7 +37,7 @@ def building(case: Case, time_passes: bool = False) -> Iterator[BuiltProgram]:
         try:
             with showing_progress():
                 unit = discovery.unit()
-                program = unit.compile(single_target(unit.case))
+                program = unit.compile(single_target(unit.case), Goal.COMPLETE if time_passes else goal)
         except CompileError as error:
             raise CompileError(without_ignored(error.diagnostics)) from None
         finally:

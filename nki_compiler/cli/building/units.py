@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.passes import ModulePass
 
-import nki_compiler
+from nki_compiler.api.driver import compile_function, compile_text, new_pipeline
+from nki_compiler.api.errors import UsageError
 from nki_compiler.api.kernel import Kernel
 from nki_compiler.api.program import Program
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.evaluation import value_of
-from nki_compiler.cli.errors import CommandError, did_you_mean, exit_status
+from nki_compiler.cli.errors import CommandError, did_you_mean
 from nki_compiler.cli.files import read_text
 from nki_compiler.diagnostics import CompileError, Site
 from nki_compiler.diagnostics.text import short_path
+from nki_compiler.pipeline import Goal, Pipeline
 from nki_compiler.target.limits import Limits
 from nki_compiler.tracer import definition_site
 from nki_compiler.tracer.arguments import TensorSpec, bind, name_of
@@ -40,7 +43,7 @@ class CompilationUnit:
     def site(self) -> Site:
         raise NotImplementedError
 
-    def compile(self, target: str | None) -> Program:
+    def compile(self, target: str | None, goal: Goal = Goal.COMPLETE) -> Program:
         """Compile the unit. Raises CompileError for any error in the kernel, including an exception in its Python."""
         raise NotImplementedError
 
@@ -48,15 +51,15 @@ class CompilationUnit:
         """The arguments to run the program with. A tensor that was given by shape is a TensorSpec."""
         raise NotImplementedError
 
-    def _options(self, target: str | None) -> dict[str, Any]:
+    @contextmanager
+    def _pipeline(self) -> Iterator[Pipeline]:
         settings = self.case.settings
-        return {
-            "target": target,
-            "optimize": 1 if settings.optimize is None else settings.optimize,
-            "limits": Limits(**settings.limits),
-            "passes": self.passes,
-            "allow": settings.allow,
-        }
+        optimize = 1 if settings.optimize is None else settings.optimize
+        try:
+            with new_pipeline(optimize, Limits(**settings.limits), self.passes, settings.allow) as pipeline:
+                yield pipeline
+        except UsageError as error:
+            raise CommandError("bad-option", str(error), self.site) from None
 
 
 @dataclass(frozen=True)
@@ -68,25 +71,16 @@ class KernelUnit(CompilationUnit):
     def site(self) -> Site:
         return definition_site(self.kernel.function)
 
-    def compile(self, target: str | None) -> Program:
-        args, settings = (self.kernel, *self.given.args), self.case.settings
-        options: dict[str, Any] = self._options(target) | {
-            "kwargs": self.given.kwargs,
-            "lnc": settings.lnc,
-            "ranks": settings.ranks,
-            "frontend": settings.frontend,
-        }
-        try:
-            return nki_compiler.compile(*args, **options)
-        except (CompileError, CommandError):
-            raise
-        except nki_compiler.UsageError as error:
-            raise CommandError("bad-option", str(error), self.site) from None
-        except (Exception, SystemExit):
-            # `compile` lets the kernel's own exception through, and `check` says where it was and what else is wrong.
-            if exit_status(found := nki_compiler.check(*args, **options)):
-                raise CompileError(found) from None
-            raise
+    def compile(self, target: str | None, goal: Goal = Goal.COMPLETE) -> Program:
+        given, settings = self.given, self.case.settings
+        options: dict[str, Any] = {"ranks": settings.ranks, "frontend": settings.frontend, "goal": goal}
+        with self._pipeline() as pipeline:
+            compiled = compile_function(
+                self.kernel, given.args, given.kwargs, target, settings.lnc, pipeline, **options
+            )
+            if compiled.program is None and not isinstance(compiled.exception, CommandError | UsageError):
+                raise CompileError(compiled.diagnostics)
+            return compiled.result()
 
     def arguments(self, program: Program) -> Arguments:
         return self.given
@@ -101,12 +95,10 @@ class IrUnit(CompilationUnit):
     def site(self) -> Site:
         return Site(str(self.case.file), 0)
 
-    def compile(self, target: str | None) -> Program:
+    def compile(self, target: str | None, goal: Goal = Goal.COMPLETE) -> Program:
         file, lnc = self.case.file, self.case.settings.lnc
-        try:
-            program = nki_compiler.compile_ir(read_text(file), str(file), **self._options(target))
-        except nki_compiler.UsageError as error:
-            raise CommandError("bad-option", str(error), self.site) from None
+        with self._pipeline() as pipeline:
+            program = compile_text(read_text(file), str(file), target, pipeline, goal).result()
         if self.case.kernel not in (None, program.name):
             raise CommandError("unknown-kernel", f"{short_path(file)} holds `{program.name}`, not `{self.case.kernel}`")
         if lnc not in (None, program.lnc):

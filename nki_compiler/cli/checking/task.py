@@ -31,6 +31,7 @@ from nki_compiler.diagnostics.suppression import without_ignored
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.nki import ReturnOp, cores_of
+from nki_compiler.pipeline import Goal
 from nki_compiler.target.devices import device_named
 from nki_compiler.target.limits import Limits
 from nki_compiler.tracer import definition_site, trace
@@ -68,6 +69,11 @@ class CheckTask(Task[CheckResult]):
 
     def failed(self, diagnostics: list[Diagnostic]) -> CheckResult:
         return CheckResult(diagnostics=diagnostics)
+
+    def goal(self, unit: CompilationUnit, target: str | None) -> Goal:
+        """How far to compile. Only a program that `examine` times needs its schedule."""
+        is_timed = self.mode.measure or self.mode.by_line or unit.case.budget_us(device_named(target).name) is not None
+        return Goal.COMPLETE if is_timed else Goal.PLAIN_RUN
 
     def examine(self, built: BuiltProgram, call_result: CallResult, notes: list[str]) -> None:
         """Do the work that follows a successful compile, and add its findings to `call_result`."""
@@ -111,7 +117,7 @@ class _Checker:
             started = time.perf_counter()
             self.result.call_results.append(call_result)
             try:
-                program = unit.compile(target)
+                program = unit.compile(target, self.task.goal(unit, target))
                 call_result.target, call_result.lnc = program.target, program.lnc
                 call_result.diagnostics += without_ignored(program.diagnostics)
                 if not program.is_trusted:  # it was read as trn IR, or changed after its semaphores were placed

@@ -26,6 +26,7 @@ from nki_compiler.cli.running.data import fill_with_random_data
 from nki_compiler.cli.running.reference import call_reference, find_reference
 from nki_compiler.cli.running.results import run_for_results, tensors_of
 from nki_compiler.diagnostics import KernelWarning
+from nki_compiler.pipeline import Goal
 
 _SHOWN_ELEMENTS, _EDGE = 200, 3
 
@@ -62,7 +63,8 @@ def command(
         raise CommandError(
             "bad-option", "run cannot save arrays to stdout", help="name a .npz or .npy file, or leave -o out"
         )
-    with building(selection.single_case(kernel), time_passes) as built:
+    goal = Goal.COMPLETE if sanitize or seed is not None else Goal.PLAIN_RUN
+    with building(selection.single_case(kernel), time_passes, goal) as built:
         arguments, how = fill_with_random_data(built.arguments, built.program, data_seed)
         if how:
             note(how)
