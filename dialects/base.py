@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial, wraps
@@ -91,12 +93,13 @@ class LocatedOp(IRDLOperation):
 
     def print_suffix(self, printer: Printer) -> None:
         """Print the end of the op: its optional attributes, its site if that is known, and any attribute dictionary."""
+        properties = self.properties
         for name in (*self.OPTIONAL_ATTRIBUTES, "site"):
-            attribute = self.properties.get(name)
-            if isinstance(attribute, PlainData) and attribute.data != UNKNOWN_SITE:
+            if name in properties and isinstance(value := properties[name], PlainData) and value.data != UNKNOWN_SITE:
                 printer.print_string(" at " if name == "site" else f" {name} ")
-                attribute.print_body(printer)
-        printer.print_op_attributes(self.attributes, print_keyword=True)
+                value.print_body(printer)
+        if self.attributes:
+            printer.print_op_attributes(self.attributes, print_keyword=True)
 
     @classmethod
     def parse_suffix(
@@ -121,8 +124,14 @@ class LocatedOp(IRDLOperation):
 
 def _site_in_text(parser: Parser, start: int) -> Site:
     source = parser.lexer.input
-    lines = source.content[:start].rstrip().split("\n")
-    return Site(source.name, len(lines), len(lines[-1]) - len(lines[-1].lstrip()) + 1)
+    if "nkic_line_starts" not in vars(parser):
+        vars(parser)["nkic_line_starts"] = [0, *(match.end() for match in re.finditer("\n", source.content))]
+    starts, last = vars(parser)["nkic_line_starts"], start - 1
+    while source.content[last].isspace():
+        last -= 1
+    number = bisect_right(starts, last)
+    line = source.content[starts[number - 1] : last + 1]
+    return Site(source.name, number, len(line) - len(line.lstrip()) + 1)
 
 
 class BodyOp(LocatedOp):
@@ -231,6 +240,15 @@ class FormOp(LocatedOp):
     @form.setter
     def form(self, form: Form) -> None:
         self.properties["form"] = form_attribute(form)
+
+    def print_options(self, printer: Printer) -> None:
+        """Print the options that are not at their defaults."""
+        form, key = self.form, (type(self), Printer)
+        if key not in form.memo:
+            options = self.signature().unusual_options(form)
+            form.memo[key] = syntax.printed(partial(syntax.print_options, options=options))
+        if text := form.memo[key]:
+            printer.print_string(text)
 
     def tensor_operands(self) -> Sequence[tuple[str, Any]]:
         """Each tensor operand with its role, in the order of the signature."""

@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
+from io import StringIO
 from typing import Any, TypeVar
 
 from xdsl.ir import SSAValue
@@ -44,6 +45,12 @@ def _memoized(parser: AttrParser, pattern: re.Pattern[str], key: object, parse: 
     if not text[match.end() : parser.pos].strip():
         known[key, match[0]] = value
     return value
+
+
+def printed(print_to: Callable[[Printer], None]) -> str:
+    """The text that a function prints, so that it can be kept and printed again in one piece."""
+    print_to(Printer(stream=(stream := StringIO())))
+    return stream.getvalue()
 
 
 def print_value(printer: Printer, value: Any) -> None:
@@ -166,6 +173,15 @@ def parse_options(parser: AttrParser) -> dict[str, Any]:
 
 def print_site(printer: Printer, site: Site) -> None:
     """Print `"file.py":line:column to line:column`, then `from` and the same for each caller."""
+    printer.print_string(_site_text(site))
+
+
+@lru_cache(maxsize=4096)
+def _site_text(site: Site) -> str:
+    return printed(partial(_print_site, site=site))
+
+
+def _print_site(printer: Printer, site: Site) -> None:
     for index, place in enumerate((site, *site.callers())):
         printer.print_string(" from " if index else "")
         print_text(printer, place.file)
@@ -193,6 +209,20 @@ def _parse_site(parser: AttrParser) -> Site:
 
 def print_access(printer: Printer, access: Access, offset: int, print_scalar: Callable[[int], None]) -> None:
     """Print an access. `print_scalar(n)` prints the n-th of its run-time scalars."""
+    if access.is_static:
+        before, after = _text_around_offset(access)
+        printer.print_string(f"{before}{offset}{after}")
+    else:
+        _print_access(printer, access, offset, print_scalar)
+
+
+@lru_cache(maxsize=4096)
+def _text_around_offset(access: Access) -> tuple[str, str]:
+    before, _, after = printed(lambda printer: _print_access(printer, access, 0, printer.print_int)).partition("0 |")
+    return before, f" |{after}"
+
+
+def _print_access(printer: Printer, access: Access, offset: int, print_scalar: Callable[[int], None]) -> None:
     first_slot = access.scalar_count - len(access.slots)
     printer.print_string(f"{access.dtype.short}[{f'p{access.partition} + ' if access.on_chip else ''}{offset} |")
     for dim, pair in enumerate(access.dims):

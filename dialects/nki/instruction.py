@@ -122,19 +122,19 @@ class Instruction(FormOp):
         self.require(all(isinstance(scalar.type, IntegerType) for scalar in self.scalars), "expected a scalar")
 
     def print(self, printer: Printer) -> None:
-        form, scalars = self.form, list(self.scalars)
+        form, operands, offsets, scalars = self.form, operands_of(self), self.offsets, list(self.scalars)
         printer.print_string("(")
         for index, (role, access) in enumerate(form.operands()):
             printer.print_string(f"{', ' if index else ''}{role} = ")
-            printer.print_ssa_value(self.operands[index])
+            printer.print_ssa_value(operands[index])
             printer.print_string(" ")
-            syntax.print_access(printer, access, self.offsets[index], lambda n: _print_nth(printer, scalars, n))
+            syntax.print_access(printer, access, offsets[index], lambda n: _print_nth(printer, scalars, n))
             del scalars[: access.scalar_count]
         for stored in scalars:
             printer.print_string(", value = ")
             printer.print_ssa_value(stored)
         printer.print_string(")")
-        syntax.print_options(printer, self.signature().unusual_options(form))
+        self.print_options(printer)
         for result in self.results:
             printer.print_string(" : ")
             printer.print_attribute(result.type)

@@ -124,7 +124,7 @@ class Instruction(FormOp):
             syntax.print_access(printer, access, addresses[index], lambda n: printer.print_string(names[n]))
             del names[: access.scalar_count]
         printer.print_string(", ".join(["", *names] if form.roles and names else names) + ")")
-        syntax.print_options(printer, self.signature().unusual_options(form))
+        self.print_options(printer)
         self.print_suffix(printer)
 
     @classmethod

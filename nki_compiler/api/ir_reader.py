@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
 from nki_compiler.api.errors import UsageError
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose, report
 from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects.attributes import NumbersAttr
 from nki_compiler.dialects.base import FormOp, LocatedOp
+from nki_compiler.dialects.building import all_ops_of, operands_of
 from nki_compiler.dialects.module import FORMAT_VERSION, device_of, ranks_of, set_ranks, version_of
 from nki_compiler.dialects.parser import new_parser
 from nki_compiler.dialects.text import new_context
@@ -27,13 +30,29 @@ def parse_failure(error: Exception, name: str) -> Diagnostic:
 
 def structure_failure(module: ModuleOp, name: str) -> Diagnostic | None:
     """The diagnostic for the first op that `module.verify()` would refuse."""
+    verified: set[tuple[object, ...]] = set()
     for op in module.walk(region_first=True):
+        if (key := _verification_key(op)) in verified:
+            continue
+        verified.add(key)
         try:
             op.verify(verify_nested_ops=False)
         except Exception as error:
             site = op.site if isinstance(op, LocatedOp) and isinstance(op.get("site"), Site) else Site(name, 1)
             return diagnose("malformed-ir", site, f"{op.name}: {_first_line(error)}")
     return None
+
+
+def _verification_key(op: Operation) -> tuple[object, ...]:
+    """A key that is equal for two ops only if both are well formed or neither is. Unrolled IR has few such keys."""
+    if not isinstance(op, LocatedOp) or op.regions or op.successors or op.next_op is None:
+        return (op,)
+    properties = [
+        len(value.data) if name == "offsets" and type(value) is NumbersAttr else (name, id(value))
+        for name, value in op.properties.items()
+    ]
+    types = [id(value.type) for value in (*op.results, *operands_of(op))]
+    return type(op), id(op.parent), len(op.results), *properties, *types
 
 
 def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
@@ -50,7 +69,10 @@ def read_module(text: str, name: str, device: Device | None) -> ModuleOp | None:
         if trn.cores_of(module):
             raise UsageError(f"{name} was lowered for {device_of(module).name}, and cannot be used for {device.name}")
         module.attributes["nki.target"] = StringAttr(device.name)
-    set_ranks(module, ranks_of(module) or ranks_needed({op.form for op in module.walk() if isinstance(op, FormOp)}))
+    set_ranks(
+        module,
+        ranks_of(module) or ranks_needed({op.form for op in all_ops_of(module.body.block) if isinstance(op, FormOp)}),
+    )
     return module
 
 
