@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, cast
 
 from xdsl.dialects.builtin import IntegerType, i32, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -182,7 +182,7 @@ def is_instruction(op: Operation) -> TypeGuard[Instruction]:
 
 def instructions_of(block: Block) -> list[Instruction]:
     """The instructions of a block and of the loops inside it, in program order."""
-    return [op for op in all_ops_of(block) if is_instruction(op)]
+    return cast("list[Instruction]", [op for op in all_ops_of(block) if "offsets" in op.properties])
 
 
 class _ConcreteInstruction(Instruction):

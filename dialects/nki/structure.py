@@ -113,7 +113,8 @@ class BufferOp(LocatedOp):
 
     @property
     def buffer(self) -> Buffer:
-        return buffer_of(self.results[0])
+        (result,) = self.results  # Unpacking is several times as fast as xDSL's indexing.
+        return buffer_of(result)
 
     @property
     def display_name(self) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -51,8 +51,14 @@ def dependences(ops: Sequence[Operation]) -> Dependences:
 def _allocation_of(value: SSAValue) -> Allocation:
     op = value.owner
     assert type(op) is nki.AllocOp or type(op) is nki.ArgumentOp
-    partition, pinned_address = op.get("pinned") if "pinned" in op.properties else (op.get("partition"), None)
-    address = op.get("address", pinned_address)
+    properties: Mapping[str, Any] = op.properties
+    partition = address = None
+    if "pinned" in properties:
+        partition, address = properties["pinned"].data
+    elif "partition" in properties:
+        partition = properties["partition"].data
+    if "address" in properties:
+        address = properties["address"].data
     return Allocation(nki.buffer_of(value), address, 0, partition, type(op) is nki.ArgumentOp)
 
 
@@ -68,7 +74,7 @@ class _Analysis:
     def __init__(self, ops: Sequence[Operation]) -> None:
         instructions = [op for op in ops if nki.is_instruction(op)]
         self.aliases = AliasAnalysis(
-            [(op.form, operands_of(op)) for op in instructions],
+            ((op.form, operands_of(op)) for op in instructions),
             (buffer for op in instructions for buffer in op.buffers),
             _allocation_of,
         )
@@ -94,7 +100,7 @@ class _Analysis:
 
     def _add_instruction(self, position: int, op: nki.Instruction) -> tuple[list[int], list[int]]:
         form, operands = op.form, operands_of(op)
-        producers, predecessors = self.aliases.add(position, form, op.offsets, operands)
+        producers, predecessors = self.aliases.add(position, form, op.offsets, tuple(operands))  # faster to index
         if len(operands) > len(form.roles) or op.results:
             self._add_scalars(position, op, op.scalars, producers)
         states = self.hidden_states.get(form)
@@ -117,7 +123,8 @@ class _Analysis:
                 if operand.type == nki.REGISTER:
                     self._use_state(id(operand), position, producers)
         elif not declares_fixed_buffer(op):
-            self.aliases.clobber(position, op.results[0], producers)
+            (tile,) = op.results
+            self.aliases.clobber(position, tile, producers)
         return producers
 
     def _add_scalars(self, position: int, op: Operation, scalars: Sequence[SSAValue], producers: list[int]) -> None:
@@ -145,7 +152,10 @@ class _Analysis:
 
 def declares_fixed_buffer(op: Operation) -> bool:
     """Whether an op declares an HBM tensor or a pinned tile. Such a declaration has no dependences."""
-    return type(op) in nki.BUFFER_OPS and ("pinned" in op.properties or not nki.buffer_of(op.results[0]).on_chip)
+    if type(op) not in nki.BUFFER_OPS:
+        return False
+    (buffer,) = op.results
+    return "pinned" in op.properties or not nki.buffer_of(buffer).on_chip
 
 
 def blocks_of(op: Operation) -> list[Block]:

@@ -61,6 +61,14 @@ class Hazards:
                 tracker.read(*part, reader, writers)
             return
         first, last = self._isolate(start, end)
+        if last - first == 1 and high - low == self._depth and len(states := self._strips[first][1]) == 1:
+            writer, readers = states[0]  # The usual case: a tile that was written whole is read whole.
+            if writer >= 0:
+                writers.append(writer)
+            states[0] = (writer, (reader, readers))
+            if len(self._strips) > _MAX_LIST_LENGTH:
+                self._halve(False)
+            return
         touched, whole, too_long = 0, high - low == self._depth, False
         for bounds, states in self._strips[first:last]:
             cells = range(len(states)) if whole else range(*_isolate_cells(bounds, states, low, high))
@@ -99,7 +107,9 @@ class Hazards:
                 while readers is not None:
                     reader, readers = readers
                     earlier.append(reader)
-        if whole:
+        if whole and last - first == 1 and len(states) == 1:
+            states[0] = (writer, None)
+        elif whole:
             strips[first:last] = [([low, high], [(writer, None)])]
             del self._bounds[first + 1 : last]
         if too_long or len(strips) > _MAX_LIST_LENGTH:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from xdsl.ir import Block
@@ -41,7 +42,10 @@ class Lifetime:
     @property
     def is_transferred(self) -> bool:
         """Whether the first or the last instruction that uses the tile is a DMA."""
-        return any(user is not None and user.form.queue is not None for user in (self.first_user, self.last_user))
+        first, last = self.first_user, self.last_user
+        return (first is not None and first.form.queue is not None) or (
+            last is not None and last.form.queue is not None
+        )
 
     @property
     def starts_with_write(self) -> bool:
@@ -92,7 +96,7 @@ class Liveness:
 
     def in_memory(self, memory: str) -> list[Lifetime]:
         """The lifetimes of the used tiles in SBUF or in PSUM, sorted by start."""
-        return sorted((life for life in self._used if life.buffer.memory == memory), key=lambda life: life.start)
+        return sorted([life for life in self._used if life.buffer.memory == memory], key=attrgetter("start"))
 
     def uses_in(self, memory: str) -> dict[Lifetime, list[TileUse]]:
         """The uses of each tile in SBUF or in PSUM, in program order."""

@@ -8,7 +8,7 @@ from operator import add
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki, trn
@@ -77,8 +77,9 @@ class _CoreConverter:
             if type(op) is nki.CompareOp and op.results[0] in self.scalars.needs:
                 raise _PassOrderError(op, "a comparison is used, which verification refuses")
         self.tensors: list[Tensor] = []
-        self.numbers: dict[SSAValue, int] = {}
-        self.addresses: dict[SSAValue, int] = {}
+        self.numbers: dict[int, int] = {}
+        self.addresses: dict[int, int] = {}
+        """Each buffer's position in `tensors` and its address, by the id of its value, which hashes faster."""
         self.forms: dict[tuple[Form, str], Form] = {}
         self.loops = 0
 
@@ -115,11 +116,11 @@ class _CoreConverter:
 
     def _buffer(self, op: nki.BufferOp, loop: int | None) -> None:
         """Enter a buffer in the core's table of tensors."""
-        properties, value = op.properties, op.results[0]
+        properties, (value,) = op.properties, op.results
         if "address" not in properties:
             raise _PassOrderError(op, "the buffer has no address")
-        address = self.addresses[value] = op.get("address")
-        self.numbers[value] = len(self.tensors)
+        address = self.addresses[id(value)] = op.get("address")
+        self.numbers[id(value)] = len(self.tensors)
         buffer, name = nki.buffer_of(value), op.get("name") if "name" in properties else ""
         role, partition, contents = "allocated", 0, None
         if "pinned" in properties:
@@ -135,7 +136,7 @@ class _CoreConverter:
     def _instruction(
         self, op: nki.Instruction, lowered: type[trn.Instruction], accesses: int, registers: tuple[Register, ...]
     ) -> trn.Instruction:
-        properties, buffers = op.properties.copy(), operands_of(op)[:accesses]
+        properties, buffers = op.properties.copy(), [*map(id, operands_of(op))][:accesses]
         addresses = tuple(map(add, map(self.addresses.__getitem__, buffers), op.offsets))
         del properties["offsets"]
         tensors = tuple(map(self.numbers.__getitem__, buffers))

@@ -190,7 +190,8 @@ class _Scheduler:
         self.order.append(self.ops[position])
         released: list[int] = []
         self._release(position, done, released)
-        self._enqueue(released)
+        if released:
+            self._enqueue(released)
 
     def _release(self, position: int, done: float, released: list[int]) -> None:
         ready_at, unmet = self.ready_at, self.unmet

@@ -44,12 +44,12 @@ def access_extent(access: Access, is_compute: bool = False) -> AccessExtent:
 
 def buffer_extent(value: SSAValue) -> BufferExtent:
     buffer, address = nki.buffer_of(value), pinned_address(value)
-    return _buffer_extent(buffer, address[0] if address and buffer.on_chip else 0)
+    return _buffer_extent(buffer.bytes, buffer.partitions, address[0] if address and buffer.on_chip else 0)
 
 
 @lru_cache(maxsize=1 << 12)
-def _buffer_extent(buffer: nki.Buffer, first_partition: int) -> BufferExtent:
-    return BufferExtent(buffer.bytes, first_partition, first_partition + buffer.partitions)
+def _buffer_extent(size: int, partitions: int, first_partition: int) -> BufferExtent:
+    return BufferExtent(size, first_partition, first_partition + partitions)
 
 
 def pinned_address(buffer: SSAValue) -> tuple[int, ...] | None:
