@@ -17,8 +17,9 @@ from nki_compiler.backends.listing import ENGINE_TITLES, describe, instruction_l
 from nki_compiler.backends.timing.critical import BOUNDS
 from nki_compiler.backends.timing.formatting import UNIT_NAMES
 from nki_compiler.backends.timing.html.locations import NONE, Locations
+from nki_compiler.backends.timing.html.tiles import MemoryTiles
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, MemoryUse, in_memory, live_bytes
+from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, live_bytes
 from nki_compiler.dialects import trn
 
 Table: TypeAlias = dict[str, list[int]]
@@ -87,30 +88,39 @@ class _Encoder:
                 engines.append(about | {"laneEdges": edges})
         return {"engines": engines, "events": _table("op startNs endNs doneNs critical waitedFor releasedBy", rows)}
 
-    def memory(self, use: MemoryUse) -> dict[str, Any]:
-        lifetimes = in_memory(self.profile.timeline.lifetimes, use.core, use.memory, use.capacity_bytes)
+    def interval_rows(self) -> Iterator[Sequence[float]]:
+        timeline = self.profile.timeline
+        for interval in timeline.intervals:
+            fold = timeline.folds.get(interval)
+            loop = (True, self.locations.number(fold.barrier.site), fold.trips) if fold else (False, NONE, 0)
+            yield interval.start_ns, interval.end_ns, self.text(INTERVAL_NAMES[interval.kind]), *loop
+
+    def memory(self, tiles: MemoryTiles) -> dict[str, Any]:
+        title, use, lifetimes, groups = tiles
+        ranks = {member: rank for rank, group in enumerate(groups) for member in group.members}
         titles: dict[object, int] = {}
         rows = []
-        for lifetime in lifetimes:
+        for index, lifetime in enumerate(lifetimes):
             tensor, span = lifetime.tensor, (lifetime.start_ns, lifetime.end_ns)
             buffer, location = tensor.buffer, self.locations.number(tensor.site)
             if (key := (tensor.name, location, buffer)) not in titles:
                 titles[key] = self.text(one_line(f"{tensor.display_name} {buffer.dtype.short}{list(buffer.shape)}"))
-            rows.append((*span, tensor.address, buffer.bytes, tensor.partition, location, titles[key]))
+            rows.append((*span, tensor.address, buffer.bytes, tensor.partition, location, titles[key], ranks[index]))
         return {
             "core": use.core,
             "name": use.memory.upper(),
+            "title": title,
             "capacity": use.capacity_bytes,
             "peak": use.peak_bytes,
-            "tiles": _table("startNs endNs address bytes partition location title", rows),
+            "peakNs": round(use.peak_ns * _TICKS_PER_NS) / _TICKS_PER_NS,
+            "tiles": _table("startNs endNs address bytes partition location title group", rows),
             "live": _table("startNs bytes", live_bytes(lifetimes, use.core, use.memory)),
         }
 
 
-def page_data(profile: Profile, locations: Locations) -> dict[str, Any]:
+def page_data(profile: Profile, memories: Iterable[MemoryTiles], locations: Locations) -> dict[str, Any]:
     encoder, timeline = _Encoder(profile, locations), profile.timeline
     path = ((encoder.op(s.op), *span, BOUNDS.index(s.bound), encoder.text(s.what)) for s, *span in timeline.path)
-    intervals = ((*span, kind == "repeats", encoder.text(INTERVAL_NAMES[kind])) for kind, *span in timeline.intervals)
     return {
         "timeNs": profile.time_ns,
         "ticksPerNs": _TICKS_PER_NS,
@@ -121,8 +131,8 @@ def page_data(profile: Profile, locations: Locations) -> dict[str, Any]:
         "listing": _table("op mnemonic operands semaphores", encoder.listing_rows()),
         **encoder.events(),
         "path": _table("op startNs endNs bound what", path),
-        "intervals": _table("startNs endNs skipped name", intervals),
-        "memories": [encoder.memory(use) for use in profile.memory if use.peak_bytes],
+        "intervals": _table("startNs endNs name skipped location trips", encoder.interval_rows()),
+        "memories": [encoder.memory(tiles) for tiles in memories],
         # These three come last, because the others add to them.
         "locations": _table("file line caller", locations.rows),
         "files": locations.files(),

@@ -1,6 +1,6 @@
 // The time axis. It maps a time to a position, and folds the loop trips that are not shown into narrow bands.
 
-const FOLDED_SHARE = 0.15; // The total width of all folds, as a fraction of the drawn time.
+const FOLDED_SHARE = 0.15; // The width that the folds share, as a fraction of the drawn time.
 const MIN_SPAN_NS = 10;
 const TICK_SPACING = 110;
 
@@ -10,6 +10,7 @@ class Axis {
     this.left = 0;
     this.width = 1;
     this.fold(true);
+    this.show(0, this.end);
   }
 
   /** Build the piecewise linear map from `times` to `positions`, and compute the position of every item. */
@@ -17,8 +18,11 @@ class Axis {
     const { events, path, intervals, memories, timeNs } = this.model;
     const skipped = [...intervals.skipped.keys()].filter((i) => intervals.skipped[i]);
     const length = (i) => intervals.endNs[i] - intervals.startNs[i];
-    const band = (FOLDED_SHARE * skipped.reduce((drawn, i) => drawn - length(i), timeNs)) / Math.max(2, skipped.length);
-    this.canFold = skipped.some((i) => length(i) > band);
+    const omitted = skipped.reduce((sum, i) => sum + length(i), 0);
+    // Each fold gets an equal part, but one that stands for much of the time gets more.
+    const band = (i) => FOLDED_SHARE * (timeNs - omitted) * Math.max(1 / skipped.length, length(i) / omitted);
+    this.canFold = skipped.some((i) => length(i) > band(i));
+    this.folded = folded;
     this.times = [0];
     this.positions = [0];
     const extend = (time, most) => {
@@ -28,7 +32,7 @@ class Axis {
     };
     for (const i of folded ? skipped : []) {
       extend(intervals.startNs[i], Infinity);
-      extend(intervals.endNs[i], band);
+      extend(intervals.endNs[i], band(i));
     }
     extend(timeNs, Infinity);
     for (const table of [events, path, intervals, ...memories.flatMap(({ tiles, live }) => [tiles, live])]) {
@@ -36,7 +40,6 @@ class Axis {
       table.to = table.endNs?.map((time) => this.positionOf(time));
     }
     this.end = this.positions.at(-1);
-    this.show(0, this.end);
   }
 
   static interpolate(value, from, to) {
@@ -56,6 +59,14 @@ class Axis {
     this.span = clamp(to - from, MIN_SPAN_NS, this.end);
     this.from = clamp(from, 0, this.end - this.span);
     this.to = this.from + this.span;
+  }
+
+  timesInView() {
+    return [this.timeAt(this.from), this.timeAt(this.to)];
+  }
+
+  showTimes(start, end) {
+    this.show(this.positionOf(start), this.positionOf(end));
   }
 
   /** Widen the view by a factor, and keep the position under `x` where it is. */
@@ -83,7 +94,7 @@ class Axis {
     const rough = (this.span * TICK_SPACING) / this.width;
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-    const [first, last] = [this.timeAt(this.from), this.timeAt(this.to)];
+    const [first, last] = this.timesInView();
     const ticks = [];
     const add = (time, precision) => {
       const x = this.x(this.positionOf(time));

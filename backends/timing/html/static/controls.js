@@ -3,45 +3,23 @@
 const ZOOM_STEP = 1.5;
 const PAN_STEP = 0.15; // A fraction of the view's width.
 const MIN_DRAG = 4;
-
-function chooseSegment({ model, selection }, segment, origin) {
-  const { op, startNs } = model.path;
-  selection.chooseOp(op[segment], model.eventOf(op[segment], startNs[segment] + 1), origin);
-  selection.segment = segment;
-}
-
-function stepAlongEngine({ model, selection, axis }, direction) {
-  const { events } = model;
-  if (!events.length) return;
-  const edges = model.engineOf(Math.max(0, selection.event)).laneEdges;
-  const inView = () => bisect(edges[0], edges[1] - 1, (i) => events.to[i] > axis.from);
-  const event = selection.event === NONE ? inView() : clamp(selection.event + direction, edges[0], edges.at(-1) - 1);
-  selection.chooseOp(events.op[event], event);
-}
-
-function stepAlongPath(timeline, direction) {
-  const { model, selection, axis } = timeline;
-  const { path, events } = model;
-  const position = selection.event === NONE ? axis.from : events.from[selection.event];
-  let segment =
-    selection.segment !== NONE ? selection.segment : bisect(0, path.length - 1, (i) => path.to[i] > position);
-  while (path.op[segment] === selection.op) segment += direction;
-  if (segment >= 0 && segment < path.length) chooseSegment(timeline, segment);
-}
+const TALL = "85vh";
 
 function connectPointer(timeline, details) {
   const { canvas, axis, model, selection } = timeline;
+  const isFold = (hit) => model.intervals.skipped[hit.interval];
   let drag = null;
   canvas.addEventListener("pointerdown", (pointer) => {
     if (pointer.button !== 0) return;
     canvas.setPointerCapture(pointer.pointerId);
+    timeline.measuring = null;
     drag = { x: pointer.offsetX, moved: false, measures: pointer.shiftKey };
   });
   canvas.addEventListener("pointermove", (pointer) => {
     const x = pointer.offsetX;
     if (!drag) {
       const hit = timeline.pick(x, pointer.offsetY);
-      canvas.style.cursor = hit && !("live" in hit || "interval" in hit) ? "pointer" : "grab";
+      canvas.style.cursor = hit && !("liveAt" in hit || ("interval" in hit && !isFold(hit))) ? "pointer" : "grab";
       return details.hover(hit, pointer);
     }
     if (!(drag.moved ||= Math.abs(x - drag.x) >= MIN_DRAG)) return;
@@ -64,7 +42,7 @@ function connectPointer(timeline, details) {
     if ("event" in hit) selection.chooseOp(model.events.op[hit.event], hit.event, timeline);
     else if ("segment" in hit) chooseSegment(timeline, hit.segment, timeline);
     else if ("tile" in hit) selection.chooseTile(hit.memory, hit.tile, timeline);
-    else if ("track" in hit) timeline.enlarge(hit.track);
+    else if (isFold(hit)) selection.chooseInterval(hit.interval, timeline);
     else selection.clear();
   });
   canvas.addEventListener("lostpointercapture", () => {
@@ -74,10 +52,11 @@ function connectPointer(timeline, details) {
   });
   canvas.addEventListener("pointerleave", () => details.hover(null));
   const onWheel = (wheel) => {
+    if (wheel.offsetX < axis.left) return; // Beside the tracks' names, the wheel scrolls.
     wheel.preventDefault();
     const [across, down] = [wheel.deltaX, wheel.deltaY].map((delta) => delta * (wheel.deltaMode ? 30 : 1));
     if (wheel.shiftKey || Math.abs(across) > Math.abs(down)) axis.pan(across || down);
-    else axis.zoom(Math.exp(clamp(down * (wheel.ctrlKey ? 0.01 : 0.003), -1, 1)), Math.max(axis.left, wheel.offsetX));
+    else axis.zoom(Math.exp(clamp(down * (wheel.ctrlKey ? 0.01 : 0.003), -1, 1)), wheel.offsetX);
     details.hover(null);
     timeline.redraw();
   };
@@ -86,6 +65,7 @@ function connectPointer(timeline, details) {
 
 function connectCommands(timeline, details) {
   const { axis, selection } = timeline;
+  const { style } = find("#timeline");
   const then = (command) => () => {
     command();
     details.hover(null);
@@ -108,18 +88,33 @@ function connectCommands(timeline, details) {
     arrowleft: back,
     d: on,
     arrowright: on,
-    ",": () => stepAlongEngine(timeline, -1),
-    ".": () => stepAlongEngine(timeline, 1),
+    ",": () => stepAlongTrack(timeline, -1),
+    ".": () => stepAlongTrack(timeline, 1),
+    arrowup: () => stepAcrossTracks(timeline, -1),
+    arrowdown: () => stepAcrossTracks(timeline, 1),
     "[": () => stepAlongPath(timeline, -1),
     "]": () => stepAlongPath(timeline, 1),
-    escape: () => selection.clear(),
+    l: () => stepToFold(timeline),
+    m: then(() => measureToSelection(timeline)),
+    e: () => timeline.enlarge(timeline.selectedTrack() ?? null),
+    t: () => (style.height = style.height === TALL ? "" : TALL),
+    "/": () => find("#listing input[type=search]").focus(),
+    "?": () => find("#keys").togglePopover(),
+    escape: () => {
+      if (find("#keys:popover-open")) return;
+      timeline.measuring = null;
+      selection.clear();
+    },
   };
   document.addEventListener("keydown", (press) => {
     const command = keys[press.key.toLowerCase()];
     const taken =
       press.target.matches("input[type=search], select") ||
-      (press.target.matches(".rows") && press.key.startsWith("Arrow"));
-    if (!command || taken || press.metaKey || (press.ctrlKey && !press.altKey)) return;
+      (press.target.matches(".rows") && press.key.startsWith("Arrow")) ||
+      (press.target.closest("aside") && ["ArrowUp", "ArrowDown"].includes(press.key));
+    // Alt and an arrow is the browser's Back. Ctrl with Alt is how some keyboards type a bracket.
+    const isShortcut = press.metaKey || (press.altKey ? press.key.startsWith("Arrow") : press.ctrlKey);
+    if (!command || taken || isShortcut) return;
     if (press.key !== "Escape") press.preventDefault();
     command();
   });
@@ -128,14 +123,5 @@ function connectCommands(timeline, details) {
   find("#zoom-out").onclick = zoomOut;
   find("#show-all").onclick = showAll;
   find("#folding").hidden = !axis.canFold;
-  find("#fold").onchange = then(() => axis.fold(find("#fold").checked));
-  find("#only-critical").onchange = then(() => (timeline.onlyCritical = find("#only-critical").checked));
-
-  const dark = matchMedia("(prefers-color-scheme: dark)");
-  const { style } = document.documentElement;
-  dark.onchange = then(() => timeline.readColours());
-  find("#theme").onclick = then(() => {
-    style.colorScheme = style.colorScheme ? "" : dark.matches ? "light" : "dark";
-    timeline.readColours();
-  });
+  find("#fold").onchange = find("#only-critical").onchange = () => timeline.applyOptions();
 }

@@ -36,6 +36,15 @@ class Model {
       this.nextEvent[event] = this.firstEvent[this.events.op[event]];
       this.firstEvent[this.events.op[event]] = event;
     }
+
+    const { ops, locations } = this;
+    this.timesByLocation = Array.from({ length: locations.length }, () => ({ criticalNs: 0, busyNs: 0, runs: 0 }));
+    for (let op = 0; op < ops.length; op++) {
+      const sums = this.timesByLocation[ops.location[op]];
+      sums.criticalNs += ops.criticalNs[op];
+      sums.busyNs += ops.busyNs[op];
+      sums.runs += ops.runs[op];
+    }
   }
 
   /** The op's last event that starts by a given time, or else its first event, if it has any. */
@@ -50,6 +59,17 @@ class Model {
 
   engineOf(event) {
     return this.engines.find((engine) => event < engine.laneEdges.at(-1));
+  }
+
+  liveAt({ live }, time) {
+    return live.bytes[bisect(0, live.length, (i) => live.startNs[i] > time) - 1] ?? 0;
+  }
+
+  intervalName(interval) {
+    const { skipped, trips, location, name } = this.intervals;
+    if (!skipped[interval]) return this.texts[name[interval]];
+    const count = trips[interval] ? plural(trips[interval], "more trip") : "part of a trip";
+    return `${count} of the loop at ${this.locationName(location[interval])}`;
   }
 
   /** The call stack of a location, innermost first. */
@@ -67,31 +87,28 @@ class Model {
     return this.files[this.locations.file[location]].lines[this.locations.line[location] - 1]?.trim() ?? "";
   }
 
-  /** For each file, a map from a line to the figures of its instructions and of those in the helpers that it calls. */
+  /**
+   * For each file, a map from a line to the figures of its instructions and of those in the helpers that it calls.
+   * `ownNs` is the part of `criticalNs` without the helpers.
+   */
   timesByLine() {
-    const { ops, locations } = this;
-    const own = Array.from({ length: locations.length }, () => ({ criticalNs: 0, busyNs: 0, runs: 0 }));
-    for (let op = 0; op < ops.length; op++) {
-      const sums = own[ops.location[op]];
-      sums.criticalNs += ops.criticalNs[op];
-      sums.busyNs += ops.busyNs[op];
-      sums.runs += ops.runs[op];
-    }
+    const { locations } = this;
     const files = this.files.map(() => new Map());
-    own.forEach((figures, location) => {
+    this.timesByLocation.forEach((figures, location) => {
       const lines = new Set(); // A recursive helper has the same line in its call stack twice.
       for (const call of figures.runs ? this.calls(location) : []) {
         const [file, line] = [files[locations.file[call]], locations.line[call]];
-        if (!file.has(line)) file.set(line, { criticalNs: 0, busyNs: 0, runs: 0 });
+        if (!file.has(line)) file.set(line, { criticalNs: 0, busyNs: 0, runs: 0, ownNs: 0 });
+        if (call === location) file.get(line).ownNs += figures.criticalNs;
         lines.add(file.get(line));
       }
-      for (const sums of lines) for (const key in sums) sums[key] += figures[key];
+      for (const sums of lines) for (const key in figures) sums[key] += figures[key];
     });
     return files;
   }
 }
 
-/** The selected op, tile or source line. `kind` says which it is, and all three have a `file` and a `line`. */
+/** The selection. Its `kind` is "op", "tile", "line", "interval", or "peak" for the time of a memory's peak. */
 class Choice {
   constructor(model) {
     this.model = model;
@@ -101,8 +118,9 @@ class Choice {
 
   /** `origin` is the pane in which it was chosen, which need not scroll to it. */
   set(fields, origin) {
-    const nothing = { kind: null, op: NONE, event: NONE, tile: NONE, memory: null, location: NONE, file: NONE };
-    Object.assign(this, nothing, { line: 0, marked: null, segment: NONE }, fields);
+    const nothing = { kind: null, op: NONE, event: NONE, segment: NONE, memory: null, tile: NONE, interval: NONE };
+    Object.assign(this, nothing, { location: NONE, file: NONE, line: 0 }, fields);
+    this.marked = this.kind === "line" ? this.locationsThrough(this.file, this.line) : null;
     for (const listener of this.listeners) listener(origin);
   }
 
@@ -114,16 +132,30 @@ class Choice {
     return { location, file: this.model.locations.file[location], line: this.model.locations.line[location] };
   }
 
-  chooseOp(op, event, origin) {
-    this.set({ kind: "op", op, event, ...this.at(this.model.ops.location[op]) }, origin);
+  chooseOp(op, event, origin, segment = NONE) {
+    this.set({ kind: "op", op, event, segment, ...this.at(this.model.ops.location[op]) }, origin);
   }
 
   chooseTile(memory, tile, origin) {
     this.set({ kind: "tile", memory, tile, ...this.at(memory.tiles.location[tile]) }, origin);
   }
 
+  choosePeak(memory) {
+    this.set({ kind: "peak", memory });
+  }
+
+  /** Only a band of folded trips can be selected. */
+  chooseInterval(interval, origin) {
+    this.set({ kind: "interval", interval, ...this.at(this.model.intervals.location[interval]) }, origin);
+  }
+
   chooseLine(file, line, origin) {
-    this.set({ kind: "line", file, line, marked: this.locationsThrough(file, line) }, origin);
+    this.set({ kind: "line", file, line }, origin);
+  }
+
+  /** Select a line, and remember the calls that led to it. */
+  chooseLocation(location) {
+    this.set({ kind: "line", ...this.at(location) });
   }
 
   /** A mask of the locations that are this line or are called from it. Callers are numbered before their callees. */

@@ -5,12 +5,13 @@ const KEYWORDS =
   "raise return try while with yield None True False";
 const TOKENS = new RegExp(
   [
+    /(?<indent>^ +)/.source,
     /(?<comment>#.*)/.source,
     /(?<string>"""[^]*?"""|'''[^]*?'''|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')/.source,
     `\\b(?<keyword>${KEYWORDS.replaceAll(" ", "|")})\\b`,
     /\b(?<literal>\d[\w.]*)/.source,
   ].join("|"),
-  "g",
+  "gm",
 );
 
 /** Split each line of Python into [class, text] tokens for syntax highlighting. */
@@ -46,10 +47,11 @@ class SourcePane {
   }
 
   openHottest() {
-    const { ops, locations } = this.model;
-    const byLocation = new Float64Array(locations.length);
-    ops.location.forEach((location, op) => (byLocation[location] += ops.criticalNs[op]));
-    const location = byLocation.reduce((best, time, other) => (time > byLocation[best] ? other : best), 0);
+    const { locations, timesByLocation: times } = this.model;
+    const location = times.reduce(
+      (best, { criticalNs }, other) => (criticalNs > times[best].criticalNs ? other : best),
+      0,
+    );
     if (!locations.length) return;
     this.open(locations.file[location]);
     this.rows.reveal(this.numbers.indexOf(locations.line[location]));
@@ -85,7 +87,7 @@ class SourcePane {
     const row = element(
       "div.row",
       share,
-      element("span.ns", busyNs ? duration(busyNs) : ""),
+      element("span.ns.busy", busyNs ? duration(busyNs) : ""),
       element("span.number", line),
       code,
     );

@@ -1,6 +1,7 @@
 // Helpers that create elements and format numbers. Strings enter the page only as text nodes, never as markup.
 
 const find = (selector) => document.querySelector(selector);
+const findAll = (selector) => [...document.querySelectorAll(selector)];
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
 /** element("span.ns", "12 ns") */
@@ -32,7 +33,8 @@ function inUnit(units, value) {
 
 const duration = (ns) => inUnit(TIME_UNITS, ns);
 const size = (bytes) => inUnit(SIZE_UNITS, bytes);
-const counted = (count) => count.toLocaleString("en-US");
+const counted = new Intl.NumberFormat("en-US").format;
+const plural = (count, noun) => `${counted(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`);
 
 /** Format a time with enough digits to distinguish it from a time `step` ns later. */

@@ -1,4 +1,5 @@
 // The tracks of the timeline. Each has a `weight` for its height, draws itself, and does its own hit testing.
+// One whose items can be selected has `items()`, which gives their table and their rows [first, past) in it.
 // The number of canvas calls that a track makes is bounded by its pixels, however many items are in view.
 
 const DIMMED = 0.18;
@@ -8,10 +9,15 @@ const SHADES = 8;
 const HIT_RADIUS = 3; // In pixels.
 const CHARACTER_WIDTH = 6.1;
 
+/** A label, cut to fit a width in pixels. */
+function shortened(text, width) {
+  const room = Math.floor(width / CHARACTER_WIDTH);
+  return text.length > room ? `${text.slice(0, room - 1)}\u2026` : text;
+}
+
 function drawLabel({ context, colours }, text, x, width, middle) {
-  const room = Math.floor((width - 6) / CHARACTER_WIDTH);
   context.fillStyle = colours["on-colour"];
-  context.fillText(text.length > room ? `${text.slice(0, room - 1)}\u2026` : text, x + 3, middle + 0.5);
+  context.fillText(shortened(text, width - 6), x + 3, middle + 0.5);
 }
 
 /**
@@ -81,10 +87,14 @@ class PathTrack {
 
 class EngineTrack {
   constructor(engine) {
-    Object.assign(this, { engine, core: engine.core, name: engine.name, note: percent(engine.busy) });
-    this.about = `Busy for ${this.note} of the time.`;
+    Object.assign(this, { engine, core: engine.core, name: engine.name, note: `${percent(engine.busy)} busy` });
+    this.about = `Busy for ${percent(engine.busy)} of the time.`;
     this.lanes = engine.laneEdges.length - 1;
     this.weight = Math.min(3, Math.max(1, this.lanes / 2));
+  }
+
+  items({ events }) {
+    return [events, this.engine.laneEdges[0], this.engine.laneEdges.at(-1)];
   }
 
   /** [top, height] of the lane that holds an event. */
@@ -144,11 +154,24 @@ class MapTrack {
       this.offsets[tile] = address[tile] - unused;
     }
     this.used = end - unused;
-    this.note = size(this.used);
-    this.about = `Tiles by address. Only the ${this.note} of a partition that they ever take are shown.`;
+    this.note = `spans ${size(this.used)}`;
+    this.about = `Tiles by address. Only the ${size(this.used)} of a partition that they ever take are shown.`;
     const turns = new Map([...new Set(title)].map((text, turn) => [text, turn]));
     this.colours = Uint32Array.from(title, (text) => TILE_COLOURS[turns.get(text) % TILE_COLOURS.length]);
     this.canvas = document.createElement("canvas");
+  }
+
+  items() {
+    return [this.memory.tiles, 0, this.memory.tiles.length];
+  }
+
+  /** A test of whether a tile belongs to the selection: to its line, to its group of tiles, or to its peak. */
+  highlighted({ kind, marked, memory, tile: chosen }) {
+    const { location, group, startNs, endNs } = this.memory.tiles;
+    if (marked) return (tile) => marked[location[tile]];
+    if (memory !== this.memory) return () => true;
+    if (kind === "tile") return (tile) => group[tile] === group[chosen];
+    return (tile) => startNs[tile] <= memory.peakNs && memory.peakNs < endNs[tile];
   }
 
   /** [top, height] of a tile. */
@@ -160,8 +183,8 @@ class MapTrack {
   /** Tiles overlap in time and may be many, so they are painted into an image, pixel by pixel. */
   draw(scene) {
     const { context, axis, ratio, model } = scene;
-    const { from, to, bytes, location, title, length } = this.memory.tiles;
-    const { marked } = scene.selection;
+    const { from, to, bytes, title, length } = this.memory.tiles;
+    const isHighlighted = this.highlighted(scene.selection);
     const [width, height] = [Math.ceil(axis.width * ratio), Math.ceil(this.height * ratio)];
     const image = new ImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer);
@@ -174,7 +197,7 @@ class MapTrack {
       const low = Math.min(height - 1, Math.floor(this.offsets[tile] * up));
       const tall = clamp(Math.floor((this.offsets[tile] + bytes[tile]) * up) - low, 1, height - low);
       const rgb = this.colours[tile];
-      const opacity = marked && !marked[location[tile]] ? 255 * DIMMED : 255;
+      const opacity = isHighlighted(tile) ? 255 : 255 * DIMMED;
       const colour = (opacity << 24) | ((rgb & 0xff) << 16) | (rgb & 0xff00) | (rgb >> 16);
       for (let row = low + (tall > 3); row < low + tall; row++) {
         const start = (height - 1 - row) * width + left;
@@ -210,7 +233,7 @@ class LiveTrack {
   about = "The bytes of a partition that are live.";
 
   constructor(memory) {
-    Object.assign(this, { memory, core: memory.core, name: "live", note: `\u2264 ${size(memory.peak)}` });
+    Object.assign(this, { memory, core: memory.core, name: "live", note: `peak ${size(memory.peak)}` });
   }
 
   draw({ context, axis, colours }) {
@@ -230,7 +253,6 @@ class LiveTrack {
   }
 
   pick({ axis }, x) {
-    const { from, bytes, length } = this.memory.live;
-    return { memory: this.memory, live: bytes[bisect(0, length, (i) => from[i] > axis.positionAt(x)) - 1] ?? 0 };
+    return { memory: this.memory, liveAt: axis.timeAt(axis.positionAt(x)) };
   }
 }

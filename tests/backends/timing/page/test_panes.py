@@ -1,113 +1,20 @@
-"""The HTML profile, in Chromium. It is used as a reader would: by mouse and keys, on a file."""
+"""The panes of the page, and how a selection in one leads to the others."""
 
 import inspect
 import linecache
-import os
-import shutil
 
 import nki
 import nki.isa as nisa
 import nki.language as nl
 import pytest
-from calibration.common import events, hbm, load, profile, psum, sbuf
-from playwright.sync_api import expect, sync_playwright
+from calibration.common import events, hbm, load, profile, sbuf
+from playwright.sync_api import expect
+from profile_page import TILE, colour, line_of, middle, one_size, point, scale, small, source_row, track_name, view
 
 import nki_compiler
-from nki_compiler import TensorSpec
-from nki_compiler.backends.timing.html import html_page
-
-TILE = TensorSpec((128, 512), "float32")
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
-def scale(tile):
-    nisa.tensor_scalar(tile, tile, nl.multiply, 2.0)  # in the helper
-
-
-def small(x):
-    tile, total = load(x), psum(128, 512)
-    nisa.nc_matmul(total, tile[:, :128], tile)  # the product
-    result = nl.ndarray((128, 512), dtype=nl.float32, buffer=nl.sbuf)  # the result
-    nisa.activation(result, nl.exp, total)
-    for _ in range(3):
-        scale(result)  # the call
-
-
-def line_of(function, comment):
-    source, first = inspect.getsourcelines(function)
-    return first + next(number for number, text in enumerate(source) if f"# {comment}" in text)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the page is tested in Chromium, which is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a profile's page, which must log no error and ask for nothing but itself."""
-    page, faults, requests = browser.new_page(viewport={"width": 1400, "height": 900}), [], []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda request: requests.append(request.url))
-    path = tmp_path / "profile.html"
-
-    def open_page(timed):
-        path.write_text(html_page(timed), encoding="utf-8")
-        page.goto(path.as_uri())
-        expect(page.locator("body")).to_have_attribute("data-state", "ready", timeout=60_000)
-        return page
-
-    yield open_page
-    page.close()
-    assert faults == []
-    assert requests == [path.as_uri()]
-
-
-@pytest.fixture(scope="module")
-def timed():
-    return profile(small, TILE)
-
-
-def view(page):
-    """The times at the left and the right of the timeline."""
-    return page.evaluate("(({axis}) => [axis.from, axis.to].map(at => axis.timeAt(at)))(profile.timeline)")
-
-
-def point(page, track, time_ns):
-    """Where a time lies in the middle of a track, on the page."""
-    return page.evaluate(
-        """([name, time]) => {
-            const {axis, tracks, canvas} = profile.timeline, corner = canvas.getBoundingClientRect();
-            const track = tracks.find(track => track.name === name);
-            return [corner.left + axis.x(axis.positionOf(time)), corner.top + track.top + track.height / 2];
-        }""",
-        [track, time_ns],
-    )
-
-
-def colour(page, x, y):
-    return page.evaluate(
-        """async ([x, y]) => {
-            await new Promise(requestAnimationFrame);
-            const {canvas, context} = profile.timeline, corner = canvas.getBoundingClientRect();
-            return [...context.getImageData(x - corner.left, y - corner.top, 1, 1).data];
-        }""",
-        [x, y],
-    )
-
-
-def middle(event):
-    return (event.start_ns + event.end_ns) / 2
-
-
-def source_row(page, line):
-    return page.locator(f"#source .row[data-index='{line - 1}']")
-
-
+@one_size
 def test_the_summary_has_the_time_the_bound_and_the_roofline(show, timed):
     page = show(timed)
     assert float(page.inner_text(".time").removesuffix(" µs")) == pytest.approx(timed.time_ns / 1000, rel=0.001)
@@ -137,7 +44,11 @@ def test_a_line_leads_to_the_instructions_of_the_helpers_that_it_calls(show, tim
     expect(page.locator("#details")).to_contain_text("runs 3 instructions")
     page.get_by_label("This line").check()
     expect(page.locator("#listing .mnemonic")).to_have_text(["TENSOR_SCALAR"] * 3)
-    critical = sum(line.time_ns for line in timed.lines if line.site[:2] == (__file__, line_of(scale, "in the helper")))
+    critical = sum(
+        line.time_ns
+        for line in timed.lines
+        if line.site[:2] == (inspect.getfile(scale), line_of(scale, "in the helper"))
+    )
     shown = page.inner_text("#source .chosen .share")
     assert float(shown.removesuffix("%")) == pytest.approx(100 * critical / timed.time_ns, abs=0.5)
 
@@ -157,15 +68,16 @@ def test_a_tile_leads_to_the_line_that_makes_it(show, timed):
     page = show(timed)
     page.mouse.click(*point(page, "PSUM", middle(events(timed, "nc_matmul")[0])))
     expect(page.locator("#details")).to_contain_text("2 KiB a partition at PSUM")
-    page.locator("#details .link", has_text="test_html.py").click()
+    page.locator("#details .link", has_text="profile_page.py").click()
     expect(page.locator("#source .chosen")).to_contain_text("psum(128, 512)")
 
 
 def test_a_track_grows_when_its_name_is_clicked(show, timed):
     page = show(timed)
-    x, y = point(page, "PSUM", 0)
-    page.mouse.click(x - 50, y)
-    assert point(page, "PSUM", 0)[1] < y - 30
+    name = track_name(page, "PSUM")
+    before = name.bounding_box()["height"]
+    name.click()
+    assert name.bounding_box()["height"] > 2 * before
 
 
 def test_the_wheel_the_mouse_and_the_keys_move_the_view(show, timed):
@@ -192,6 +104,7 @@ def test_the_wheel_the_mouse_and_the_keys_move_the_view(show, timed):
     assert view(page) == pytest.approx([2000, 5000], abs=50)
 
 
+@one_size
 def test_the_keys_follow_the_critical_path(show, timed):
     page = show(timed)
     for kind in ("dma_copy", "nc_matmul", "activation", "tensor_scalar"):
@@ -199,6 +112,7 @@ def test_the_keys_follow_the_critical_path(show, timed):
         expect(page.locator("#details b")).to_contain_text(kind)
 
 
+@one_size
 def test_the_timeline_follows_the_theme(show, timed):
     page = show(timed)
     gutter = (point(page, "Tensor", 0)[0] - 60, point(page, "Tensor", 0)[1] - 12)
@@ -207,6 +121,7 @@ def test_the_timeline_follows_the_theme(show, timed):
     assert max(colour(page, *gutter)[:3]) < 60
 
 
+@one_size
 def test_advice_leads_to_its_lines(show):
     def strips(x):
         for column in range(0, 512, 8):
@@ -218,6 +133,7 @@ def test_advice_leads_to_its_lines(show):
     expect(page.locator("#source .chosen")).to_contain_text("# a strip")
 
 
+@one_size
 def test_the_trips_that_are_left_out_are_folded(show):
     def kernel(x):
         tile = load(x)
@@ -233,7 +149,8 @@ def test_the_trips_that_are_left_out_are_folded(show):
     assert view(page) == pytest.approx([0, timed.time_ns])
 
 
-def test_a_long_kernel_takes_few_bytes_and_few_elements(show):
+@one_size
+def test_a_long_kernel_takes_few_bytes_and_few_elements(show, html_of):
     def kernel(x):
         tile = load(x)
         for _ in range(5000):
@@ -242,9 +159,9 @@ def test_a_long_kernel_takes_few_bytes_and_few_elements(show):
 
     timed = profile(kernel, TILE)
     timed.advisor = tuple
-    assert len(html_page(timed)) < 100_000 + 20 * 5000
+    assert len(html_of(timed)) < 100_000 + 20 * 5000
     page = show(timed)
-    page.get_by_label("Stream").select_option(index=0)
+    page.get_by_label("Stream").select_option("Vector (DVE)")
     assert page.locator("*").count() < 1000
     page.locator("#listing .rows").evaluate("box => box.scrollTop = box.scrollHeight")
     page.locator("#listing .row", has_text="MEMSET").click()
@@ -253,10 +170,12 @@ def test_a_long_kernel_takes_few_bytes_and_few_elements(show):
     assert view(page)[0] < events(timed, "memset")[0].start_ns < view(page)[1]
 
 
+@one_size
 def test_a_kernel_without_instructions_has_a_page(show):
     expect(show(profile(lambda x: hbm(1, 1), TILE)).locator("aside")).to_contain_text("latency 100%")
 
 
+@one_size
 def test_the_text_of_users_stays_text(show, monkeypatch):
     text = "</script><!--<script><img src=x><b id=made>$title &amp; é"
     file = "<b id=made>'\"&.py"
@@ -277,14 +196,18 @@ def test_the_text_of_users_stays_text(show, monkeypatch):
     assert page.title().startswith(text)
     page.mouse.click(*point(page, "GpSimd", middle(events(timed, "dma_copy")[0])))
     page.mouse.move(*point(page, "SBUF", middle(events(timed, "dma_copy")[0])))
-    for part in ("h1", "#regions", "#critical-lines", "#source .chosen", "#listing .chosen", "#details", "#tooltip"):
+    panes = "#source .chosen", "#listing .chosen", "#details", "#tooltip"
+    for part in ("h1", "#regions", "#critical-lines", "#peak-memory", *panes):
         expect(page.locator(part)).to_contain_text(text)
     expect(page.get_by_label("File")).to_have_text(file)
+    page.locator("#peak-memory .tile").click()
+    expect(page.locator("#details")).to_contain_text(f"tile {text}")
     assert page.locator("#made, img").count() == 0
 
 
+@one_size
 def test_source_that_cannot_be_read_still_has_times_by_line(show):
     ir = nki_compiler.compile(nki.jit(lambda x: small(x) or hbm(1, 1)), TILE).ir("trn")
-    page = show(nki_compiler.compile_ir(ir.replace("test_html.py", "gone.py"), "kernel.mlir").profile())
+    page = show(nki_compiler.compile_ir(ir.replace("profile_page.py", "gone.py"), "kernel.mlir").profile())
     page.get_by_label("File").select_option("gone.py")
     expect(page.locator("#source .rows .number").first).to_have_text(str(line_of(scale, "in the helper")))
