@@ -1,5 +1,7 @@
 """What many tests share."""
 
+import inspect
+
 import nki
 import nki.isa as nisa
 import nki.language as nl
@@ -56,3 +58,9 @@ def run(kernel, *args, **options):
         assert bits(program, **way)[1] == expected, f"other bits with {way}"
     assert bits(compiled(kernel, *args, optimize=False, **options))[1] == expected, "other bits at -O0"
     return result
+
+
+def line_of(function, mark="# here"):
+    """The number of the first line of a function that holds the mark."""
+    lines, first = inspect.getsourcelines(function)
+    return next(first + number for number, line in enumerate(lines) if mark in line)

@@ -15,6 +15,7 @@ from nki_compiler.backends.faults import StepCounter, division_by_zero
 from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Place, Space
 from nki_compiler.backends.memory.spaces import WideTileSpace, fresh_hbm
 from nki_compiler.backends.reference.conditions import condition_slice
+from nki_compiler.backends.reference.watcher import Watcher
 from nki_compiler.backends.runtime.collectives import synchronize
 from nki_compiler.backends.runtime.endless_loops import CycleDetector, contents_of
 from nki_compiler.backends.runtime.execution import Execution, locate, static_places
@@ -24,6 +25,7 @@ from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
 from nki_compiler.backends.runtime.registers import rank_given_by
 from nki_compiler.backends.runtime.rendezvous import Party
 from nki_compiler.backends.semantics import CoreState
+from nki_compiler.backends.semantics.state import Position
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki, traits
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, ops_of_type
@@ -48,7 +50,9 @@ def run_reference(module: ModuleOp, inputs: Sequence[Array], limits: Limits) -> 
     return World().run(lambda rank: reference_rank(module, rank, inputs, limits))[0]
 
 
-def reference_rank(module: ModuleOp, rank: Rank, inputs: Sequence[Array], limits: Limits) -> RankRun:
+def reference_rank(
+    module: ModuleOp, rank: Rank, inputs: Sequence[Array], limits: Limits, watcher: Watcher | None = None
+) -> RankRun:
     """Run one rank and return core 0's results. A `return` of a tile, on any core, ends the run with that tile.
 
     Engines must be selected, accumulation resolved and HBM placed. `inputs` are modified in place.
@@ -61,7 +65,7 @@ def reference_rank(module: ModuleOp, rank: Rank, inputs: Sequence[Array], limits
     device, counter = device_of(module), StepCounter(limits)
     cores = [_Core(number, tables[number], memories[number], device, rank, counter) for number in range(len(ops))]
     try:
-        yield from run_cores([core.run(op, len(ops)) for core, op in zip(cores, ops)])
+        yield from run_cores([core.run(op, len(ops), watcher) for core, op in zip(cores, ops)])
     except _TileReturned as returned:
         return list(returned.args)
     return cores[0].results
@@ -100,17 +104,19 @@ class _Core:
         self.spaces: dict[SSAValue, Space] = {}
         self.scalars: dict[SSAValue, int] = {}
         self.cores = 1
+        self.watcher: Watcher | None = None
         self.condition_slices: dict[Operation, list[SSAValue] | None] = {}
         self.loop_numbers: dict[Operation, int] = {}
         self.trip_steps: dict[Operation, int] = {}
         self.operands: dict[Operation, Execution | tuple[list[Place], list[Space]]] = {}
         """A cache of each instruction's resolved operands, for the later trips of the running loop."""
-        self.exchanges: deque[Exchange] = deque()
+        self.exchanges: deque[tuple[nki.Instruction, Exchange]] = deque()
         """The issued exchanges whose data is not needed yet. Waiting at once could hang where the device does not."""
         self.results: list[Array] = []
 
-    def run(self, core: nki.CoreOp, cores: int) -> Iterator[Party]:
-        self.cores = cores
+    def run(self, core: nki.CoreOp, cores: int, watcher: Watcher | None) -> Iterator[Party]:
+        self.cores, self.watcher = cores, watcher
+        self.state.position = Position.start(self.rank.number, self.rank.world.size, self.number, cores)
         ops, last_users, numbers = ops_of(core.block), {}, count()
         for top in ops:
             for op in (top, *all_ops_of(top.regions[0].block)) if top.regions else (top,):
@@ -136,7 +142,9 @@ class _Core:
                 if self.cores > 1 and yields_before(op.form):
                     yield YIELD
                 if type(op) in _BLOCKING_OPS:
-                    yield from synchronize(self.rank, self.number, self.cores, op, self._locate(op))
+                    execution = self._locate(op)
+                    yield from synchronize(self.rank, self.number, self.cores, op, execution)
+                    self._report(op, execution)
                 else:
                     self._instruction(op)
             elif type(op) is nki.ForOp or type(op) is nki.WhileOp:
@@ -159,7 +167,9 @@ class _Core:
             self.counter.expect(len(trips) * self._steps_per_trip(loop), site)
         variables, latch = loop.block.args, BarrierRole(number, is_latch=True)
         detector = self._cycle_detector(loop) if type(loop) is nki.WhileOp else None
-        for value in trips:
+        position, outer = self.state.position, self.state.position.trips
+        for trip, value in enumerate(trips):
+            position.trips = (*outer, trip)
             for variable in variables:
                 self.scalars[variable] = value
             yield from self._run_ops(body, site)
@@ -167,6 +177,7 @@ class _Core:
                 yield from self._loop_edge(loop, latch)
             if detector:
                 detector.end_trip()
+        position.trips = outer
 
     def _steps_per_trip(self, loop: nki.ForOp | nki.WhileOp) -> int:
         """The steps of one trip, with those of the inner loops that have constant bounds."""
@@ -207,7 +218,7 @@ class _Core:
         operands = operands_of(op)
         values = [self.scalars[operand] for operand in operands]
         if type(op) is nki.RegisterMoveOp:
-            self.scalars[operands[0]] = wrap(values[1], 32)
+            self._set(op, operands[0], wrap(values[1], 32))
             return
         if type(op) is nki.ConstantOp:
             value = op.value
@@ -225,7 +236,16 @@ class _Core:
 
     def _define(self, op: Operation, value: int) -> None:
         result = op.results[0]
-        self.scalars[result] = wrap(value, max(nki.width_of(result), 32))
+        self._set(op, result, wrap(value, max(nki.width_of(result), 32)))
+
+    def _set(self, op: Operation, scalar: SSAValue, value: int) -> None:
+        self.scalars[scalar] = value
+        if self.watcher:
+            self.watcher.scalar(op, value, self.state.position)
+
+    def _report(self, op: nki.Instruction, execution: Execution) -> None:
+        if self.watcher and not execution.is_empty:
+            self.watcher.instruction(op, execution, self.state.position)
 
     def _instruction(self, op: nki.Instruction) -> None:
         execution = self._locate(op)
@@ -234,14 +254,17 @@ class _Core:
         elif op.STORES:
             execution.write_scalar(self.scalars[operands_of(op)[-1]])
         elif type(op) in _EXCHANGE_OPS:
-            self.exchanges.append(Exchange(self.rank, self.number, execution))
-            self.exchanges[-1].read_source()
+            exchange = Exchange(self.rank, self.number, execution)
+            exchange.read_source()
+            self.exchanges.append((op, exchange))
+            return
         elif type(op) is nki.ReturnOp:
             self.results = execution.load()
             if any(access.on_chip for access in op.form.accesses):
                 raise _TileReturned(*(values.copy() for values in self.results))
         else:
             execution.run(self.state)
+        self._report(op, execution)
 
     def _locate(self, op: nki.Instruction) -> Execution:
         cached = self.operands.get(op)
@@ -265,7 +288,7 @@ class _Core:
 
     def _needs_exchange(self, op: nki.Instruction) -> bool:
         """Whether an op touches storage that an exchange has yet to write."""
-        awaited = [(exchange.execution.places[0].tensor, exchange.execution.spaces[0]) for exchange in self.exchanges]
+        awaited = [(each.execution.places[0].tensor, each.execution.spaces[0]) for _, each in self.exchanges]
         return any(
             self.tensors[buffer] is tensor or (self.spaces[buffer] is space and space is not self.hbm)
             for buffer in op.buffers
@@ -274,6 +297,7 @@ class _Core:
 
     def _receive_all(self) -> Iterator[Party]:
         while self.exchanges:
-            exchange = self.exchanges.popleft()
+            op, exchange = self.exchanges.popleft()
             yield exchange
             exchange.receive(self.state)
+            self._report(op, exchange.execution)

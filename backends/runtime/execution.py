@@ -57,7 +57,7 @@ class Execution:
         """Apply the instruction's semantics to the operands, or to `inputs` in their place."""
         if self.is_empty:
             return
-        function = semantics.function_for(self.form)
+        function, state.position.site = semantics.function_for(self.form), self.site
         try:
             if self.views is not None and not inputs:
                 function(state, *self.views, *extra)

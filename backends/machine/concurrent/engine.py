@@ -113,6 +113,8 @@ class Engine:
                 self._define(step, step.write)
             elif step.evaluate:
                 taken = step.evaluate(core.registers)
+                if self.name == "sync":  # the engine that prints
+                    core.state.position.follow_branch(step.target < position, bool(taken))
                 position = step.target if taken else position
                 if step.enters and not taken:
                     run.counter.expect(step.enters.steps(core.registers), step.site)

@@ -18,6 +18,7 @@ from nki_compiler.backends.memory import Array, fresh_memories
 from nki_compiler.backends.runtime.endless_loops import CycleDetector
 from nki_compiler.backends.runtime.ranks import Rank, RankRun
 from nki_compiler.backends.runtime.registers import new_registers
+from nki_compiler.backends.semantics.state import Position
 from nki_compiler.target.devices import Device
 from nki_compiler.target.limits import Limits
 from nki_compiler.target.semaphores import TRANSFER_INCREMENT
@@ -48,6 +49,7 @@ def simulate(
     random = None if seed is None else Random(f"{seed} {rank.number}" if rank.number else seed)
     run = Run(rank, cores, StepCounter(limits), random, observer)
     for core, decoded in zip(cores, program):
+        core.state.position = Position.start(rank.number, rank.world.size, core.number, len(cores))
         run.engines += [Engine(name, steps, core, run) for name, steps in decoded.streams.items()]
     for core, loops in zip(cores, conditions or ()):
         core.detectors = {loop.loop: _detector(loop, core) for loop in loops}

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -107,6 +108,7 @@ class CompiledCore:
         }
         special = set(filter(_is_special, set(core.forms)))
         yielding = set() if self._alone else set(filter(yields_before, set(core.forms)))
+        printing = set(filter(nki.DevicePrintOp.matches, set(core.forms)))
         calls = self.blocks[-1].calls
         for position, (op, form, placement) in enumerate(zip(core.ops, core.forms, core.placements)):
             if position in forwarded:
@@ -114,6 +116,8 @@ class CompiledCore:
             if form in yielding:
                 self._end_block(position - 1)
                 self.blocks[-1].yields_first, calls = True, self.blocks[-1].calls
+            if form in printing:
+                calls.append((partial(_set_site, op.site), itemgetter(slice(STATE, REGISTERS)), op))
             if position in self._batches:
                 calls.append(self._start_batch(self._batches[position]))
             if position in self._batched_calls:
@@ -275,6 +279,10 @@ def _function_and_layouts(form: Form) -> tuple[Callable[..., None], list[Layout]
     """The function that executes a form, and the layout of each view that it takes."""
     whole_rows = copies_whole_rows(form)
     return _copy_rows if whole_rows else function_for(form), [layout_of(access, whole_rows) for access in form.accesses]
+
+
+def _set_site(site: Site, state: CoreState) -> None:
+    state.position.site = site
 
 
 def _copy_rows(state: CoreState, dst: Array, src: Array) -> None:

@@ -26,6 +26,7 @@ from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
 from nki_compiler.backends.runtime.registers import new_registers
 from nki_compiler.backends.runtime.rendezvous import Party
 from nki_compiler.backends.semantics import CoreState, Fault
+from nki_compiler.backends.semantics.state import Position
 from nki_compiler.diagnostics import DeviceError
 from nki_compiler.dialects import nki, traits, trn
 from nki_compiler.dialects.trn.cfg import BarrierRole
@@ -77,7 +78,8 @@ class Plan:
         memories = fresh_hbm([compiled.tensors for compiled in self._cores], inputs)
         observer.start([{"shared_hbm": hbm, "private_hbm": hbm} for hbm in memories], self._memo)
         new_pool = partial(MatmulPool, rank.threads, self._threads - 1)
-        run = _Run(rank, len(self._cores), StepCounter(limits, self._total), self._counted, new_pool, observer)
+        counter = StepCounter(limits, self._total)
+        run = _Run(rank, len(self._cores), counter, self._counted, new_pool, observer, self._prints)
         yield from run_cores(
             [run.core(number, compiled, memories[number]) for number, compiled in enumerate(self._cores)]
         )
@@ -110,10 +112,13 @@ class _Run:
     counted: Mapping[trn.Instruction, CountedLoop]
     new_pool: Callable[[], MatmulPool]
     observer: Observer
+    counts_trips: bool
+    """Only `device_print` needs the trips."""
     returned: tuple[trn.Instruction, Execution] | None = None
 
     def core(self, number: int, compiled: CompiledCore, hbm: Hbm) -> Iterator[Party]:
-        state, registers, storage = CoreState(), new_registers(self.rank.number), Storage(compiled.buffers, hbm)
+        state = CoreState(Position.start(self.rank.number, self.rank.world.size, number, self.cores))
+        registers, storage = new_registers(self.rank.number), Storage(compiled.buffers, hbm)
         table: list[Any] = [state, registers, storage, self.new_pool(), self.observer]
         table += compiled.views.over(storage.bases)
         blocks, position, count = compiled.blocks, 0, self.counter.count
@@ -136,6 +141,8 @@ class _Run:
                     raise fault(error.code, op.site, error.message) from None
             if block.test:
                 taken = block.test(registers)
+                if self.counts_trips:
+                    state.position.follow_branch(block.target < position, bool(taken))
                 position = block.target if taken else position
                 if block in detectors:
                     (detectors[block].end_trip if taken else detectors[block].begin)()

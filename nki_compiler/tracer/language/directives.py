@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral, Real
 
-from nki_compiler.dialects.nki import DevicePrintOp
+from nki_compiler.dialects.nki import DevicePrintOp, RegisterStoreOp, ScalarStoreOp, width_of
 from nki_compiler.tracer.context.recorder import current_recorder
-from nki_compiler.tracer.emission.emit import emit
+from nki_compiler.tracer.emission.emit import emit, record
+from nki_compiler.tracer.language.creation import full
+from nki_compiler.tracer.language.memory import ndarray
 from nki_compiler.tracer.tensors.tensor import NkiTensor
+from nki_compiler.tracer.values.scalars import NkiScalar, VirtualRegister, read_scalar
 
 _RESERVED_IN_LABELS = ",@#|"
 
@@ -23,13 +27,24 @@ def no_reorder() -> Iterator[None]:
         recorder.no_reorder_ops = outside
 
 
-def device_print(print_prefix: str, tensor: NkiTensor) -> None:
-    """Print `print_prefix` and the tensor's values each time the running kernel reaches this point.
+def device_print(print_prefix: str, tensor: NkiTensor | NkiScalar | VirtualRegister | float) -> None:
+    """Print the line, the loop trips, `print_prefix` and the values each time the running kernel reaches this point.
+
+    `tensor` may also be a scalar, such as a loop's index, a register or a number. That goes through a one-element tile.
 
     - Engines: Sync.
     - Memories: SBUF or HBM.
     - Dtypes: any.
     """
+    given: object = tensor
+    if isinstance(given, Integral | NkiScalar | VirtualRegister):
+        value = read_scalar(given, "device_print: tensor")
+        is_wide = width_of(value) == 64
+        tile = ndarray((1, 1), "int64" if is_wide else "int32")
+        record(ScalarStoreOp if is_wide else RegisterStoreOp, None, {"dst": tile}, stored=value)
+        tensor = tile.reshape((1,))
+    elif isinstance(given, Real):
+        tensor = full((1, 1), float(given), "float32").reshape((1,))
     emit(DevicePrintOp, None, tensor=tensor, print_prefix=print_prefix)
 
 

@@ -144,7 +144,7 @@ def test_device_print_shows_values(capsys):
         return stored(nl.load(x))
 
     nki.simulate(kernel)(np.array([[0.5, 1.5]], bfloat16))
-    assert capsys.readouterr().out == "halves\n[[0.5 1.5]]\n"
+    assert capsys.readouterr().out.endswith("] halves\n[[0.5 1.5]]\n")
 
 
 def test_an_operand_may_have_no_free_dim():
