@@ -198,18 +198,19 @@ def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None, goal: Go
     verified, before_lowering = Snapshot(module), len(pipeline.found)
     if not pipeline.lower(module, goal):
         return Compilation(None, _sorted_by_location(pipeline.found))
-    found, optimization_report = pipeline.found, None
+    found, optimization_report, as_written = pipeline.found, None, None
     if pipeline.optimize_tensors:
         from nki_compiler.pipeline.optimizer import Variant, optimize
 
         start = time.perf_counter()
         best, optimization_report = optimize(Variant(verified, module, found[before_lowering:]), pipeline)
+        as_written = verified
         verified, module, found = best.verified, best.lowered, found[:before_lowering] + best.diagnostics
         pipeline.times["-O2"] = time.perf_counter() - start
     if pipeline.obstacles:
         module = verified.restore()
     found = _sorted_by_location(found)
-    return Compilation(Program(module, pipeline, found, verified, traced, optimization_report), found)
+    return Compilation(Program(module, pipeline, found, verified, traced, optimization_report, as_written), found)
 
 
 def _sorted_by_location(found: list[Diagnostic]) -> list[Diagnostic]:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -26,6 +27,8 @@ from nki_compiler.tracer import Traced
 from nki_compiler.tracer.arguments import Call, TensorSpec
 
 if TYPE_CHECKING:
+    from nki_compiler.backends.reference.capture import CapturedValue
+    from nki_compiler.backends.reference.watcher import Watcher
     from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
     from nki_compiler.backends.timing import Advice, Profile
     from nki_compiler.backends.timing.results import Attempt
@@ -45,9 +48,12 @@ class Program:
         verified: Restorable | None = None,
         traced: Traced | None = None,
         optimization_report: OptimizationReport | None = None,
+        as_written: Restorable | None = None,
     ) -> None:
         """`module` is a `trn` module or, if the pipeline met obstacles, the verified `nki` module."""
         self._module, self._executable = module, Executable(module, pipeline, verified)
+        self._before_o2 = as_written and Executable(module, pipeline, as_written)
+        """The kernel as it was written, if `-O2` may have rewritten it."""
         self.allowed = pipeline.allowed
         """The codes whose errors the compile turned into warnings."""
         self.diagnostics = diagnostics
@@ -199,6 +205,41 @@ class Program:
             effects |= {f"{name} of rank {rank}" if self.ranks > 1 else name: array for name, array in named.items()}
         return effects
 
+    def capture(
+        self, /, *args: Any, line: int, file: str | None = None, kwargs: Mapping[str, Any] | None = None, **named: Any
+    ) -> list[CapturedValue]:
+        """Run the kernel, and return every value that a line wrote. The caller's arrays do not change.
+
+        The line is in the kernel's file, or else in `file`. What a helper writes counts for the line that calls it.
+        With several ranks, each gets these arguments. Raises UsageError if the line writes nothing.
+        """
+        from nki_compiler.backends.reference.capture import Capture
+
+        if not isinstance(line, Integral):
+            raise UsageError(f"line must be a line number, not {line!r}")
+        capture = Capture(int(line), file and os.fspath(file))
+        self.watch(capture, [(args, {**(kwargs or {}), **named})] * self.ranks)
+        return capture.records
+
+    def watch(self, watcher: Watcher, calls: Sequence[tuple[Sequence[Any], Mapping[str, Any]]]) -> None:
+        """Run the kernel as it was written on the reference interpreter, which reports to `watcher`.
+
+        `calls` holds the arguments and keywords of each rank. They do not change, and `device_print` prints nothing.
+        """
+        from nki_compiler.backends.reference import reference_rank
+        from nki_compiler.backends.reference.capture import NothingToCaptureError
+        from nki_compiler.backends.runtime.ranks import World
+        from nki_compiler.backends.semantics.sequencer import muted_prints
+
+        arrays = [Inputs(self._interface.match(*call), self._interface.written).detached() for call in calls]
+        module, limits = (self._before_o2 or self._executable).resolved, self._pipeline.limits
+        with gc_paused(), muted_prints():
+            try:
+                watcher.start(module)
+            except NothingToCaptureError as error:
+                raise UsageError(str(error)) from None
+            World(len(calls)).run(lambda rank: reference_rank(module, rank, arrays[rank.number], limits, watcher))
+
     def profile(self, /, *args: Any, kwargs: Mapping[str, Any] | None = None, **named: Any) -> Profile:
         """Estimate the kernel's time on the device. Arguments are needed only if control flow depends on their data."""
         kwargs = {**(kwargs or {}), **named}
@@ -214,7 +255,8 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the modules as text. The kernel's Python is not needed again."""
         verified = None if self._verified is None else self.ir("nki")
-        state = (self._pipeline, self.diagnostics, verified, self._interface.picklable())
+        as_written = self._before_o2 and print_module(self._before_o2.module_at("verified"))
+        state = (self._pipeline, self.diagnostics, verified, self._interface.picklable(), as_written)
         return _unpickle, (print_module(self.module if self.is_lowered else self._module), *state)
 
     def __repr__(self) -> str:
@@ -310,9 +352,16 @@ class Program:
 
 
 def _unpickle(
-    text: str, pipeline: Pipeline, diagnostics: list[Diagnostic], verified: str | None, call: tuple[Call, Any] | None
+    text: str,
+    pipeline: Pipeline,
+    diagnostics: list[Diagnostic],
+    verified: str | None,
+    call: tuple[Call, Any] | None,
+    as_written: str | None = None,
 ) -> Program:
     with gc_paused():
         module = parse_module(text)
-        snapshot = None if verified is None else Snapshot(parse_module(verified))
-    return Program(module, pipeline, diagnostics, snapshot, call and Traced(module, call[0], None, call[1]))
+        snapshot, original = (None if each is None else Snapshot(parse_module(each)) for each in (verified, as_written))
+    return Program(
+        module, pipeline, diagnostics, snapshot, call and Traced(module, call[0], None, call[1]), None, original
+    )
