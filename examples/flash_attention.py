@@ -31,7 +31,8 @@ def flash_attention(q_t, k_t, v, block=512):
 def attend(query, key, value, old_shift, old_total, old_weighted):
     """Fold one block of keys into the running state: minus the largest score, the sum of powers, the weighted sum."""
     block, head = key.shape[1], query.shape[0]
-    scores = nl.matmul(query, key, transpose_x=True)
+    scores = nl.ndarray((128, block), dtype=nl.float32, buffer=nl.psum)
+    nisa.nc_matmul(dst=scores, stationary=query, moving=key)
     shift, decay, total = sbuf(128, 1), sbuf(128, 1), sbuf(128, 1)
     nisa.tensor_reduce(dst=shift, op=nl.maximum, data=scores, axis=1, negate=True)
     nisa.tensor_tensor(dst=shift, data1=shift, data2=old_shift, op=nl.minimum)
