@@ -9,12 +9,14 @@ from nki_compiler.dialects.nki.vocabulary import (
     INTEGERS,
     SBUF,
     generator,
+    numbers_except,
     reads,
     writes,
 )
 from nki_compiler.dialects.schema import Operand, Signature, engine, number
 from nki_compiler.dialects.traits import Mnemonics
 from nki_compiler.target.dtypes import (
+    FLOAT8_E4M3FN,
     FLOAT32,
     INT32,
     UINT32,
@@ -44,7 +46,7 @@ class Rand2Op(ComputeInstruction):
     name = "nki.rand2"
     traits = traits_def(
         Signature(
-            operands={"dst": writes(4), "min": FP32_VEC, "max": FP32_VEC},
+            operands={"dst": writes(4, dtypes=numbers_except(FLOAT8_E4M3FN)), "min": FP32_VEC, "max": FP32_VEC},
             options={"min": number(), "max": number()},
             engines=("vector",),
             since=4,

@@ -114,6 +114,8 @@ def _transpose(form: Form, engine: str) -> Iterator[Obstacle]:
     data, limit = form["data"], QUADRANT if engine == "vector" else PARTITIONS
     if engine == "tensor" and (data.memory == "psum" or form["dst"].memory == "sbuf"):
         yield "transposes only from SBUF into PSUM"
+    if engine == "tensor" and len(data.free_dims) == 4:
+        yield "transposes at most 3 free dims that cannot be merged"
     if max(data.partitions, form["dst"].partitions) <= PARTITIONS and max(data.partitions, data.free_size) > limit:
         yield f"transposes at most {limit} x {limit} elements, not {data.partitions} x {data.free_size}"
 
@@ -122,7 +124,8 @@ def _activation(form: Form, engine: str) -> Iterator[Obstacle]:
     function = form.options["op"]
     if engine == "gpsimd":
         yield Ability.GPSIMD_ACTIVATION
-        if form.options["reduce_op"] is not None or "reduce_res" in form.roles:
+        is_idle = form.options.get("reduce_cmd", "idle") == "idle"
+        if form.options["reduce_op"] is not None or "reduce_res" in form.roles or not is_idle:
             yield "has no accumulator to reduce into"
     if function == "prelu":
         yield Ability.PARAMETRIC_RELU

@@ -15,7 +15,7 @@ from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
 from nki_compiler.target.literals import exact_repr
 from nki_compiler.tracer.context.recorder import Recorder, current_recorder
 from nki_compiler.tracer.emission.options import option_value, to_builtin
-from nki_compiler.tracer.emission.ordering import NkiInstruction, add_edge
+from nki_compiler.tracer.emission.ordering import NkiInstruction, add_to_no_reorder_block
 from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.values.enums import OptionEnum
 from nki_compiler.tracer.values.opcodes import Opcode
@@ -140,6 +140,4 @@ def _annotate(op: Instruction, name: str | None, recorder: Recorder) -> None:
     if recorder.regions:
         op.properties["region"] = TextAttr.of("|".join(label for label, _ in recorder.regions))
     if recorder.no_reorder_ops is not None:
-        for earlier in recorder.no_reorder_ops[-1:]:
-            add_edge(op, earlier, "follows", recorder)
-        recorder.no_reorder_ops.append(op)
+        add_to_no_reorder_block(op, recorder.no_reorder_ops, recorder)

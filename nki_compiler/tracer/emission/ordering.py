@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from xdsl.ir import SSAValue
+
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects.attributes import NumberAttr, NumbersAttr
-from nki_compiler.dialects.nki import Instruction
+from nki_compiler.dialects.nki import ForOp, Instruction, RegisterAllocOp, RegisterMoveOp, RegisterReadOp, ScalarOp
 from nki_compiler.tracer.context.recorder import Recorder, current_recorder
 from nki_compiler.tracer.emission.options import member_name
 from nki_compiler.tracer.errors.annotating import with_diagnostic
@@ -69,6 +71,32 @@ def add_edge(later: Instruction, earlier: Instruction, kind: str, recorder: Reco
     labels = later.get(kind, ())
     if earlier.get("label") not in labels:
         later.properties[kind] = NumbersAttr.of((*labels, earlier.get("label")))
+
+
+def add_to_no_reorder_block(op: Instruction, block: list[Instruction], recorder: Recorder) -> None:
+    """Schedule a new instruction after the last one of the open `no_reorder` block."""
+    for earlier in block[-1:]:
+        add_edge(op, earlier, "follows", recorder)
+    block.append(op)
+    loop = recorder.loops[-1].op if recorder.loops else None
+    if isinstance(loop, ForOp) and _is_computed_from(op.operands[len(op.form.roles) :], loop.variable):
+        message = f"{op.kind()} uses the variable of the device loop at {loop.site} inside nl.no_reorder()"
+        recorder.report("loop-variable-in-no-reorder", message)
+
+
+def _is_computed_from(scalars: Iterable[SSAValue], variable: SSAValue) -> bool:
+    """Whether any of the scalars depends on `variable`, through arithmetic or a register that was set from it."""
+    pending, visited = list(scalars), set()
+    while pending:
+        value = pending.pop()
+        if value is variable:
+            return True
+        if value not in visited and isinstance(value.owner, ScalarOp | RegisterReadOp | RegisterAllocOp):
+            visited.add(value)
+            pending += value.owner.operands
+            if isinstance(value.owner, RegisterAllocOp):
+                pending += [use.operation.operands[1] for use in value.uses if type(use.operation) is RegisterMoveOp]
+    return False
 
 
 def apply_schedule(edges: Iterable[Edge], recorders: Sequence[Recorder]) -> None:

@@ -136,6 +136,10 @@ class NkiTensor(View):
         if not fixed:
             self._require_movable_first_dim("reshape")
         dims = access.dims[:fixed] + patterns.reshape_dims(access.dims[fixed:], shape[fixed:])
+        is_split_row = access.on_chip and access.partitions == 1 and len(shape) > self.ndim and 1 not in shape[1:]
+        if is_split_row and access.size * access.dtype.size < self.storage.row_bytes:
+            message = f"reshape splits {self.describe()}, which is a part of one partition, into {shape}"
+            current_recorder().report("one-partition-reshape", message)
         return self._with_dims(dims, False, "reshape")
 
     def reshape_dim(self, dim: int, shape: Sequence[int]) -> NkiTensor:

@@ -5,11 +5,17 @@ from math import prod
 from nki_compiler.dialects import nki
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, RuleTable
 from nki_compiler.passes.verify.rules.operators import bitwise_operands, operator, stage_operand
-from nki_compiler.target.dtypes import FLOAT32
+from nki_compiler.target.dtypes import FLOAT32, INT32, UINT8, UINT32
 from nki_compiler.target.operators import ARITHMETIC, BINARY, BITWISE
 
 _INT32_RANGE = (-(2**31), 2**31 - 1)
 _MAX_PATTERN_PAIRS = 4
+_ADDRESS_PATTERNS = {
+    (INT32, "multiply", None, INT32),
+    (INT32, "multiply", "add", INT32),
+    (UINT32, "subtract", "less", UINT8),
+}
+"""The dtype of `data`, `op0`, `op1` and the dtype of `dst` for each form of address arithmetic with constants."""
 
 
 def _is_integral(value: float) -> bool:
@@ -70,6 +76,11 @@ def tensor_scalar(call: Call) -> Findings:
         message = f"nl.{first} and nl.{second} mix a bit operator with an arithmetic one"
         yield Finding("operator-unsupported", message, "use one `nisa.tensor_scalar` for each")
         return
+    dst, data = call["dst"], call["data"]
+    if first in BITWISE and dst.dtype is not data.dtype and dst.dtype.is_integer and data.dtype.is_integer:
+        message = f"{dst} is {dst.dtype} and {data} is {data.dtype}, but nl.{first} does not convert"
+        yield Finding("bit-operator-cast", message)
+    yield from _address_arithmetic(call)
     for name, role in (("op0", "operand0"), ("op1", "operand1")):
         operand, constant = call.get(role), call.option(role)
         if call.option(name) in BITWISE:
@@ -82,6 +93,22 @@ def tensor_scalar(call: Call) -> Findings:
                 f"{operand} is {operand.dtype}, but the tile operand of an arithmetic operator must be float32",
                 "cast it to a float32 tile first, with `nisa.tensor_copy`",
             )
+
+
+def _address_arithmetic(call: Call) -> Findings:
+    """Check the limits of the GpSimd instruction that the vendor's compiler selects for integer address arithmetic."""
+    dst, data = call["dst"], call["data"]
+    pattern = (data.dtype, call.option("op0"), call.option("op1"), dst.dtype)
+    if pattern not in _ADDRESS_PATTERNS or len(call.operands) > 2 or call.form.engine not in ("unknown", "gpsimd"):
+        return
+    what = f"{data.dtype} arithmetic of this form becomes an address instruction"
+    help = "pass `engine=nisa.engine.vector`, which computes in float32"
+    for operand in (dst, data):
+        if operand.dynamic == "indirect":
+            yield Finding("dynamic-access", f"{operand} is a view from `indirect`, but {what}, which takes none", help)
+        elif not operand.access.slots and len(operand.access.free_dims) == 3:
+            message = f"{operand} has 3 free dims that cannot be merged, but {what}, which takes at most 2"
+            yield Finding("pattern-rank", message, help)
 
 
 def scalar_tensor_tensor(call: Call) -> Findings:

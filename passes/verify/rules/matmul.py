@@ -23,6 +23,7 @@ def nc_matmul(call: Call) -> Findings:
     is_transpose, is_double_row = call.option("is_transpose"), call.option("perf_mode") == "double_row"
     if is_transpose:
         yield from _transposed_dtype(call, dst, stationary)
+        yield from _float8_transpose_step(call, dst)
         yield from call.expect_free_size(moving, stationary.partitions, "an identity matrix")
     else:
         yield from _matmul_dtypes(call, dst, stationary, moving)
@@ -146,10 +147,18 @@ def _transposed_dtype(call: Call, dst: CallOperand, data: CallOperand) -> Findin
         yield Finding("operand-dtype", message, RESULT_DTYPE_HELP)
 
 
+def _float8_transpose_step(call: Call, dst: CallOperand) -> Findings:
+    if dst.dtype in _FLOAT8 and dst.memory == "psum" and Ability.EXACT_TRANSPOSE in call.device.abilities:
+        for step, count in dst.access.free_dims[-1:]:
+            if step != 2 and count > 1:
+                yield Finding("float8-transpose-step", f"{dst} is {dst.dtype} and has a step of {step}, not 2")
+
+
 def nc_transpose(call: Call) -> Findings:
     dst, data = call["dst"], call["data"]
     if engine_for(call.form, call.device) == "tensor":
         yield from _transposed_dtype(call, dst, data)
+        yield from _float8_transpose_step(call, dst)
     else:
         yield from call.expect_same_dtype(dst, data)
     transposed = (data.free_size, data.partitions)

@@ -5,6 +5,7 @@ They run only on forms that break no other rule, so they may assume legal operan
 
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.engines import engine_for
+from nki_compiler.passes.verify.rules.addressing import is_contiguous
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, RuleTable, placeholder
 from nki_compiler.passes.verify.rules.placement import OpRule
 from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, TRN1, Ability
@@ -70,6 +71,10 @@ def _tensor_engine(call: Call) -> Findings:
     stationary = call.get("stationary") or call["data"]
     if stationary.dynamic not in (None, "indirect"):
         yield Finding("stationary-offset", f"{stationary} is loaded into the Tensor engine from a run-time offset")
+    is_double_row = call.form.options.get("perf_mode") == "double_row"
+    if len(dims := stationary.access.free_dims) > 1 + is_double_row and not stationary.access.slots:
+        message = f"{stationary} has {len(dims)} free dims that cannot be merged, {[list(pair) for pair in dims]}"
+        yield Finding("stationary-pattern", message)
     for operand in call.operands[1:]:
         if operand.dtype is TFLOAT32:
             yield Finding("tfloat32-matmul", f"{operand} is {operand.dtype}")
@@ -122,8 +127,10 @@ def _dma_compute(call: Call) -> Findings:
 
 def _dma_transpose(call: Call) -> Findings:
     dst = call["dst"]
+    # Hardware DGE takes 1 to 8 rows by filling its group of 16 from the next dim, so dense dims count as one.
+    is_dense_group = call.option("dge_mode") == "hwdge" and is_contiguous(dst)
     for dim, (step, count) in enumerate(dst.access.dims[1:-1], 1):
-        if count > 1 and step != 1 and (size := step * dst.dtype.size) % _TRANSPOSE_ALIGNMENT:
+        if count > 1 and step != 1 and (size := step * dst.dtype.size) % _TRANSPOSE_ALIGNMENT and not is_dense_group:
             message = f"dim {dim} of {dst} has a step of {size} bytes, which is no multiple of {_TRANSPOSE_ALIGNMENT}"
             yield Finding("dma-transpose-layout", message)
     for operand in call.operands:

@@ -352,3 +352,91 @@ def test_one_product_of_both_kinds_of_e4m3_is_an_error():
 
 def test_what_was_reported_only_for_trn1_passes_on_trn2():
     assert codes(wide_gather, 16) == codes(gather_in_loop, nisa.oob_mode.skip) == []
+
+
+def store_in_loop(index_of, bound=lambda: 4):
+    def body(i):
+        with nl.no_reorder():
+            nisa.dma_copy(hbm(16, 8)[nl.ds(index_of(i), 1)], sb(1, 8))
+
+    nl.fori_loop(0, bound(), body)
+
+
+def row_reshaped(rows=1, columns=8):
+    nisa.memset(sb(4, 16)[:rows, :columns].reshape((rows, 2, -1)), 0.0)
+
+
+def variable(i):
+    return i
+
+
+test_views_and_blocks = rules(
+    rule("loop-variable-in-no-reorder", lambda index: store_in_loop(index), variable, lambda i: 0),
+    rule("loop-variable-in-no-reorder", lambda index: store_in_loop(index), lambda i: 2 * i + 1, lambda i: scalar()),
+    rule(
+        "loop-variable-in-no-reorder",
+        lambda index: store_in_loop(index, lambda: nisa.register_alloc(4)),
+        variable,
+        lambda i: nisa.register_alloc(1),
+    ),
+    rule("one-partition-reshape", lambda rows: row_reshaped(rows=rows), 1, 2, "(1, 2, 4)"),
+    rule("one-partition-reshape", lambda columns: row_reshaped(columns=columns), 8, 16),
+)
+
+
+def gapped(dims, t="f32"):
+    """A view with 2**dims elements in each of 16 partitions, no two of whose free dims can be merged."""
+    return sb(16, *[3] * dims, t=t)[(slice(None), *[slice(2)] * dims)]
+
+
+def scaled(data, **more):
+    nisa.tensor_scalar(sb(16, data.size // 16, t="i32"), data, nl.multiply, 4, **more)
+
+
+def masked(op, operand, source, result):
+    nisa.tensor_scalar(sb(4, 8, t=result), sb(4, 8, t=source), op, operand)
+
+
+def gathered_indices():
+    return sb(16, 64, t="i32").indirect(sb(16, 1, t="u16"), 8)
+
+
+test_integer_stages = rules(
+    rule("bit-operator-cast", lambda t: masked(nl.bitwise_and, 15, "u8", t), "u16", "u8"),
+    rule("bit-operator-cast", lambda t: masked(nl.right_shift, 16, "i32", t), "u32", "i32"),
+    rule("bit-operator-cast", lambda t: nl.invert(sb(4, 8, t="i16"), dtype=t), nl.int32, None),
+    rule("pattern-rank", lambda dims: scaled(gapped(dims, "i32")), 3, 2, "address"),
+    rule("pattern-rank", lambda engine: scaled(gapped(3, "i32"), engine=engine), ENGINE.unknown, ENGINE.vector),
+    rule("dynamic-access", lambda e: scaled(gathered_indices(), engine=e), ENGINE.unknown, ENGINE.vector, **TRN3),
+)
+
+
+def float8_transpose(step, as_matmul=False):
+    dst, data = ps(8, 8 * step, t="f8e5m2")[:, ::step], sb(8, 8, t="f8e5m2")
+    if as_matmul:
+        nisa.nc_matmul(dst, data, sb(8, 8, t="f8e5m2"), is_transpose=True)
+    else:
+        nisa.nc_transpose(dst, data)
+
+
+def log1p(command):
+    nisa.activation(sb(4, 8), nl.log1p, sb(4, 8), reduce_cmd=command, engine=ENGINE.gpsimd)
+
+
+def short_transpose(mode):
+    nisa.dma_transpose(sb(64, 4, 4, t="bf16"), hbm(4, 4, 64, t="bf16"), dge_mode=mode)
+
+
+def transposed(memory):
+    nisa.nc_transpose(memory(16, 16), gapped(4), engine=ENGINE.tensor if memory is ps else ENGINE.vector)
+
+
+test_layouts_and_engines = rules(
+    rule("float8-transpose-step", lambda step: float8_transpose(step), 1, 2),
+    rule("float8-transpose-step", lambda step: float8_transpose(step, as_matmul=True), 4, 2, **TRN3),
+    rule("stationary-pattern", lambda dims: nisa.nc_matmul(ps(2**dims, 8), gapped(dims), gapped(3)), 2, 1),
+    rule("engine-cannot", lambda memory: transposed(memory), ps, sb, "3 free dims"),
+    rule("engine-cannot", lambda command: log1p(command), CMD.reset_reduce, CMD.idle, "accumulator", **TRN3),
+    rule("operand-dtype", lambda t: nisa.rand2(sb(4, 8, t=t), 0.0, 1.0), "f8e4m3fn", "f8e4m3", **TRN3),
+    rule("dma-transpose-layout", lambda mode: short_transpose(mode), nisa.dge_mode.unknown, nisa.dge_mode.hwdge),
+)
