@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -60,6 +60,9 @@ class Rank:
 
 class World:
     """The ranks of one run. `local` are those that this process runs, by default all of them."""
+
+    JOINS_PROCESSES: ClassVar[bool] = False
+    """Whether a run needs other processes, so that this one cannot repeat it alone."""
 
     def __init__(self, size: int = 1, local: Sequence[int] | None = None) -> None:
         self.size = size

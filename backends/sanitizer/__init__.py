@@ -9,6 +9,7 @@
 | `races`           | data races between the two cores on shared HBM                               |
 | `collectives`     | unwritten data in the metadata of a collective                               |
 | `numerics`        | rounded integers, saturated casts, activations outside their domain          |
+| `origins`         | the instruction that made a NaN or an overflow in a result, in a later run   |
 
 Most instructions skip these checks. The static analysis in `initialization` exempts some before the run, and others
 take the fast path in `Sanitizer.glance`.

@@ -2,7 +2,7 @@
 
 A tensor is initialized if it starts out defined or is written in full before any other use, and if everything written
 to it is computed from initialized tensors. An instruction that uses only initialized tensors and has no other check
-is exempt from observation.
+is exempt from observation, unless it writes an argument, which the undo log must see.
 """
 
 from __future__ import annotations
@@ -74,8 +74,11 @@ def exempt_ops(core: MergedCore, initialized: set[int]) -> Sequence[Instruction]
         for form in set(core.forms)
         if form.accesses and _preserves_definedness(form) and not check_plan(form).checks
     }
+    arguments = {number for number, tensor in enumerate(core.tensors) if tensor.role == "argument"}
     chosen = (
-        form in unchecked and initialized.issuperset(placement.tensors)
+        form in unchecked
+        and initialized.issuperset(placement.tensors)
+        and arguments.isdisjoint(compress(placement.tensors, form.written))
         for form, placement in zip(core.forms, core.placements)
     )
     return list(compress(core.ops, chosen))

@@ -20,7 +20,7 @@ def check_result(
 
     `stores` are the stores that wrote undefined data to it.
     """
-    for chunk in _chunks(place):
+    for chunk in chunks_of(place):
         if (found := _first_undefined(tracked, chunk, reporter, end)) is None:
             continue
         address, tag = found
@@ -43,7 +43,7 @@ def check_argument(tracked: TrackedTensor, stores: Sequence[MemoryAccess], repor
             )
 
 
-def _chunks(place: Place) -> Iterator[Place]:
+def chunks_of(place: Place) -> Iterator[Place]:
     """Split a large place along its first dim, so that its tags are never copied all at once."""
     access = place.access
     rows = max(1, _CHUNK_ELEMENTS // max(access.free_size, 1))

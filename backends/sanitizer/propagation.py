@@ -27,6 +27,8 @@ from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Access, Form
 from nki_compiler.target.overlap import repeats_of
 
+_UNUSED_STATE = CoreState()
+
 
 class TagWrite(NamedTuple):
     """The tags that an instruction writes to one output."""
@@ -58,6 +60,17 @@ def moves_bits(form: Form) -> bool:
     return copies and form["dst"].dtype is form["src"].dtype and not rules.reads_outputs(form)
 
 
+def move_tags(form: Form, words: dict[int, Array]) -> Array:
+    """The words of `dst` after an instruction that `moves_bits`. An operand that is not in `words` has only zeros."""
+    arrays = [
+        words[index] if index in words else np.zeros(access.shape, unsigned(access.dtype))
+        for index, access in enumerate(form.accesses)
+    ]
+    views = [array.view(access.dtype.numpy) for array, access in zip(arrays, form.accesses)]
+    function_for(form)(_UNUSED_STATE, *views)
+    return arrays[0]
+
+
 def read_operands(form: Form) -> tuple[int, ...]:
     return tuple(index for index, written in enumerate(form.written) if not written or rules.reads_outputs(form))
 
@@ -68,7 +81,6 @@ class TagPropagator:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._engine_state: dict[tuple[int, str, str], Array] = {}
-        self._unused_state = CoreState()
 
     def writes(self, execution: Execution, operands: Sequence[TrackedTensor], instance: Instance) -> list[TagWrite]:
         """The tags that an instruction will write to its outputs. Call it before the instruction runs."""
@@ -79,7 +91,7 @@ class TagPropagator:
             return [TagWrite(index, None, mask) for index in outputs]
         words = {index: operands[index].load(places[index], self._reporter, instance) for index in undefined}
         if moves_bits(form):
-            return [TagWrite(0, self._move_tags(form, words), mask)]
+            return [TagWrite(0, move_tags(form, words), mask)]
         inputs = [_rows_of(words.get(index), access) for index, access in enumerate(form.accesses)]
         engine_state = partial(self._engine_state_tags, instance.core, form.engine)
         tags = rules.Tags(form, execution.load(), inputs, engine_state, self._clobbered_tag(instance.site))
@@ -91,15 +103,6 @@ class TagPropagator:
         return rules.accumulate_defined(
             form, partial(self._engine_state_tags, core, form.engine), self._clobbered_tag(site)
         )
-
-    def _move_tags(self, form: Form, words: dict[int, Array]) -> Array:
-        arrays = [
-            words[index] if index in words else np.zeros(access.shape, unsigned(access.dtype))
-            for index, access in enumerate(form.accesses)
-        ]
-        views = [array.view(access.dtype.numpy) for array, access in zip(arrays, form.accesses)]
-        function_for(form)(self._unused_state, *views)
-        return arrays[0]
 
     def _engine_state_tags(self, core: int, engine: str, name: str) -> Array:
         if (core, engine, name) not in self._engine_state:

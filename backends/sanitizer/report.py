@@ -9,7 +9,8 @@ import numpy as np
 
 from nki_compiler.backends.memory import Array, Place
 from nki_compiler.diagnostics import DeviceError, Site, diagnose, warn
-from nki_compiler.dialects.trn import Tensor
+from nki_compiler.dialects.trn import Instruction, Tensor
+from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.devices import PARTITION_PITCH
 
 DEFINED, UNKNOWN_ORIGIN, UNWRITTEN = 0, 254, 255
@@ -75,10 +76,24 @@ class Reporter:
         """`warned` collects the code and site of each warning, and those in it are not issued again."""
         self.trips: tuple[Trip, ...] = ()
         """The current trip of each active loop, outermost first. All engines and cores are in the same trip."""
+        self.last_barrier: Instruction | None = None
+        """The loop barrier that the cores have passed, until the branch after it."""
         self._cores = cores
         self._warned = warned
         self._tags: dict[Hashable, int] = {}
         self._origins = {UNKNOWN_ORIGIN: Origin("memory that nothing wrote")}
+
+    def follow_branch(self, op: Instruction, taken: bool) -> Trip | None:
+        """Track loop trips, and return the trip that begins, if any. The first branch after a barrier decides that."""
+        if self.last_barrier is None:
+            return None
+        (loop, is_latch), number, self.last_barrier = BarrierRole.of(self.last_barrier), 0, None
+        if is_latch and self.trips:
+            self.trips, number = self.trips[:-1], self.trips[-1].number + 1
+        if taken != is_latch:
+            return None
+        self.trips += (Trip(loop, op.site, number),)
+        return self.trips[-1]
 
     def now(self, core: int, site: Site) -> Instance:
         return Instance(core, site, self.trips)

@@ -3,6 +3,8 @@
 A rule takes the tag of each input element, as (P, F) arrays, and computes the tags of the outputs. A result that
 depends on several undefined elements takes the largest tag, since any of them is a true origin. Arithmetic never makes
 an undefined value defined: zero times garbage may be NaN.
+
+Tags may be of any unsigned type. `origins` runs the same rules on its wider labels.
 """
 
 from __future__ import annotations
@@ -56,7 +58,10 @@ class Tags:
         return [tags for role, written, tags in operands if not written and _is_data(role)]
 
     def defined_tags(self, role: str) -> Array:
-        return np.zeros((self.form[role].partitions, self.form[role].free_size), np.uint8)
+        return np.zeros((self.form[role].partitions, self.form[role].free_size), self.inputs[0].dtype)
+
+    def empty_mask(self, role: str) -> Array:
+        return self.defined_tags(role).astype(bool)
 
 
 def _is_data(role: str) -> bool:
@@ -134,7 +139,7 @@ def _replace(tags: Tags) -> None:
 
 def _topk(tags: Tags) -> None:
     groups, k = _join_rows(deinterleave(tags["src"])[:, : tags.form.options["n"]]), tags.form["val_dst"].free_size
-    written = tags.defined_tags("val_dst").view(bool)
+    written = tags.empty_mask("val_dst")
     write_interleaved(written, np.ones((len(groups), k), bool))
     for role in ("val_dst", "idx_dst"):
         tags.outputs[role], tags.written[role] = groups.repeat(GPSIMD_GROUP, axis=0), written
@@ -153,7 +158,7 @@ def _gather(tags: Tags) -> None:
 
 def _shuffle(tags: Tags) -> None:
     rows, sources = shuffled_rows(tags.form)
-    result, written = tags.defined_tags("dst"), tags.defined_tags("dst").view(bool)
+    result, written = tags.defined_tags("dst"), tags.empty_mask("dst")
     result[rows], written[rows] = tags["src"][sources], True
     tags.outputs["dst"], tags.written["dst"] = result, written
 
@@ -181,11 +186,7 @@ def _matmul(tags: Tags) -> None:
 def _quantize(tags: Tags) -> None:
     source = tags["src"]
     blocks = source.reshape(len(source) // mx.BLOCK_ROWS, mx.BLOCK_ROWS, -1, MX_LANES).max(axis=(1, 3))
-    scales, written, rows = (
-        tags.defined_tags("dst_scale"),
-        tags.defined_tags("dst_scale").view(bool),
-        mx.scale_rows(len(source)),
-    )
+    scales, written, rows = tags.defined_tags("dst_scale"), tags.empty_mask("dst_scale"), mx.scale_rows(len(source))
     scales[rows], written[rows] = blocks, True
     tags.outputs |= {"dst": blocks.repeat(mx.BLOCK_ROWS, axis=0), "dst_scale": scales}
     tags.written["dst_scale"] = written
@@ -207,7 +208,8 @@ def _initial_accumulators(tags: Tags, initial: str) -> Array:
     return accumulators
 
 
-def _accumulate(tags: Tags) -> None:
+def accumulate(tags: Tags) -> None:
+    """Fold the tags of `dst` into those of the accumulators, and read these out."""
     accumulators, command = _initial_accumulators(tags, "reduce_init"), command_of(tags.form)
     if command in FOLDING_COMMANDS:
         accumulators[...] = _join(accumulators, _join_rows(tags.outputs["dst"]))
@@ -257,16 +259,21 @@ def _conservative(tags: Tags) -> None:
     tags.outputs |= dict.fromkeys(tags.form.roles, joined)
 
 
-def propagate(tags: Tags) -> None:
+def apply_rule(tags: Tags) -> None:
+    """Compute the tags of the outputs that do not come from an accumulator."""
     RULES.get(tags.form.kind, _conservative)(tags)
+
+
+def propagate(tags: Tags) -> None:
+    apply_rule(tags)
     if accumulates(tags.form):
-        _accumulate(tags)
+        accumulate(tags)
 
 
 def accumulate_defined(form: Form, engine_state: Callable[[str], Array], clobbered_tag: Callable[[], int]) -> bool:
     """Update the accumulators' tags for an instruction with defined inputs. Returns whether its outputs are defined."""
     tags = Tags(form, (), [_ALL_DEFINED] * len(form.roles), engine_state, clobbered_tag, {"dst": _ALL_DEFINED})
-    _accumulate(tags)
+    accumulate(tags)
     return "reduce_res" not in form.roles or not tags.outputs["reduce_res"].any()
 
 

@@ -24,12 +24,12 @@ from nki_compiler.backends.sanitizer.propagation import TagPropagator, TagWrite,
 from nki_compiler.backends.sanitizer.race_state import MemoryAccess
 from nki_compiler.backends.sanitizer.races import RaceDetector
 from nki_compiler.backends.sanitizer.registers import RegisterTaints
-from nki_compiler.backends.sanitizer.report import DEFINED, Instance, Reporter, Trip
+from nki_compiler.backends.sanitizer.report import DEFINED, Instance, Reporter
 from nki_compiler.backends.sanitizer.shadow import Shadow
 from nki_compiler.backends.sanitizer.tensors import TaintedRead, TrackedTensor
+from nki_compiler.backends.sanitizer.undo_log import UndoLog
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.trn.cfg import BarrierRole
 
 _INT32_END = 1 << 31
 
@@ -48,6 +48,7 @@ class Sanitizer(Observer):
         """
         self._module, self._reports_races = module, reports_races
         self._warned = set() if warned is None else warned
+        self.undo_log = UndoLog()
 
     @property
     def has_race(self) -> bool:
@@ -61,7 +62,7 @@ class Sanitizer(Observer):
         if PreAnalysis not in memo:
             memo[PreAnalysis] = PreAnalysis([UnorderedCore.of(core) for core in trn.cores_of(self._module)])
         analysis: PreAnalysis = memo[PreAnalysis]
-        self._analysis = analysis
+        self._analysis, self.undo_log = analysis, UndoLog(memories[0]["shared_hbm"])
         self._reporter = Reporter(len(analysis.tables), self._warned)
         self._propagator, self._registers = TagPropagator(self._reporter), RegisterTaints(self._reporter)
         self._tracked = tracked = analysis.create_shadows()
@@ -78,7 +79,6 @@ class Sanitizer(Observer):
         self._sent_tags: dict[Exchange, Array] = {}
         self._own_sent_tags: dict[Exchange, Array] = {}
         """The source tags of each exchange in flight. The receiver pops the first dict, and the sender this one."""
-        self._last_barrier: trn.Instruction | None = None
 
     def glance(self, core: int, op: trn.Instruction, places: Sequence[Place], views: Sequence[Array]) -> bool:
         """The fast path, for an instruction whose inputs are defined and which has nothing to report."""
@@ -99,6 +99,7 @@ class Sanitizer(Observer):
         for index, rectangle in plan.outputs:
             target = table[numbers[index]]
             target.last_writer = op
+            self.undo_log.record(places[index])
             if plan.uses_shared_hbm and target.shadow in self._races.states:
                 self._races.write(target.shadow, MemoryAccess(places[index], None, self._reporter.now(core, op.site)))
             if rectangle == target.rectangle:
@@ -195,6 +196,7 @@ class Sanitizer(Observer):
     def _write(self, op: trn.Instruction, tracked: TrackedTensor, store: MemoryAccess, words: Array | None) -> None:
         if store.mask is None or store.mask.any():
             tracked.last_writer = op
+            self.undo_log.record(store.place)
             if tracked.shadow in self._races.states:
                 self._races.write(tracked.shadow, store)
             tracked.store(store.place, words, store.mask)
@@ -207,24 +209,15 @@ class Sanitizer(Observer):
             self._registers.compute(core, op, exact)
 
     def barrier(self, op: trn.Instruction) -> None:
-        self._last_barrier = op
+        self._reporter.last_barrier = op
         self._races.synchronize()
 
     def branch(self, core: int, op: trn.Instruction, taken: bool) -> None:
-        """Track loop trips. The first branch after a barrier decides whether a trip begins."""
         if self._registers.taints:
             self._registers.check_branch(core, op)
-        if self._last_barrier is None:
-            return
-        loop, is_latch = BarrierRole.of(self._last_barrier)
-        trips, number, self._last_barrier = self._reporter.trips, 0, None
-        if is_latch and trips:
-            trips, number = trips[:-1], trips[-1].number + 1
-        if taken == is_latch:
-            trips = (*trips, Trip(loop, op.site, number))
-            for tracked in self._loop_locals.get(loop, ()):
+        if trip := self._reporter.follow_branch(op, taken):
+            for tracked in self._loop_locals.get(trip.loop, ()):
                 tracked.reallocate()
-        self._reporter.trips = trips
 
     def core_barrier(self, ops: Sequence[trn.Instruction]) -> None:
         self._races.synchronize()
@@ -233,6 +226,7 @@ class Sanitizer(Observer):
         execution, table, instance = exchange.execution, self._tracked[core], self._reporter.now(core, op.site)
         self._registers.check_accesses(core, op, execution)
         addresses.check_bounds(execution, self._tensors_by_recency(core, op), self._reporter, instance)
+        self.undo_log.record(execution.places[0])  # `receive` comes after the write
         source = execution.form.roles.index("src")
         words = table[op.placement.tensors[source]].load(execution.places[source], self._reporter, instance)
         self._sent_tags[exchange] = self._own_sent_tags[exchange] = words

@@ -52,6 +52,8 @@ class _Report(NamedTuple):
 
 
 class _DistributedWorld(World):
+    JOINS_PROCESSES = True
+
     def __init__(self, distributed: Any, site: Site) -> None:
         super().__init__(distributed.get_world_size(), [distributed.get_rank()])
         self._distributed = distributed
