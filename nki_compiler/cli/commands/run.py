@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,12 @@ from nki_compiler.cli.errors import EXIT_OK, CommandError, exit_status
 from nki_compiler.cli.options import data_seed_option, kernel_options, time_passes_option, tolerance_options
 from nki_compiler.cli.output import atomic_write, emit, log, note, print_diagnostics
 from nki_compiler.cli.progress_bar import showing_progress
+from nki_compiler.cli.running.blame import Blame
+from nki_compiler.cli.running.capturing import capture_line
 from nki_compiler.cli.running.comparison import Tolerance, differences
 from nki_compiler.cli.running.data import fill_with_random_data
 from nki_compiler.cli.running.reference import call_reference, find_reference
-from nki_compiler.cli.running.results import run_for_results, tensors_of
+from nki_compiler.cli.running.results import detach, run_for_results, tensors_of
 from nki_compiler.diagnostics import KernelWarning
 from nki_compiler.pipeline import Goal
 
@@ -33,13 +36,16 @@ _SHOWN_ELEMENTS, _EDGE = 200, 3
 
 @click.command("run")
 @click.argument("kernel", metavar="FILE[:KERNEL]")
-@click.option("--sanitize", is_flag=True, help="Detect out-of-bounds offsets, unwritten data and races.")
+@click.option("--sanitize", is_flag=True, help="Detect out-of-bounds offsets, unwritten data, races and NaNs.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Run engines and DMAs in a random legal order.")
 @click.option("--backend", type=click.Choice(BACKENDS), help="The backend to run on.  [default: machine]")
 @click.option("--expect", metavar="FILE:FUNCTION", help="Check the results against this NumPy or torch function.")
+@click.option(
+    "--capture", metavar="[FILE:]LINE", help="Give the values that this line writes, in place of the results."
+)
 @tolerance_options
 @data_seed_option
-@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="OUT.npz", help="Save the results.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="OUT.npz", help="Save the arrays.")
 @time_passes_option
 @kernel_options()
 def command(
@@ -48,6 +54,7 @@ def command(
     seed: int | None,
     backend: str | None,
     expect: str | None,
+    capture: str | None,
     rtol: float | None,
     atol: float | None,
     data_seed: int,
@@ -78,6 +85,13 @@ def command(
             if error.diagnostic.code != "reference-failed":
                 raise
             failure = error  # it waits for the run, since inputs that make a reference raise often make a kernel fault
+    if capture is not None:
+        with showing_progress():
+            captured = capture_line(built.program, arguments, capture)
+        _show(captured.arrays, output)
+        if not captured.arrays and not captured.fault:
+            note(f"line {capture} did not run on these arguments")
+    original, arguments = arguments, arguments if expected is None else detach(arguments, built.program)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", KernelWarning)
         try:
@@ -91,19 +105,29 @@ def command(
             print_diagnostics(each.message.diagnostic for each in caught if isinstance(each.message, KernelWarning))
     if failure is not None:
         raise failure
-    results = returned | written
-    if output is not None:
-        _save(results, output)
-    emit("\n".join(_format_result(name, array, values=output is None) for name, array in results.items()))
+    if capture is None:
+        _show(returned | written, output, values=expected is None)
+    elif captured.fault:
+        raise captured.fault
     if expected is None:
         return EXIT_OK
     actual = tensors_of(arguments, built.program) if expected.is_in_place else returned or written
     other, tolerance = f"`{expect or reference}`", Tolerance(rtol, atol).over(case)
-    found = differences(actual, expected.arrays, built.program.arguments, tolerance, other, built.unit.site)
+    blame = Blame(built.program, original, list(returned))
+    found = differences(actual, expected.arrays, built.program.arguments, tolerance, other, built.unit.site, blame)
+    if not sanitize and built.program.is_lowered:
+        found = [replace(each, help=f"look for the cause with --sanitize, or {each.help}") for each in found]
     print_diagnostics(found)
     if not found:
         log(f"ok: the results match {other}")
     return exit_status(found)
+
+
+def _show(arrays: Mapping[str, Array], output: Path | None, *, values: bool = True) -> None:
+    """Print the arrays. If they are saved, or without `values`, print only their names and types."""
+    if output is not None:
+        _save(arrays, output)
+    emit("\n".join(_format_result(name, array, values=values and output is None) for name, array in arrays.items()))
 
 
 def _format_result(name: str, array: Array, *, values: bool) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from nki_compiler.api.arrays import Array
 from nki_compiler.cli.cases.case import Case
+from nki_compiler.cli.running.blame import Blame
 from nki_compiler.diagnostics import Diagnostic, Site, diagnose
 from nki_compiler.tracer.arguments import TensorSpec
 
@@ -37,10 +38,12 @@ def differences(
     tolerance: Tolerance,
     other: str,
     site: Site,
+    blame: Blame | None = None,
 ) -> list[Diagnostic]:
     """Return a diagnostic for each result that differs.
 
-    `inputs` are the program's tensor arguments, and `other` names the source of the expected results.
+    `inputs` are the program's tensor arguments, and `other` names the source of the expected results. With `blame`, a
+    diagnostic is at the line that wrote the most wrong elements, and otherwise at `site`.
     """
     expected = list(expected)
     if len(expected) != len(actual):
@@ -50,13 +53,21 @@ def differences(
     dtypes = [spec.dtype for spec in inputs.values()]
     with np.errstate(all="ignore"):
         found = [
-            _difference(*pair, wanted, dtypes, tolerance, other, site) for pair, wanted in zip(actual.items(), expected)
+            _difference(*pair, wanted, dtypes, tolerance, other, site, blame)
+            for pair, wanted in zip(actual.items(), expected)
         ]
     return [each for each in found if each is not None]
 
 
 def _difference(
-    name: str, actual: Array, expected: Array, dtypes: list[str], tolerance: Tolerance, other: str, site: Site
+    name: str,
+    actual: Array,
+    expected: Array,
+    dtypes: list[str],
+    tolerance: Tolerance,
+    other: str,
+    site: Site,
+    blame: Blame | None,
 ) -> Diagnostic | None:
     if actual.shape != expected.shape or not np.can_cast(expected.dtype, np.float64, "same_kind"):
         message = f"`{name}` has the shape {actual.shape}, and {other} gives {expected.dtype} of {expected.shape}"
@@ -69,12 +80,15 @@ def _difference(
     if atol is None:  # cancellation leaves the error of the terms, so scale by a typical element
         atol = rtol * _median_magnitude(expected) if rtol else 0.0
     mismatches = _Mismatches(actual.shape or (1,))
+    is_wrong = np.zeros(actual.size if blame else 0, bool)  # its pages take no memory until they are written
     for index, (ours, theirs) in enumerate(zip(_chunks(actual), _chunks(expected))):
         got, wanted = ours.astype(np.float64), theirs.astype(np.float64)
         is_exact = is_integer and not rtol and not atol  # float64 would round large integers
         wrong = ours != theirs if is_exact else ~np.isclose(got, wanted, rtol, atol, equal_nan=True)
         if wrong.any():
             mismatches.add(index * _CHUNK + np.flatnonzero(wrong), np.abs(got - wanted)[wrong])
+            if blame:
+                is_wrong[index * _CHUNK :][: len(wrong)] = wrong
     if not mismatches.count:
         return None
     box = ", ".join(f"{low}:{high + 1}" for low, high in mismatches.box[: actual.ndim])
@@ -82,6 +96,9 @@ def _difference(
     lines = [f"{name}{list(place)} is {actual[place]!s}, expected {expected[place]!s}" for place in worst]
     message = f"`{name}` differs from {other} in {mismatches.count:,} of {actual.size:,} elements, all within [{box}]"
     notes = ["\n".join(["the largest differences:", *lines]), f"compared with rtol {rtol:g} and atol {atol:.3g}"]
+    if writers := blame and blame.writers(name, is_wrong.reshape(actual.shape)):
+        site = writers.site or site
+        notes.insert(1, writers.note)
     return diagnose("wrong-result", site, message, notes=notes)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from nki_compiler.api.arrays import Array, as_array
 from nki_compiler.api.program import Program
+from nki_compiler.backends.reference.watcher import Watcher
 from nki_compiler.cli.building.units import Arguments
 from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import is_tensor
@@ -23,6 +25,15 @@ def arrays_in(value: object, name: str = "result") -> dict[str, Array]:
 def copy_arguments(arguments: Arguments) -> Arguments:
     """Copy the arguments, with each tensor as a NumPy array. Every tensor must have data."""
     copy: Arguments = map_leaves(arguments, is_tensor, lambda _, leaf: np.array(as_array(leaf)))
+    return copy
+
+
+def detach(arguments: Arguments, program: Program) -> Arguments:
+    """Arguments that a run of the program may change, without an effect on the given ones."""
+    if not program.written_arguments:
+        return arguments
+    copies: dict[int, Any] = {}  # so that a tensor that is passed twice stays one tensor
+    copy: Arguments = map_leaves(arguments, is_tensor, lambda _, tensor: deepcopy(tensor, copies))
     return copy
 
 
@@ -45,6 +56,13 @@ def _has_array(value: object) -> bool:
 def _arguments_of_rank(arguments: Arguments, rank: int) -> Arguments:
     own: Arguments = map_leaves(arguments, is_tensor, lambda _, stack: stack[rank, ...])
     return own
+
+
+def run_watched(program: Program, arguments: Arguments, watcher: Watcher) -> None:
+    """Call `Program.watch` with arguments as `run_for_results` takes them."""
+    ranks = range(program.ranks)
+    calls = [arguments] if len(ranks) == 1 else [_arguments_of_rank(arguments, rank) for rank in ranks]
+    program.watch(watcher, [(call.args, call.kwargs) for call in calls])
 
 
 def run_for_results(program: Program, arguments: Arguments, **how: Any) -> tuple[dict[str, Array], dict[str, Array]]:

@@ -1,0 +1,60 @@
+"""Names the lines that last wrote the wrong elements of a result."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nki_compiler.api.arrays import Array
+from nki_compiler.api.errors import UsageError
+from nki_compiler.api.program import Program
+from nki_compiler.backends.reference.last_writers import LastWriters
+from nki_compiler.cli.building.units import Arguments
+from nki_compiler.cli.running.results import run_watched
+from nki_compiler.diagnostics import DeviceError, Site
+
+_SHOWN = 5
+
+
+class Writers(NamedTuple):
+    """The writers of some wrong elements."""
+
+    site: Site | None
+    """The one that wrote the most."""
+    note: str
+
+
+class Blame:
+    """Runs the program again, when a result first turns out to be wrong. `arguments` are those from before the run."""
+
+    def __init__(self, program: Program, arguments: Arguments, results: list[str]) -> None:
+        """`results` are the names of the returned tensors, in order."""
+        self._program, self._arguments, self._results = program, arguments, results
+
+    def writers(self, name: str, wrong: Array) -> Writers | None:
+        """The writers of the elements of a result or an argument that the mask `wrong` selects, if they are known."""
+        if (watcher := self._watcher) is None:
+            return None
+        names = self._results if name in self._results else list(self._program.arguments)
+        read = watcher.result if name in self._results else watcher.argument
+        numbers = np.stack([read(rank, names.index(name)) for rank in range(self._program.ranks)]).reshape(-1)
+        positions = np.flatnonzero(wrong)
+        found = zip(*np.unique(numbers[positions], return_index=True, return_counts=True))
+        ranked, sites, lines = sorted(found, key=lambda each: -each[2]), watcher.sites, []
+        for number, first, count in ranked[:_SHOWN]:
+            site, element = sites[number], list(map(int, np.unravel_index(positions[first], wrong.shape)))
+            where = "no line" if site is None else " from ".join(map(str, (site, *site.callers())[:3]))
+            lines.append(f"{where} wrote {count:,}, starting at {name}{element}")
+        lines += [f"and {len(ranked) - _SHOWN} more"] if len(ranked) > _SHOWN else []
+        site = next(filter(None, (sites[number] for number, _, _ in ranked)), None)
+        return Writers(site, "\n".join(["the last writers of the wrong elements:", *lines]))
+
+    @cached_property
+    def _watcher(self) -> LastWriters | None:
+        try:
+            run_watched(self._program, self._arguments, watcher := LastWriters())
+        except (UsageError, DeviceError):  # `trn` IR cannot be interpreted, and after a bad address the runs may differ
+            return None
+        return watcher
