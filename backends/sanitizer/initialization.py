@@ -2,7 +2,7 @@
 
 A tensor is initialized if it starts out defined or is written in full before any other use, and if everything written
 to it is computed from initialized tensors. An instruction that uses only initialized tensors and has no other check
-is exempt from observation, unless it writes an argument, which the undo log must see.
+is exempt from observation, unless it writes a large argument, which the undo log must see.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from itertools import compress
 from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.sanitizer.check_plans import check_plan
 from nki_compiler.backends.sanitizer.tensors import DEFINED_ROLES, rectangle_of
+from nki_compiler.backends.sanitizer.undo_log import is_logged
 from nki_compiler.dialects.traits import Rendezvous
 from nki_compiler.dialects.trn import Instruction, TensorStoreOp
 from nki_compiler.target.forms import Form
@@ -74,11 +75,11 @@ def exempt_ops(core: MergedCore, initialized: set[int]) -> Sequence[Instruction]
         for form in set(core.forms)
         if form.accesses and _preserves_definedness(form) and not check_plan(form).checks
     }
-    arguments = {number for number, tensor in enumerate(core.tensors) if tensor.role == "argument"}
+    logged = {number for number, tensor in enumerate(core.tensors) if is_logged(tensor)}
     chosen = (
         form in unchecked
         and initialized.issuperset(placement.tensors)
-        and arguments.isdisjoint(compress(placement.tensors, form.written))
+        and logged.isdisjoint(compress(placement.tensors, form.written))
         for form, placement in zip(core.forms, core.placements)
     )
     return list(compress(core.ops, chosen))

@@ -38,7 +38,8 @@ def run_sanitized(
     cores = trn.cores_of(module)
     can_repeat = not world.JOINS_PROCESSES
     reports_races = seed is None or len(cores) == 1 or not can_repeat
-    sanitizers = [Sanitizer(module, warned, reports_races) for _ in world.local]
+    arguments = [tensor for tensor in cores[0].tensors if tensor.role == "argument"]
+    sanitizers = [Sanitizer(module, warned, reports_races, [arguments[n] for n in written]) for _ in world.local]
 
     def run(
         world: World, inputs: Sequence[Sequence[Array]], seed: int | None, observers: Sequence[Observer]
@@ -49,7 +50,6 @@ def run_sanitized(
         )
 
     def repeat(observers: Sequence[Observer]) -> None:
-        arguments = [tensor for tensor in cores[0].tensors if tensor.role == "argument"]
         originals = [
             [first.undo_log.original(arguments[n], array) if n in written else array for n, array in enumerate(own)]
             for first, own in zip(sanitizers, inputs)
@@ -60,7 +60,8 @@ def run_sanitized(
     try:
         results = run(world, inputs, seed, sanitizers)
     except DeviceError:
-        if not reports_races:  # a race that was not yet checked may have caused the failure
+        # A race that was not yet checked may have caused the failure, unless a rank never started.
+        if not reports_races and all(sanitizer.has_started for sanitizer in sanitizers):
             repeat([Sanitizer(module, warned) for _ in world.local])
         raise
     if not reports_races and any(sanitizer.has_race for sanitizer in sanitizers):

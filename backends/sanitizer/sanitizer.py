@@ -40,15 +40,20 @@ class Sanitizer(Observer):
     EVERY_ENGINE: ClassVar[bool] = False
 
     def __init__(
-        self, module: ModuleOp, warned: set[tuple[str, Site]] | None = None, reports_races: bool = True
+        self,
+        module: ModuleOp,
+        warned: set[tuple[str, Site]] | None = None,
+        reports_races: bool = True,
+        written: Collection[trn.Tensor] = (),
     ) -> None:
         """The sanitizers of several ranks or runs share `warned`, so that they issue a warning once between them.
 
-        Without `reports_races`, a race gives no diagnostic and only sets `has_race`.
+        Without `reports_races`, a race gives no diagnostic and only sets `has_race`. `undo_log` keeps the old contents
+        of the arguments in `written`.
         """
         self._module, self._reports_races = module, reports_races
         self._warned = set() if warned is None else warned
-        self.undo_log = UndoLog()
+        self._written, self.has_started = written, False
 
     @property
     def has_race(self) -> bool:
@@ -62,7 +67,8 @@ class Sanitizer(Observer):
         if PreAnalysis not in memo:
             memo[PreAnalysis] = PreAnalysis([UnorderedCore.of(core) for core in trn.cores_of(self._module)])
         analysis: PreAnalysis = memo[PreAnalysis]
-        self._analysis, self.undo_log = analysis, UndoLog(memories[0]["shared_hbm"])
+        self.has_started = True
+        self._analysis, self.undo_log = analysis, UndoLog(self._written, memories[0]["shared_hbm"])
         self._reporter = Reporter(len(analysis.tables), self._warned)
         self._propagator, self._registers = TagPropagator(self._reporter), RegisterTaints(self._reporter)
         self._tracked = tracked = analysis.create_shadows()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from nki_compiler.backends.memory import Array, Hbm, Place, Space
 from nki_compiler.backends.memory.places import whole_tensor
 from nki_compiler.backends.sanitizer.nonfinite import is_finite
@@ -9,6 +11,12 @@ from nki_compiler.dialects.trn import Tensor
 
 _ENTRY_BYTES = 1 << 14
 """The bytes that a copy moves in about the time that it takes to log one store."""
+_SMALL_BYTES = 1 << 20
+
+
+def is_logged(tensor: Tensor) -> bool:
+    """Whether the log must see each store to a tensor. A small argument is copied before the run instead."""
+    return tensor.role == "argument" and tensor.buffer.bytes > _SMALL_BYTES
 
 
 class _ArgumentLog:
@@ -20,7 +28,7 @@ class _ArgumentLog:
     def __init__(self, tensor: Tensor, space: Space) -> None:
         self._tensor, self._space, self._budget = tensor, space, tensor.buffer.bytes
         self._stores: list[tuple[Place, Array]] = []
-        self._copy: Array | None = None
+        self._copy = None if is_logged(tensor) else self._bytes().copy()
 
     def record(self, place: Place) -> None:
         if self._copy is not None:
@@ -49,25 +57,20 @@ class _ArgumentLog:
 
 
 class UndoLog:
-    """The stores of one rank to its arguments, which lie in `space`."""
+    """The stores of one rank to the arguments that it may write, which lie in `space`. Create it before the run."""
 
-    def __init__(self, space: Space | None = None) -> None:
-        self._space = space or Hbm({}, {})
-        self._logs: dict[int, _ArgumentLog] = {}
+    def __init__(self, arguments: Iterable[Tensor], space: Space) -> None:
+        self._logs = {tensor.address: _ArgumentLog(tensor, space) for tensor in arguments}
 
     def record(self, place: Place) -> None:
         """Call this before a place is written. A place outside the arguments is ignored."""
-        if (tensor := place.tensor).role == "argument":
-            if tensor.address not in self._logs:
-                self._logs[tensor.address] = _ArgumentLog(tensor, self._space)
-            self._logs[tensor.address].record(place)
+        if place.tensor.role == "argument" and (log := self._logs.get(place.tensor.address)):
+            log.record(place)
 
     def wrote_only_finite(self) -> bool:
         """A conservative test that the run left no NaN or infinity of its own in the arguments."""
         return all(log.is_finite() for log in self._logs.values())
 
     def original(self, tensor: Tensor, array: Array) -> Array:
-        """A copy of an argument as it was before the run. `array` is the argument now."""
-        if (log := self._logs.get(tensor.address)) is None:
-            return array.copy()
-        return log.original_bytes().view(array.dtype).reshape(array.shape)
+        """A copy of an argument as it was before the run, in the shape and dtype of `array`."""
+        return self._logs[tensor.address].original_bytes().view(array.dtype).reshape(array.shape)

@@ -182,7 +182,7 @@ def test_an_overflow_that_is_clamped_or_becomes_a_nan():
     finds(subtracted, X * 1e5, words=[f"cast that overflowed at test_origins.py:{line}"])
 
 
-@pytest.mark.parametrize("rows", [4, 4096])
+@pytest.mark.parametrize("rows", [4, 1 << 16])
 def test_an_argument_that_is_updated_in_place_changes_once(rows, capsys):
     def kernel(cache):
         data = nl.subtract(nl.load(cache[0:4]), 3.0)
@@ -249,7 +249,7 @@ def test_a_run_with_finite_outputs_is_not_repeated(monkeypatch):
         nl.store(cache[0:4], nl.exp(nl.add(nl.load(x), -INF)))
 
     monkeypatch.delattr(runs, "OriginTracer")
-    assert not findings(kernel, X, np.full((4096, 8), np.nan, np.float32))
+    assert not findings(kernel, X, np.full((1 << 16, 8), np.nan, np.float32))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16, float8_e4m3fn, float8_e5m2, float8_e8m0fnu])
