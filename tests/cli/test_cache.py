@@ -26,6 +26,13 @@ from pathlib import Path
 CHECK = [sys.executable, "-P", "-m", "nki_compiler.cli", "check", "nkic.toml"]
 
 
+@pytest.fixture(autouse=True)
+def unloaded_modules(monkeypatch):
+    """Workers inherit this process's modules. Other tests may have imported these two, which the command does not."""
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("colorsys", "msgpack")]:
+        monkeypatch.delitem(sys.modules, name)
+
+
 def project(nkic, rows="128", config=CASE):
     """A kernel that compiles if the expression `rows` is 128, and does not if it is 256."""
     nkic.write("src/k.py", nkic.scale, IMPORTS, f"def k(x):\n    return scale(x, rows={rows})\n")

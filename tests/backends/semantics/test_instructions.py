@@ -18,7 +18,9 @@ def test_result(call):
 
 
 def test_every_data_instruction_has_semantics():
-    kinds = {kind for kind, op in nki.INSTRUCTIONS.items() if not issubclass(op, nki.SequencerInstruction)}
+    """Collectives take the data of several ranks, so their semantics are in a table of their own."""
+    others = (nki.SequencerInstruction, nki.CollectiveInstruction)
+    kinds = {kind for kind, op in nki.INSTRUCTIONS.items() if not issubclass(op, others)}
     assert kinds | {"device_print"} == SEMANTICS.keys()
 
 
