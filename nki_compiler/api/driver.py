@@ -18,6 +18,7 @@ from nki_compiler.api.logical_cores import check_device_setting, core_count
 from nki_compiler.api.narrowing import trace_narrowed
 from nki_compiler.api.own_nki import reject_vendor_kernel
 from nki_compiler.api.program import Program
+from nki_compiler.api.program_cache import CacheKey, ProgramCache
 from nki_compiler.api.simulation_options import current_options
 from nki_compiler.api.torch_interop import process_group
 from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
@@ -33,6 +34,8 @@ from nki_compiler.target.limits import Limits
 from nki_compiler.target.topology import MAX_RANKS
 from nki_compiler.tracer import Traced, trace
 from nki_compiler.tracer.arguments import Call, bind
+
+_SIMULATED_PROGRAMS = ProgramCache()
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Compilation:
 
 
 def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Compile a kernel for one call, issue its warnings and run it.
+    """Trace a kernel for one call, compile the trace unless its program is cached, warn, and run it.
 
     Every simulated call comes here: `nki.simulate`, the older launchers, and direct calls under `nkic exec`.
     """
@@ -65,7 +68,16 @@ def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping
         ranks = group.get_world_size() if (group := process_group()) else 1
         goal = Goal.COMPLETE if options.sanitize or options.seed is not None or options.listeners else Goal.PLAIN_RUN
         compilation = compile_function(
-            kernel, args, kwargs, options.target, None, pipeline, may_peek=True, ranks=ranks, goal=goal
+            kernel,
+            args,
+            kwargs,
+            options.target,
+            None,
+            pipeline,
+            may_peek=True,
+            ranks=ranks,
+            goal=goal,
+            cache=_SIMULATED_PROGRAMS,
         )
         program = compilation.result()
         for diagnostic in program.diagnostics:
@@ -117,6 +129,7 @@ def compile_function(
     ranks: int | None = None,
     frontend: str | None = None,
     goal: Goal = Goal.COMPLETE,
+    cache: ProgramCache | None = None,
 ) -> Compilation:
     """Trace and lower a kernel. With `may_peek`, its Python can read tile values while it is traced."""
     reject_vendor_kernel(kernel.function)
@@ -149,10 +162,17 @@ def compile_function(
         )
 
     traced = trace_narrowed(call, trace_call, limits)
-    pipeline.times["trace"] = time.perf_counter() - start
-    check_device_setting(kernel, traced.module)
+    check_device_setting(kernel, traced.trace)
+    key = None if cache is None or traced.failure else CacheKey.of(traced.trace, pipeline, goal)
+    if cache and key and (program := cache.get(key)):
+        return Compilation(program._for_call((traced.call, traced.result)), program.diagnostics)
     if traced.failure is None:
-        return _lower(traced.module, pipeline, traced, goal)
+        module = traced.module
+        pipeline.times["trace"] = time.perf_counter() - start
+        compilation = _lower(module, pipeline, traced, goal)
+        if cache and key and compilation.program:
+            cache.put(key, compilation.program._for_call(None))  # without the call, whose constants may be large
+        return compilation
     if traced.failure.diagnostic.code != "too-many-instructions":  # verifying a trace that long would be slow
         pipeline.run(traced.module, "traced", "verified")
     report(traced.failure.diagnostic)
@@ -194,8 +214,8 @@ def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None, goal: Go
     if goal is Goal.DIAGNOSTICS and not (pipeline.plugins or pipeline.optimize_tensors):
         pipeline.lower(module, goal)
         return Compilation(None, _sorted_by_location(pipeline.found))
-    verified: Restorable
-    verified, before_lowering = Snapshot(module), len(pipeline.found)
+    verified: Restorable = traced.trace if traced and not pipeline.plugins else Snapshot(module)
+    before_lowering = len(pipeline.found)
     if not pipeline.lower(module, goal):
         return Compilation(None, _sorted_by_location(pipeline.found))
     found, optimization_report, as_written = pipeline.found, None, None
@@ -210,7 +230,8 @@ def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None, goal: Go
     if pipeline.obstacles:
         module = verified.restore()
     found = _sorted_by_location(found)
-    return Compilation(Program(module, pipeline, found, verified, traced, optimization_report, as_written), found)
+    call = None if traced is None else (traced.call, traced.result)
+    return Compilation(Program(module, pipeline, found, verified, call, optimization_report, as_written), found)
 
 
 def _sorted_by_location(found: list[Diagnostic]) -> list[Diagnostic]:

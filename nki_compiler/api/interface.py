@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import pickle
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from inspect import Parameter, Signature
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -19,11 +20,13 @@ from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.module import kernel_name
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Form
-from nki_compiler.tracer import Traced
 from nki_compiler.tracer.arguments import Call, TensorArgument, TensorSpec, bind, fill_placeholders
 
 if TYPE_CHECKING:
     from nki_compiler.emitter import Origin
+
+TracedCall: TypeAlias = tuple[Call, Any]
+"""The call that was traced, and its return value with a placeholder for each tensor."""
 
 
 class _TrnCore(NamedTuple):
@@ -76,12 +79,22 @@ class Interface:
     For a traced kernel it also has the Python signature, the constant arguments and the structure of the result.
     """
 
-    def __init__(self, module: ModuleOp, traced: Traced | None) -> None:
+    def __init__(self, module: ModuleOp, traced: TracedCall | None) -> None:
         self._name = kernel_name(module)
         self._cores: Sequence[_TrnCore | _NkiCore]
         self._cores = list(map(_TrnCore, trn.cores_of(module))) or list(map(_NkiCore, nki.cores_of(module)))
-        self._result = None if traced is None else (traced.result,)
-        self._call = None if traced is None else Call(traced.call.signature, [], traced.call.constants)
+        self._set_call(traced)
+
+    def for_call(self, traced: TracedCall | None) -> Interface:
+        """The interface of another call that has the same trace."""
+        other = copy.copy(self)
+        other.written, other.result_dtypes = self.written, self.result_dtypes  # each takes a walk over the module
+        other._set_call(traced)
+        return other
+
+    def _set_call(self, traced: TracedCall | None) -> None:
+        self._result = None if traced is None else (traced[1],)
+        self._call = None if traced is None else Call(traced[0].signature, [], traced[0].constants)
         constants = self._call.constants if self._call else {}
         self._snapshots = {
             name: ConstantSnapshot(name, value) for name, value in constants.items() if value is not _Unpicklable
@@ -129,7 +142,7 @@ class Interface:
             return Origin()
         return Origin(self._call.signature, self._call.constants, self._result[0])
 
-    def picklable(self) -> tuple[Call, Any] | None:
+    def picklable(self) -> TracedCall | None:
         """The call and the result structure of a traced kernel, without the parts that may not pickle."""
         if self._call is None or self._result is None:
             return None

@@ -83,7 +83,7 @@ def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Kernel | Callabl
 def simulate(
     kernel: Callable[..., Any], *, target: str | None = None, sanitize: bool | None = None, seed: int | None = None
 ) -> Callable[..., Any]:
-    """Return a function that traces, compiles and simulates the kernel each time that it is called.
+    """Return a function that simulates the kernel. Each call traces it, and compiles unless that trace is cached.
 
     It takes and returns NumPy arrays or torch tensors. While the kernel is traced, `print(tile)` shows values.
     `target` is that of `compile`, and `sanitize` and `seed` are those of `Program.run`.

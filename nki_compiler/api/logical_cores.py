@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 
-from xdsl.dialects.builtin import ModuleOp
-
 from nki_compiler.api.definition import KernelDefinition
 from nki_compiler.api.errors import UsageError
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import ops_of, ops_of_type
+from nki_compiler.tracer.context.trace import Trace
 
 _VARIABLE = "NEURON_LOGICAL_NC_CONFIG"
 
@@ -27,14 +25,14 @@ def core_count(kernel: KernelDefinition, lnc: int | None) -> int:
     return int(setting)
 
 
-def check_device_setting(kernel: KernelDefinition, module: ModuleOp) -> None:
+def check_device_setting(kernel: KernelDefinition, trace: Trace) -> None:
     """Check the degree in a kernel's brackets against the device's. An `lnc` that differs overrides them both."""
-    cores, setting = nki.cores_of(module), os.environ.get(_VARIABLE)
+    cores, setting = trace.cores, os.environ.get(_VARIABLE)
     if kernel.lnc != len(cores):
         return
     launch = f"the kernel is launched as `kernel[{kernel.lnc}]`, but {_VARIABLE} is {setting}"
     if (kernel.lnc, setting) == (1, "2"):
-        for loop in ops_of_type(ops_of(cores[0].block), nki.LOOP_OPS)[:1]:
+        for loop in [entry for entry in cores[0].entries if entry.op in nki.LOOP_OPS][:1]:
             report(diagnose("loop-on-one-core", loop.site, f"only one of two cores runs this device loop: {launch}"))
     elif (kernel.lnc, setting) == (2, "1"):
-        report(diagnose("lnc-mismatch", cores[0].site, launch))
+        report(diagnose("lnc-mismatch", trace.definition, launch))

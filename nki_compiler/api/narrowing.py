@@ -11,16 +11,13 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
-
 from nki_compiler.diagnostics import Diagnostic, collecting, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.pipeline import Pipeline
 from nki_compiler.target.limits import Limits
 from nki_compiler.tracer import Traced
 from nki_compiler.tracer.arguments import Call
+from nki_compiler.tracer.context.trace import Trace, Value
 
 
 class _Attempt(NamedTuple):
@@ -51,7 +48,7 @@ def trace_narrowed(call: Call, trace: Callable[[Call], Traced], limits: Limits) 
 
     best = narrow = attempt(())
     if narrow.traced.failure is None:
-        declared, scalars = _wide_uses(narrow.traced.module)
+        declared, scalars = _wide_uses(narrow.traced.trace)
         choices = [candidates & (declared | scalars), candidates & declared]
     else:
         choices = [] if narrow.traced.failure.diagnostic.code == "too-many-instructions" else [candidates]
@@ -63,27 +60,28 @@ def trace_narrowed(call: Call, trace: Callable[[Call], Traced], limits: Limits) 
     return best.traced
 
 
-def _wide_uses(module: ModuleOp) -> tuple[set[int], set[int]]:
+def _wide_uses(trace: Trace) -> tuple[set[int], set[int]]:
     """The positions of the arguments that DMA copies connect to a 64-bit tensor, and to a scalar load or store."""
     declared: set[int] = set()
     scalars: set[int] = set()
-    for core in nki.cores_of(module):
-        ops = all_ops_of(core.block)
-        copies: defaultdict[SSAValue, set[SSAValue]] = defaultdict(set)
-        wide: set[SSAValue] = set()
-        for copy in ops_of_type(ops, [nki.DmaCopyOp]):
-            copies[copy.src.buffer].add(copy.dst.buffer)
-            copies[copy.dst.buffer].add(copy.src.buffer)
-            wide.update(each.buffer for each in (copy.src, copy.dst) if each.access.dtype.size == 8)
-        moves = ops_of_type(ops, [nki.ScalarLoadOp, nki.ScalarStoreOp])
-        arguments = [op.results[0] for op in ops_of_type(ops, [nki.ArgumentOp])]
-        for positions, roots in (declared, wide), (scalars, {op.buffers[0] for op in moves}):
+    for core in trace.cores:
+        copies: defaultdict[Value, set[Value]] = defaultdict(set)
+        wide: set[Value] = set()
+        for entry in core.entries:
+            if entry.op is nki.DmaCopyOp and (form := entry.form):
+                buffers = dict(zip(form.roles, entry.operands))
+                copies[buffers["src"]].add(buffers["dst"])
+                copies[buffers["dst"]].add(buffers["src"])
+                wide.update(buffers[role] for role in ("src", "dst") if form[role].dtype.size == 8)
+        moved = {entry.operands[0] for entry in core.entries if entry.op in (nki.ScalarLoadOp, nki.ScalarStoreOp)}
+        arguments = [value for value, entry in enumerate(core.entries) if entry.op is nki.ArgumentOp]
+        for positions, roots in (declared, wide), (scalars, moved):
             connected = _reachable(roots, copies)
             positions.update(position for position, argument in enumerate(arguments) if argument in connected)
     return declared, scalars
 
 
-def _reachable(roots: set[SSAValue], edges: defaultdict[SSAValue, set[SSAValue]]) -> set[SSAValue]:
+def _reachable(roots: set[Value], edges: defaultdict[Value, set[Value]]) -> set[Value]:
     reached, frontier = set(roots), roots
     while frontier := {neighbour for buffer in frontier for neighbour in edges[buffer]} - reached:
         reached |= frontier

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.executable import Executable
-from nki_compiler.api.interface import Interface
+from nki_compiler.api.interface import Interface, TracedCall
 from nki_compiler.api.torch_interop import opaque_to_dynamo, process_group
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.dialects import nki, trn
@@ -23,8 +23,7 @@ from nki_compiler.dialects.snapshot import Restorable, Snapshot
 from nki_compiler.dialects.text import parse_module, print_module
 from nki_compiler.pipeline import Pipeline
 from nki_compiler.pipeline.gc_pause import gc_paused
-from nki_compiler.tracer import Traced
-from nki_compiler.tracer.arguments import Call, TensorSpec
+from nki_compiler.tracer.arguments import TensorSpec
 
 if TYPE_CHECKING:
     from nki_compiler.backends.reference.capture import CapturedValue
@@ -46,7 +45,7 @@ class Program:
         pipeline: Pipeline,
         diagnostics: list[Diagnostic],
         verified: Restorable | None = None,
-        traced: Traced | None = None,
+        traced: TracedCall | None = None,
         optimization_report: OptimizationReport | None = None,
         as_written: Restorable | None = None,
     ) -> None:
@@ -252,6 +251,13 @@ class Program:
             result.advisor = partial(self._advise, result, inputs)
         return result
 
+    def _for_call(self, traced: TracedCall | None) -> Program:
+        """The program of another call that has the same trace. The two share their modules and their machines."""
+        other = object.__new__(Program)  # `copy.copy` would go through `__reduce__`
+        vars(other).update(vars(self))
+        other.diagnostics, other._interface = list(self.diagnostics), self._interface.for_call(traced)
+        return other
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the modules as text. The kernel's Python is not needed again."""
         verified = None if self._verified is None else self.ir("nki")
@@ -356,12 +362,10 @@ def _unpickle(
     pipeline: Pipeline,
     diagnostics: list[Diagnostic],
     verified: str | None,
-    call: tuple[Call, Any] | None,
+    call: TracedCall | None,
     as_written: str | None = None,
 ) -> Program:
     with gc_paused():
         module = parse_module(text)
         snapshot, original = (None if each is None else Snapshot(parse_module(each)) for each in (verified, as_written))
-    return Program(
-        module, pipeline, diagnostics, snapshot, call and Traced(module, call[0], None, call[1]), None, original
-    )
+    return Program(module, pipeline, diagnostics, snapshot, call, None, original)

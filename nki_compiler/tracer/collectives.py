@@ -291,7 +291,7 @@ def all_gather_v_trigger(
 
 
 def _rank_register(op: type[nki.RankInstruction], given: dict[str, Any]) -> VirtualRegister:
-    return new_register(record(op, given["name"], _arguments(op, given), i32).results[0])
+    return new_register(record(op, given["name"], _arguments(op, given), i32))
 
 
 def rank_id(name: str | None = None, *args: Any, **kwargs: Any) -> VirtualRegister:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects.attributes import SiteAttr, TextAttr
-from nki_compiler.dialects.building import append, new_op
-from nki_compiler.dialects.module import new_module, set_ranks
-from nki_compiler.dialects.nki import ArgumentOp, CoreOp, ReturnOp, buffer_type
+from nki_compiler.dialects.nki import ArgumentOp, ReturnOp, buffer_type
 from nki_compiler.target.devices import Device
 from nki_compiler.target.dtypes import dtype_named
 from nki_compiler.target.limits import Limits
@@ -22,6 +21,7 @@ from nki_compiler.tracer.arguments import Call, TensorArgument, TensorPlaceholde
 from nki_compiler.tracer.context.environment import default_frontend
 from nki_compiler.tracer.context.recorder import Peek, Recorder
 from nki_compiler.tracer.context.sites import definition_site, site_of
+from nki_compiler.tracer.context.trace import CoreTrace, Trace
 from nki_compiler.tracer.emission.emit import TensorList, record
 from nki_compiler.tracer.emission.ordering import Edge, apply_schedule
 from nki_compiler.tracer.errors.failures import Failure, failure_of
@@ -35,11 +35,16 @@ from nki_compiler.tracer.values.scalars import RuntimeValue
 class Traced:
     """The result of tracing. If a core's Python raised, its IR ends at that point, without `nki.return`."""
 
-    module: ModuleOp
+    trace: Trace
     call: Call
     failure: Failure | None
     result: Any
     """The return value of core 0, with a `TensorPlaceholder` for each tensor."""
+
+    @cached_property
+    def module(self) -> ModuleOp:
+        """The trace as an `nki` module, which is built on first use."""
+        return self.trace.restore()
 
     def rebuild(self, arrays: Sequence[object]) -> Any:
         """Rebuild the kernel's return value from the arrays of its `nki.return`."""
@@ -67,24 +72,25 @@ def trace(
     """
     call = bind(function, args, kwargs)
     definition = SiteAttr.of(definition_site(function))
-    module = new_module([], name_of(function), device)
+    recorded = Trace(name_of(function), definition.data, device)
     is_parser = (frontend or default_frontend(definition.data)) == "parser"
     recorders: list[Recorder] = []
     results, failure = [], None
     for index in range(lnc):
-        core = CoreOp.new(definition)
-        append(module.body.block, core)
+        recorded.cores.append(ops := CoreTrace())
         count = recorders[-1].op_count if recorders else 0
-        recorders.append(Recorder(module, core.block, definition, device, limits, index, lnc, peek, count, is_parser))
+        recorders.append(Recorder(recorded, ops, definition, device, limits, index, lnc, peek, count, is_parser))
         try:
             with recorders[-1].activate():
                 results.append(_trace_core(function, call, recorders[-1]))
         except (Exception, SystemExit) as error:
             failure = failure or failure_of(error, definition.data)
-    set_ranks(module, ranks or ranks_needed(form for recorder in recorders for form in recorder.forms.values()))
+    recorded.ranks = ranks or ranks_needed(form for recorder in recorders for form in recorder.forms.values())
     if failure is None:
         apply_schedule(edges, recorders)
-    return Traced(module, call, failure, None if failure else results[0])
+    # A tensor that outlives its kernel can still change its entry, so the result gets lists of its own.
+    recorded.cores = [replace(core, entries=core.entries.copy()) for core in recorded.cores]
+    return Traced(recorded, call, failure, None if failure else results[0])
 
 
 def _trace_core(function: Callable[..., Any], call: Call, recorder: Recorder) -> Any:
@@ -100,16 +106,16 @@ def _trace_core(function: Callable[..., Any], call: Call, recorder: Recorder) ->
 
 def _new_argument(tensor: TensorArgument, recorder: Recorder) -> NkiTensor:
     kind = buffer_type("shared_hbm", dtype_named(tensor.spec.dtype), tensor.spec.shape)
-    op = new_op(ArgumentOp, {"name": TextAttr.of(tensor.name), "site": recorder.definition}, (), kind)
-    recorder.add(op)
-    return new_tensor(op.results[0], kind, recorder)
+    value = recorder.add(ArgumentOp, recorder.definition, (), kind)
+    recorder.ops.set(value, "name", TextAttr.of(tensor.name))
+    return new_tensor(value, kind, recorder)
 
 
 def _record_return(result: Any, recorder: Recorder) -> Any:
     tensors: list[NkiTensor] = []
     frame = recorder.kernel_frame  # The finished frame still points at its `return` statement.
     return_site = site_of([(frame.f_code, frame.f_lasti)]) if frame is not None and result is not None else None
-    site = SiteAttr.of(return_site) if return_site else recorder.definition
+    site = return_site or recorder.definition.data
 
     def to_placeholder(path: str, value: NkiTensor | NkiGrid | RuntimeValue) -> TensorPlaceholder | None:
         if isinstance(value, NkiTensor):
@@ -117,11 +123,12 @@ def _record_return(result: Any, recorder: Recorder) -> Any:
             return TensorPlaceholder(len(tensors) - 1)
         help = "return the tensor that it views" if isinstance(value, NkiGrid) else None
         message = f"a kernel cannot return the {type(value).__name__} in `{path}`"
-        report(diagnose("unreturnable-value", site.data, message, help=help))
+        report(diagnose("unreturnable-value", site, message, help=help))
         return None
 
     structure = map_leaves(
         result, lambda value: isinstance(value, NkiTensor | NkiGrid | RuntimeValue), to_placeholder, "result"
     )
-    record(ReturnOp, None, {"result": TensorList(tensors)}).properties.update(site=site)
+    position, entries = record(ReturnOp, None, {"result": TensorList(tensors)}), recorder.ops.entries
+    entries[position] = entries[position]._replace(site=site)
     return structure

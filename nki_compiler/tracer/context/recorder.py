@@ -11,18 +11,18 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.ir import Attribute, Operation
 
 from nki_compiler.diagnostics import CompileError, Site, diagnose, report
 from nki_compiler.diagnostics.progress import advance
 from nki_compiler.dialects.attributes import SiteAttr
-from nki_compiler.dialects.building import append
-from nki_compiler.dialects.nki import ForOp, Instruction, WhileOp
+from nki_compiler.dialects.nki import ForOp, WhileOp
 from nki_compiler.target.devices import Device, device_named
 from nki_compiler.target.forms import Form
 from nki_compiler.target.limits import Limits
-from nki_compiler.tracer.context.sites import Position, SpanTables, site_of
+from nki_compiler.tracer.context.sites import Position, SiteCache, site_of
+from nki_compiler.tracer.context.trace import CoreTrace, Entry, Trace, Value
 
 Peek = Callable[[ModuleOp], np.ndarray[Any, Any]]
 
@@ -32,19 +32,18 @@ _PROGRESS_INTERVAL = 4096
 class OpenLoop(NamedTuple):
     """A device loop whose body is being recorded, with the recorder's state outside it."""
 
-    op: ForOp | WhileOp
-    outer_block: Block
-    outer_no_reorder_ops: list[Instruction] | None
+    position: Value
+    outer_no_reorder_ops: list[Value] | None
     statement: object
     """What identifies the loop's `while` statement, if it has one."""
 
 
 @dataclass(eq=False, repr=False)
 class Recorder:
-    """Appends ops to `block`, which is the body of the core or of the innermost device loop."""
+    """Appends ops to `ops`, which is the last core of `trace`."""
 
-    module: ModuleOp
-    block: Block
+    trace: Trace
+    ops: CoreTrace
     definition: SiteAttr
     device: Device
     limits: Limits
@@ -59,12 +58,14 @@ class Recorder:
 
     loops: list[OpenLoop] = field(default_factory=list)
     """The open device loops, outermost first."""
+    loop: Value | None = None
+    """The innermost of them."""
     label_count: int = 0
     regions: list[tuple[str, Site]] = field(default_factory=list)
     """The open profiler regions, outermost first."""
-    no_reorder_ops: list[Instruction] | None = None
+    no_reorder_ops: list[Value] | None = None
     """The instructions of the open `no_reorder` block."""
-    named_ops: dict[str, list[Instruction]] = field(default_factory=dict)
+    named_ops: dict[str, list[Value]] = field(default_factory=dict)
     tensor_names: dict[str, Site] = field(default_factory=dict)
     """The site of the first tensor with each `name=`."""
     identity_matrices: dict[tuple[int, str], Any] = field(default_factory=dict)
@@ -75,14 +76,25 @@ class Recorder:
     """The tracer's frame that calls the kernel. Stack walks stop there."""
     kernel_frame: FrameType | None = None
     _sites: dict[tuple[int, ...], tuple[SiteAttr, list[Position]]] = field(default_factory=dict)
-    _spans: SpanTables = field(default_factory=dict)
+    _site_cache: SiteCache = field(default_factory=SiteCache)
     _next_check: int = 0
 
-    def add(self, op: Operation) -> None:
+    def add(
+        self,
+        op: type[Operation],
+        site: SiteAttr,
+        operands: tuple[Value, ...] = (),
+        result_type: Attribute | None = None,
+        form: Form | None = None,
+        offsets: tuple[int, ...] = (),
+    ) -> Value:
+        """Record an op, and return its position."""
         self.op_count += 1
         if self.op_count > self._next_check:
             self._check_count()
-        append(self.block, op)
+        entries = self.ops.entries
+        entries.append(tuple.__new__(Entry, (op, site.data, self.loop, operands, result_type, form, offsets)))
+        return len(entries) - 1
 
     def _check_count(self) -> None:
         limit = self.limits.max_instructions
@@ -92,29 +104,36 @@ class Recorder:
         advance("tracing", self.op_count)
         self._next_check = min(limit, self.op_count + _PROGRESS_INTERVAL)
 
-    def open_loop(self, loop: ForOp | WhileOp, statement: object = None) -> int:
-        """Add a loop op, and record into its body from now on. Returns the number of loops around it."""
-        depth, limit = len(self.loops), self.limits.max_loop_depth
-        if depth >= limit:
+    def open_loop(
+        self, op: type[ForOp | WhileOp], site: SiteAttr, operands: tuple[Value, ...], statement: object = None
+    ) -> Value:
+        """Add a loop op, and record into its body from now on. Returns its position."""
+        if len(self.loops) >= (limit := self.limits.max_loop_depth):
             message = f"device loops are nested more than {limit} deep"
-            raise CompileError([diagnose("loops-too-deep", loop.site, message)])
+            raise CompileError([diagnose("loops-too-deep", site.data, message)])
         if self.no_reorder_ops is not None:
             self.report("loop-in-no-reorder", "a device loop cannot stand inside nl.no_reorder()")
-        self.add(loop)
-        self.loops.append(OpenLoop(loop, self.block, self.no_reorder_ops, statement))
-        self.block, self.no_reorder_ops = loop.block, None
-        return depth
+        self.loop = self.add(op, site, operands, i32 if op is ForOp else None)
+        self.loops.append(OpenLoop(self.loop, self.no_reorder_ops, statement))
+        self.no_reorder_ops = None
+        return self.loop
 
     def close_loop(self, depth: int) -> None:
-        """Continue after the loop for which `open_loop` returned `depth`."""
+        """Continue after the open loop that has `depth` loops around it."""
         self.report_open_loops(depth + 1)
-        _, self.block, self.no_reorder_ops, _ = self.loops.pop()
+        self._leave_loop()
 
     def report_open_loops(self, depth: int = 0) -> None:
         """Report and close the loops from this depth on, whose statements Python has left before their end."""
         while len(self.loops) > depth:
-            loop, self.block, self.no_reorder_ops, _ = self.loops.pop()
-            report(diagnose("loop-left-early", loop.site, "`break`, `return` or an exception leaves this device loop"))
+            site = self._leave_loop().site
+            report(diagnose("loop-left-early", site, "`break`, `return` or an exception leaves this device loop"))
+
+    def _leave_loop(self) -> Entry:
+        position, self.no_reorder_ops, _ = self.loops.pop()
+        entry = self.ops.entries[position]
+        self.loop = entry.loop
+        return entry
 
     def site(self) -> SiteAttr:
         """Return the current location in the user's code. The cache key uses ids, as code objects hash slowly."""
@@ -136,7 +155,7 @@ class Recorder:
             if frame.f_back is self.base_frame and self.kernel_frame is None:
                 self.kernel_frame = frame
             frame = frame.f_back
-        site = site_of(stack, self._spans)
+        site = site_of(stack, self._site_cache)
         return (SiteAttr.of(site) if site else self.definition), stack
 
     def report(self, code: str, message: str, help: str | None = None) -> None:

@@ -18,8 +18,6 @@ from nki_compiler.layout import SOURCE_FOLDERS
 Position = tuple[CodeType, int]
 """A code object, and the offset of the bytecode that it is running."""
 Span = tuple[int | None, int | None, int | None, int | None]
-SpanTables = dict[int, list[Span]]
-"""The source span of each bytecode, cached by the id of its code object, because Python's lookup is a linear scan."""
 
 MAX_CALLERS = 32
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
@@ -27,17 +25,31 @@ _LIBRARIES = ("numpy", "xdsl", "torch", "scipy", "ml_dtypes")
 _DEFINITION = re.compile(r"\s*(def\s+\w+)")
 
 
-def site_of(stack: Sequence[Position], tables: SpanTables | None = None) -> Site | None:
+class SiteCache:
+    """The sites that have been built. It is keyed by ids, so its owner must keep the code objects alive."""
+
+    def __init__(self) -> None:
+        self._spans: dict[int, list[Span]] = {}
+        """The source span of each bytecode of a code object, because Python's lookup is a linear scan."""
+        self._sites: dict[tuple[int, int, int], Site] = {}
+
+    def site(self, code: CodeType, offset: int, caller: Site | None) -> Site:
+        if (key := (id(code), offset, id(caller))) not in self._sites:
+            if id(code) not in self._spans:
+                self._spans[id(code)] = list(code.co_positions())
+            self._sites[key] = _site(code, self._spans[id(code)][max(offset, 0) // 2], caller)
+        return self._sites[key]
+
+
+def site_of(stack: Sequence[Position], cache: SiteCache | None = None) -> Site | None:
     """Return the innermost location in user code, with its callers. `stack` lists the innermost frame first."""
-    tables = {} if tables is None else tables
+    cache = cache or SiteCache()
     positions = [position for position in stack if _is_user_code(position[0])]
     # Python 3.11 gives a comprehension a frame of its own, which the user does not see as a call.
     calls = [outer for inner, outer in pairwise(positions) if inner[0].co_name not in _COMPREHENSIONS]
     site = None
     for code, offset in reversed(positions[:1] + calls[:MAX_CALLERS]):
-        if id(code) not in tables:
-            tables[id(code)] = list(code.co_positions())
-        site = _site(code, tables[id(code)][max(offset, 0) // 2], site)
+        site = cache.site(code, offset, site)
     return site
 
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import i32
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute
 
-from nki_compiler.dialects.attributes import NumbersAttr, TextAttr, form_attribute
-from nki_compiler.dialects.building import new_op
+from nki_compiler.dialects.attributes import TextAttr
 from nki_compiler.dialects.nki import Instruction, RegisterLoadOp
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
 from nki_compiler.target.literals import exact_repr
 from nki_compiler.tracer.context.recorder import Recorder, current_recorder
+from nki_compiler.tracer.context.trace import Value
 from nki_compiler.tracer.emission.options import option_value, to_builtin
 from nki_compiler.tracer.emission.ordering import NkiInstruction, add_to_no_reorder_block
 from nki_compiler.tracer.errors.annotating import with_diagnostic
@@ -40,12 +40,14 @@ def record(
     name: str | None,
     arguments: dict[str, Any],
     result_type: Attribute | None = None,
-    stored: SSAValue | None = None,
-) -> Instruction:
-    """Record an instruction and return its op. A load passes `result_type`, and a store passes the scalar `stored`."""
+    stored: Value | None = None,
+) -> Value:
+    """Record an instruction and return its position. A load passes `result_type`, and a store the scalar `stored`."""
     recorder = current_recorder()
     key: list[object] = [cls]
-    tensors: list[View] = []
+    values: list[Value] = []
+    offsets: list[int] = []
+    others: tuple[View, ...] = ()  # only these can have run-time scalars
     for value in arguments.values():
         if (kind := type(value)) in _SELF_KEYED_TYPES:
             key.append(value)
@@ -53,7 +55,8 @@ def record(
             if storage.folded is not None:
                 (value,) = _physical_operands(value, recorder)
             key.append(value.access)
-            tensors.append(value)
+            values.append(storage.value)
+            offsets.append(value.start)
         elif kind is int or (kind is float and value == value):  # NaNs all have one repr
             key.append(repr(value))
         elif isinstance(value, Opcode):
@@ -61,26 +64,24 @@ def record(
         elif isinstance(value, View | TensorList):
             operands = [operand for tensor in _as_tensors(value) for operand in _physical_operands(tensor, recorder)]
             key.append(tuple(operand.access for operand in operands))
-            tensors += operands
+            values += [operand.storage.value for operand in operands]
+            offsets += [operand.start for operand in operands]
+            others += tuple(operands)
         else:
             key.append((exact_repr(to_builtin(value)),))
     form = recorder.forms.get(lookup := tuple(key))
     if form is None:
         form = recorder.forms[lookup] = _new_form(cls, arguments, recorder)
-    values, offsets = [], []
-    for tensor in tensors:
-        values.append(tensor.storage.value)
-        offsets.append(tensor.start)
     if form.scalar_count:
-        values += [scalar for tensor in tensors for scalar in _address_scalars(tensor)]
+        values += [scalar for tensor in others for scalar in _address_scalars(tensor)]
     if stored is not None:
         values.append(stored)
-    properties = {"form": form_attribute(form), "offsets": NumbersAttr.of(tuple(offsets)), "site": recorder.site()}
-    op = new_op(cls, properties, values, result_type)
+    if name and not isinstance(name, str):
+        raise TypeError(f"{cls.kind()}: name must be a string, not {name!r}")
+    position = recorder.add(cls, recorder.site(), tuple(values), result_type, form, tuple(offsets))
     if name or recorder.regions or recorder.no_reorder_ops is not None:
-        _annotate(op, name, recorder)
-    recorder.add(op)
-    return op
+        _annotate(position, name, recorder)
+    return position
 
 
 def _as_tensors(value: View | TensorList) -> Sequence[View]:
@@ -115,7 +116,7 @@ def _new_form(cls: type[Instruction], arguments: dict[str, Any], recorder: Recor
     return cls.make_form(accesses, **options)
 
 
-def _address_scalars(tensor: View) -> list[SSAValue]:
+def _address_scalars(tensor: View) -> list[Value]:
     """Read the scalars in a view's address. A register or tile is read here, not where the view was made."""
     if tensor.runtime is None or not tensor.access.scalar_count:
         return []
@@ -125,19 +126,17 @@ def _address_scalars(tensor: View) -> list[SSAValue]:
     return [read_scalar(source, "an offset") for source in tensor.runtime.slots or (index,)]
 
 
-def _load_index(tile: View) -> SSAValue:
+def _load_index(tile: View) -> Value:
     """Read the only element of a tile as an i32."""
-    return record(RegisterLoadOp, None, {"src": tile}, i32).results[0]
+    return record(RegisterLoadOp, None, {"src": tile}, i32)
 
 
-def _annotate(op: Instruction, name: str | None, recorder: Recorder) -> None:
+def _annotate(op: Value, name: str | None, recorder: Recorder) -> None:
     """Attach a new instruction's `name=`, the open profiler regions and the edge of an open `no_reorder` block."""
     if name:
-        if not isinstance(name, str):
-            raise TypeError(f"{op.kind()}: name must be a string, not {name!r}")
-        op.properties["name"] = TextAttr.of(str(name))
+        recorder.ops.set(op, "name", TextAttr.of(str(name)))
         recorder.named_ops.setdefault(name, []).append(op)
     if recorder.regions:
-        op.properties["region"] = TextAttr.of("|".join(label for label, _ in recorder.regions))
+        recorder.ops.set(op, "region", TextAttr.of("|".join(label for label, _ in recorder.regions)))
     if recorder.no_reorder_ops is not None:
         add_to_no_reorder_block(op, recorder.no_reorder_ops, recorder)

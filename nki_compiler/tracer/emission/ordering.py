@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-from xdsl.ir import SSAValue
-
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects.attributes import NumberAttr, NumbersAttr
-from nki_compiler.dialects.nki import ForOp, Instruction, RegisterAllocOp, RegisterMoveOp, RegisterReadOp, ScalarOp
-from nki_compiler.tracer.context.recorder import Recorder, current_recorder
+from nki_compiler.dialects.nki import RegisterAllocOp, RegisterMoveOp, ScalarOp
+from nki_compiler.tracer.context.recorder import Recorder, active_recorder, current_recorder
+from nki_compiler.tracer.context.trace import Entry, Value
 from nki_compiler.tracer.emission.options import member_name
 from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.values.enums import dependency
@@ -23,10 +22,10 @@ Edge = tuple[str, str | Sequence[str]] | tuple[str, str | Sequence[str], depende
 class NkiInstruction(NKIObject):
     """The handle that a function of `nki.isa` returns. Use `depends_on` to order the instruction."""
 
-    __slots__ = ("_op",)
+    __slots__ = ("_op", "_owner")
 
-    def __init__(self, handle: Instruction) -> None:
-        self._op = handle
+    def __init__(self, handle: Value) -> None:
+        self._op, self._owner = handle, active_recorder()
 
     def depends_on(self, *producers: NkiInstruction, kind: dependency | None = None) -> NkiInstruction:
         """Make this instruction wait for `producers` to complete, and return it.
@@ -37,13 +36,15 @@ class NkiInstruction(NKIObject):
         for producer in producers:
             if not isinstance(producer, NkiInstruction):
                 raise TypeError(f"depends_on takes what an instruction returns, not {type(producer).__name__}")
-            if any(op.get_toplevel_object() is not recorder.module for op in (self._op, producer._op)):
+            if self._owner is not recorder or producer._owner is not recorder:
                 raise with_diagnostic(ValueError("the instruction belongs to another run of a kernel"), "stale-value")
             add_edge(self._op, producer._op, attribute, recorder)
         return self
 
     def __repr__(self) -> str:
-        return f"NkiInstruction({self._op.kind()} at {self._op.site})"
+        assert self._owner is not None
+        entry = self._owner.ops.entries[self._op]
+        return f"NkiInstruction({entry.form and entry.form.kind} at {entry.site})"
 
 
 def _edge_attribute(kind: object, function: str) -> str:
@@ -63,39 +64,41 @@ def edges_with_kind(edges: Iterable[Edge], default: dependency | None) -> list[E
     return complete
 
 
-def add_edge(later: Instruction, earlier: Instruction, kind: str, recorder: Recorder) -> None:
+def add_edge(later: Value, earlier: Value, kind: str, recorder: Recorder) -> None:
     """Order two instructions. The kind "after" waits for completion, and "follows" only constrains the schedule."""
-    if "label" not in earlier.properties:
-        recorder.label_count += 1
-        earlier.properties["label"] = NumberAttr.of(recorder.label_count)
-    labels = later.get(kind, ())
-    if earlier.get("label") not in labels:
-        later.properties[kind] = NumbersAttr.of((*labels, earlier.get("label")))
+    ops = recorder.ops
+    if (label := ops.get(earlier, "label")) is None:
+        label = recorder.label_count = recorder.label_count + 1
+        ops.set(earlier, "label", NumberAttr.of(label))
+    if label not in (labels := ops.get(later, kind, ())):
+        ops.set(later, kind, NumbersAttr.of((*labels, label)))
 
 
-def add_to_no_reorder_block(op: Instruction, block: list[Instruction], recorder: Recorder) -> None:
+def add_to_no_reorder_block(op: Value, block: list[Value], recorder: Recorder) -> None:
     """Schedule a new instruction after the last one of the open `no_reorder` block."""
     for earlier in block[-1:]:
         add_edge(op, earlier, "follows", recorder)
     block.append(op)
-    loop = recorder.loops[-1].op if recorder.loops else None
-    if isinstance(loop, ForOp) and _is_computed_from(op.operands[len(op.form.roles) :], loop.variable):
-        message = f"{op.kind()} uses the variable of the device loop at {loop.site} inside nl.no_reorder()"
+    entries, loop = recorder.ops.entries, recorder.loop
+    form, operands = entries[op].form, entries[op].operands
+    if form and loop is not None and _is_computed_from(operands[len(form.roles) :], loop, entries):
+        message = f"{form.kind} uses the variable of the device loop at {entries[loop].site} inside nl.no_reorder()"
         recorder.report("loop-variable-in-no-reorder", message)
 
 
-def _is_computed_from(scalars: Iterable[SSAValue], variable: SSAValue) -> bool:
-    """Whether any of the scalars depends on `variable`, through arithmetic or a register that was set from it."""
+def _is_computed_from(scalars: Sequence[Value], loop: Value, entries: Sequence[Entry]) -> bool:
+    """Whether any scalar depends on an open loop's variable, through arithmetic or a register that was set from it."""
     pending, visited = list(scalars), set()
     while pending:
         value = pending.pop()
-        if value is variable:
+        if value == loop:
             return True
-        if value not in visited and isinstance(value.owner, ScalarOp | RegisterReadOp | RegisterAllocOp):
+        if value not in visited and issubclass(entries[value].op, ScalarOp):
             visited.add(value)
-            pending += value.owner.operands
-            if isinstance(value.owner, RegisterAllocOp):
-                pending += [use.operation.operands[1] for use in value.uses if type(use.operation) is RegisterMoveOp]
+            pending += entries[value].operands
+            if entries[value].op is RegisterAllocOp:
+                moves = (entry.operands for entry in entries[max(value, loop) :] if entry.op is RegisterMoveOp)
+                pending += [source for register, source in moves if register == value]
     return False
 
 

@@ -3,11 +3,11 @@
 from numbers import Integral, Real
 
 from xdsl.dialects.builtin import i32, i64
-from xdsl.ir import SSAValue
 
 from nki_compiler.dialects.nki import RegisterLoadOp, RegisterStoreOp, ScalarLoadOp, ScalarStoreOp
 from nki_compiler.target.alu import wrap
 from nki_compiler.tracer.context.recorder import current_recorder
+from nki_compiler.tracer.context.trace import Value
 from nki_compiler.tracer.emission.emit import record
 from nki_compiler.tracer.emission.ordering import NkiInstruction
 from nki_compiler.tracer.tensors.tensor import NkiTensor
@@ -24,7 +24,7 @@ def scalar_load(src: NkiTensor) -> NkiScalar:
     """
     _require_tracer("scalar_load")
     width = i64 if require_tensor(src, "scalar_load: src").access.dtype.size == 8 else i32
-    return NkiScalar(record(ScalarLoadOp, None, {"src": src}, width).results[0], current_recorder())
+    return NkiScalar(record(ScalarLoadOp, None, {"src": src}, width), current_recorder())
 
 
 def scalar_store(dst: NkiTensor, value: NkiScalar) -> NkiInstruction:
@@ -79,7 +79,7 @@ def register_load(dst: VirtualRegister, src: NkiTensor) -> NkiInstruction:
     """
     register = _require_register(dst, "register_load: dst")
     op = record(RegisterLoadOp, None, {"src": src}, i32)
-    write_register(register, op.results[0])
+    write_register(register, op)
     return NkiInstruction(op)
 
 
@@ -105,7 +105,7 @@ def _require_register(value: object, what: str) -> VirtualRegister:
     return value
 
 
-def _register_value(value: object, what: str) -> SSAValue:
+def _register_value(value: object, what: str) -> Value:
     """Return the SSA value to write to a register. A constant may be signed or unsigned, as long as it fits."""
     is_unsigned = isinstance(value, Integral) and 0 <= int(value) < 1 << 32
     return read_scalar(wrap(int(value), 32) if isinstance(value, Integral) and is_unsigned else value, what)

@@ -77,7 +77,7 @@ def shared_constant(constant: np.ndarray[Any, Any] | str | os.PathLike[str]) -> 
 
 def _constant(array: np.ndarray[Any, Any], dtype: DType, buffer: MemoryRegion) -> NkiTensor:
     tensor = ndarray(array.shape, dtype.name, buffer)
-    tensor.storage.op.properties["contents"] = ContentsAttr.of(array.astype(dtype.numpy).tobytes())
+    tensor.storage.ops.set(tensor.storage.value, "contents", ContentsAttr.of(array.astype(dtype.numpy).tobytes()))
     return tensor
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 
-from nki_compiler.dialects.nki import DevicePrintOp, RegisterStoreOp, ScalarStoreOp, width_of
+from nki_compiler.dialects.nki import DevicePrintOp, RegisterStoreOp, ScalarStoreOp
 from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.emission.emit import emit, record
 from nki_compiler.tracer.language.creation import full
@@ -39,7 +39,7 @@ def device_print(print_prefix: str, tensor: NkiTensor | NkiScalar | VirtualRegis
     given: object = tensor
     if isinstance(given, Integral | NkiScalar | VirtualRegister):
         value = read_scalar(given, "device_print: tensor")
-        is_wide = width_of(value) == 64
+        is_wide = isinstance(given, NkiScalar) and given.dtype == "int64"
         tile = ndarray((1, 1), "int64" if is_wide else "int32")
         record(ScalarStoreOp if is_wide else RegisterStoreOp, None, {"dst": tile}, stored=value)
         tensor = tile.reshape((1,))

@@ -10,8 +10,10 @@ from numbers import Integral
 from typing import Any
 
 from nki_compiler.diagnostics import CompileError, NkiValidationError, diagnose
+from nki_compiler.dialects.attributes import NumberAttr, SiteAttr
 from nki_compiler.dialects.nki import ForOp, WhileOp
 from nki_compiler.tracer.context.recorder import Recorder, current_recorder
+from nki_compiler.tracer.context.trace import Value
 from nki_compiler.tracer.emission.ordering import NkiInstruction
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values.integers import as_int
@@ -59,23 +61,29 @@ def dynamic_range(start: Bound, stop: Bound | None = None, step: int = 1) -> Ite
         message = "nl.dynamic_range is not supported by the tracer front end"
         raise CompileError([diagnose("not-supported", recorder.site().data, message, help=help)])
     lower, upper = (0, start) if stop is None else (start, stop)
-    return _one_trip(_new_for(lower, upper, step, "dynamic_range", recorder), recorder)
+    return _one_trip(_bounds(lower, upper, step, "dynamic_range"), step, recorder.site(), recorder)
 
 
-def _one_trip(loop: ForOp, recorder: Recorder) -> Iterator[VirtualRegister]:
+def _one_trip(bounds: tuple[Value, Value], step: int, site: SiteAttr, recorder: Recorder) -> Iterator[VirtualRegister]:
     """Yield inside the loop's body. If Python never asks for a second value, the loop stays open and is reported."""
-    depth = recorder.open_loop(loop)
-    variable = new_register(loop.variable)
+    depth = len(recorder.loops)
+    variable = new_register(_open_for(bounds, step, site, recorder))
     variable.is_loop_variable = True
     yield variable
     recorder.close_loop(depth)
 
 
-def _new_for(lower: Bound, upper: Bound, step: int, name: str, recorder: Recorder) -> ForOp:
+def _bounds(lower: Bound, upper: Bound, step: int, name: str) -> tuple[Value, Value]:
     if not isinstance(step, Integral):
         raise NkiValidationError(f"{name}: step must be a positive int, not {type(step).__name__}")
-    bounds = read_scalar(lower, f"{name}: lower"), read_scalar(upper, f"{name}: upper")
-    return ForOp.new(*bounds, int(step), recorder.site())
+    return read_scalar(lower, f"{name}: lower"), read_scalar(upper, f"{name}: upper")
+
+
+def _open_for(bounds: tuple[Value, Value], step: int, site: SiteAttr, recorder: Recorder) -> Value:
+    """Open a counted loop, and return its variable."""
+    loop = recorder.open_loop(ForOp, site, bounds)
+    recorder.ops.set(loop, "step", NumberAttr.of(int(step)))
+    return loop
 
 
 def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], step: int = 1) -> None:
@@ -87,12 +95,13 @@ def fori_loop(lower: Bound, upper: Bound, body_fun: Callable[[Any], object], ste
     """
     recorder = current_recorder()
     _require_callable(body_fun, "fori_loop")
-    loop = _new_for(lower, upper, step, "fori_loop", recorder)
-    loop.variable.name_hint = _induction_variable_name(body_fun)
+    bounds, name = _bounds(lower, upper, step, "fori_loop"), _induction_variable_name(body_fun)
+    variable = _open_for(bounds, step, recorder.site(), recorder)
+    recorder.ops.variable_names[variable] = name
     kinds = {type(lower), type(upper)}
-    with _loop_body(loop, recorder):
+    with _loop_body(recorder):
         as_register = recorder.is_parser or (VirtualRegister in kinds and NkiScalar not in kinds)
-        returned = body_fun(new_register(loop.variable) if as_register else NkiScalar(loop.variable, recorder))
+        returned = body_fun(new_register(variable) if as_register else NkiScalar(variable, recorder))
     if _is_value(returned):
         recorder.report("loop-body-result", f"fori_loop: the body returns a value, of type {type(returned).__name__}")
 
@@ -117,8 +126,8 @@ def while_loop(init: VirtualRegister, body_fun: Callable[[VirtualRegister], Virt
     _require_callable(body_fun, "while_loop")
     is_register = isinstance(first, VirtualRegister)
     condition = new_register(read_scalar(first, "init") if is_register else None)
-    loop = WhileOp.new((condition if is_register else first).ssa_value(recorder), recorder.site())
-    with _loop_body(loop, recorder):
+    recorder.open_loop(WhileOp, recorder.site(), ((condition if is_register else first).ssa_value(recorder),))
+    with _loop_body(recorder):
         returned: object = body_fun(condition)
         if not is_register:
             return  # The verifier rejects a loop on a scalar, whatever its body returns.
@@ -144,9 +153,9 @@ def _require_callable(body: object, loop: str) -> None:
 
 
 @contextmanager
-def _loop_body(loop: ForOp | WhileOp, recorder: Recorder) -> Iterator[None]:
-    """Add a loop op, and record into its body for the duration of a `with` block."""
-    depth = recorder.open_loop(loop)
+def _loop_body(recorder: Recorder) -> Iterator[None]:
+    """Close the innermost open loop at the end of a `with` block."""
+    depth = len(recorder.loops) - 1
     try:
         yield
     except BaseException:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from nki_compiler.dialects.attributes import NumbersAttr, TextAttr
-from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.nki import AllocOp
 from nki_compiler.target.devices import BN_STATS_ELEMENTS, PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS
 from nki_compiler.tracer.context.environment import reserves_psum_bank
@@ -99,14 +98,15 @@ def ndarray(
     - Dtypes: any.
     """
     recorder, kind = current_recorder(), allocation_type(shape, dtype, buffer)
-    properties: dict[str, Any] = {"site": recorder.site()}
+    site = recorder.site()
+    properties: dict[str, Any] = {}
     if name:
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {name!r}")
         properties["name"] = TextAttr.of(str(name))
         if name in recorder.tensor_names:
             recorder.report("duplicate-name", f"the tensor at {recorder.tensor_names[name]} is named {name!r} already")
-        recorder.tensor_names.setdefault(name, properties["site"].data)
+        recorder.tensor_names.setdefault(name, site.data)
     partition = 0
     if address is not None:
         place = as_ints(address, "address")
@@ -115,6 +115,7 @@ def ndarray(
             raise ValueError(f"an address in {buffer} is {expected}, not {address}")
         partition = place[0] if kind.data.on_chip else 0
         properties["pinned"] = NumbersAttr.of((partition, place[-1]))
-    op = new_op(AllocOp, properties, (), kind)
-    recorder.add(op)
-    return new_tensor(op.results[0], kind, recorder, partition)
+    value = recorder.add(AllocOp, site, (), kind)
+    if properties:
+        recorder.ops.properties[value] = properties
+    return new_tensor(value, kind, recorder, partition)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.rewriter import Rewriter
 
 from nki_compiler.diagnostics import CompileError, DeviceError
-from nki_compiler.dialects.building import all_ops_of
-from nki_compiler.dialects.nki import CollectiveInstruction, DevicePrintOp, RankInstruction, ReturnOp, cores_of
-from nki_compiler.dialects.snapshot import Snapshot
+from nki_compiler.dialects.building import all_ops_of, ops_of_type
+from nki_compiler.dialects.nki import CollectiveInstruction, DevicePrintOp, RankInstruction, ReturnOp
 from nki_compiler.dialects.traits import Rendezvous
 from nki_compiler.tracer.context.recorder import Recorder, active_recorder
 from nki_compiler.tracer.emission.emit import record
@@ -72,22 +73,14 @@ def format_tensor(tensor: View) -> str:
 
 def _module_returning(tensor: View, recorder: Recorder) -> ModuleOp:
     """Return a copy of this core's trace that ends by returning the tensor. The trace is left unchanged."""
-    block, last, count, no_reorder_ops = (
-        recorder.block,
-        recorder.block.last_op,
-        recorder.op_count,
-        recorder.no_reorder_ops,
-    )
+    length, count, no_reorder_ops = len(recorder.ops.entries), recorder.op_count, recorder.no_reorder_ops
     recorder.no_reorder_ops = None
     try:
         record(ReturnOp, None, {"result": tensor})
-        module = Snapshot(recorder.module).restore()
+        module = replace(recorder.trace, cores=[recorder.ops]).restore()
     finally:
-        while (added := block.last_op) is not last and added is not None:
-            block.erase_op(added)
+        recorder.ops.truncate(length)
         recorder.op_count, recorder.no_reorder_ops = count, no_reorder_ops
-    *others, core = cores_of(module)
-    for op in (*others, *(op for op in all_ops_of(core.block) if type(op) is DevicePrintOp)):
-        assert op.parent is not None
-        op.parent.erase_op(op, safe_erase=False)
+    for op in ops_of_type(all_ops_of(module.body.block), [DevicePrintOp]):
+        Rewriter.erase_op(op)
     return module

@@ -8,14 +8,14 @@ from math import prod
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
-from xdsl.ir import SSAValue
 
-from nki_compiler.dialects.attributes import NO_SITE, TextAttr
-from nki_compiler.dialects.building import new_op
+from nki_compiler.diagnostics import UNKNOWN_SITE
+from nki_compiler.dialects.attributes import TextAttr
 from nki_compiler.dialects.nki import AllocOp, BufferType, DmaCopyOp, MemsetOp, TensorCopyOp, buffer_type
 from nki_compiler.target.dtypes import as_dtype
 from nki_compiler.target.forms import Dims, Memory
-from nki_compiler.tracer.context.recorder import current_recorder
+from nki_compiler.tracer.context.recorder import Recorder, current_recorder
+from nki_compiler.tracer.context.trace import CoreTrace, Entry, Value
 from nki_compiler.tracer.emission.emit import emit
 from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.tensors import inspection
@@ -51,12 +51,12 @@ class NkiTensor(View):
         """Create a dense view of another tensor's `storage`, or with None, a placeholder for a shape and dtype."""
         kind = allocation_type(shape, dtype, buffer)
         if storage is None:
-            op = new_op(AllocOp, {"site": NO_SITE, "name": TextAttr.of(name)}, (), kind)
-            storage = Storage(op.results[0], None, kind.data.bytes)
+            ops = CoreTrace([Entry(AllocOp, UNKNOWN_SITE, None, type=kind)], {0: {"name": TextAttr.of(name)}})
+            storage = Storage(ops, 0, None, kind.data.bytes)
         elif not isinstance(storage, Storage):
             raise TypeError("storage must be None or the `storage` of another tensor; nl.ndarray makes a new tensor")
-        elif storage.op.buffer.memory != buffer or (kind.data.on_chip and kind.data.bytes != storage.row_bytes):
-            raise ValueError(f"{kind.data} does not match the storage, which is {storage.op.buffer}")
+        elif storage.buffer.memory != buffer or (kind.data.on_chip and kind.data.bytes != storage.row_bytes):
+            raise ValueError(f"{kind.data} does not match the storage, which is {storage.buffer}")
         self.storage, self.start, self.runtime, self.is_from_ap = storage, 0, None, False
         self.access = kind.data.whole.replace(partition=storage.partition)
 
@@ -95,7 +95,7 @@ class NkiTensor(View):
         """Select rows of an HBM tensor by a (P, 1) index tile in SBUF, for a DMA to gather or scatter."""
         if dim != 0 or self.access.on_chip:
             raise ValueError("vector_select takes dim 0 of a tensor in HBM")
-        if self.access.dtype is not self.storage.op.buffer.dtype:
+        if self.access.dtype is not self.storage.buffer.dtype:
             message = f"vector_select does not support {self.describe()}, which is a view in another dtype"
             help = "gather in the tensor's own dtype, and call `view` on the tile that receives the rows"
             current_recorder().report("dynamic-access", message, help)
@@ -261,11 +261,11 @@ class NkiTensor(View):
     __array_ufunc__ = None
 
 
-def new_tensor(value: SSAValue, kind: BufferType, owner: Any, partition: int = 0) -> NkiTensor:
+def new_tensor(value: Value, kind: BufferType, owner: Recorder, partition: int = 0) -> NkiTensor:
     """Return the tensor that covers the whole of a new buffer."""
     buffer = kind.data
     access = patterns.with_dims(buffer.whole, buffer.whole.dims, partition) if partition else buffer.whole
-    return new_view(NkiTensor, Storage(value, owner, buffer.bytes, partition), access, 0)
+    return new_view(NkiTensor, Storage(owner.ops, value, owner, buffer.bytes, partition), access, 0)
 
 
 def memory_of(buffer: object) -> Memory:

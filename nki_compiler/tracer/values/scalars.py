@@ -6,11 +6,13 @@ import sys
 from numbers import Integral
 from typing import Any, NoReturn
 
-from xdsl.dialects.builtin import i32, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import i1, i32, i64
+from xdsl.ir import Attribute
 
 from nki_compiler.diagnostics import NkiValidationError
+from nki_compiler.dialects.attributes import NumberAttr, TextAttr
 from nki_compiler.dialects.nki import (
+    REGISTER,
     AddOp,
     BinaryOp,
     CompareOp,
@@ -21,13 +23,12 @@ from nki_compiler.dialects.nki import (
     RegisterAllocOp,
     RegisterMoveOp,
     RegisterReadOp,
-    ScalarOp,
     SubOp,
     WhileOp,
-    width_of,
 )
 from nki_compiler.tracer.context.recorder import Recorder, current_recorder
 from nki_compiler.tracer.context.statements import while_statement
+from nki_compiler.tracer.context.trace import Value
 from nki_compiler.tracer.errors.annotating import with_diagnostic
 from nki_compiler.tracer.values.objects import NKIObject
 
@@ -40,10 +41,10 @@ class RuntimeValue(NKIObject):
     __slots__ = ("_owner", "_value")
     __array_ufunc__ = None  # This makes a NumPy integer on the left defer to the reflected operators.
 
-    def __init__(self, value: SSAValue, owner: Recorder) -> None:
+    def __init__(self, value: Value, owner: Recorder) -> None:
         self._value, self._owner = value, owner
 
-    def ssa_value(self, recorder: Recorder) -> SSAValue:
+    def ssa_value(self, recorder: Recorder) -> Value:
         if recorder is not self._owner:
             raise with_diagnostic(
                 ValueError(f"this {type(self).__name__} was made by another run of a kernel"), "stale-value"
@@ -76,27 +77,30 @@ class NkiScalar(RuntimeValue):
     @property
     def dtype(self) -> str:
         """The dtype: `nl.int32` or `nl.int64` as loaded, or `nl.bool_` for the result of a comparison."""
-        return {1: "bool", 32: "int32", 64: "int64"}[width_of(self._value)]
+        return {i1: "bool", i32: "int32", i64: "int64"}[self._owner.ops.entries[self._value].type]  # type: ignore[index]
 
     def __repr__(self) -> str:
         return f"NkiScalar(dtype={self.dtype})"
 
-    def _operand(self, other: object, recorder: Recorder) -> SSAValue:
+    def _operand(self, other: object, recorder: Recorder) -> Value:
         if isinstance(other, NkiScalar):
             return other.ssa_value(recorder)
         if isinstance(other, Integral):
-            return constant(int(other), i64 if width_of(self._value) == 64 else i32)
+            return constant(int(other), i64 if self.dtype == "int64" else i32)
         raise TypeError(f"an NkiScalar combines with an int or another NkiScalar, not with {type(other).__name__}")
 
     def _arithmetic(self, op: type[BinaryOp], left: object, right: object) -> NkiScalar:
         recorder = current_recorder()
         lhs, rhs = self._operand(left, recorder), self._operand(right, recorder)
-        return NkiScalar(_add_op(op.new(lhs, rhs, recorder.site()), recorder), recorder)
+        width = i64 if recorder.ops.entries[lhs].type == i64 else i32
+        return NkiScalar(recorder.add(op, recorder.site(), (lhs, rhs), width), recorder)
 
     def _compare(self, predicate: str, other: object) -> NkiScalar:
         recorder = current_recorder()
-        op = CompareOp.new(predicate, self.ssa_value(recorder), self._operand(other, recorder), recorder.site())
-        return NkiScalar(_add_op(op, recorder), recorder)
+        operands = self.ssa_value(recorder), self._operand(other, recorder)
+        value = recorder.add(CompareOp, recorder.site(), operands, i1)
+        recorder.ops.set(value, "predicate", TextAttr.of(predicate))
+        return NkiScalar(value, recorder)
 
     def __add__(self, other: NkiScalar | int) -> NkiScalar:
         return self._arithmetic(AddOp, self, other)
@@ -164,7 +168,7 @@ class VirtualRegister(RuntimeValue):
     __slots__ = ("is_loop_variable",)
     __hash__ = object.__hash__
 
-    def __init__(self, value: SSAValue, owner: Recorder) -> None:
+    def __init__(self, value: Value, owner: Recorder) -> None:
         super().__init__(value, owner)
         self.is_loop_variable = False
 
@@ -181,12 +185,13 @@ class VirtualRegister(RuntimeValue):
             help = "only `while register:` can test a register, with no `break`, in a file that nkic can read"
             self._reject_use("a Python condition", help)
         for depth, loop in enumerate(recorder.loops):
-            if isinstance(loop.op, WhileOp) and loop.statement == (frame, line):
-                write_register(VirtualRegister(loop.op.condition, recorder), read_scalar(self, "the condition"))
+            if loop.statement == (frame, line):
+                (tested,) = recorder.ops.entries[loop.position].operands
+                write_register(VirtualRegister(tested, recorder), read_scalar(self, "the condition"))
                 recorder.close_loop(depth)
                 return False
         condition = new_register(read_scalar(self, "the condition"))
-        recorder.open_loop(WhileOp.new(condition.ssa_value(recorder), recorder.site()), (frame, line))
+        recorder.open_loop(WhileOp, recorder.site(), (condition.ssa_value(recorder),), (frame, line))
         return True
 
     def __eq__(self, other: object) -> bool:
@@ -195,38 +200,35 @@ class VirtualRegister(RuntimeValue):
         return self is other
 
 
-def _add_op(op: ScalarOp, recorder: Recorder) -> SSAValue:
-    recorder.add(op)
-    return op.results[0]
-
-
-def constant(value: int, width: Attribute = i32) -> SSAValue:
+def constant(value: int, width: Attribute = i32) -> Value:
     recorder = current_recorder()
-    return _add_op(ConstantOp.new(value, width, recorder.site()), recorder)
+    position = recorder.add(ConstantOp, recorder.site(), (), width)
+    recorder.ops.set(position, "value", NumberAttr.of(value))
+    return position
 
 
-def read_scalar(source: object, what: str) -> SSAValue:
+def read_scalar(source: object, what: str) -> Value:
     """Return the SSA value of an int, a scalar, or a register's contents at this point of the kernel."""
     recorder = current_recorder()
     if isinstance(source, NkiScalar):
         return source.ssa_value(recorder)
     if isinstance(source, VirtualRegister):
-        return _add_op(RegisterReadOp.new(source.ssa_value(recorder), recorder.site()), recorder)
+        return recorder.add(RegisterReadOp, recorder.site(), (source.ssa_value(recorder),), i32)
     if isinstance(source, Integral):
         return constant(int(source))
     raise TypeError(f"{what} must be an int, an NkiScalar or a VirtualRegister, not {type(source).__name__}")
 
 
-def new_register(value: SSAValue | None = None) -> VirtualRegister:
+def new_register(value: Value | None = None) -> VirtualRegister:
     recorder = current_recorder()
-    register = VirtualRegister(_add_op(RegisterAllocOp.new(recorder.site()), recorder), recorder)
+    register = VirtualRegister(recorder.add(RegisterAllocOp, recorder.site(), (), REGISTER), recorder)
     if value is not None:
         write_register(register, value)
     return register
 
 
-def write_register(register: VirtualRegister, value: SSAValue) -> None:
+def write_register(register: VirtualRegister, value: Value) -> None:
     if register.is_loop_variable:
         raise NkiValidationError("the variable of nl.dynamic_range is read-only; copy it with nisa.register_alloc(i)")
     recorder = current_recorder()
-    recorder.add(RegisterMoveOp.new(register.ssa_value(recorder), value, recorder.site()))
+    recorder.add(RegisterMoveOp, recorder.site(), (register.ssa_value(recorder), value))

@@ -56,6 +56,9 @@ def subscript(tensor: ViewT, key: Any) -> ViewT:
             first, end = item.start, item.stop
             if item.step is None and type(first) is int and type(end) is int and 0 <= first < end <= count:
                 new_dims.append((step, end - first))
+            elif first is None and end is None and item.step is None and count:
+                first = 0
+                new_dims.append((step, count))
             else:
                 selected = _slice_range(tensor, dim, item)
                 first = selected.start

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nki_compiler.diagnostics import variable_for
-from nki_compiler.dialects.nki import ArgumentOp
 from nki_compiler.target.forms import Access, merge_dims
 from nki_compiler.tracer.context.recorder import active_recorder
 from nki_compiler.tracer.values.enums import ARGUMENT_HBM, MemoryRegion
@@ -70,13 +69,12 @@ class View(NKIObject):
 
     @property
     def buffer(self) -> MemoryRegion:
-        return ARGUMENT_HBM if type(self.storage.value.owner) is ArgumentOp else _REGIONS[self.access.memory]
+        return ARGUMENT_HBM if self.storage.is_argument else _REGIONS[self.access.memory]
 
     @property
     def name(self) -> str:
         """The `name=` of the allocation, or the name of the kernel's parameter."""
-        name: str = self.storage.op.get("name", "")
-        return name
+        return self.storage.name
 
     @property
     def ndim(self) -> int:
@@ -108,9 +106,9 @@ class View(NKIObject):
 
     def describe(self) -> str:
         """Return the tensor's name and shape, for use in a message."""
-        op, recorder = self.storage.op, active_recorder()
-        variable, _ = variable_for(op.site, recorder.site().data if recorder else None)
-        return f"`{op.get('name') or variable or op.display_name}` {self.shape}"
+        storage, recorder = self.storage, active_recorder()
+        variable, _ = variable_for(storage.site, recorder.site().data if recorder else None)
+        return f"`{storage.name or variable or storage.display_name}` {self.shape}"
 
 
 def new_view(
