@@ -125,6 +125,14 @@ def _check_buffers(op: nki.Instruction, results: set[SSAValue]) -> None:
             what = "a result" if buffer in results else "an argument"
             message = f"{op.kind()}: {name_of(buffer, op.site)} in `{role}` is {what} of the kernel"
             report(diagnose("collective-on-kernel-tensor", op.site, message, notes=[describe_buffer(buffer, op.site)]))
+        elif _is_unnamed_shared_tensor(buffer):
+            message = f"{op.kind()}: {name_of(buffer, op.site)} is in shared HBM and has no `name=`"
+            report(diagnose("collective-unnamed-tensor", op.site, message, notes=[describe_buffer(buffer, op.site)]))
+
+
+def _is_unnamed_shared_tensor(buffer: SSAValue) -> bool:
+    op = buffer.owner
+    return type(op) is nki.AllocOp and op.buffer.memory == "shared_hbm" and not op.get("name")
 
 
 def _check_triggers(block: Block) -> None:

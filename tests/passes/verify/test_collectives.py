@@ -13,6 +13,10 @@ def world(size):
     return ncc.ReplicaGroup([range(size)])
 
 
+def named(*shape):
+    return hbm(*shape, name="shared")
+
+
 def reduce(src=None, dst=None, lists=((0, 1),), op=nl.add, **more):
     src = [private(4, 8)] if src is None else src
     ncc.all_reduce(src, src if dst is None else dst, ncc.ReplicaGroup(lists), op, **more)
@@ -78,9 +82,10 @@ test_rule = rules(
     rule("option-value", lambda ids: ring(2, ids=ids), [1, 2], [0, 1]),
     rule("collective-operands", lambda count: reduce(dst=[private(4, 8)] * count), 2, 1, "`dsts` has 2"),
     rule("collective-operands", lambda memory: reduce([memory(4, 8), memory(4, 8)]), sb, private, "only one"),
-    rule("collective-operands", lambda m: reduce([hbm(4, 8, name="a"), m(4, 8)]), private, hbm, "mixes", lnc=2),
+    rule("collective-operands", lambda m: reduce([hbm(4, 8, name="a"), m(4, 8)]), private, named, "mixes", lnc=2),
+    rule("collective-unnamed-tensor", lambda memory: reduce([memory(4, 8)]), hbm, named, "name=", lnc=2),
     rule("dynamic-access", lambda at: reduce([private(4, 8)[nl.ds(at(), 1)]]), ncc.rank_id, int),
-    rule("collective-shared-hbm", lambda memory: reduce(dst=[memory(4, 8)]), hbm, private, "NKI_LNC1_SHARED_HBM"),
+    rule("collective-shared-hbm", lambda memory: reduce(dst=[memory(4, 8)]), named, private, "NKI_LNC1_SHARED_HBM"),
     rule("collective-topology", lambda size: ring(4, size), 60, 64, "has 2", lnc=2),
     rule("collective-topology", lambda size: variable(ncc.all_gather_v, world(size)), 4, 8, "8 ranks at LNC 1"),
     rule("collective-topology", lambda group: variable(group=group, has_rdispls=True), world(2), ACROSS_NODES),
@@ -102,7 +107,7 @@ test_rule = rules(
 
 def test_shared_results_at_lnc_1_can_be_switched_on(monkeypatch):
     monkeypatch.setenv("NKI_LNC1_SHARED_HBM", "1")
-    assert codes(lambda: reduce(dst=[hbm(4, 8)])) == []
+    assert codes(lambda: reduce(dst=[named(4, 8)])) == []
 
 
 def returning(call):
