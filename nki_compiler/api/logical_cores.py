@@ -8,6 +8,8 @@ from nki_compiler.api.definition import KernelDefinition
 from nki_compiler.api.errors import UsageError
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
+from nki_compiler.target.forms import Form
+from nki_compiler.target.topology import rank_lists_of
 from nki_compiler.tracer.context.trace import Trace
 
 _VARIABLE = "NEURON_LOGICAL_NC_CONFIG"
@@ -34,5 +36,12 @@ def check_device_setting(kernel: KernelDefinition, trace: Trace) -> None:
     if (kernel.lnc, setting) == (1, "2"):
         for loop in [entry for entry in cores[0].entries if entry.op in nki.LOOP_OPS][:1]:
             report(diagnose("loop-on-one-core", loop.site, f"only one of two cores runs this device loop: {launch}"))
+        for call in [entry for entry in cores[0].entries if _is_collective(entry.form)][:1]:
+            report(diagnose("collective-on-one-core", call.site, f"only one of two cores runs this call: {launch}"))
     elif (kernel.lnc, setting) == (2, "1"):
         report(diagnose("lnc-mismatch", trace.definition, launch))
+
+
+def _is_collective(form: Form | None) -> bool:
+    """Whether a form exchanges tensors between ranks, which `rank_id` and its like do not."""
+    return form is not None and bool(form.roles and rank_lists_of(form))
