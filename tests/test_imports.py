@@ -3,6 +3,8 @@
 import-linter compares the children of each package, so it misses a cycle through the package's own `__init__.py`.
 """
 
+import subprocess
+import sys
 from graphlib import CycleError, TopologicalSorter
 
 import grimp
@@ -29,3 +31,11 @@ def test_a_cycle_through_an_init_file_is_found(prefix, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(CycleError, match=r"cyclic\.child"):
         assert_acyclic("cyclic")
+
+
+def test_a_check_loads_no_backend_and_no_ml_dtypes():
+    script = (
+        "import sys, nki_compiler.cli.checking.task\n"
+        "print([name for name in sys.modules if name.startswith(('ml_dtypes', 'nki_compiler.backends'))])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -16,7 +16,7 @@ from nki_compiler.api.constants import ConstantSnapshot
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.torch_interop import is_torch
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.building import ops_of
+from nki_compiler.dialects.building import all_ops_of, ops_of, ops_of_type
 from nki_compiler.dialects.module import kernel_name
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Form
@@ -39,10 +39,12 @@ class _TrnCore(NamedTuple):
         return {index: (tensor.name, tensor.buffer) for index, tensor in tensors if tensor.role == "argument"}
 
     def instructions(self) -> Iterator[tuple[Form, Sequence[Hashable]]]:
-        return ((op.form, op.placement.tensors) for stream in self.op.streams().values() for op in stream)
+        streams = self.op.streams().values() if self.op.has_streams else [self.op.sequence()]
+        return ((op.form, op.placement.tensors) for stream in streams for op in stream)
 
     def returns(self) -> list[Form]:
-        return [op.form for op in self.op.streams()["sync"] if nki.ReturnOp.matches(op.form)]
+        ops = ops_of_type(all_ops_of(self.op.block), [trn.INSTRUCTIONS[nki.ReturnOp.kind()]])
+        return [op.form for op in ops if op.form.engine == "sync"]
 
 
 class _NkiCore(NamedTuple):

@@ -54,7 +54,7 @@ class ProgramCache:
     Keys are compared, not hashed: a comparison ends at the first difference, and a hash would read the whole trace.
     """
 
-    def __init__(self, max_programs: int = 128, max_ops: int = 200_000) -> None:
+    def __init__(self, max_programs: int = 128, max_ops: int = 300_000) -> None:
         self._max_programs, self._max_ops = max_programs, max_ops
         self._items: list[_Item] = []
         """The most recently used comes first."""

@@ -8,13 +8,13 @@ from math import prod
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.lib import format as npy
 
 from nki_compiler.api.arrays import Array
 from nki_compiler.cli.errors import is_out_of_memory
 from nki_compiler.diagnostics.text import short_path
+from nki_compiler.target.dtypes import FLOAT8_E5M2
 
 _LISTED_NAMES = 12
 
@@ -74,4 +74,4 @@ def _read_header(stream: IO[bytes]) -> _Header:
     shape, is_fortran, dtype = parse(io.BytesIO(length + readable))
     if dtype.hasobject:
         raise _Refusal("holds pickled objects, which nkic never loads")
-    return _Header(shape, dtype if readable == text else np.dtype(ml_dtypes.float8_e5m2), "F" if is_fortran else "C")
+    return _Header(shape, dtype if readable == text else FLOAT8_E5M2.numpy, "F" if is_fortran else "C")

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nki_compiler.api.arrays import Array, as_array
 from nki_compiler.api.program import Program
-from nki_compiler.backends.reference.watcher import Watcher
 from nki_compiler.cli.building.units import Arguments
 from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import is_tensor
+
+if TYPE_CHECKING:
+    from nki_compiler.backends.reference.watcher import Watcher
 
 
 def arrays_in(value: object, name: str = "result") -> dict[str, Array]:
