@@ -16,15 +16,15 @@ LOAD, STORE = 0, 1
 TABLE = PARAMETERS[TRN2]
 
 
-def round_trip(x, mode):
+def round_trip(x, mode, tile_dtype):
     out = hbm(*x.shape, dtype=x.dtype)
-    nisa.dma_copy(dst=out, src=load(x, dge_mode=mode), dge_mode=mode)
+    nisa.dma_copy(dst=out, src=load(x, tile_dtype, dge_mode=mode), dge_mode=mode)
     return out
 
 
-def lone(which, mode=nisa.dge_mode.unknown, shape=(128, 16)):
+def lone(which, mode=nisa.dge_mode.unknown, shape=(128, 16), tile_dtype=None):
     """The issue event and the data movement event of a single load or store."""
-    timed = profile(round_trip, TensorSpec(shape, "bfloat16"), mode)
+    timed = profile(round_trip, TensorSpec(shape, "bfloat16"), mode, tile_dtype)
     return events(timed, "dma_copy")[which], events(timed, "dma_copy", moving=True)[which]
 
 
@@ -39,9 +39,9 @@ def notify(which, flight_ns):
     return moving.done_ns + TABLE.semaphore_ns - moving.end_ns - flight_ns
 
 
-def packet(which, size, mode):
-    """The time of one more descriptor of `size` bytes on a DMA engine."""
-    one, two = (held(lone(which, mode, (rows, size // 2))[1]) for rows in (1, 2))
+def packet(which, size, mode, tile_dtype=None):
+    """The time of one more descriptor on a DMA engine, for a run of `size` bytes in HBM."""
+    one, two = (held(lone(which, mode, (rows, size // 2), tile_dtype)[1]) for rows in (1, 2))
     return two - one
 
 
@@ -112,7 +112,7 @@ PREDICTIONS = {
     "dge-done": partial(small_transfer, HWDGE),
     "swdge-issue": lambda: held(lone(LOAD, SWDGE)[0]),
     **{f"packet-{size}": partial(packet, LOAD, size, HWDGE) for size in (256, 512, 2048, 4096)},
-    "packet-store-256": partial(packet, STORE, 256, SWDGE),
+    "packet-converting-256": partial(packet, STORE, 256, SWDGE, "float32"),
     **{f"narrow-store-{rows}": partial(narrow_store, rows) for rows in (64, 112)},
     "dyn-issue": lambda: interval(events(dynamic_stream(1, 1), "dma_copy")),
     **{f"stream-lnc1-{kib}k": partial(bandwidth, dynamic_stream, kib, 1) for kib in (2, 4, 6, 9, 16)},

@@ -72,7 +72,7 @@ def _transfer(form: Form, table: Parameters, engine_gbps: float, is_transpose: b
         dispatch, tail = table.load_dispatch_ns, table.load_flight_ns + table.load_notify_ns
     else:
         stall_ns, merge_ns = hbm.partial_writes(dst, descriptors, table)
-        descriptor_ns = max(descriptor_ns, table.min_store_descriptor_ns, stall_ns)
+        descriptor_ns = max(descriptor_ns, stall_ns)
         merge_ns = max(0, merge_ns - stall_ns * descriptors * busiest)  # Merges overlap the engines' stalls.
         dispatch, tail = table.store_dispatch_ns, table.store_flight_ns + merge_ns + table.store_notify_ns
     tail -= table.semaphore_ns

@@ -138,8 +138,6 @@ class Parameters:
     """The fixed overhead of one descriptor on its DMA engine."""
     min_descriptor_ns: float = 13
     """The least time of a descriptor, however short its run."""
-    min_store_descriptor_ns: float = 22
-    """The least time of a descriptor that writes to HBM."""
     transfer_startup_ns: float = 75
     """The time that a DMA engine loses at the start of each transfer."""
     dma_word_bytes: int = 4
