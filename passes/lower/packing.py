@@ -125,9 +125,12 @@ def _first_fit(tiles: Sequence[Lifetime], free: _FreeList, held_bytes: float, pr
     """First fit, with up to `held_bytes` of dead tiles of each kind held back. A tile that needs them gets them.
 
     The two kinds are those of the vendor's compiler. Tiles that are loaded or stored, and PSUM tiles, are *streamed*:
-    with `prefer_unused` they reuse no bytes until memory has filled once. The other tiles are temporaries.
+    with `prefer_unused` they reuse no bytes until memory has filled once, and PSUM banks go on rotating after that.
+    The other tiles are temporaries.
     """
     in_psum = tiles[0].buffer.memory == "psum"
+    if in_psum and prefer_unused:
+        held_bytes = inf
     temporary, streamed = _HeldTiles(free, held_bytes), _HeldTiles(free, inf if prefer_unused else held_bytes)
     addresses: list[int] = []
     live: list[tuple[int, int, int, bool]] = []

@@ -31,7 +31,7 @@ def matmuls(x):
 
 def test_psum_banks_rotate_unless_at_o0():
     x = TensorSpec((8, 8), "float32")
-    banks = [*range(8), *[0, 1] * 6]  # Each bank once; then one dead tile is held back.
+    banks = [index % 8 for index in range(20)]
     assert addresses(compiled(matmuls, x), "psum") == [2048 * bank for bank in banks]
     assert set(addresses(compiled(matmuls, x, optimize=False), "psum")) == {0}
 
