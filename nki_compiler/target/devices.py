@@ -118,6 +118,8 @@ class Device:
     abilities: frozenset[Ability]
     loop_tiles_must_be_filled: bool
     """Whether reading the unwritten part of a tile allocated in a device loop is known to fail on this device."""
+    has_dynamic_dma_faults: bool = False
+    """Whether gathers, and skipping loads in device loops, are reported to fail on this device."""
 
     def __repr__(self) -> str:
         return self.name
@@ -135,6 +137,7 @@ TRN1 = Device(
     matmul_result_bytes=PSUM_BANK_BYTES,
     abilities=frozenset({Ability.WIDENING_TRANSPOSE}),
     loop_tiles_must_be_filled=False,
+    has_dynamic_dma_faults=True,
 )
 TRN2 = Device(
     name="trn2",

@@ -16,7 +16,7 @@ from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.extents import is_in_bounds
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.passes.verify.verify_accumulation import accumulate_mode, is_matmul
-from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, TRN1, Device
+from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access
 
 
@@ -38,7 +38,7 @@ class VerifyLoopTilesPass(NkiPass):
             _PsumLiveness().check(list(_basic_blocks(core.block, "")))
         for loop in loops:
             _check_fully_written(loop, device)
-            if device is TRN1:
+            if device.has_dynamic_dma_faults:
                 _check_skipping_loads(loop)
 
 
@@ -209,6 +209,7 @@ def _report_partly_written(op: nki.Instruction, buffer: SSAValue, device: Device
     message = (
         f"{name_of(buffer, op.site)} is allocated in a device loop and partly written, but {op.kind()} reads all of it"
     )
-    code = "loop-tile-unfilled" if device.loop_tiles_must_be_filled else "loop-tile-partly-written"
+    is_known_to_fail = device.loop_tiles_must_be_filled and type(op.parent_op()) is nki.ForOp
+    code = "loop-tile-unfilled" if is_known_to_fail else "loop-tile-partly-written"
     notes = [describe_buffer(buffer, op.site), f"the target checked is {device}"]
     report(diagnose(code, op.site, message, notes=notes))

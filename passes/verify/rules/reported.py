@@ -8,7 +8,7 @@ from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.verify.rules.addressing import is_contiguous
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, RuleTable, placeholder
 from nki_compiler.passes.verify.rules.placement import OpRule
-from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, TRN1, Ability
+from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, Ability
 from nki_compiler.target.dtypes import BFLOAT16, FLOAT8_E4M3FN, FLOAT32, INT32, TFLOAT32, UINT32
 from nki_compiler.target.forms import Form, merge_dims
 from nki_compiler.target.operators import COMPARISONS
@@ -111,7 +111,7 @@ def _dma_partitions(call: Call) -> Findings:
 def _dma_copy(call: Call) -> Findings:
     yield from _dma_partitions(call)
     src = call["src"].access
-    if call.device is TRN1 and src.dynamic and src.dynamic.kind == "vector":
+    if call.device.has_dynamic_dma_faults and src.dynamic and src.dynamic.kind == "vector":
         reach = src.dtype.size * (1 + sum(abs(step) * (count - 1) for step, count in src.dims[1:]))
         if src.dtype.size < src.dynamic.step < reach:
             message = f"each index of {call['src']} selects {reach} bytes, but a row has {src.dynamic.step}"
