@@ -12,6 +12,7 @@ import nki_compiler
 from fuzz.forced_optimizations import ForcedOptimizations
 from nki_compiler.api.driver import compile_function, new_pipeline
 from nki_compiler.api.kernel import jit
+from nki_compiler.api.program_cache import ProgramCache
 from nki_compiler.passes.verify_trn import check_trn, implied_waits
 from nki_compiler.pipeline import Goal
 
@@ -90,17 +91,20 @@ def retraced(program, arguments):
     return again
 
 
-def unscheduled(case, arguments):
+def unscheduled(case, arguments, cache):
     """The program that `nki.simulate` would run, which has no schedule until something needs it."""
     with new_pipeline(True, None, ()) as pipeline:
-        how = {"ranks": case.RANKS, "goal": Goal.PLAIN_RUN}
+        how = {"ranks": case.RANKS, "goal": Goal.PLAIN_RUN, "cache": cache}
         return compile_function(jit(case.kernel), arguments, None, case.TARGET, case.LNC, pipeline, **how).result()
 
 
 def compare_shortcuts(case, arguments, program, options):
     """`check` and a compile for a plain run must report what the complete compile did, and lead to its listing."""
     with route("check() and unscheduled compile"):
-        lazy = unscheduled(case, arguments)
+        cache = ProgramCache()
+        first, lazy = unscheduled(case, arguments, cache), unscheduled(case, arguments, cache)
+        if lazy._executable is not first._executable:
+            raise Failure("unscheduled", "cache miss", "a second trace differs from the first")
         for name, found in (
             ("check()", nki_compiler.check(case.kernel, *arguments, **options)),
             ("unscheduled", lazy.diagnostics),
