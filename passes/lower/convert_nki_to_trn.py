@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import add
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -77,8 +76,7 @@ class _CoreConverter:
             if type(op) is nki.CompareOp and op.results[0] in self.scalars.needs:
                 raise _PassOrderError(op, "a comparison is used, which verification refuses")
         self.tensors: list[Tensor] = []
-        self.numbers: dict[int, int] = {}
-        self.addresses: dict[int, int] = {}
+        self.placed: dict[int, tuple[int, int]] = {}
         """Each buffer's position in `tensors` and its address, by the id of its value, which hashes faster."""
         self.forms: dict[tuple[Form, str], Form] = {}
         self.loops = 0
@@ -99,7 +97,7 @@ class _CoreConverter:
                     self._sequencer_instruction(op, lowered, engine_of(op), output)
                 else:
                     registers = self.scalars.access_registers(op, form.engine) if form.scalar_count else ()
-                    output.append(self._instruction(op, lowered, len(form.roles), registers))
+                    output.append(self._instruction(op, lowered, registers))
             elif isinstance(op, nki.ScalarOp):
                 self.scalars.convert(op)
             elif nki.is_instruction(op) and op.LOADS:
@@ -119,8 +117,8 @@ class _CoreConverter:
         properties, (value,) = op.properties, op.results
         if "address" not in properties:
             raise _PassOrderError(op, "the buffer has no address")
-        address = self.addresses[id(value)] = op.get("address")
-        self.numbers[id(value)] = len(self.tensors)
+        address = op.get("address")
+        self.placed[id(value)] = len(self.tensors), address
         buffer, name = nki.buffer_of(value), op.get("name") if "name" in properties else ""
         role, partition, contents = "allocated", 0, None
         if "pinned" in properties:
@@ -134,13 +132,15 @@ class _CoreConverter:
         self.tensors.append(Tensor(buffer, address, op.site, name, role, partition, contents, loop))
 
     def _instruction(
-        self, op: nki.Instruction, lowered: type[trn.Instruction], accesses: int, registers: tuple[Register, ...]
+        self, op: nki.Instruction, lowered: type[trn.Instruction], registers: tuple[Register, ...]
     ) -> trn.Instruction:
-        properties, buffers = op.properties.copy(), [*map(id, operands_of(op))][:accesses]
-        addresses = tuple(map(add, map(self.addresses.__getitem__, buffers), op.offsets))
-        del properties["offsets"]
-        tensors = tuple(map(self.numbers.__getitem__, buffers))
-        properties["placement"] = PlacementAttr.of(Placement(addresses, tensors, registers))
+        properties: dict[str, Any] = op.properties.copy()
+        addresses, tensors = [], []
+        for buffer, offset in zip(operands_of(op), properties.pop("offsets").data):
+            number, address = self.placed[id(buffer)]
+            addresses.append(address + offset)
+            tensors.append(number)
+        properties["placement"] = PlacementAttr.of(Placement(tuple(addresses), tuple(tensors), registers))
         return new_op(lowered, properties)
 
     def _sequencer_instruction(
@@ -158,7 +158,7 @@ class _CoreConverter:
         registers = self.scalars.access_registers(op, engine)
         if lowered.DEFINES:
             registers = (self.scalars.define(op.results[0], engine), *registers)
-        output.append(self._instruction(op, lowered, len(form.roles), registers))
+        output.append(self._instruction(op, lowered, registers))
         output[-1].form = self.forms[form, engine]
 
     def _loop(self, loop: nki.ForOp | nki.WhileOp, output: list[trn.Instruction]) -> None:
