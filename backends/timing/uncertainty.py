@@ -5,10 +5,10 @@ from __future__ import annotations
 from nki_compiler.backends.timing.critical import BANDWIDTH, COMPUTE, DMA_ISSUE, LATENCY
 
 DEVICE_OVER_ESTIMATE = {
-    COMPUTE: (0.86, 1.21),
+    COMPUTE: (0.86, 1.22),
     BANDWIDTH: (0.89, 1.15),
-    DMA_ISSUE: (0.87, 1.25),
-    LATENCY: (0.87, 1.18),
+    DMA_ISSUE: (0.88, 1.25),
+    LATENCY: (0.94, 1.18),
 }
 """For each bound, the 5th and 95th percentiles of the device's time over the estimate, on other authors' kernels."""
 ASSUMED_OVER_ESTIMATE = (0.75, 1.5)
