@@ -1,1 +1,1 @@
-"""A generator of legal kernels, and the comparison that each must pass. See docs/testing.md."""
+"""A generator of legal kernels, and the comparison that each must pass. See docs/contributing.md."""

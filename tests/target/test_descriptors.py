@@ -13,7 +13,7 @@ from nki_compiler.target.dtypes import FLOAT32
 from nki_compiler.target.forms import Access, Dynamic
 from nki_compiler.target.operators import SCALAR_ACTIVATIONS
 
-ISA = Path(__file__).parents[2] / "docs" / "isa.md"
+ISA = Path(__file__).parents[2] / "docs" / "listing.md"
 
 
 def hbm(*dims, **rest):
