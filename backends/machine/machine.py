@@ -106,7 +106,7 @@ class Machine:
     def _plan_for(self, observer: Observer | None) -> Plan | None:
         kind = type(observer)
         if kind not in self._plans:
-            self._plans[kind] = plan_of(self._cores, observer)
+            self._plans[kind] = plan_of(self._merged, observer)
         return self._plans[kind]
 
 

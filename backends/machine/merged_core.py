@@ -5,7 +5,7 @@ All engines take the same branches, so one of them, the leader, decides each bra
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from nki_compiler.backends.faults import check_labels
@@ -26,6 +26,7 @@ class MergedCore(NamedTuple):
     tensors: Sequence[trn.Tensor]
     ops: Sequence[trn.Instruction]
     forms: Sequence[Form]
+    distinct_forms: Collection[Form]
     placements: Sequence[trn.Placement]
     graph: ControlFlowGraph
     """The leader's control flow through `ops`."""
@@ -49,15 +50,16 @@ def merge_streams(core: trn.CoreOp) -> MergedCore | None:
         ops = core.sequence()
     forms: list[Form] = [op.properties["form"].data for op in ops]  # type: ignore[attr-defined]
     placements: list[trn.Placement] = [op.properties["placement"].data for op in ops]  # type: ignore[attr-defined]
-    idle = frozenset[str]()
-    if any(ControlFlow.of(form) or form.scalar_count or trn.TensorLoadOp.matches(form) for form in set(forms)):
+    distinct, idle = set(forms), frozenset[str]()
+    if any(ControlFlow.of(form) or form.scalar_count or trn.TensorLoadOp.matches(form) for form in distinct):
         if not _is_in_lockstep(forms):
             return None
         busy = {op.form.engine for op, placement in zip(ops, placements) if placement.registers and _has_effect(op)}
         idle = frozenset(ENGINES) - busy - {LEADER}
     graph = ControlFlowGraph(ops, LEADER)
     check_labels(graph)
-    return MergedCore(core.tensors, ops, forms, placements, graph, graph.block_numbers(), graph.loop_sites(), idle)
+    blocks, loops = graph.block_numbers(), graph.loop_sites()
+    return MergedCore(core.tensors, ops, forms, distinct, placements, graph, blocks, loops, idle)
 
 
 def _has_effect(op: trn.Instruction) -> bool:

@@ -27,7 +27,7 @@ def initialized_tensors(core: MergedCore, aliased: Collection[int]) -> set[int]:
     written_in: dict[int, int | None] = {n: None for n, tensor in enumerate(tensors) if tensor.role in DEFINED_ROLES}
     """For each tensor that has been written in full, the basic block in which that holds, or None for all blocks."""
     users: defaultdict[int, list[int]] = defaultdict(list)
-    plans = {form: (check_plan(form), _preserves_definedness(form)) for form in set(core.forms) if form.accesses}
+    plans = {form: (check_plan(form), _preserves_definedness(form)) for form in core.distinct_forms if form.accesses}
     for position, (form, placement) in enumerate(zip(core.forms, core.placements)):
         if not (numbers := placement.tensors):
             continue
@@ -72,7 +72,7 @@ def exempt_ops(core: MergedCore, initialized: set[int]) -> Sequence[Instruction]
     """The instructions of a core that the sanitizer need not observe."""
     unchecked = {
         form
-        for form in set(core.forms)
+        for form in core.distinct_forms
         if form.accesses and _preserves_definedness(form) and not check_plan(form).checks
     }
     logged = {number for number, tensor in enumerate(core.tensors) if is_logged(tensor)}

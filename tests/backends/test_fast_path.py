@@ -11,8 +11,6 @@ from ml_dtypes import bfloat16
 
 import nki_compiler
 from nki_compiler.backends.machine import Machine
-from nki_compiler.backends.machine.fast_path.plan import plan_of
-from nki_compiler.dialects import trn
 from nki_compiler.dialects.text import parse_module
 from nki_compiler.target.limits import Limits
 
@@ -23,7 +21,8 @@ def normal(*shape, dtype=np.float32, seed=0):
 
 def compiled(kernel, *args, **options):
     program = nki_compiler.compile(nki.jit(kernel), *args, **options)
-    assert plan_of(trn.cores_of(program.module)) is not None, "the fast path would not be tested"
+    machine, copies = Machine(program.module, trusted=True), [array.copy() for array in args]
+    assert machine.takes_fast_path(copies), "the fast path would not be tested"
     return program
 
 

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nki_compiler.backends.machine.fast_path.host_buffers import HostBuffer, HostBuffers, Storage
+from nki_compiler.backends.machine.fast_path.host_buffers import HostBuffers, Storage
 from nki_compiler.backends.machine.fast_path.matmul_threads import (
     batch_starter,
     batched_matmul,
@@ -46,7 +46,8 @@ _SCALAR_TRANSFERS = (trn.TensorLoadOp, trn.TensorStoreOp)
 Call: TypeAlias = tuple[Callable[..., None], Callable[[list[Any]], Sequence[Any]], trn.Instruction]
 """A function, the getter of its arguments, and its instruction. It is a plain tuple because that unpacks fastest."""
 
-
+DecodedForm: TypeAlias = tuple[Callable[..., None], list[Layout]]
+"""The function that executes a form, and the layout of each view that it takes."""
 Locator: TypeAlias = Callable[[Registers, Storage], Execution]
 """A function that resolves the run-time addresses of one instruction."""
 
@@ -87,8 +88,8 @@ class CompiledCore:
 
     def __init__(self, core: MergedCore, written: Collection[int], alone: bool, threaded: bool) -> None:
         self.tensors = core.tensors
-        self.buffers = HostBuffers(core.tensors, core.forms, core.placements, core.block_numbers, written)
-        self.views = Views(core.tensors, self.buffers, FIRST_VIEW)
+        self.buffers = HostBuffers(core, written)
+        self.views = Views(self.buffers, FIRST_VIEW)
         self.blocks = [CallBlock(0, None)]
         self.conditions = condition_slices(core, alone)
         self._core, self._alone = core, alone
@@ -102,13 +103,11 @@ class CompiledCore:
     def _decode(self) -> None:
         core, forwarded = self._core, self.buffers.forwarded
         static = {
-            form: _function_and_layouts(form)
-            for form in set(core.forms)
-            if form.is_static and _is_data_instruction(form)
+            form: _decode_form(form) for form in core.distinct_forms if form.is_static and _is_data_instruction(form)
         }
-        special = set(filter(_is_special, set(core.forms)))
-        yielding = set() if self._alone else set(filter(yields_before, set(core.forms)))
-        printing = set(filter(nki.DevicePrintOp.matches, set(core.forms)))
+        special = set(filter(_is_special, core.distinct_forms))
+        yielding = set() if self._alone else set(filter(yields_before, core.distinct_forms))
+        printing = set(filter(nki.DevicePrintOp.matches, core.distinct_forms))
         calls = self.blocks[-1].calls
         for position, (op, form, placement) in enumerate(zip(core.ops, core.forms, core.placements)):
             if position in forwarded:
@@ -123,7 +122,7 @@ class CompiledCore:
             if position in self._batched_calls:
                 calls.append(self._batched_calls.pop(position))
             elif form in static:
-                calls.append(self._static_call(op, *static[form]))
+                calls.append(self._static_call(op, placement, static[form]))
                 if len(calls) >= _MAX_BLOCK_LENGTH:
                     self._end_block(position)
                     calls = self.blocks[-1].calls
@@ -163,8 +162,8 @@ class CompiledCore:
         block.loop = self._core.loop_sites[position] if block.steps else None
         self.blocks.append(CallBlock(position + 1, None))
 
-    def _static_call(self, op: trn.Instruction, function: Callable[..., None], layouts: list[Layout]) -> Call:
-        addresses, numbers, _ = op.placement
+    def _static_call(self, op: trn.Instruction, placement: trn.Placement, decoded: DecodedForm) -> Call:
+        (function, layouts), (addresses, numbers, _) = decoded, placement
         return function, itemgetter(STATE, *map(self.views.slot, layouts, addresses, numbers)), op
 
     def _start_batch(self, batch: Sequence[int]) -> Call:
@@ -228,7 +227,7 @@ class CompiledCore:
     def _offset_operands(self, op: trn.Instruction) -> tuple[Callable[..., None], list[int], list[OffsetOperand]]:
         """An instruction's function, a slot for each operand, and its offset operands, whose slots are dummies."""
         form, (addresses, numbers, _), readers = op.form, op.placement, iter(readers_of(op))
-        (function, layouts), slots, offset_operands = _function_and_layouts(form), [], []
+        (function, layouts), slots, offset_operands = _decode_form(form), [], []
         for index, (access, address, number) in enumerate(zip(form.accesses, addresses, numbers)):
             if access.is_static:
                 slots.append(self.views.slot(layouts[index], address, number))
@@ -245,17 +244,14 @@ class CompiledCore:
     def _locator(self, op: trn.Instruction) -> Locator:
         """The general, slower way to resolve an instruction's operands, which all backends share."""
         form, site, readers = op.form, op.site, readers_of(op)
-        places, buffers = self._places_of(op), self._buffers_of(op.placement.tensors)
+        places, numbers = self._places_of(op), op.placement.tensors
         return lambda registers, storage: locate(
-            form, site, places, storage[buffers], [read(registers) for read in readers]
+            form, site, places, storage[numbers], [read(registers) for read in readers]
         )
 
     def _places_of(self, op: trn.Instruction) -> list[Place]:
         addresses, numbers, _ = op.placement
         return static_places(op.form, addresses, [self.tensors[number] for number in numbers])
-
-    def _buffers_of(self, numbers: Sequence[int]) -> tuple[HostBuffer | None, ...]:
-        return tuple(map(self.buffers.by_tile.get, numbers))
 
 
 def has_only_scalar_offsets(form: Form) -> bool:
@@ -275,8 +271,7 @@ def _is_special(form: Form) -> bool:
     return any(op.matches(form) for op in _TIMING_ONLY)
 
 
-def _function_and_layouts(form: Form) -> tuple[Callable[..., None], list[Layout]]:
-    """The function that executes a form, and the layout of each view that it takes."""
+def _decode_form(form: Form) -> DecodedForm:
     whole_rows = copies_whole_rows(form)
     return _copy_rows if whole_rows else function_for(form), [layout_of(access, whole_rows) for access in form.accesses]
 

@@ -49,7 +49,7 @@ def product_shape(form: Form) -> tuple[int, int]:
 
 def batches_of(core: MergedCore, skipped: Collection[int]) -> dict[int, list[int]]:
     """The positions of the matmuls of each batch, keyed by the first of them."""
-    work = {form: size for form in set(core.forms) if (size := _multiplications(form)) >= _MIN_PRODUCT}
+    work = {form: size for form in core.distinct_forms if (size := _multiplications(form)) >= _MIN_PRODUCT}
     return {
         batch[0]: batch
         for batch in (_ready_together(core, skipped, work) if work else ())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -15,11 +15,12 @@ from nki_compiler.backends.machine.fast_path.calls import (
     STORAGE,
     Call,
     CompiledCore,
+    DecodedForm,
     Locator,
     has_only_scalar_offsets,
 )
 from nki_compiler.backends.machine.fast_path.host_buffers import Storage
-from nki_compiler.backends.machine.fast_path.views import Layout, layout_of
+from nki_compiler.backends.machine.fast_path.views import layout_of
 from nki_compiler.backends.machine.merged_core import LEADER, MergedCore
 from nki_compiler.backends.machine.observer import Observer, report_before
 from nki_compiler.backends.memory import Array, Place
@@ -50,16 +51,17 @@ class ObservedCore(CompiledCore):
             core = core._replace(idle_engines=frozenset())
         super().__init__(core, written=everything, alone=alone, threaded=False)
 
-    def _static_call(self, op: trn.Instruction, function: Callable[..., None], layouts: list[Layout]) -> Call:
+    def _static_call(self, op: trn.Instruction, placement: trn.Placement, decoded: DecodedForm) -> Call:
         if op in self._exempt:
-            return super()._static_call(op, function, layouts)
-        core, places, (addresses, numbers, _) = self._number, self._places_of(op), op.placement
+            return super()._static_call(op, placement, decoded)
+        core, places = self._number, self._places_of(op)
+        (function, layouts), (addresses, numbers, _) = decoded, placement
 
         def call(state: CoreState, storage: Storage, observer: Observer, *views: Array) -> None:
             if observer.glance(core, op, places, views):
                 function(state, *views)
             else:
-                execution = locate(op.form, op.site, places, storage[self._buffers_of(numbers)])
+                execution = locate(op.form, op.site, places, storage[numbers])
                 _run_reported(observer, core, op, execution, state)
 
         return call, itemgetter(STATE, STORAGE, OBSERVER, *map(self.views.slot, layouts, addresses, numbers)), op

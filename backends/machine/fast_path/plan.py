@@ -12,7 +12,7 @@ from nki_compiler.backends.machine.fast_path.calls import CompiledCore
 from nki_compiler.backends.machine.fast_path.host_buffers import Storage
 from nki_compiler.backends.machine.fast_path.matmul_threads import MatmulPool, thread_count
 from nki_compiler.backends.machine.fast_path.observed_calls import Interest, ObservedCore
-from nki_compiler.backends.machine.merged_core import MergedCore, merge_streams, synchronize_in_same_order
+from nki_compiler.backends.machine.merged_core import MergedCore, synchronize_in_same_order
 from nki_compiler.backends.machine.observer import Observer, report_parties
 from nki_compiler.backends.memory import Array, Hbm
 from nki_compiler.backends.memory.sharing import sharing_memory
@@ -33,10 +33,10 @@ from nki_compiler.dialects.trn.cfg import BarrierRole
 from nki_compiler.target.limits import Limits
 
 
-def plan_of(ops: Sequence[trn.CoreOp], observer: Observer | None = None) -> Plan | None:
+def plan_of(merged: Sequence[MergedCore | None], observer: Observer | None) -> Plan | None:
     """The plan for these cores, or None if only the concurrent simulator can run them."""
-    cores = [core for op in ops if (core := merge_streams(op))]
-    return Plan(cores, observer) if cores and len(cores) == len(ops) and synchronize_in_same_order(cores) else None
+    cores = [core for core in merged if core]
+    return Plan(cores, observer) if cores and len(cores) == len(merged) and synchronize_in_same_order(cores) else None
 
 
 class Plan:
@@ -53,7 +53,7 @@ class Plan:
             interest = Interest(observer.exempt(cores, self._memo), observer.EVERY_ENGINE)
             self._cores = [ObservedCore(core, number, alone, interest) for number, core in enumerate(cores)]
         self._writes = [tensor.address in written for tensor in cores[0].tensors if tensor.role == "argument"]
-        self._prints = any(nki.DevicePrintOp.matches(form) for core in cores for form in set(core.forms))
+        self._prints = any(nki.DevicePrintOp.matches(form) for core in cores for form in core.distinct_forms)
         self._counted = {entry: loop for core in cores for entry, loop in counted_loops(core.graph).items()}
         self._total = None if any(core.graph.loops for core in cores) else sum(len(core.ops) for core in cores)
 
@@ -93,7 +93,7 @@ def _written_tensors(core: MergedCore) -> set[int]:
     """The addresses of the tensors in HBM that a core writes."""
     outputs = {
         form: [index for index, access in enumerate(form.accesses) if form.written[index] and not access.on_chip]
-        for form in set(core.forms)
+        for form in core.distinct_forms
     }
     return {
         core.tensors[placement.tensors[index]].address
@@ -123,7 +123,7 @@ class _Run:
         table += compiled.views.over(storage.bases)
         blocks, position, count = compiled.blocks, 0, self.counter.count
         detectors = {
-            block: condition.detector(registers, lambda tensor: storage[compiled.buffers.by_tile.get(tensor),][0])
+            block: condition.detector(registers, storage.space_of)
             for condition in compiled.conditions
             for block in blocks
             if block.last is condition.back_edge

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -13,7 +13,6 @@ from nki_compiler.backends.machine.fast_path.host_buffers import ARENA, HostBuff
 from nki_compiler.backends.memory import Array
 from nki_compiler.backends.memory.spaces import pattern_of
 from nki_compiler.dialects.nki import DmaCopyOp
-from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.forms import Access, Form
 
@@ -55,14 +54,10 @@ def copies_whole_rows(form: Form) -> bool:
 class Views:
     """The distinct views that one core's calls take, numbered from `first_slot`."""
 
-    def __init__(self, tensors: Sequence[Tensor], buffers: HostBuffers, first_slot: int) -> None:
-        self._buffers, self._first_slot = buffers, first_slot
+    def __init__(self, buffers: HostBuffers, first_slot: int) -> None:
+        self._buffers, self._origins, self._first_slot = buffers, buffers.origins, first_slot
         self._specs: list[ViewSpec] = []
         self._slots: dict[object, int] = {}
-        self._origins = [(tensor.address, -tensor.address, 0) for tensor in tensors]
-        """For each tensor: its base array, the offset in it of address 0 of partition 0, and its pitch."""
-        for number, host in buffers.by_tile.items():
-            self._origins[number] = host.base, host.start - host.partition * host.pitch - host.address, host.pitch
 
     def spec(self, layout: Layout, address: int, tensor: int) -> ViewSpec:
         base, origin, pitch = self._origins[tensor]
