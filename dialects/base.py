@@ -7,12 +7,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial, wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, region_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
@@ -33,6 +31,10 @@ from nki_compiler.dialects.building import new_op
 from nki_compiler.dialects.schema import Signature
 from nki_compiler.dialects.traits import DEFINITIONS
 from nki_compiler.target.forms import Access, Form
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 _KINDS: defaultdict[type, set[str]] = defaultdict(set)
 """For each op class, its own kind and those of its subclasses."""
@@ -243,7 +245,7 @@ class FormOp(LocatedOp):
 
     def print_options(self, printer: Printer) -> None:
         """Print the options that are not at their defaults."""
-        form, key = self.form, (type(self), Printer)
+        form, key = self.form, (type(self), "options")
         if key not in form.memo:
             options = self.signature().unusual_options(form)
             form.memo[key] = syntax.printed(partial(syntax.print_options, options=options))

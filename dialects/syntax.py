@@ -11,16 +11,18 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from io import StringIO
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from xdsl.ir import SSAValue
-from xdsl.parser import AttrParser, Parser
-from xdsl.printer import Printer
 
 from nki_compiler.diagnostics import Site
 from nki_compiler.target.dtypes import DType, dtype_named
 from nki_compiler.target.forms import DYNAMIC_KINDS, MEMORIES, ON_CHIP, Access, Dynamic, Memory
 from nki_compiler.target.literals import exact_repr, float_with_bits
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser, Parser
+    from xdsl.printer import Printer
 
 _WORDS: dict[str, Any] = {"true": True, "false": False, "unset": None, "inf": math.inf, "nan": math.nan}
 _BARE_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -49,6 +51,8 @@ def _memoized(parser: AttrParser, pattern: re.Pattern[str], key: object, parse: 
 
 def printed(print_to: Callable[[Printer], None]) -> str:
     """The text that a function prints, so that it can be kept and printed again in one piece."""
+    from xdsl.printer import Printer
+
     print_to(Printer(stream=(stream := StringIO())))
     return stream.getvalue()
 

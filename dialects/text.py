@@ -3,22 +3,15 @@
 import re
 from io import StringIO
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import Builtin, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import all_ops_of
+from nki_compiler.dialects.context import new_context as new_context
 from nki_compiler.dialects.parser import new_parser
-
-
-def new_context() -> Context:
-    context = Context()
-    for dialect in (Builtin, nki.NKI, trn.TRN):
-        context.load_dialect(dialect)
-    return context
 
 
 def print_module(module: ModuleOp, *, locations: bool = True, generic: bool = False) -> str:

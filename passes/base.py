@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,9 +12,12 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from nki_compiler.diagnostics import CompileError, collecting, is_collecting
-from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects import nki
 from nki_compiler.dialects.module import device_of
 from nki_compiler.target.devices import Device
+
+if TYPE_CHECKING:
+    from nki_compiler.dialects import trn
 
 
 @contextmanager
@@ -54,6 +58,8 @@ class TrnPass(KernelPass):
     """A pass over each `trn.core` that is still one sequence."""
 
     def run(self, module: ModuleOp, device: Device) -> None:
+        from nki_compiler.dialects import trn  # a check needs only the passes on `nki`
+
         for core in trn.cores_of(module):
             if not core.has_streams:
                 self.run_on_core(core, device)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from xdsl.dialects.builtin import IntegerType, i1, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import (
     Commutative,
     ConditionallySpeculatable,
@@ -27,6 +25,10 @@ from nki_compiler.dialects.building import new_op, operands_of
 from nki_compiler.dialects.nki.effects import allocation_of, change_of, read_of, write_of
 from nki_compiler.dialects.nki.types import REGISTER, RegisterType
 from nki_compiler.target.alu import ALU_OPERATORS, CONDITIONS, wrap
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 
 def width_of(value: SSAValue) -> int:

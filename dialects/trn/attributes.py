@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import ContentsAttr, PlainData
 from nki_compiler.dialects.nki.types import Buffer, parse_buffer
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
 
 TENSOR_ROLES = ("argument", "allocated", "pinned", "constant", "spill")
 

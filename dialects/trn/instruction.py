@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from xdsl.irdl import opt_prop_def, prop_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import Location, NumberAttr, PlainData, SiteAttr, form_attribute
@@ -25,6 +23,10 @@ from nki_compiler.dialects.trn.attributes import (
 )
 from nki_compiler.target.devices import ENGINES
 from nki_compiler.target.forms import INDEX_SUFFIX, Access, Form
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 _NOWHERE = Placement()
 

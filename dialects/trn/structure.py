@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region
 from xdsl.irdl import irdl_op_definition, prop_def, traits_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import HasParent, NoTerminator
 
 from nki_compiler.dialects import syntax
@@ -20,6 +18,10 @@ from nki_compiler.dialects.trn.attributes import Tensor, TensorsAttr
 from nki_compiler.dialects.trn.instruction import Instruction
 from nki_compiler.dialects.trn.sequencer import CompareBranchOp, LabelOp
 from nki_compiler.target.devices import ENGINES
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 
 def _body(ops: Iterable[Operation]) -> Region:

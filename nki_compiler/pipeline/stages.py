@@ -13,23 +13,18 @@ from xdsl.passes import ModulePass
 
 from nki_compiler.diagnostics import Diagnostic, diagnose, progress, report
 from nki_compiler.diagnostics.site import UNKNOWN_SITE
-from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects import nki
+from nki_compiler.dialects.context import new_context
 from nki_compiler.dialects.module import device_of
-from nki_compiler.dialects.text import new_context
 from nki_compiler.passes.lower.allocate_memory import AllocateMemoryPass
-from nki_compiler.passes.lower.allocate_registers import AllocateRegistersPass, may_run_out_of_spill_slots
 from nki_compiler.passes.lower.apply_edges import ApplyEdgesPass
-from nki_compiler.passes.lower.convert_nki_to_trn import ConvertNkiToTrnPass
-from nki_compiler.passes.lower.insert_semaphores import InsertSemaphoresPass
 from nki_compiler.passes.lower.legalize_compute import LegalizeComputePass
 from nki_compiler.passes.lower.legalize_dma import LegalizeDmaPass
-from nki_compiler.passes.lower.load_activation_tables import LoadActivationTablesPass
 from nki_compiler.passes.lower.place_hbm import PlaceHbmPass
 from nki_compiler.passes.lower.resolve_accumulation import ResolveAccumulationPass
-from nki_compiler.passes.lower.schedule import SchedulePass
 from nki_compiler.passes.lower.select_dge import SelectDgePass
 from nki_compiler.passes.lower.select_engines import SelectEnginesPass
-from nki_compiler.passes.lower.split_streams import SplitStreamsPass
+from nki_compiler.passes.lower.spill_slots import may_run_out_of_spill_slots
 from nki_compiler.passes.lower.stack_short_tiles import StackShortTilesPass
 from nki_compiler.passes.lower.trim_tall_tiles import TrimTallTilesPass
 from nki_compiler.passes.optimize.pipeline import OPTIMIZE_PASSES
@@ -82,7 +77,10 @@ class Pipeline:
     """False leaves out the scheduler, and nothing else: tiles keep their addresses."""
 
     def passes_to(self, stage: str) -> list[ModulePass]:
-        """The built-in passes that take a module from the previous stage to this one."""
+        """The built-in passes that take a module from the previous stage to this one.
+
+        Those that a check does not need are imported on first use, and the `trn` dialect with them.
+        """
         match stage:
             case "verified":
                 return [*(verify() for verify in VERIFY_PASSES), VerifyCapacityPass(self.limits.max_hbm_bytes)]
@@ -93,11 +91,22 @@ class Pipeline:
                 splitting = [split(self.limits.max_instructions) for split in (LegalizeDmaPass, LegalizeComputePass)]
                 return [ApplyEdgesPass(), SelectDgePass(), *splitting, *optimizations]
             case "scheduled":
-                scheduling = [SchedulePass()] if self.optimize and self.schedules else []
-                return [StackShortTilesPass(), AllocateMemoryPass(self.optimize), *scheduling]
+                allocation: list[ModulePass] = [StackShortTilesPass(), AllocateMemoryPass(self.optimize)]
+                if not (self.optimize and self.schedules):
+                    return allocation
+                from nki_compiler.passes.lower.schedule import SchedulePass
+
+                return [*allocation, SchedulePass()]
             case "converted":
+                from nki_compiler.passes.lower.allocate_registers import AllocateRegistersPass
+                from nki_compiler.passes.lower.convert_nki_to_trn import ConvertNkiToTrnPass
+                from nki_compiler.passes.lower.load_activation_tables import LoadActivationTablesPass
+
                 return [ConvertNkiToTrnPass(), LoadActivationTablesPass(), AllocateRegistersPass()]
             case "final":
+                from nki_compiler.passes.lower.insert_semaphores import InsertSemaphoresPass
+                from nki_compiler.passes.lower.split_streams import SplitStreamsPass
+
                 return [InsertSemaphoresPass(), SplitStreamsPass()]
         return []
 
@@ -157,8 +166,8 @@ class Pipeline:
             cause = str(error).strip().partition("\n")[0]
             report(diagnose("malformed-ir", UNKNOWN_SITE, f"the pass {plugin.name} left malformed IR: {cause}"))
             return False
-        if stage != "traced" and not trn.cores_of(module):
-            for verify in VERIFY_PASSES if STAGES.index(stage) < STAGES.index("optimized") else ():
+        if stage in ("verified", "resolved") and nki.cores_of(module):
+            for verify in VERIFY_PASSES:
                 verify().apply(new_context(), module)
         return True
 

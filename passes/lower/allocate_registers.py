@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
 from nki_compiler.diagnostics import diagnose, report
-from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects import trn
 from nki_compiler.dialects.attributes import SiteAttr
-from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, set_ops
+from nki_compiler.dialects.building import set_ops
 from nki_compiler.dialects.nki.types import Buffer
 from nki_compiler.dialects.trn import Placement, Register, Tensor
 from nki_compiler.dialects.trn.cfg import ControlFlowGraph
 from nki_compiler.passes.analysis.register_lifetimes import Lifetime, register_lifetimes
-from nki_compiler.passes.analysis.scalars import has_scalars
 from nki_compiler.passes.base import TrnPass
+from nki_compiler.passes.lower.spill_slots import slots_per_partition
 from nki_compiler.target.devices import ENGINES, PARTITIONS, REGISTERS, Device
 from nki_compiler.target.dtypes import INT32, INT64
 from nki_compiler.target.forms import Access, Form
@@ -27,7 +26,6 @@ _EVEN = _ALL // 3
 """Sets of registers are bit masks."""
 
 
-@dataclass(frozen=True)
 class AllocateRegistersPass(TrnPass):
     """Assign registers by linear scan, one engine at a time. A pair starts at an even register.
 
@@ -73,21 +71,6 @@ class AllocateRegistersPass(TrnPass):
                     redundant_moves.add(op)
         if redundant_moves or spiller.reloads or spiller.stores:
             set_ops(core.block, (op for op in spiller.with_spill_code(ops) if op not in redundant_moves))
-
-
-def may_run_out_of_spill_slots(core: nki.CoreOp, device: Device) -> bool:
-    """Whether a core has so many scalars that the pass could report an error, for some order of its instructions.
-
-    On one engine, an op defines at most one register, and one more for each operand that is an offset or a literal.
-    """
-    if not has_scalars(ops_of(core.block)):
-        return False
-    registers = sum(1 + len(op.scalars if nki.is_instruction(op) else operands_of(op)) for op in all_ops_of(core.block))
-    return registers > PARTITIONS // len(ENGINES) * _slots_per_partition(device)
-
-
-def _slots_per_partition(device: Device) -> int:
-    return (device.sbuf_bytes - device.sbuf_usable_bytes) // INT64.size
 
 
 def _mask(register: Register) -> int:
@@ -160,7 +143,7 @@ class _Spiller:
 
     def __init__(self, core: trn.CoreOp, device: Device) -> None:
         self.core, self.base = core, device.sbuf_usable_bytes
-        self.row_slots = _slots_per_partition(device)
+        self.row_slots = slots_per_partition(device)
         self.next_partition = 0
         self.slots: dict[tuple[str, Register], _SpillSlot] = {}
         """The slot of each spilled (engine, register)."""

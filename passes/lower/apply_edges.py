@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
@@ -15,7 +14,6 @@ from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import Device
 
 
-@dataclass(frozen=True)
 class ApplyEdgesPass(NkiPass):
     """Move an instruction, with everything that depends on it, after the later instructions that it is ordered after.
 

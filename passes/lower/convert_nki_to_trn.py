@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -26,7 +25,6 @@ _INT32_MAX = (1 << 31) - 1
 _LOWERED = {nki.INSTRUCTIONS[kind]: op for kind, op in DATA_INSTRUCTIONS.items()}
 
 
-@dataclass(frozen=True)
 class ConvertNkiToTrnPass(KernelPass):
     """Replace buffers by addresses, scalars by registers and loops by branches. The ops keep their order.
 

@@ -25,7 +25,6 @@ LANES = (*ENGINES, *QUEUES)
 _QUEUE_LANES = range(len(ENGINES), len(LANES))
 
 
-@dataclass(frozen=True)
 class InsertSemaphoresPass(TrnPass):
     """Make each instruction wait for the earlier ones that it conflicts with, on physical addresses and registers.
 

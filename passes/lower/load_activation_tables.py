@@ -15,7 +15,6 @@ from nki_compiler.target.activation_tables import TABLES
 from nki_compiler.target.devices import Device
 
 
-@dataclass(frozen=True)
 class LoadActivationTablesPass(TrnPass):
     """Put an `act_table_load` before each activation that the loaded set does not serve.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import count
 
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +16,6 @@ FIRST_ADDRESS = 0x1000_0000
 ALIGNMENT = 64
 
 
-@dataclass(frozen=True)
 class PlaceHbmPass(KernelPass):
     """Assign consecutive addresses to the HBM tensors that have none, above those that already have one.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from itertools import groupby, product
 
 from xdsl.ir import SSAValue
@@ -17,7 +16,6 @@ from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import Access, Form
 
 
-@dataclass(frozen=True)
 class ResolveAccumulationPass(NkiPass):
     """Make `accumulate` explicit: the first matmul to write an element of a tile overwrites it, and later ones add.
 

@@ -27,7 +27,6 @@ _ReadyEntry: TypeAlias = tuple[int, int]
 """An entry of a ready queue: an op's priority, and its position."""
 
 
-@dataclass(frozen=True)
 class SchedulePass(NkiPass):
     """A list scheduler. It simulates the kernel on the cost model, and gives each engine its most urgent ready op.
 

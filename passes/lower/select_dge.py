@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from nki_compiler.dialects import nki
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.lower.rewriting import rewrite_forms
@@ -12,7 +10,6 @@ from nki_compiler.target.devices import Ability, Device
 from nki_compiler.target.forms import Form
 
 
-@dataclass(frozen=True)
 class SelectDgePass(NkiPass):
     """Set `dge_mode` and `engine` on every DMA.
 

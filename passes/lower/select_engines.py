@@ -1,7 +1,5 @@
 """Give every compute instruction its engine."""
 
-from dataclasses import dataclass
-
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.base import NkiPass
@@ -11,7 +9,6 @@ from nki_compiler.target.forms import Form
 from nki_compiler.target.operators import BITWISE
 
 
-@dataclass(frozen=True)
 class SelectEnginesPass(NkiPass):
     """Choose the engines that a kernel leaves unspecified, as the vendor's compiler does.
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.building import set_ops
 from nki_compiler.passes.base import TrnPass
 from nki_compiler.target.devices import Device
 
 
-@dataclass(frozen=True)
 class SplitStreamsPass(TrnPass):
     """Put each instruction into the stream of its engine. After this pass, only semaphores order the streams.
 

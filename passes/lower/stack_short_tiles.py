@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from nki_compiler.dialects import nki
@@ -15,7 +13,6 @@ from nki_compiler.passes.lower.rewriting import with_operands
 from nki_compiler.target.devices import Device
 
 
-@dataclass(frozen=True)
 class StackShortTilesPass(NkiPass):
     """Merge two tiles of at most 64 rows, where one instruction needs both and they do not fit side by side.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.rewriter import Rewriter
 
 from nki_compiler.diagnostics import allowed_now
@@ -14,7 +12,6 @@ from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import PARTITIONS, Device
 
 
-@dataclass(frozen=True)
 class TrimTallTilesPass(NkiPass):
     """Shrink a tile that has more rows than there are partitions, and that no grid has folded, to 128 rows.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -24,7 +22,6 @@ NARROW = frozenset(
 )
 
 
-@dataclass(frozen=True)
 class WidenNarrowFloatsPass(KernelPass):
     """Widen narrow floats to float32, as `NKI_PRECISE_FP=0` asks. Only the reference interpreter can run the result.
 

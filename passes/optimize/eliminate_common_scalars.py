@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import Commutative
-from xdsl.transforms.common_subexpression_elimination import OperationInfo
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, discard, operands_of, ops_of, set_ops
@@ -16,7 +14,6 @@ from nki_compiler.passes.analysis.scalars import ARITHMETIC_OPS, VALUE_OPS
 from nki_compiler.passes.optimize.base import ScalarPass, storage_read, storage_written
 
 
-@dataclass(frozen=True)
 class EliminateCommonScalarsPass(ScalarPass):
     """Compute a scalar once.
 
@@ -37,6 +34,9 @@ class EliminateCommonScalarsPass(ScalarPass):
 
 class _ValueNumbering:
     def __init__(self) -> None:
+        from xdsl.transforms.common_subexpression_elimination import OperationInfo  # slow to import
+
+        self._cse_key = OperationInfo
         self.versions: dict[Hashable, int] = {}
         """For each alias class that has been read, the number of writes to it since."""
 
@@ -68,7 +68,7 @@ class _ValueNumbering:
         if op.has_trait(Commutative):
             return op.name, frozenset(operands_of(op))
         if type(op) in ARITHMETIC_OPS:
-            return OperationInfo(op)
+            return self._cse_key(op)
         storage = storage_read(op)
         if storage is None:
             return None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from xdsl.ir import Block, Operation
 
 from nki_compiler.dialects import nki
@@ -12,7 +10,6 @@ from nki_compiler.passes.analysis.scalars import VALUE_OPS, engines_needing
 from nki_compiler.passes.optimize.base import ScalarPass
 
 
-@dataclass(frozen=True)
 class EliminateDeadScalarsPass(ScalarPass):
     """Drop the scalars and virtual registers that no engine needs.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -15,7 +14,6 @@ from nki_compiler.passes.optimize.base import ScalarPass
 from nki_compiler.target.alu import ALU_OPERATORS
 
 
-@dataclass(frozen=True)
 class FoldScalarsPass(ScalarPass):
     """Compute what is known at compile time, and pass values through virtual registers.
 

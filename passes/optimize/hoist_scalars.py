@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation
 from xdsl.traits import is_side_effect_free, is_speculatable
@@ -14,7 +13,6 @@ from nki_compiler.passes.analysis.scalars import VALUE_OPS
 from nki_compiler.passes.optimize.base import ScalarPass, storage_read, storage_written
 
 
-@dataclass(frozen=True)
 class HoistScalarsPass(ScalarPass):
     """Move loop-invariant scalars in front of their loop.
 

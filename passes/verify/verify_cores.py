@@ -1,7 +1,6 @@
 """The `verify-cores` pass, which checks the kernel as a whole: its cores and its outputs."""
 
 from collections import Counter
-from dataclasses import dataclass
 from itertools import zip_longest
 
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +16,6 @@ from nki_compiler.passes.verify.messages import describe_buffer, listed, name_of
 from nki_compiler.target.devices import DEVICES, Device
 
 
-@dataclass(frozen=True)
 class VerifyCoresPass(KernelPass):
     """Check that the target has enough cores, that the cores agree with each other, and that the kernel has an output.
 

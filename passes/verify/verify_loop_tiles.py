@@ -1,7 +1,6 @@
 """The `verify-loop-tiles` pass, which checks the restrictions that a device loop puts on tiles."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access
 
 
-@dataclass(frozen=True)
 class VerifyLoopTilesPass(NkiPass):
     """Check that no PSUM tile crosses a loop boundary, and that a tile allocated in a loop is fully written.
 

@@ -1,7 +1,5 @@
 """The `verify-ranges` pass, which warns of run-time errors that the range analysis proves."""
 
-from dataclasses import dataclass
-
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of
@@ -14,7 +12,6 @@ from nki_compiler.target.alu import wrap
 from nki_compiler.target.devices import Device
 
 
-@dataclass(frozen=True)
 class VerifyRangesPass(NkiPass):
     """Warn of an out-of-bounds offset, an overflow or a division by zero that is certain to happen.
 

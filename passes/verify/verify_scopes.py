@@ -1,7 +1,5 @@
 """The `verify-scopes` pass, which checks dominance: a value is used only after its definition, and inside its loop."""
 
-from dataclasses import dataclass
-
 from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.diagnostics import diagnose, report
@@ -16,7 +14,6 @@ _REQUIRED_PROPERTIES = 3
 """Every instruction has a form, offsets and a site. Most have nothing else, which is quick to test."""
 
 
-@dataclass(frozen=True)
 class VerifyScopesPass(NkiPass):
     """Check that each value, and each instruction that `depends_on` names, is in scope where it is used.
 

@@ -1,7 +1,5 @@
 """The `verify-structure` pass, which rejects IR that the tracer never produces and that no backend can run."""
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
@@ -18,7 +16,6 @@ from nki_compiler.target.devices import Device
 _UNCONSTRAINED_OPS = (nki.INSTRUCTION_OPS - VALUE_OPS - {nki.ReturnOp}) | {nki.AllocOp, nki.ForOp, nki.RegisterMoveOp}
 
 
-@dataclass(frozen=True)
 class VerifyStructurePass(KernelPass):
     """Check the structural invariants of the `nki` dialect, which only edited IR or a faulty pass can violate.
 

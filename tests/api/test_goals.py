@@ -10,7 +10,7 @@ import pytest
 
 import nki_compiler
 from nki_compiler.api.driver import compile_function, new_pipeline
-from nki_compiler.passes.lower import allocate_registers
+from nki_compiler.passes.lower import allocate_registers, spill_slots
 from nki_compiler.passes.lower.insert_semaphores import InsertSemaphoresPass
 from nki_compiler.passes.lower.schedule import SchedulePass
 from nki_compiler.pipeline import Goal
@@ -65,6 +65,7 @@ def test_a_check_allocates_registers_if_their_spill_slots_may_run_out(monkeypatc
         for n, value in enumerate(values):
             nisa.scalar_store(x[0:1, n : n + 1], value + values[-1 - n] * values[-1])
 
-    monkeypatch.setattr(allocate_registers, "_slots_per_partition", lambda device: 1)
+    for module in (allocate_registers, spill_slots):
+        monkeypatch.setattr(module, "slots_per_partition", lambda device: 1)
     found = nki_compiler.check(many_live_scalars, np.zeros((1, 200), np.int32))
     assert "scalar-spill-overflow" in [each.code for each in found]
