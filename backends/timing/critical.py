@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from nki_compiler.backends.timing.records import DmaSlice, Phase, Record, Run
@@ -119,7 +119,8 @@ def critical_lines(path: Iterable[Segment]) -> list[CriticalLine]:
     for segment in path:
         if segment.op is not None:
             site = segment.op.site
-            key = tuple((place.file, place.line) for place in (site, *site.callers()))
+            calls = ((place.file, place.line) for place in (site, *site.callers()))
+            key = tuple(line for line, _ in groupby(calls))  # a lambda's line is often that of its caller too
             by_line.setdefault(key, (site, []))[1].append((segment.what, segment.time_ns))
     summed = [(site, totals(parts)) for site, parts in by_line.values()]
     lines = [CriticalLine(site, sum(parts.values()), next(iter(parts))) for site, parts in summed]

@@ -9,7 +9,7 @@ from typing import Any
 
 from nki_compiler.backends.timing.formatting import UNIT_NAMES
 from nki_compiler.backends.timing.results import Profile
-from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, Event, live_bytes
+from nki_compiler.backends.timing.timeline import INTERVAL_NAMES, Event, Fold, live_bytes
 from nki_compiler.target.forms import ON_CHIP
 
 
@@ -30,10 +30,18 @@ def _instruction(event: Event, thread: int) -> dict[str, Any]:
     return shown | {"cat": op.form.kind, "args": details}
 
 
+def _band(fold: Fold) -> dict[str, Any]:
+    """The fields that name the loop and the trips of a band of folded trips."""
+    count = f"{fold.trips:,} more trip{'s' * (fold.trips > 1)}" if fold.trips else "part of a trip"
+    source = str(fold.barrier.site)
+    return {"name": f"{count} of the loop at {source}, not drawn", "args": {"source": source, "trips": fold.trips}}
+
+
 def _core(profile: Profile, core: int) -> Iterator[dict[str, Any]]:
     timeline, names = profile.timeline, ["kernel"]
     for interval in timeline.intervals:
-        yield _slice(INTERVAL_NAMES[interval.kind], core, len(names), interval.start_ns, interval.end_ns)
+        shown = _slice(INTERVAL_NAMES[interval.kind], core, len(names), interval.start_ns, interval.end_ns)
+        yield shown | _band(timeline.folds[interval]) if interval in timeline.folds else shown
     if core == 0:
         names.append("critical path")
         for segment, start, end in timeline.path:

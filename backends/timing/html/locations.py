@@ -13,7 +13,10 @@ NONE = -1
 
 
 class Locations:
-    """The table of source locations. Sites that differ only in their columns share one entry."""
+    """The table of source locations. Sites that differ only in their columns share one entry.
+
+    So does a site with its caller on the same line, as in a lambda or a comprehension.
+    """
 
     def __init__(self) -> None:
         self.rows: dict[tuple[int, int, int], int] = {}
@@ -25,8 +28,12 @@ class Locations:
         if (known := self._numbers.get(site)) is not None:
             return known
         for call in reversed((site, *site.callers())):
-            row = (self._files.setdefault(call.file, len(self._files)), call.line, self._numbers[call.caller])
-            self._numbers[call] = self.rows.setdefault(row, len(self.rows))
+            caller = self._numbers[call.caller]
+            if call.caller and (call.caller.file, call.caller.line) == (call.file, call.line):
+                self._numbers[call] = caller
+            else:
+                row = (self._files.setdefault(call.file, len(self._files)), call.line, caller)
+                self._numbers[call] = self.rows.setdefault(row, len(self.rows))
         return self._numbers[site]
 
     def files(self) -> list[dict[str, str]]:

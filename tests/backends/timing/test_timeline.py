@@ -1,5 +1,6 @@
 """What a timeline says of the loop trips that it leaves out: the tiles that live through them, and whose they are."""
 
+import json
 from collections import Counter
 
 import nki.isa as nisa
@@ -8,6 +9,7 @@ import pytest
 from calibration.common import events, profile
 
 from nki_compiler import TensorSpec
+from nki_compiler.backends.timing.perfetto import trace_json
 from nki_compiler.backends.timing.timeline import live_bytes
 
 TILE = TensorSpec((128, 512), "float32")
@@ -86,3 +88,17 @@ def test_the_drawn_and_the_folded_trips_add_up():
     outer, inner = kernel.__code__.co_firstlineno + 2, add_often.__code__.co_firstlineno + 1
     drawn = len(events(timed, "dma_copy")) - 1
     assert folded == {outer: 1000 - drawn, inner: 50 * drawn - len(events(timed, "tensor_tensor"))}
+
+
+def test_a_band_of_the_trace_names_its_loop_and_its_trips():
+    def kernel(x):
+        tile = nl.load(x)
+        add_often(tile, tile, 5000)
+
+    timed = profile(kernel, TILE)
+    slices = json.loads(trace_json(timed))["traceEvents"]
+    (band,) = (each for each in slices if "trips" in each.get("args", ()))
+    folded = 5000 - sum(each["name"] == "tensor_tensor" for each in slices)
+    loop = f"test_timeline.py:{add_often.__code__.co_firstlineno + 1}"
+    assert band["name"] == f"{folded:,} more trips of the loop at {loop}, not drawn"
+    assert band["args"] == {"source": loop, "trips": folded}

@@ -100,6 +100,15 @@ def test_a_line_explains_a_share_that_differs_from_the_summary(show, source, own
     assert here + elsewhere == pytest.approx(whole, abs=1)
 
 
+@one_size
+def test_a_line_with_a_lambda_is_listed_once_with_its_whole_share(show, looped):
+    page = show(looped)
+    line = page.locator("#critical-lines .line", has_text="# the loop")
+    expect(line).to_have_count(1)
+    line.click()
+    expect(page.locator("#details")).to_contain_text(f"on the critical path ({line.locator('b').inner_text()})")
+
+
 def test_a_wait_names_and_links_the_instruction_that_ended_it(show, timed):
     page = show(timed)
     page.mouse.click(*point(page, "Scalar", middle(events(timed, "activation")[0])))
