@@ -19,6 +19,8 @@ OpT = TypeVar("OpT", bound=Operation)
 
 operands_of: Callable[[Operation], tuple[SSAValue, ...]] = attrgetter("_operands")
 """An op's operands as a tuple."""
+type_data_of: Callable[[SSAValue], Any] = attrgetter("_type.data")
+"""The plain value that a value's type wraps."""
 
 
 class ListedBlock(Block):
@@ -30,6 +32,11 @@ class ListedBlock(Block):
     listed: list[Operation] | None = None
     is_flat = False
     """Whether none of the listed ops has a region."""
+    selections: dict[object, Sequence[Any]]
+    """The results of `selected_ops` for the listed ops."""
+
+    def keep(self, ops: list[Operation], is_flat: bool) -> None:
+        self.listed, self.is_flat, self.selections = ops, is_flat, {}
 
     def add_op(self, operation: Operation) -> None:
         self.listed = None
@@ -104,7 +111,7 @@ def ops_of(block: Block) -> list[Operation]:
             is_flat = False
         op = op._next_op
     if type(block) is ListedBlock:
-        block.listed, block.is_flat = ops.copy(), is_flat
+        block.keep(ops.copy(), is_flat)
     return ops
 
 
@@ -121,6 +128,16 @@ def all_ops_of(block: Block) -> list[Operation]:
     return ops
 
 
+def selected_ops(block: Block, select: Callable[[list[Operation]], Sequence[OpT]]) -> Sequence[OpT]:
+    """`select(all_ops_of(block))`. A core without loops keeps the result, so `select` may test only an op's class."""
+    if type(block) is ListedBlock and block.listed is not None and select in block.selections:
+        return block.selections[select]
+    selected = select(all_ops_of(block))
+    if type(block) is ListedBlock and block.is_flat:
+        block.selections[select] = selected
+    return selected
+
+
 def ops_of_type(ops: Iterable[Operation], classes: Collection[type[OpT]]) -> list[OpT]:
     """The ops whose class is exactly one of `classes`. This is much faster than `isinstance` on xDSL's ops."""
     return cast("list[OpT]", [op for op in ops if type(op) in classes])
@@ -130,7 +147,10 @@ def set_ops(block: Block, ops: Iterable[Operation]) -> None:
     """Make `ops` the whole contents of a block. Pass any op that is left out for good to `discard`."""
     last: Operation | None = None
     block._first_op = None
-    for op in ops:
+    listed, is_flat = list(ops), True
+    for op in listed:
+        if op.regions:
+            is_flat = False
         op.parent = block
         op._prev_op = last
         if last is None:
@@ -142,7 +162,7 @@ def set_ops(block: Block, ops: Iterable[Operation]) -> None:
         last._next_op = None
     block._last_op = last
     if type(block) is ListedBlock:
-        block.listed = None
+        block.keep(listed, is_flat)
 
 
 def discard(op: Operation) -> None:

@@ -46,6 +46,7 @@ from nki_compiler.dialects.nki.instruction import (
     Instruction,
     SequencerInstruction,
     instructions_of,
+    instructions_where,
     is_instruction,
 )
 from nki_compiler.dialects.nki.matmul import NcMatmulMxOp, NcMatmulOp, NcTransposeOp, QuantizeMxOp
@@ -105,6 +106,7 @@ from nki_compiler.dialects.nki.structure import (
     CoreOp,
     ForOp,
     WhileOp,
+    buffer_ops_of,
     cores_of,
     is_loop,
 )
@@ -233,10 +235,12 @@ __all__ = [
     "VariableLengthInstruction",
     "WhileOp",
     "buffer_of",
+    "buffer_ops_of",
     "buffer_type",
     "can_fault",
     "cores_of",
     "instructions_of",
+    "instructions_where",
     "is_instruction",
     "is_loop",
     "literal_of",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, cast
 
 from xdsl.dialects.builtin import IntegerType, i32, i64
@@ -15,7 +16,7 @@ from xdsl.printer import Printer
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import Location, NumbersAttr, SiteAttr, TextAttr, form_attribute
 from nki_compiler.dialects.base import FormOp, constructor
-from nki_compiler.dialects.building import all_ops_of, new_op, operands_of
+from nki_compiler.dialects.building import new_op, operands_of, selected_ops
 from nki_compiler.dialects.nki.effects import InstructionEffects
 from nki_compiler.dialects.nki.operands import TensorOperand, flatten_operand, unpack_operands
 from nki_compiler.dialects.nki.types import BufferType, buffer_of
@@ -182,7 +183,19 @@ def is_instruction(op: Operation) -> TypeGuard[Instruction]:
 
 def instructions_of(block: Block) -> list[Instruction]:
     """The instructions of a block and of the loops inside it, in program order."""
-    return cast("list[Instruction]", [op for op in all_ops_of(block) if "offsets" in op.properties])
+    return list(selected_ops(block, _instructions))
+
+
+def instructions_where(block: Block, test: Callable[[Form], object]) -> list[Instruction]:
+    """Those of `instructions_of(block)` whose form passes a test, which is called once for each form."""
+    ops: Sequence[Any] = selected_ops(block, _instructions)
+    forms = [op.properties["form"].data for op in ops]
+    passing = set(filter(test, dict.fromkeys(forms)))
+    return list(compress(ops, map(passing.__contains__, forms))) if passing else []
+
+
+def _instructions(ops: list[Operation]) -> list[Instruction]:
+    return cast("list[Instruction]", [op for op in ops if "offsets" in op.properties])
 
 
 class _ConcreteInstruction(Instruction):

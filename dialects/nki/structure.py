@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeGuard
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i32
@@ -31,7 +31,7 @@ from nki_compiler.dialects.attributes import (
     TextAttr,
 )
 from nki_compiler.dialects.base import BodyOp, LocatedOp, constructor
-from nki_compiler.dialects.building import ListedBlock
+from nki_compiler.dialects.building import ListedBlock, ops_of_type, selected_ops, type_data_of
 from nki_compiler.dialects.nki.effects import allocation_of, change_of
 from nki_compiler.dialects.nki.types import Buffer, BufferType, buffer_of, parse_buffer
 
@@ -114,7 +114,8 @@ class BufferOp(LocatedOp):
     @property
     def buffer(self) -> Buffer:
         (result,) = self.results  # Unpacking is several times as fast as xDSL's indexing.
-        return buffer_of(result)
+        buffer: Buffer = type_data_of(result)
+        return buffer
 
     @property
     def display_name(self) -> str:
@@ -244,3 +245,12 @@ LOOP_OPS: frozenset[type[BodyOp]] = frozenset({ForOp, WhileOp})
 
 def is_loop(op: Operation) -> TypeGuard[ForOp | WhileOp]:
     return type(op) in LOOP_OPS
+
+
+def buffer_ops_of(block: Block) -> Sequence[BufferOp]:
+    """The ops of a block and of its loops that declare a buffer, in program order."""
+    return selected_ops(block, _buffer_ops)
+
+
+def _buffer_ops(ops: list[Operation]) -> Sequence[BufferOp]:
+    return ops_of_type(ops, BUFFER_OPS)

@@ -13,6 +13,7 @@ from xdsl.printer import Printer
 
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import PlainData
+from nki_compiler.dialects.building import type_data_of
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import ON_CHIP, Access, Memory
 
@@ -79,7 +80,7 @@ def buffer_type(memory: Memory, dtype: DType, shape: tuple[int, ...]) -> BufferT
 
 def buffer_of(value: SSAValue) -> Buffer:
     """The memory, dtype and shape of a value of buffer type."""
-    buffer: Buffer = value.type.data  # type: ignore[attr-defined]
+    buffer: Buffer = type_data_of(value)
     return buffer
 
 

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.attributes import NumberAttr
-from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.target.devices import Device
 
@@ -49,7 +48,7 @@ class PlaceHbmPass(KernelPass):
 
 
 def _hbm_buffers(core: nki.CoreOp) -> list[nki.BufferOp]:
-    return [op for op in ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS) if not op.buffer.on_chip]
+    return [op for op in nki.buffer_ops_of(core.block) if not op.buffer.on_chip]
 
 
 def _matching_key(op: nki.BufferOp) -> tuple[object, ...]:

@@ -31,10 +31,8 @@ class ResolveAccumulationPass(NkiPass):
         tiles: dict[int, _WrittenElements] = {}
         resolved: dict[tuple[Form, bool], Form] = {}
         may_cross_loops = "psum-across-loop" in allowed_now()
-        for op in nki.instructions_of(core.block):
+        for op in nki.instructions_where(core.block, lambda form: form.engine == "tensor"):
             form = op.form
-            if form.engine != "tensor":
-                continue
             for index, is_output in enumerate(form.written):
                 if not is_output:
                     continue

@@ -11,17 +11,16 @@ from xdsl.rewriter import Rewriter
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.attributes import FormAttr, form_attribute
+from nki_compiler.dialects.attributes import form_attribute
 from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 
 
 def rewrite_forms(block: Block, rewrite: Callable[[Form], Form]) -> None:
     """Replace the form of each instruction in a block and its loops. `rewrite` is called once for each form."""
-    rewritten: dict[Form, FormAttr] = {}
-    for op in nki.instructions_of(block):
-        form = op.form
-        op.properties["form"] = rewritten.get(form) or rewritten.setdefault(form, form_attribute(rewrite(form)))
+    rewritten = cache(lambda form: form_attribute(rewrite(form)))
+    for op in nki.instructions_where(block, lambda form: rewritten(form).data is not form):
+        op.properties["form"] = rewritten(op.form)
 
 
 def replace_illegal(
@@ -34,9 +33,9 @@ def replace_illegal(
 
     If the cores together grow past `max_instructions` ops, this reports an error and stops.
     """
-    is_illegal, total = cache(is_illegal), 0
-    for op in nki.instructions_of(block):
-        if is_illegal(op.form) and (replacement := legalize(op)):
+    total = 0
+    for op in nki.instructions_where(block, is_illegal):
+        if replacement := legalize(op):
             Rewriter.replace_op(op, replacement, new_results=())
             total = total + len(replacement) - 1 if total else _op_count(block)
             if max_instructions is not None and total > max_instructions:

@@ -6,7 +6,6 @@ from xdsl.rewriter import Rewriter
 
 from nki_compiler.diagnostics import allowed_now
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.passes.analysis.footprints import rectangles_on_chip
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import PARTITIONS, Device
@@ -21,8 +20,8 @@ class TrimTallTilesPass(NkiPass):
     name = "trim-tall-tiles"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        for op in all_ops_of(core.block):
-            if type(op) is nki.AllocOp and (tile := op.buffer).on_chip and tile.partitions > PARTITIONS:
+        for op in nki.buffer_ops_of(core.block):
+            if (tile := op.buffer).partitions > PARTITIONS and tile.on_chip and type(op) is nki.AllocOp:
                 if "too-many-partitions" in allowed_now() and _uses_rows_beyond(op):
                     continue
                 trimmed = nki.buffer_type(tile.memory, tile.dtype, (PARTITIONS, *tile.shape[1:]))

@@ -1,6 +1,7 @@
 """The `verify-accumulation` pass, which warns of PSUM accumulations that a device may compute wrongly."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -29,12 +30,9 @@ class VerifyAccumulationPass(NkiPass):
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         tiles: dict[int, _PsumTile] = {}
-        psum_outputs: dict[Form, list[int]] = {}
-        for op in nki.instructions_of(core.block):
-            form = op.form
-            if form not in psum_outputs:
-                psum_outputs[form] = [n for n, a in enumerate(form.accesses) if a.memory == "psum" and form.written[n]]
-            for position in psum_outputs[form]:
+        psum_outputs = cache(_psum_outputs)
+        for op in nki.instructions_where(core.block, psum_outputs):
+            for position in psum_outputs(form := op.form):
                 buffer, access, offset = operands_of(op)[position], form.accesses[position], op.offsets[position]
                 tile = tiles.get(id(buffer)) or tiles.setdefault(id(buffer), _PsumTile(buffer, device))
                 accumulate = accumulate_mode(form)
@@ -46,6 +44,11 @@ class VerifyAccumulationPass(NkiPass):
                     tile.record_matmul(op, access, offset, accumulate)
                 else:
                     tile.record_fill(op, access, offset)
+
+
+def _psum_outputs(form: Form) -> list[int]:
+    """The positions of the operands in PSUM that a form writes."""
+    return [index for index, access in enumerate(form.accesses) if access.memory == "psum" and form.written[index]]
 
 
 def is_matmul(form: Form) -> bool:

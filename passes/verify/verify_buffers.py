@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.messages import MEMORY_NAMES, name_of
 from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES, Ability, Device
@@ -23,10 +22,10 @@ class VerifyBuffersPass(NkiPass):
     name = "verify-buffers"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        ops = ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS)
+        ops = nki.buffer_ops_of(core.block)
         _check_one_float8(ops, device)
         for op in ops:
-            buffer = nki.buffer_of(op.results[0])
+            buffer = op.buffer
             if has_too_few_dims(buffer):
                 _report_rank(op, buffer)
             elif "pinned" in op.properties and (error := address_error(op, device)):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.passes.analysis.liveness import (
     Lifetime,
     Liveness,
@@ -17,7 +16,7 @@ from nki_compiler.passes.analysis.liveness import (
     name_and_location,
     peak,
 )
-from nki_compiler.passes.analysis.operand_pressure import operand_pressure_of
+from nki_compiler.passes.analysis.operand_pressure import may_overflow, operand_pressure_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.verify_accumulation import accumulate_mode, is_matmul
 from nki_compiler.target.devices import (
@@ -48,14 +47,14 @@ class VerifyCapacityPass(NkiPass):
         self._check_hbm(core, device)
         liveness = Liveness(core.block)
         sbuf = _check_tile_sizes(liveness.in_memory("sbuf"), device.sbuf_usable_bytes, device)
-        if sum(life.size for life in sbuf) > device.sbuf_usable_bytes:
+        if may_overflow([life.size for life in sbuf], device.sbuf_usable_bytes):
             _check_operand_sizes(liveness, device)
         _check_live_psum(liveness, _check_tile_sizes(liveness.in_memory("psum"), PSUM_BYTES, device))
 
     def _check_hbm(self, core: nki.CoreOp, device: Device) -> None:
         limit, total = device.hbm_bytes if self.max_hbm_bytes is None else self.max_hbm_bytes, 0
-        for op in ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS):
-            if not (buffer := nki.buffer_of(op.results[0])).on_chip:
+        for op in nki.buffer_ops_of(core.block):
+            if not (buffer := op.buffer).on_chip:
                 total += buffer.bytes
                 if total > limit:
                     available = f"{device.name} has {limit}" if self.max_hbm_bytes is None else f"the limit is {limit}"

@@ -49,7 +49,7 @@ class VerifyCollectivesPass(KernelPass):
             return
         cores = nki.cores_of(module)
         launch, findings = _Launch(device, ranks, len(cores)), dict[Form, list[Finding]]()
-        calls = [[op for op in nki.instructions_of(core.block) if rank_lists_of(op.form)] for core in cores]
+        calls = [nki.instructions_where(core.block, rank_lists_of) for core in cores]
         ends = [end for core in cores if type(end := core.block.last_op) is nki.ReturnOp]
         results = {buffer for end in ends for buffer in end.buffers}
         for op in (op for ops in calls for op in ops):
@@ -60,7 +60,7 @@ class VerifyCollectivesPass(KernelPass):
             _check_buffers(op, results)
         if len(ends) == len(cores):  # Otherwise an exception interrupted the trace.
             for core, own in zip(cores, calls):
-                for block in blocks_of(core):
+                for block in blocks_of(core) if nki.instructions_where(core.block, _is_paired) else ():
                     _check_triggers(block)
                 _check_same_calls(calls[0], own)
 
@@ -133,6 +133,10 @@ def _check_buffers(op: nki.Instruction, results: set[SSAValue]) -> None:
 def _is_unnamed_shared_tensor(buffer: SSAValue) -> bool:
     op = buffer.owner
     return type(op) is nki.AllocOp and op.buffer.memory == "shared_hbm" and not op.get("name")
+
+
+def _is_paired(form: Form) -> bool:
+    return nki.PrepareInstruction.matches(form) or nki.TriggerInstruction.matches(form)
 
 
 def _check_triggers(block: Block) -> None:

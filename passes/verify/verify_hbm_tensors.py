@@ -7,7 +7,6 @@ from xdsl.ir import SSAValue
 
 from nki_compiler.diagnostics import Site, diagnose, report, variable_for
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of, ops_of_type
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.verify.messages import name_of
 from nki_compiler.target.devices import Ability, Device
@@ -26,10 +25,7 @@ class VerifyHbmTensorsPass(KernelPass):
 
     def run(self, module: ModuleOp, device: Device) -> None:
         cores = nki.cores_of(module)
-        shared = [
-            [op for op in ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS) if op.buffer.memory == "shared_hbm"]
-            for core in cores
-        ]
+        shared = [[op for op in nki.buffer_ops_of(core.block) if op.buffer.memory == "shared_hbm"] for core in cores]
         for op in shared[0] if cores else ():
             _check_dtype(op, device)
         returns = [end for core in cores if type(end := core.block.last_op) is nki.ReturnOp]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import groupby
 
 from nki_compiler.diagnostics import Site, allowed_now, diagnose, report
@@ -28,13 +29,10 @@ class VerifyInstructionsPass(NkiPass):
     name = "verify-instructions"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        rules: dict[Form, OpRule | None] = {}
+        rule_for = cache(partial(_rule_for, device=device))
         reported: set[tuple[Form, Site]] = set()
-        for op in nki.instructions_of(core.block):
-            form = op.form
-            if form not in rules:
-                rules[form] = _rule_for(form, device)
-            rule = rules[form]
+        for op in nki.instructions_where(core.block, rule_for):
+            rule = rule_for(form := op.form)
             if rule is not None and (findings := rule(op)) and (form, op.site) not in reported:
                 reported.add((form, op.site))
                 if not any(has_too_few_dims(nki.buffer_of(buffer)) for buffer in op.buffers):

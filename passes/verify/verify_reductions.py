@@ -1,6 +1,7 @@
 """The `verify-reductions` pass, which warns when an instruction reads an engine's accumulator before one sets it."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
@@ -21,15 +22,12 @@ class VerifyReductionsPass(NkiPass):
     name = "verify-reductions"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        uses: dict[Form, tuple[str, str] | None] = {}
+        use_of = cache(partial(_accumulator_use, device=device))
         started: set[str] = set()
         clobbered_by: nki.Instruction | None = None
-        for op in nki.instructions_of(core.block):
-            form = op.form
-            if form not in uses:
-                uses[form] = _accumulator_use(form, device)
-            if (use := uses[form]) is None:
-                continue
+        for op in nki.instructions_where(core.block, use_of):
+            use = use_of(form := op.form)
+            assert use is not None
             engine, command = use
             if command == "idle" and engine == "vector":
                 started.discard(engine)
