@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+T = TypeVar("T")
 OpT = TypeVar("OpT", bound=Operation)
 
 operands_of: Callable[[Operation], tuple[SSAValue, ...]] = attrgetter("_operands")
@@ -32,11 +33,11 @@ class ListedBlock(Block):
     listed: list[Operation] | None = None
     is_flat = False
     """Whether none of the listed ops has a region."""
-    selections: dict[object, Sequence[Any]]
-    """The results of `selected_ops` for the listed ops."""
+    summaries: dict[object, Any]
+    """The results of `summary_of` for the listed ops."""
 
     def keep(self, ops: list[Operation], is_flat: bool) -> None:
-        self.listed, self.is_flat, self.selections = ops, is_flat, {}
+        self.listed, self.is_flat, self.summaries = ops, is_flat, {}
 
     def add_op(self, operation: Operation) -> None:
         self.listed = None
@@ -103,16 +104,36 @@ def ops_of(block: Block) -> list[Operation]:
     """The ops of a block, in a new list."""
     if type(block) is ListedBlock and block.listed is not None:
         return block.listed.copy()
-    ops, is_flat = [], True
+    ops, flat = [], True
     op = block._first_op
     while op is not None:
         ops.append(op)
         if op.regions:
-            is_flat = False
+            flat = False
         op = op._next_op
     if type(block) is ListedBlock:
-        block.keep(ops.copy(), is_flat)
+        block.keep(ops.copy(), flat)
     return ops
+
+
+def summary_of(block: Block, summarize: Callable[[list[Operation]], T]) -> T:
+    """`summarize(ops_of(block))`. A core keeps the result until its ops change, so it may use only their classes."""
+    if type(block) is not ListedBlock:
+        return summarize(ops_of(block))
+    if block.listed is None or summarize not in block.summaries:
+        ops = ops_of(block)
+        block.summaries[summarize] = summarize(ops)
+    summary: T = block.summaries[summarize]
+    return summary
+
+
+def is_flat(block: Block) -> bool:
+    """Whether no op of a block holds a region."""
+    if type(block) is not ListedBlock:
+        return not any(op.regions for op in block.ops)
+    if block.listed is None:
+        ops_of(block)
+    return block.is_flat
 
 
 def all_ops_of(block: Block) -> list[Operation]:
@@ -129,13 +150,8 @@ def all_ops_of(block: Block) -> list[Operation]:
 
 
 def selected_ops(block: Block, select: Callable[[list[Operation]], Sequence[OpT]]) -> Sequence[OpT]:
-    """`select(all_ops_of(block))`. A core without loops keeps the result, so `select` may test only an op's class."""
-    if type(block) is ListedBlock and block.listed is not None and select in block.selections:
-        return block.selections[select]
-    selected = select(all_ops_of(block))
-    if type(block) is ListedBlock and block.is_flat:
-        block.selections[select] = selected
-    return selected
+    """`select(all_ops_of(block))`, where `select` picks ops by their classes. The result may be shared."""
+    return summary_of(block, select) if is_flat(block) else select(all_ops_of(block))
 
 
 def ops_of_type(ops: Iterable[Operation], classes: Collection[type[OpT]]) -> list[OpT]:
@@ -147,10 +163,10 @@ def set_ops(block: Block, ops: Iterable[Operation]) -> None:
     """Make `ops` the whole contents of a block. Pass any op that is left out for good to `discard`."""
     last: Operation | None = None
     block._first_op = None
-    listed, is_flat = list(ops), True
+    listed, flat = list(ops), True
     for op in listed:
         if op.regions:
-            is_flat = False
+            flat = False
         op.parent = block
         op._prev_op = last
         if last is None:
@@ -162,7 +178,7 @@ def set_ops(block: Block, ops: Iterable[Operation]) -> None:
         last._next_op = None
     block._last_op = last
     if type(block) is ListedBlock:
-        block.keep(listed, is_flat)
+        block.keep(listed, flat)
 
 
 def discard(op: Operation) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, cast
@@ -192,6 +192,12 @@ def instructions_where(block: Block, test: Callable[[Form], object]) -> list[Ins
     forms = [op.properties["form"].data for op in ops]
     passing = set(filter(test, dict.fromkeys(forms)))
     return list(compress(ops, map(passing.__contains__, forms))) if passing else []
+
+
+def forms_of(ops: Iterable[Operation]) -> list[Form | None]:
+    """The form of each op, or None for an op that is not an instruction."""
+    properties: list[dict[str, Any]] = [op.properties for op in ops]
+    return [each["form"].data if "offsets" in each else None for each in properties]
 
 
 def _instructions(ops: list[Operation]) -> list[Instruction]:

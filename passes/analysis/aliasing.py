@@ -104,6 +104,8 @@ class AliasAnalysis(Generic[TensorT]):
         self._fenced = list(filter(self._is_fenced, dict.fromkeys(tensors))) if self._barriers else []
         self._written.update(self._fenced)
         self._storages: dict[TensorT, _Storage] = {}
+        self._tile_storages: dict[tuple[int, int, int | None], _Storage] = {}
+        """Tiles of one type at one address share a storage, and an unrolled loop has few of those."""
         self._shared_trackers = {memory: Hazards(PARTITION_PITCH, PARTITIONS) for memory in ON_CHIP}
         self._shared_trackers |= {memory: Hazards(1, _ONE_ROW) for memory in HBM}
 
@@ -150,10 +152,13 @@ class AliasAnalysis(Generic[TensorT]):
 
     def _new_storage(self, tensor: TensorT) -> _Storage:
         allocation = self._allocation_of(tensor)
-        if allocation.buffer.on_chip:
+        if not allocation.buffer.on_chip:
+            storage = self._storage_in_hbm(allocation, tensor in self._written)
+        elif allocation.address is None:
             storage = self._storage_on_chip(allocation)
         else:
-            storage = self._storage_in_hbm(allocation, tensor in self._written)
+            key, known = (id(allocation.buffer), allocation.address, allocation.pinned_partition), self._tile_storages
+            storage = known.get(key) or known.setdefault(key, self._storage_on_chip(allocation))
         self._storages[tensor] = storage
         return storage
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import operands_of, ops_of
+from nki_compiler.dialects.building import is_flat, operands_of, ops_of, type_data_of
 from nki_compiler.passes.analysis.aliasing import AliasAnalysis, Allocation
 from nki_compiler.target.devices import PSUM_BANK_BYTES
 from nki_compiler.target.forms import Form
@@ -59,7 +59,7 @@ def _allocation_of(value: SSAValue) -> Allocation:
         partition = properties["partition"].data
     if "address" in properties:
         address = properties["address"].data
-    return Allocation(nki.buffer_of(value), address, 0, partition, type(op) is nki.ArgumentOp)
+    return Allocation(type_data_of(value), address, 0, partition, type(op) is nki.ArgumentOp)
 
 
 def _region(tile: SSAValue) -> Hashable:
@@ -72,10 +72,10 @@ def _region(tile: SSAValue) -> Hashable:
 
 class _Analysis:
     def __init__(self, ops: Sequence[Operation]) -> None:
-        instructions = [op for op in ops if nki.is_instruction(op)]
+        forms = nki.forms_of(ops)
         self.aliases = AliasAnalysis(
-            ((op.form, operands_of(op)) for op in instructions),
-            (buffer for op in instructions for buffer in op.buffers),
+            ((form, operands_of(op)) for op, form in zip(ops, forms) if form),
+            (buffer for op in ops if nki.is_instruction(op) for buffer in op.buffers),
             _allocation_of,
         )
         self.last_user: dict[Hashable, int] = {}
@@ -85,21 +85,22 @@ class _Analysis:
         self.hidden_states: dict[Form, tuple[str, ...]] = {}
         self.psum_regions: dict[int, Hashable] = {}
         """The `_region` of each matmul destination, keyed by the id of its value."""
-        self.result = Dependences([], [])
+        self.result = all_producers, all_predecessors = Dependences([], [])
         has_labels = False
-        for position, op in enumerate(ops):
-            if nki.is_instruction(op):
-                producers, predecessors = self._add_instruction(position, op)
-                has_labels |= "label" in op.properties
-            else:
+        predecessors: list[int]
+        for position, (op, form) in enumerate(zip(cast("Sequence[nki.Instruction]", ops), forms)):
+            if form is None:
                 producers, predecessors = self._add_other(position, op), []
-            self.result.producers.append(producers)
-            self.result.predecessors.append(predecessors)
+            else:
+                producers, predecessors = self._add_instruction(position, op, form)
+                has_labels |= "label" in op.properties
+            all_producers.append(producers)
+            all_predecessors.append(predecessors)
         if has_labels:
             self._add_explicit_edges(ops)
 
-    def _add_instruction(self, position: int, op: nki.Instruction) -> tuple[list[int], list[int]]:
-        form, operands = op.form, operands_of(op)
+    def _add_instruction(self, position: int, op: nki.Instruction, form: Form) -> tuple[list[int], list[int]]:
+        operands = operands_of(op)
         producers, predecessors = self.aliases.add(position, form, op.offsets, tuple(operands))  # faster to index
         if len(operands) > len(form.roles) or op.results:
             self._add_scalars(position, op, op.scalars, producers)
@@ -155,12 +156,13 @@ def declares_fixed_buffer(op: Operation) -> bool:
     if type(op) not in nki.BUFFER_OPS:
         return False
     (buffer,) = op.results
-    return "pinned" in op.properties or not nki.buffer_of(buffer).on_chip
+    return "pinned" in op.properties or not type_data_of(buffer).on_chip
 
 
 def blocks_of(op: Operation) -> list[Block]:
     """The body of a core or a loop, and the bodies of all the loops inside it."""
     blocks = [op.regions[0].block]
     for block in blocks:
-        blocks += [inner.regions[0].block for inner in ops_of(block) if inner.regions]
+        if not is_flat(block):
+            blocks += [inner.regions[0].block for inner in ops_of(block) if inner.regions]
     return blocks

@@ -12,7 +12,7 @@ from xdsl.ir import Block
 
 from nki_compiler.diagnostics import UNKNOWN_SITE, variable_for
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import operands_of, ops_of
+from nki_compiler.dialects.building import operands_of, ops_of, type_data_of
 from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, QUADRANT
 
 SBUF_ALIGNMENT = 8
@@ -119,7 +119,7 @@ class Liveness:
         for op in ops_of(block):
             if type(op) is nki.AllocOp:
                 (tile,) = op.results
-                buffer = nki.buffer_of(tile)
+                buffer = type_data_of(tile)
                 if buffer.on_chip:
                     lifetimes[id(tile)] = Lifetime(op, buffer, reserved_bytes(buffer), depth)
             elif nki.is_instruction(op):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from xdsl.ir import Operation, SSAValue
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import operands_of
+from nki_compiler.dialects.building import operands_of, summary_of
 from nki_compiler.target.devices import ENGINES
 
 DIVISION_OPS = frozenset({nki.FloorDivOp, nki.ModOp})
@@ -22,6 +22,10 @@ VALUE_OPS = ARITHMETIC_OPS | LOAD_OPS | RANK_OPS | {nki.RegisterAllocOp, nki.Reg
 def has_scalars(ops: Iterable[Operation]) -> bool:
     """Whether a core uses any scalar, given its top-level ops. A loop always has one there: its bound."""
     return not VALUE_OPS.isdisjoint(map(type, ops))
+
+
+def uses_scalars(core: nki.CoreOp) -> bool:
+    return summary_of(core.block, has_scalars)
 
 
 def is_named(op: Operation) -> bool:

@@ -11,11 +11,11 @@ from xdsl.ir import Block
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki, trn
 from nki_compiler.dialects.base import LocatedOp
-from nki_compiler.dialects.building import all_ops_of, new_op, operands_of, ops_of, set_ops
+from nki_compiler.dialects.building import all_ops_of, new_op, operands_of, ops_of, set_ops, type_data_of
 from nki_compiler.dialects.trn import Placement, PlacementAttr, Register, Tensor
 from nki_compiler.dialects.trn.cfg import BarrierRole, loop_labels
 from nki_compiler.dialects.trn.data import DATA_INSTRUCTIONS
-from nki_compiler.passes.analysis.scalars import engine_of, has_scalars
+from nki_compiler.passes.analysis.scalars import engine_of, uses_scalars
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.lower.convert_scalars import ScalarConverter
 from nki_compiler.target.devices import ENGINES, Device
@@ -68,7 +68,7 @@ class _PassOrderError(Exception):
 class _CoreConverter:
     def __init__(self, core: nki.CoreOp) -> None:
         self.core = core
-        ops = all_ops_of(core.block) if has_scalars(ops_of(core.block)) else []
+        ops = all_ops_of(core.block) if uses_scalars(core) else []
         self.scalars = ScalarConverter(ops)
         for op in ops:
             if type(op) is nki.CompareOp and op.results[0] in self.scalars.needs:
@@ -112,12 +112,13 @@ class _CoreConverter:
 
     def _buffer(self, op: nki.BufferOp, loop: int | None) -> None:
         """Enter a buffer in the core's table of tensors."""
-        properties, (value,) = op.properties, op.results
+        properties: dict[str, Any] = op.properties
+        (value,) = op.results
         if "address" not in properties:
             raise _PassOrderError(op, "the buffer has no address")
-        address = op.get("address")
+        address = properties["address"].data
         self.placed[id(value)] = len(self.tensors), address
-        buffer, name = nki.buffer_of(value), op.get("name") if "name" in properties else ""
+        buffer, name = type_data_of(value), op.get("name") if "name" in properties else ""
         role, partition, contents = "allocated", 0, None
         if "pinned" in properties:
             role, partition = "pinned", op.get("pinned")[0] if buffer.on_chip else 0
@@ -127,7 +128,7 @@ class _CoreConverter:
             role, contents = "constant", op.get("contents")
         if type(op) is nki.ArgumentOp:
             role = "argument"
-        self.tensors.append(Tensor(buffer, address, op.site, name, role, partition, contents, loop))
+        self.tensors.append(Tensor(buffer, address, properties["site"].data, name, role, partition, contents, loop))
 
     def _instruction(
         self, op: nki.Instruction, lowered: type[trn.Instruction], registers: tuple[Register, ...]

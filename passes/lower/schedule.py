@@ -96,9 +96,9 @@ class _Scheduler:
 
     def __init__(self, ops: list[Operation], jobs: _Jobs) -> None:
         self.ops, self.table_load_ns = ops, jobs.table_load_ns
-        self.jobs = [jobs[op.form] if nki.is_instruction(op) else None for op in ops]
+        self.jobs = [jobs[form] if form else None for form in nki.forms_of(ops)]
         self.unmet = [0] * len(ops)
-        """The number of each op's dependences that are not scheduled yet."""
+        """The number of each op's dependences that are not scheduled yet. A duplicate counts again."""
         self.successors: list[list[int]] = [[] for _ in ops]
         """The ops that wait for each op to complete, and as `~position` those that only need it to have started."""
         self.untimed_needs: dict[int, list[int]] = {}
@@ -117,28 +117,35 @@ class _Scheduler:
         self.order: list[Operation] = []
 
     def _build_graph(self, producers: list[list[int]], predecessors: list[list[int]]) -> None:
-        jobs, successors = self.jobs, self.successors
-        for position, (job, completed, started) in enumerate(zip(jobs, map(set, producers), predecessors)):
-            needs = completed.union(started)
-            needs.discard(position)
-            self.unmet[position] = len(needs)
-            for need in needs:
-                other = jobs[need]
-                if other is None:
-                    self.untimed_needs.setdefault(position, []).append(need)
-                elif job and job.engine == other.engine and not (job.unit or other.unit or need in completed):
-                    successors[need].append(~position)
-                    continue
-                successors[need].append(position)
+        jobs, successors, untimed_needs = self.jobs, self.successors, self.untimed_needs
+        for position, (job, completed, started) in enumerate(zip(jobs, producers, predecessors)):
+            unmet = 0
+            for needs in (completed, started):
+                for need in needs:
+                    if need == position:
+                        continue
+                    unmet += 1
+                    other = jobs[need]
+                    if other is None:
+                        untimed_needs.setdefault(position, []).append(need)
+                    elif needs is started and job and job.engine == other.engine and not (job.unit or other.unit):
+                        successors[need].append(~position)
+                        continue
+                    successors[need].append(position)
+            self.unmet[position] = unmet
 
     def _priorities(self) -> list[int]:
         """The priority of each op, lowest first: its position or, for a load, that of its first timed non-load user."""
-        never = len(self.ops)
+        never, jobs, successors = len(self.ops), self.jobs, self.successors
         needed_at = list(range(never))
         for position in reversed(range(never)):
-            job = self.jobs[position]
+            job = jobs[position]
             if job is None or job.is_load:
-                needed_at[position] = min(map(needed_at.__getitem__, self.successors[position]), default=never)
+                earliest = never
+                for successor in successors[position]:
+                    if needed_at[successor] < earliest:
+                        earliest = needed_at[successor]
+                needed_at[position] = earliest
         return [position if needed == never else needed for position, needed in enumerate(needed_at)]
 
     def run(self) -> list[Operation]:
@@ -150,7 +157,7 @@ class _Scheduler:
             while waiting and waiting[0][0] <= now:
                 position = heappop(waiting)[1]
                 heappush(ready, (self.priorities[position], position))
-            self._issue(self._choose(ready), now)
+            self._issue(self._choose(ready) if self.tables else heappop(ready)[1], now)
         return self.order + [op for op, placed in zip(self.ops, self.placed) if not placed]
 
     def _choose(self, ready: list[_ReadyEntry]) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterable
 from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import operands_of, ops_of
-from nki_compiler.passes.analysis.scalars import has_scalars, is_named
+from nki_compiler.dialects.building import operands_of
+from nki_compiler.passes.analysis.scalars import is_named, uses_scalars
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import Device
 
@@ -17,7 +17,7 @@ class ScalarPass(NkiPass):
     """A pass that skips a core without scalars."""
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        if has_scalars(ops_of(core.block)):
+        if uses_scalars(core):
             self.run_on_block(core.block)
 
     def run_on_block(self, block: Block) -> None:

@@ -5,7 +5,7 @@ from xdsl.dialects import test
 from xdsl.ir import Block, Region
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from nki_compiler.dialects.building import ListedBlock, all_ops_of, append, ops_of, set_ops
+from nki_compiler.dialects.building import ListedBlock, all_ops_of, append, is_flat, ops_of, set_ops, summary_of
 
 
 def nested():
@@ -31,7 +31,8 @@ CHANGES = {
 def test_the_list_follows_a_change(change):
     block = ListedBlock([test.TestOp() for _ in range(3)])
     Region(block)
-    assert len(ops_of(block)) == 3
+    assert len(summary_of(block, tuple)) == 3
     change(block)
     assert all_ops_of(block) == list(block.walk())
-    assert ops_of(block) == list(block.ops)
+    assert ops_of(block) == list(block.ops) == list(summary_of(block, tuple))
+    assert is_flat(block) == (list(block.walk()) == list(block.ops))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
@@ -10,7 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, Region
 
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects.attributes import NumbersAttr, PlainData, SiteAttr, form_attribute
-from nki_compiler.dialects.building import append, new_op
+from nki_compiler.dialects.building import new_op, set_ops
 from nki_compiler.dialects.module import new_module, set_ranks
 from nki_compiler.dialects.nki import LOOP_OPS, CoreOp
 from nki_compiler.target.devices import Device
@@ -61,7 +62,9 @@ class CoreTrace:
     def build(self, site: Site) -> CoreOp:
         core = CoreOp(site=site)
         blocks: dict[Value | None, Block] = {None: core.block}
+        ops: dict[Value | None, list[Operation]] = {None: []}
         sites: dict[int, SiteAttr] = {}
+        offsets_attribute, attribute_of = cache(NumbersAttr.of), cache(form_attribute)
         values: list[Any] = []
         for position, (cls, site, loop, operands, result_type, form, offsets) in enumerate(self.entries):
             located = sites.get(id(site)) or sites.setdefault(id(site), SiteAttr.of(site))
@@ -69,7 +72,7 @@ class CoreTrace:
             if form is None:
                 properties = {"site": located}
             else:
-                properties = {"form": form_attribute(form), "offsets": NumbersAttr.of(offsets), "site": located}
+                properties = {"form": attribute_of(form), "offsets": offsets_attribute(offsets), "site": located}
             if position in self.properties:
                 properties |= self.properties[position]
             arguments = tuple(map(values.__getitem__, operands)) if operands else ()
@@ -77,12 +80,15 @@ class CoreTrace:
             if cls in LOOP_OPS:
                 op = new_op(cls, properties, arguments)
                 body = blocks[position] = self._new_body(position, result_type)
+                ops[position] = []
                 op.add_region(Region(body))
-                values.append(body.args[0] if body.args else None)
+                values += body.args or (None,)
             else:
                 op = new_op(cls, properties, arguments, result_type)
-                values.append(None if result_type is None else op.results[0])
-            append(blocks[loop], op)
+                values += op.results or (None,)
+            ops[loop].append(op)
+        for loop, block in blocks.items():
+            set_ops(block, ops[loop])
         return core
 
     def _new_body(self, loop: Value, variable_type: Attribute | None) -> Block:

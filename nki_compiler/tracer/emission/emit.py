@@ -59,6 +59,8 @@ def record(
             offsets.append(value.start)
         elif kind is int or (kind is float and value == value):  # NaNs all have one repr
             key.append(repr(value))
+        elif kind is tuple and not value:
+            key.append(value)
         elif isinstance(value, Opcode):
             key.append((Opcode, value.name))  # A tuple hashes without a call into Python.
         elif isinstance(value, View | TensorList):
