@@ -30,6 +30,31 @@ def test_a_library_is_checked_through_its_tests(library):
     assert "1 of 3 tests failed" in said and not ran.exists() and not ran.with_name("report.xml").exists()
 
 
+def test_a_repeated_call_is_compiled_once(library):
+    plugin = """
+        from xdsl.passes import ModulePass
+        class Count(ModulePass):
+            name = "count"
+            def apply(self, context, module):
+                with open("compiles", "a") as file:
+                    file.write("x")
+    """
+    library.write("count.py", plugin)
+    calls = "def test_it():\n  for n in 1, 2, 3: assert (apply(np.full((4, 8), n, 'f4')) == 2 * n).all()\n"
+    test = library.write("tests/test_lib.py", HEAD, calls, f"  assert (apply({ONES}, 5.0) == 5).all()")
+    said = library("check . --pass traced=count.py:Count").stderr
+    assert "checked 2 calls" in said and "failed" not in said
+    assert (test.parent.parent / "compiles").read_text() == "xx"
+
+
+def test_a_fault_that_tests_meet_at_several_sizes_is_reported_once(library):
+    calls = "@pytest.mark.parametrize('n', [200, 1000])\ndef test_it(n): apply(np.ones((n, 8), 'f4'), rows=n)"
+    library.write("tests/test_lib.py", HEAD, calls)
+    said = library("check .", 1).stderr
+    assert said.count("error[too-many-partitions]") == said.count("found in scale(x=f32[200,8]") > 0
+    assert said.count("error[too-many-partitions]") == said.count("found in scale(x=f32[1000,8]")
+
+
 def test_a_fixture_may_make_the_call(library):
     library.write("conftest.py", HEAD, f"@pytest.fixture\ndef result(): return apply({TALL})")
     library.write("nkic.toml", "python_path = ['src']")

@@ -11,6 +11,7 @@ from typing import Any
 from nki_compiler.api.driver import run_call
 from nki_compiler.api.kernel import Kernel, intercepting
 from nki_compiler.api.program import Program
+from nki_compiler.api.program_cache import ProgramCache
 from nki_compiler.cli.building.binding import (
     ambiguous_kernel_error,
     bind_case,
@@ -65,6 +66,7 @@ class Discovery:
         self.names: Mapping[str, Any] = {}
         self._launch: LaunchHandler = self.simulate
         self._constants: dict[str, str] = {}
+        self._programs = ProgramCache()
 
     @cached_property
     def passes(self) -> Passes:
@@ -149,7 +151,7 @@ class Discovery:
             self.called_on_stubs.append(kernel)
             return absent[0]
         bind(kernel.function, args, kwargs)  # raises TypeError in the script if the arguments do not fit
-        return self._launch(KernelUnit(self.case, self.passes, kernel, Arguments(tuple(args), kwargs)))
+        return self._launch(KernelUnit(self.case, self.passes, kernel, Arguments(tuple(args), kwargs), self._programs))
 
     def simulate(self, unit: KernelUnit, program: Program | None = None) -> Any:
         program = program or unit.compile(single_target(self.case), Goal.PLAIN_RUN)

@@ -14,6 +14,7 @@ from nki_compiler.api.driver import compile_function, compile_text, new_pipeline
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.kernel import Kernel
 from nki_compiler.api.program import Program
+from nki_compiler.api.program_cache import ProgramCache
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.evaluation import value_of
 from nki_compiler.cli.errors import CommandError, did_you_mean
@@ -66,6 +67,8 @@ class CompilationUnit:
 class KernelUnit(CompilationUnit):
     kernel: Kernel
     given: Arguments
+    cache: ProgramCache | None = None
+    """The programs of a script's earlier calls, if this unit is one of its calls."""
 
     @property
     def site(self) -> Site:
@@ -76,7 +79,7 @@ class KernelUnit(CompilationUnit):
         options: dict[str, Any] = {"ranks": settings.ranks, "frontend": settings.frontend, "goal": goal}
         with self._pipeline() as pipeline:
             compiled = compile_function(
-                self.kernel, given.args, given.kwargs, target, settings.lnc, pipeline, **options
+                self.kernel, given.args, given.kwargs, target, settings.lnc, pipeline, cache=self.cache, **options
             )
             if compiled.program is None and not isinstance(compiled.exception, CommandError | UsageError):
                 raise CompileError(compiled.diagnostics)

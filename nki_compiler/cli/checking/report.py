@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -88,29 +89,33 @@ def _as_errors(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     ]
 
 
-def _merge_key(diagnostic: Diagnostic) -> object:
+def _merge_key(diagnostic: Diagnostic, result: CheckResult) -> object:
+    """What equal diagnostics share. For the calls of tests, which try many sizes, a message's numbers are left out."""
     from nki_compiler.diagnostics.catalogue import is_once_per_file
 
     if is_once_per_file(diagnostic.code):
         return diagnostic.code, diagnostic.file
-    return diagnostic.code, diagnostic.file, diagnostic.line, diagnostic.column, diagnostic.message, diagnostic.calls
+    is_from_tests = result.case is not None and result.case.uses_tests
+    message = re.sub(r"\b\d[\d,]*", "", diagnostic.message) if is_from_tests else diagnostic.message
+    return diagnostic.code, diagnostic.file, diagnostic.line, diagnostic.column, message, diagnostic.calls
 
 
 def merged_diagnostics(results: Sequence[CheckResult]) -> list[Diagnostic]:
     """Merge equal diagnostics, and add notes that list the calls and targets that had each one."""
     merged: dict[object, tuple[Diagnostic, dict[tuple[str, str], dict[str, None]]]] = {}
 
-    def calls_with(each: Diagnostic) -> dict[tuple[str, str], dict[str, None]]:
-        return merged.setdefault(_merge_key(each), (each, {}))[1]
+    def calls_with(each: Diagnostic, result: CheckResult) -> dict[tuple[str, str], dict[str, None]]:
+        return merged.setdefault(_merge_key(each, result), (each, {}))[1]
 
     for result in results:
         for call_result in result.call_results:
-            for calls in map(calls_with, call_result.diagnostics):
+            for each in call_result.diagnostics:
+                calls = calls_with(each, result)
                 if call_result.target:
                     calls.setdefault((call_result.call, result.tag), {})[call_result.device] = None
     for result in results:
         for each in result.diagnostics:
-            calls_with(each)
+            calls_with(each, result)
     found = []
     for diagnostic, calls in merged.values():
         notes = [f"found in {call} for {', '.join(targets)}{tag}" for (call, tag), targets in calls.items()]

@@ -16,7 +16,8 @@ import pytest
 
 from nki_compiler.cli.loading.failures import is_installed
 
-_OPTIONS = ("-q", "--no-header", "--tb=no", "--capture=sys", "-p", "no:cacheprovider")
+_OPTIONS = ("-q", "--no-header", "--tb=no", "--capture=sys", "-p", "no:cacheprovider", "-p", "no:unraisableexception")
+"""The `unraisableexception` plugin would end each run with full garbage collections, which are slow with torch."""
 _OVERRIDES = {"numprocesses": 0, "dist": "no", "maxfail": 0, "xmlpath": None, "no_cov": True, "usepdb": False}
 """Settings that replace the project's own: the tests must all run, in this process, and write no reports."""
 _RAISES = ("raises", "assertRaises", "assertRaisesRegex", "assert_raises")
