@@ -51,6 +51,18 @@ def test_calls_of_threads_and_child_processes_are_simulated_and_listed(nkic, exe
     assert "scale with 4 other argument lists" in err and "simulated 9 calls;" in err
 
 
+def test_kernels_of_one_factory_get_their_own_estimates(nkic, execute):
+    launch = """
+        def make(rows):
+            return nki.jit(lambda x: scale(x, rows=rows))
+        for rows in 128, 1, 128:
+            make(rows)(np.ones((128, 512), np.float32))
+    """
+    nkic.write("k.py", nkic.scale, launch)
+    (slow, slow_calls), (fast, fast_calls) = re.findall(r"([\d.]+) us +(\d)  k.py:", execute("k.py")[1])
+    assert float(slow) > float(fast) and (slow_calls, fast_calls) == ("1", "2")
+
+
 def test_options_apply_to_every_call(nkic, execute):
     script = """
         import os
@@ -112,6 +124,29 @@ def test_sigterm_reaches_the_program(nkic):
         process.stdout.readline()
         process.terminate()
         assert process.wait() == 128 + signal.SIGTERM and process.stdout.read() == b""
+
+
+def test_a_matmul_of_16_bit_floats_is_computed_in_float32(nkic, execute):
+    pytest.importorskip("torch")
+    script = """
+        import torch
+        from torch.utils._python_dispatch import TorchDispatchMode
+
+        class Spy(TorchDispatchMode):
+            def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+                if function is torch.ops.aten.mm.default:
+                    print(args[0].dtype)
+                return function(*args, **(kwargs or {}))
+
+        x = torch.full((2, 300), 0.5, dtype=torch.bfloat16, device="xla", requires_grad=True)
+        with Spy():
+            products = [x @ x.T, torch.mm(x, x.T)]
+        assert all(each.dtype == torch.bfloat16 and (each == 75).all() for each in products)
+        products[0].sum().backward()
+        assert x.grad.dtype == torch.bfloat16 and (x.grad == 2).all()
+    """
+    nkic.write("k.py", script)
+    assert execute("k.py")[0].split() == ["torch.float32"] * 2
 
 
 def test_the_torch_environment(nkic, execute):

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
+
+from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.api.driver import simulate_call
 from nki_compiler.api.kernel import Kernel
@@ -20,8 +23,8 @@ from nki_compiler.tracer import definition_site
 
 __tracebackhide__ = True
 
-_TIMES_NS: dict[LoggedCall, float | None] = {}
-"""The estimate of each distinct call of this process. A repeated call is not timed again."""
+_TIMES_NS: WeakKeyDictionary[ModuleOp, float] = WeakKeyDictionary()
+"""The estimate of each program, by its module. Calls that share a cached program are timed once."""
 
 
 def simulate_and_log(settings: ExecSettings, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -30,10 +33,10 @@ def simulate_and_log(settings: ExecSettings, kernel: Kernel, args: Sequence[Any]
     def estimate(program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         nonlocal call
         call = call._replace(target=program.target + f" lnc {program.lnc}" * (program.lnc > 1))
-        if call not in _TIMES_NS:
-            _TIMES_NS[call] = None
-            with suppress(ValueError, CompileError, DeviceError):  # the run reports a fault; an estimate is optional
-                _TIMES_NS[call] = program.profile(*args, kwargs=kwargs).time_ns
+        with suppress(ValueError, CompileError, DeviceError):  # the run reports a fault; an estimate is optional
+            if program.module not in _TIMES_NS:
+                _TIMES_NS[program.module] = program.profile(*args, kwargs=kwargs).time_ns
+            call = call._replace(time_ns=_TIMES_NS[program.module])
 
     options: dict[str, Any] = {"target": settings.target, "sanitize": settings.sanitize or None, "seed": settings.seed}
     try:
@@ -41,10 +44,10 @@ def simulate_and_log(settings: ExecSettings, kernel: Kernel, args: Sequence[Any]
             result = simulate_call(kernel, args, kwargs)
     except (CompileError, DeviceError) as error:
         codes = dict.fromkeys(each.code for each in diagnostics_of(error) if each.severity == "error")
-        call._replace(failure=", ".join(codes)).append_to(settings.log)
+        call._replace(time_ns=None, failure=", ".join(codes)).append_to(settings.log)
         raise error.with_traceback(None) from None  # the diagnostics locate the fault, and nkic's frames add nothing
     except Exception as error:
-        call._replace(failure=type(error).__name__).append_to(settings.log)
+        call._replace(time_ns=None, failure=type(error).__name__).append_to(settings.log)
         raise
-    call._replace(time_ns=_TIMES_NS[call]).append_to(settings.log)
+    call.append_to(settings.log)
     return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,17 +36,26 @@ def accelerator_on_cpu(torch: Any) -> Iterator[None]:
     """Inside the block, and in this thread, torch puts on the CPU whatever is sent to the accelerator.
 
     Moving a tensor to the accelerator copies it, so that a kernel that writes the copy leaves the original as it was.
+    A matmul of 16-bit floats is computed in float32 and rounded once, as on a device. Torch's own is tens of times
+    slower on a CPU that has no instructions for those types.
     """
     accelerator = torch.device("cpu")  # what `torch.device("xla")` returns; it is recognized by identity
+    matmuls = [getattr(owner, name) for owner in (torch, torch.Tensor) for name in ("matmul", "mm", "bmm")]
 
     def is_accelerator(value: object) -> bool:
         if isinstance(value, str):
             return value is ACCELERATOR or value.partition(":")[0] in _DEVICE_TYPES
         return value is accelerator or (isinstance(value, torch.device) and value.type in _DEVICE_TYPES)
 
+    def are_16_bit_matrices(operands: Sequence[Any]) -> bool:
+        dtypes = {getattr(each, "dtype", None) for each in operands}
+        return dtypes in ({torch.bfloat16}, {torch.float16}) and not torch.is_autocast_enabled("cpu")
+
     class AcceleratorOnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             kwargs = kwargs or {}
+            if function in matmuls and not kwargs and are_16_bit_matrices(args):
+                return function(*[each.float() for each in args]).to(args[0].dtype)
             may_name_device = "device" in kwargs or getattr(function, "__name__", "") in _TAKE_POSITIONAL_DEVICE
             if not (may_name_device and any(map(is_accelerator, (*args, *kwargs.values())))):
                 return function(*args, **kwargs)
