@@ -107,7 +107,7 @@ from nki_compiler.dialects.nki.structure import (
     CoreOp,
     ForOp,
     WhileOp,
-    buffer_ops_of,
+    buffers_of,
     cores_of,
     is_loop,
 )
@@ -236,8 +236,8 @@ __all__ = [
     "VariableLengthInstruction",
     "WhileOp",
     "buffer_of",
-    "buffer_ops_of",
     "buffer_type",
+    "buffers_of",
     "can_fault",
     "cores_of",
     "forms_of",

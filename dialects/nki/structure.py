@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeGuard
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i32
@@ -247,9 +249,10 @@ def is_loop(op: Operation) -> TypeGuard[ForOp | WhileOp]:
     return type(op) in LOOP_OPS
 
 
-def buffer_ops_of(block: Block) -> Sequence[BufferOp]:
-    """The ops of a block and of its loops that declare a buffer, in program order."""
-    return selected_ops(block, _buffer_ops)
+def buffers_of(block: Block) -> Iterator[tuple[BufferOp, Buffer]]:
+    """The ops of a block and of its loops that declare a buffer, each with that buffer, in program order."""
+    ops = selected_ops(block, _buffer_ops)
+    return zip(ops, map(type_data_of, chain.from_iterable(map(attrgetter("results"), ops))))
 
 
 def _buffer_ops(ops: list[Operation]) -> Sequence[BufferOp]:

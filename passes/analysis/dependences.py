@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple, cast
 
@@ -39,13 +39,15 @@ def straight_runs(ops: Sequence[Operation]) -> list[list[Operation]]:
     return [run for run in runs if run]
 
 
-def dependences(ops: Sequence[Operation]) -> Dependences:
+def dependences(ops: Sequence[Operation], allocating: Container[int] = ()) -> Dependences:
     """The dependences within one of the `straight_runs`, based on the bytes that each access touches.
 
     An access with a run-time offset is taken to touch its whole tensor. Once tiles have addresses they alias by those,
     and the `nki.alloc` of a tile counts as a write of all of it. Pinned tiles always alias by their addresses.
+
+    `allocating` holds the positions of instructions that also stand for the `nki.alloc` of the tile they overwrite.
     """
-    return _Analysis(ops).result
+    return _Analysis(ops, allocating).result
 
 
 def _allocation_of(value: SSAValue) -> Allocation:
@@ -71,7 +73,8 @@ def _region(tile: SSAValue) -> Hashable:
 
 
 class _Analysis:
-    def __init__(self, ops: Sequence[Operation]) -> None:
+    def __init__(self, ops: Sequence[Operation], allocating: Container[int]) -> None:
+        self.allocating = allocating
         forms = nki.forms_of(ops)
         self.aliases = AliasAnalysis(
             ((form, operands_of(op)) for op, form in zip(ops, forms) if form),
@@ -102,6 +105,8 @@ class _Analysis:
     def _add_instruction(self, position: int, op: nki.Instruction, form: Form) -> tuple[list[int], list[int]]:
         operands = operands_of(op)
         producers, predecessors = self.aliases.add(position, form, op.offsets, tuple(operands))  # faster to index
+        if position in self.allocating:
+            producers, predecessors = producers + predecessors, []
         if len(operands) > len(form.roles) or op.results:
             self._add_scalars(position, op, op.scalars, producers)
         states = self.hidden_states.get(form)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from nki_compiler.diagnostics import UNKNOWN_SITE, variable_for
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of, ops_of, type_data_of
 from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, QUADRANT
+from nki_compiler.target.forms import ON_CHIP
 
 SBUF_ALIGNMENT = 8
 """The size of the widest element type."""
@@ -81,9 +82,10 @@ def reserved_bytes(buffer: nki.Buffer) -> int:
 
 
 class Liveness:
-    """The lifetimes of the tiles that a block and its loops allocate."""
+    """The lifetimes of the tiles that a block and its loops allocate in the given memories."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, memories: Container[str] = ON_CHIP) -> None:
+        self._memories = memories
         self.ops: list[nki.Instruction | nki.ForOp | nki.WhileOp] = []
         """The instructions in program order. A loop appears both before and after its body."""
         self.lifetimes: dict[int, Lifetime] = {}
@@ -120,7 +122,7 @@ class Liveness:
             if type(op) is nki.AllocOp:
                 (tile,) = op.results
                 buffer = type_data_of(tile)
-                if buffer.on_chip:
+                if buffer.memory in self._memories:
                     lifetimes[id(tile)] = Lifetime(op, buffer, reserved_bytes(buffer), depth)
             elif nki.is_instruction(op):
                 position = len(ops)

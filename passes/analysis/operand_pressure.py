@@ -15,7 +15,7 @@ from xdsl.ir import Operation
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import operands_of
 from nki_compiler.dialects.traits import PartitionRelocatable
-from nki_compiler.passes.analysis.liveness import Lifetime, Liveness
+from nki_compiler.passes.analysis.liveness import SBUF_ALIGNMENT, Lifetime, Liveness
 from nki_compiler.target.devices import PARTITIONS
 
 HALF_PARTITIONS = PARTITIONS // 2
@@ -64,6 +64,12 @@ class OperandPressure:
 def may_overflow(sizes: Iterable[int], capacity: int) -> bool:
     """Whether one instruction could overflow with tiles of these sizes. This cheap test rules out most kernels."""
     return sum(sorted(sizes)[-_MAX_OPERANDS:]) > capacity
+
+
+def may_overflow_sbuf(core: nki.CoreOp, capacity: int) -> bool:
+    """`may_overflow` for all the SBUF tiles of a core, without a liveness analysis."""
+    sizes = [tile.bytes + SBUF_ALIGNMENT for _, tile in nki.buffers_of(core.block) if tile.memory == "sbuf"]
+    return may_overflow(sizes, capacity)
 
 
 def operand_pressure_of(liveness: Liveness, capacity: int) -> OperandPressure:

@@ -139,7 +139,8 @@ class _CoreConverter:
             number, address = self.placed[id(buffer)]
             addresses.append(address + offset)
             tensors.append(number)
-        properties["placement"] = PlacementAttr.of(Placement(tuple(addresses), tuple(tensors), registers))
+        placement = tuple.__new__(Placement, (tuple(addresses), tuple(tensors), registers))  # a faster constructor
+        properties["placement"] = PlacementAttr.of(placement)
         return new_op(lowered, properties)
 
     def _sequencer_instruction(

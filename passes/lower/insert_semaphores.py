@@ -195,16 +195,17 @@ def _with_semaphores(
                 event = trn.EventSemaphoreOp.new(_event_form(op.form), op.site_attr)
                 event.properties.update(wait=signals[other], order=NumberAttr.of(len(sequence)))
                 sequence.append(event)
-        if lane in _QUEUE_LANES:
+        if lane >= _QUEUE_LANES.start:
             rounds, slot = divmod(counts[lane], SEMAPHORES_PER_QUEUE)
-            signal = (first_semaphore[lane] + slot, (rounds + 1) * TRANSFER_INCREMENT)
-        else:
-            signal = (first_semaphore[lane], counts[lane] + 1)
-        if position in signalling:
-            signals[position] = trn.WaitAttr.of(signal)
-        if position in signalling or lane in _QUEUE_LANES:
-            properties["update"] = updates[signal[0]]
+            semaphore = first_semaphore[lane] + slot
+            properties["update"] = updates[semaphore]
             counts[lane] += 1
+            if position in signalling:
+                signals[position] = trn.WaitAttr.of((semaphore, (rounds + 1) * TRANSFER_INCREMENT))
+        elif position in signalling:
+            properties["update"] = updates[first_semaphore[lane]]
+            counts[lane] += 1
+            signals[position] = trn.WaitAttr.of((first_semaphore[lane], counts[lane]))
         elif type(op) is trn.BarrierOp:
             counts = [0] * len(LANES)
         properties["order"] = NumberAttr.of(len(sequence))

@@ -48,7 +48,7 @@ class PlaceHbmPass(KernelPass):
 
 
 def _hbm_buffers(core: nki.CoreOp) -> list[nki.BufferOp]:
-    return [op for op in nki.buffer_ops_of(core.block) if not op.buffer.on_chip]
+    return [op for op, buffer in nki.buffers_of(core.block) if not buffer.on_chip]
 
 
 def _matching_key(op: nki.BufferOp) -> tuple[object, ...]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from heapq import heappop, heappush, nsmallest
-from itertools import compress
+from itertools import compress, zip_longest
 from typing import TypeAlias
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.building import ops_of, set_ops
+from nki_compiler.dialects.building import operands_of, ops_of, set_ops, type_data_of
 from nki_compiler.dialects.encoding import tables_for
 from nki_compiler.passes.analysis.dependences import blocks_of, declares_fixed_buffer, dependences, straight_runs
 from nki_compiler.passes.base import NkiPass
@@ -45,13 +46,39 @@ class SchedulePass(NkiPass):
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         jobs = _Jobs(device)
         for block in blocks_of(core):
-            ordered: list[Operation] = []
-            for run in straight_runs(ops_of(block)):
-                movable: list[Operation] = []
-                for op in run:
-                    (ordered if declares_fixed_buffer(op) else movable).append(op)
-                ordered += _Scheduler(movable, jobs).run() if len(movable) > 1 else movable
-            set_ops(block, ordered)
+            set_ops(block, [op for run in straight_runs(ops_of(block)) for op in _scheduled(run, jobs)])
+
+
+def _scheduled(run: list[Operation], jobs: _Jobs) -> list[Operation]:
+    """The ops of a straight-line run in their new order.
+
+    Most allocations are followed by an instruction that overwrites the whole tile. Such a pair is scheduled as one op.
+    """
+    ordered: list[Operation] = []
+    movable: list[Operation] = []
+    allocations: dict[int, Operation] = {}
+    for op, following in zip_longest(run, run[1:]):
+        if type(op) not in nki.BUFFER_OPS:
+            movable.append(op)
+        elif declares_fixed_buffer(op):
+            ordered.append(op)
+        elif following and _only_overwrites(following, *op.results):
+            allocations[len(movable)] = op
+        else:
+            movable.append(op)
+    for position in _Scheduler(movable, allocations, jobs).run() if len(movable) > 1 else range(len(movable)):
+        if position in allocations:
+            ordered.append(allocations[position])
+        ordered.append(movable[position])
+    return ordered
+
+
+def _only_overwrites(op: Operation, tile: SSAValue) -> bool:
+    """Whether an op is an instruction that writes all of a tile, and nothing else."""
+    if not nki.is_instruction(op) or tile is not next(iter(operands_of(op)), None):
+        return False
+    form = op.form
+    return form.written.count(True) == 1 and form.written[0] and form.accesses[0] is type_data_of(tile).whole
 
 
 @dataclass(slots=True)
@@ -94,15 +121,15 @@ class _Scheduler:
     Allocations and scalar ops are untimed. Each is placed just before the first instruction that depends on it.
     """
 
-    def __init__(self, ops: list[Operation], jobs: _Jobs) -> None:
-        self.ops, self.table_load_ns = ops, jobs.table_load_ns
+    def __init__(self, ops: list[Operation], allocating: Container[int], jobs: _Jobs) -> None:
+        self.table_load_ns = jobs.table_load_ns
         self.jobs = [jobs[form] if form else None for form in nki.forms_of(ops)]
         self.unmet = [0] * len(ops)
         """The number of each op's dependences that are not scheduled yet. A duplicate counts again."""
         self.successors: list[list[int]] = [[] for _ in ops]
         """The ops that wait for each op to complete, and as `~position` those that only need it to have started."""
         self.untimed_needs: dict[int, list[int]] = {}
-        self._build_graph(*dependences(ops))
+        self._build_graph(*dependences(ops, allocating))
         self.priorities = self._priorities()
         self.ready_at = [0.0] * len(ops)
         self.waiting: list[list[tuple[float, int]]] = [[] for _ in ENGINES]
@@ -114,7 +141,7 @@ class _Scheduler:
         self.tables: frozenset[str] = frozenset()
         """The table sets that would serve all activations since the last table load."""
         self.placed = [False] * len(ops)
-        self.order: list[Operation] = []
+        self.order: list[int] = []
 
     def _build_graph(self, producers: list[list[int]], predecessors: list[list[int]]) -> None:
         jobs, successors, untimed_needs = self.jobs, self.successors, self.untimed_needs
@@ -136,7 +163,7 @@ class _Scheduler:
 
     def _priorities(self) -> list[int]:
         """The priority of each op, lowest first: its position or, for a load, that of its first timed non-load user."""
-        never, jobs, successors = len(self.ops), self.jobs, self.successors
+        never, jobs, successors = len(self.jobs), self.jobs, self.successors
         needed_at = list(range(never))
         for position in reversed(range(never)):
             job = jobs[position]
@@ -148,7 +175,8 @@ class _Scheduler:
                 needed_at[position] = earliest
         return [position if needed == never else needed for position, needed in enumerate(needed_at)]
 
-    def run(self) -> list[Operation]:
+    def run(self) -> list[int]:
+        """The positions of the ops, in their new order."""
         self._enqueue([position for position, count in enumerate(self.unmet) if not count])
         next_start = self.next_start
         while (now := min(next_start)) < _NEVER:
@@ -158,7 +186,7 @@ class _Scheduler:
                 position = heappop(waiting)[1]
                 heappush(ready, (self.priorities[position], position))
             self._issue(self._choose(ready) if self.tables else heappop(ready)[1], now)
-        return self.order + [op for op, placed in zip(self.ops, self.placed) if not placed]
+        return self.order + [position for position, placed in enumerate(self.placed) if not placed]
 
     def _choose(self, ready: list[_ReadyEntry]) -> int:
         """Pop the most urgent op, unless it needs an activation table load and one of the next few ops does not."""
@@ -193,7 +221,7 @@ class _Scheduler:
         if position in self.untimed_needs:
             self._place_untimed(position)
         self.placed[position] = True
-        self.order.append(self.ops[position])
+        self.order.append(position)
         released: list[int] = []
         self._release(position, done, released)
         if released:
@@ -229,5 +257,4 @@ class _Scheduler:
                 if not placed[need]:
                     placed[need] = True
                     found.append(need)
-        for need in sorted(found[1:]):
-            self.order.append(self.ops[need])
+        self.order += sorted(found[1:])

@@ -5,8 +5,8 @@ from __future__ import annotations
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from nki_compiler.dialects import nki
-from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, reserved_bytes
-from nki_compiler.passes.analysis.operand_pressure import HALF_PARTITIONS, may_overflow, operand_pressure_of
+from nki_compiler.passes.analysis.liveness import Lifetime, Liveness
+from nki_compiler.passes.analysis.operand_pressure import HALF_PARTITIONS, may_overflow_sbuf, operand_pressure_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.lower.rewriting import with_operands
 from nki_compiler.target.devices import Device
@@ -24,9 +24,7 @@ class StackShortTilesPass(NkiPass):
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         capacity = device.sbuf_usable_bytes
-        tiles = [tile for op in nki.buffer_ops_of(core.block) if (tile := op.buffer).memory == "sbuf"]
-        has_short_tiles = any(tile.partitions <= HALF_PARTITIONS for tile in tiles)
-        if has_short_tiles and may_overflow(map(reserved_bytes, tiles), capacity):
+        if may_overflow_sbuf(core, capacity):
             for upper, lower in operand_pressure_of(Liveness(core.block), capacity).stacked.items():
                 _stack(upper, lower)
 

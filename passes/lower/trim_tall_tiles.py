@@ -20,8 +20,8 @@ class TrimTallTilesPass(NkiPass):
     name = "trim-tall-tiles"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        for op in nki.buffer_ops_of(core.block):
-            if (tile := op.buffer).partitions > PARTITIONS and tile.on_chip and type(op) is nki.AllocOp:
+        for op, tile in nki.buffers_of(core.block):
+            if tile.partitions > PARTITIONS and tile.on_chip and type(op) is nki.AllocOp:
                 if "too-many-partitions" in allowed_now() and _uses_rows_beyond(op):
                     continue
                 trimmed = nki.buffer_type(tile.memory, tile.dtype, (PARTITIONS, *tile.shape[1:]))

@@ -7,7 +7,6 @@ from xdsl.ir import OpResult, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.attributes import NumbersAttr
-from nki_compiler.dialects.building import type_data_of
 from nki_compiler.passes.analysis.ranges import Interval
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import Access
@@ -51,8 +50,8 @@ def buffer_extent(value: SSAValue) -> BufferExtent:
 def buffer_extents(core: nki.CoreOp) -> dict[int, BufferExtent]:
     """The extent of each buffer of a core that the allocator places, keyed by the id of its value."""
     return {
-        id(value): _buffer_extent((buffer := type_data_of(value)).bytes, buffer.partitions, 0)
-        for op in nki.buffer_ops_of(core.block)
+        id(value): _buffer_extent(buffer.bytes, buffer.partitions, 0)
+        for op, buffer in nki.buffers_of(core.block)
         if "pinned" not in op.properties
         for value in op.results
     }

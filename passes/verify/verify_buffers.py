@@ -1,6 +1,5 @@
 """The `verify-buffers` pass, which checks the declaration of each tensor."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nki_compiler.diagnostics import diagnose, report
@@ -22,10 +21,8 @@ class VerifyBuffersPass(NkiPass):
     name = "verify-buffers"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        ops = nki.buffer_ops_of(core.block)
-        _check_one_float8(ops, device)
-        for op in ops:
-            buffer = op.buffer
+        _check_one_float8(core, device)
+        for op, buffer in nki.buffers_of(core.block):
             if has_too_few_dims(buffer):
                 _report_rank(op, buffer)
             elif "pinned" in op.properties and (error := address_error(op, device)):
@@ -33,13 +30,13 @@ class VerifyBuffersPass(NkiPass):
                 report(diagnose("tile-address", op.site, f"{name_of(op.result)} is placed at {address}, {error}"))
 
 
-def _check_one_float8(ops: Iterable[nki.BufferOp], device: Device) -> None:
+def _check_one_float8(core: nki.CoreOp, device: Device) -> None:
     """Check that a kernel has only one kind of e4m3. Before trn3, any use of the newer kind has its own diagnostic."""
     if Ability.OCP_FLOAT8 not in device.abilities:
         return
     first_of_kind: dict[bool, nki.BufferOp] = {}
-    for op in ops:
-        if (dtype := op.buffer.dtype) in (FLOAT8_E4M3, FLOAT8_E4M3FN, FLOAT8_E4M3FN_X4):
+    for op, buffer in nki.buffers_of(core.block):
+        if (dtype := buffer.dtype) in (FLOAT8_E4M3, FLOAT8_E4M3FN, FLOAT8_E4M3FN_X4):
             first_of_kind.setdefault(dtype is FLOAT8_E4M3, op)
     if len(first_of_kind) == 2:
         first, second = first_of_kind.values()

@@ -16,7 +16,7 @@ from nki_compiler.passes.analysis.liveness import (
     name_and_location,
     peak,
 )
-from nki_compiler.passes.analysis.operand_pressure import may_overflow, operand_pressure_of
+from nki_compiler.passes.analysis.operand_pressure import may_overflow_sbuf, operand_pressure_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.verify_accumulation import accumulate_mode, is_matmul
 from nki_compiler.target.devices import (
@@ -28,7 +28,7 @@ from nki_compiler.target.devices import (
     PSUM_BYTES,
     Device,
 )
-from nki_compiler.target.forms import Access
+from nki_compiler.target.forms import ON_CHIP, Access
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,15 @@ class VerifyCapacityPass(NkiPass):
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         self._check_hbm(core, device)
-        liveness = Liveness(core.block)
-        sbuf = _check_tile_sizes(liveness.in_memory("sbuf"), device.sbuf_usable_bytes, device)
-        if may_overflow([life.size for life in sbuf], device.sbuf_usable_bytes):
-            _check_operand_sizes(liveness, device)
+        liveness = Liveness(core.block, ON_CHIP if may_overflow_sbuf(core, device.sbuf_usable_bytes) else ("psum",))
+        _check_tile_sizes(liveness.in_memory("sbuf"), device.sbuf_usable_bytes, device)
+        _check_operand_sizes(liveness, device)
         _check_live_psum(liveness, _check_tile_sizes(liveness.in_memory("psum"), PSUM_BYTES, device))
 
     def _check_hbm(self, core: nki.CoreOp, device: Device) -> None:
         limit, total = device.hbm_bytes if self.max_hbm_bytes is None else self.max_hbm_bytes, 0
-        for op in nki.buffer_ops_of(core.block):
-            if not (buffer := op.buffer).on_chip:
+        for op, buffer in nki.buffers_of(core.block):
+            if not buffer.on_chip:
                 total += buffer.bytes
                 if total > limit:
                     available = f"{device.name} has {limit}" if self.max_hbm_bytes is None else f"the limit is {limit}"

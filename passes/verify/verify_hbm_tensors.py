@@ -25,7 +25,7 @@ class VerifyHbmTensorsPass(KernelPass):
 
     def run(self, module: ModuleOp, device: Device) -> None:
         cores = nki.cores_of(module)
-        shared = [[op for op in nki.buffer_ops_of(core.block) if op.buffer.memory == "shared_hbm"] for core in cores]
+        shared = [[op for op, buffer in nki.buffers_of(core.block) if buffer.memory == "shared_hbm"] for core in cores]
         for op in shared[0] if cores else ():
             _check_dtype(op, device)
         returns = [end for core in cores if type(end := core.block.last_op) is nki.ReturnOp]

@@ -2,9 +2,9 @@
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import operands_of, ops_of
+from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.analysis.ranges import Interval, Ranges, Trip
-from nki_compiler.passes.analysis.scalars import has_scalars
+from nki_compiler.passes.analysis.scalars import uses_scalars
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.extents import legal_indices
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
@@ -23,7 +23,7 @@ class VerifyRangesPass(NkiPass):
     name = "verify-ranges"
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
-        if not has_scalars(ops_of(core.block)):
+        if not uses_scalars(core):
             return
         ranges = Ranges(core)
         for op, (trip, value) in ranges.wraps:

@@ -135,16 +135,20 @@ class Recorder:
         self.loop = entry.loop
         return entry
 
-    def site(self) -> SiteAttr:
-        """Return the current location in the user's code. The cache key uses ids, as code objects hash slowly."""
+    def site(self, own_frames: int = 1) -> SiteAttr:
+        """Return the current location in the user's code. The innermost `own_frames` callers are not the user's.
+
+        Skipping those spares Python from creating their frame objects. The key uses ids, as code objects hash slowly.
+        """
         key: tuple[int, ...] = ()
-        frame, base = sys._getframe(1).f_back, self.base_frame
+        innermost, base = sys._getframe(own_frames + 1), self.base_frame
+        frame: FrameType | None = innermost
         while frame is not base and frame is not None:
             key += (id(frame.f_code), frame.f_lasti)
             frame = frame.f_back
         known = self._sites.get(key)
         if known is None:
-            known = self._sites[key] = self._new_site(sys._getframe(1).f_back)
+            known = self._sites[key] = self._new_site(innermost)
         return known[0]
 
     def _new_site(self, frame: FrameType | None) -> tuple[SiteAttr, list[Position]]:

@@ -66,6 +66,7 @@ class CoreTrace:
         sites: dict[int, SiteAttr] = {}
         offsets_attribute, attribute_of = cache(NumbersAttr.of), cache(form_attribute)
         values: list[Any] = []
+        value_at = values.__getitem__
         for position, (cls, site, loop, operands, result_type, form, offsets) in enumerate(self.entries):
             located = sites.get(id(site)) or sites.setdefault(id(site), SiteAttr.of(site))
             properties: dict[str, Any]
@@ -75,7 +76,7 @@ class CoreTrace:
                 properties = {"form": attribute_of(form), "offsets": offsets_attribute(offsets), "site": located}
             if position in self.properties:
                 properties |= self.properties[position]
-            arguments = tuple(map(values.__getitem__, operands)) if operands else ()
+            arguments = [*map(value_at, operands)] if operands else ()
             op: Operation
             if cls in LOOP_OPS:
                 op = new_op(cls, properties, arguments)

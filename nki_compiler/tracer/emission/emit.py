@@ -32,7 +32,7 @@ class TensorList(tuple[Any, ...]):
 
 def emit(cls: type[Instruction], name: str | None, /, **arguments: Any) -> NkiInstruction:
     """Record an instruction and return its handle. Pass the tensors in the order of the op's signature."""
-    return NkiInstruction(record(cls, name, arguments))
+    return NkiInstruction(record(cls, name, arguments, own_frames=3))
 
 
 def record(
@@ -41,8 +41,12 @@ def record(
     arguments: dict[str, Any],
     result_type: Attribute | None = None,
     stored: Value | None = None,
+    own_frames: int = 1,
 ) -> Value:
-    """Record an instruction and return its position. A load passes `result_type`, and a store the scalar `stored`."""
+    """Record an instruction and return its position. A load passes `result_type`, and a store the scalar `stored`.
+
+    `own_frames` is the number of innermost frames, this one included, that are known to be the tracer's.
+    """
     recorder = current_recorder()
     key: list[object] = [cls]
     values: list[Value] = []
@@ -80,7 +84,7 @@ def record(
         values.append(stored)
     if name and not isinstance(name, str):
         raise TypeError(f"{cls.kind()}: name must be a string, not {name!r}")
-    position = recorder.add(cls, recorder.site(), tuple(values), result_type, form, tuple(offsets))
+    position = recorder.add(cls, recorder.site(own_frames), tuple(values), result_type, form, tuple(offsets))
     if name or recorder.regions or recorder.no_reorder_ops is not None:
         _annotate(position, name, recorder)
     return position
