@@ -22,7 +22,6 @@ def kernel(nkic):
 
 
 def result_of(nkic, words):
-    assert "stdout" in nkic(f"run {words} -o -", 2).stderr
     nkic(f"run {words} -o out.npz")
     with np.load("out.npz") as saved:
         return saved["result"]
@@ -66,6 +65,7 @@ def test_narrow_floats_load_with_a_dtype_prefix_and_save_as_float32(nkic):
         ("compile k.py -a x=x.npy -o none/out.txt", "cannot write"),
         ("compile k.py -a x=x.npy --pass nowhere=k.py:P", STAGES[0]),
         ("run k.py -a x=x.npy --expect k.py:scaeld", "did you mean `scaled`"),
+        ("run k.py -a x=x.npy -o -", "stdout"),
         ("explain bad-argumnt", "did you mean `bad-argument`"),
     ],
 )

@@ -19,18 +19,18 @@ _SHOWN = 5
 
 
 class Writers(NamedTuple):
-    """The writers of some wrong elements."""
+    """The source lines that last wrote the wrong elements of one tensor."""
 
     site: Site | None
-    """The one that wrote the most."""
+    """The line that wrote the most wrong elements."""
     note: str
 
 
 class Blame:
-    """Runs the program again, when a result first turns out to be wrong. `arguments` are those from before the run."""
+    """Finds the last writer of each element. The first query runs the program again, on the reference interpreter."""
 
     def __init__(self, program: Program, arguments: Arguments, results: list[str]) -> None:
-        """`results` are the names of the returned tensors, in order."""
+        """`arguments` are those from before the run, and `results` are the names of the returned tensors, in order."""
         self._program, self._arguments, self._results = program, arguments, results
 
     def writers(self, name: str, wrong: Array) -> Writers | None:

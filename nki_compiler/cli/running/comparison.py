@@ -27,7 +27,7 @@ class Tolerance(NamedTuple):
     atol: float | None = None
 
     def over(self, case: Case) -> Tolerance:
-        """This tolerance, with what it leaves open taken from the case."""
+        """This tolerance, with each value that is None taken from the case."""
         return Tolerance(case.rtol if self.rtol is None else self.rtol, case.atol if self.atol is None else self.atol)
 
 

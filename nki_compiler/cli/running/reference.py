@@ -17,7 +17,7 @@ from nki_compiler.cli.cases.case import FunctionReference
 from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary, show_traceback_if_asked
 from nki_compiler.cli.files import require_path
 from nki_compiler.cli.loading.failures import site_of_exception
-from nki_compiler.cli.running.results import arrays_in, copy_arguments, tensors_of
+from nki_compiler.cli.running.results import arrays_in, copy_arguments, tensors_in, tensors_of
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.tracer import definition_site, map_leaves
@@ -80,14 +80,8 @@ def _without_tuning_constants(arguments: Arguments, function: Callable[..., Any]
         signature.bind(*arguments.args, **arguments.kwargs)
         return arguments
     given = inspect.signature(built.unit.kernel.function).bind(*arguments.args, **arguments.kwargs).arguments
-    kept = {name: value for name, value in given.items() if name in signature.parameters or _has_tensor(value)}
+    kept = {name: value for name, value in given.items() if name in signature.parameters or tensors_in(value)}
     return Arguments(kwargs=kept) if kept.keys() <= signature.parameters.keys() else Arguments(tuple(kept.values()))
-
-
-def _has_tensor(value: object) -> bool:
-    found: list[object] = []
-    map_leaves(value, is_tensor, lambda _, tensor: found.append(tensor))
-    return bool(found)
 
 
 def _call_on_copy(function: Callable[..., Any], arguments: Arguments) -> tuple[Arguments, Any]:

@@ -31,7 +31,7 @@ def copy_arguments(arguments: Arguments) -> Arguments:
 
 
 def detach(arguments: Arguments, program: Program) -> Arguments:
-    """Arguments that a run of the program may change, without an effect on the given ones."""
+    """Copy the arguments if the program writes any, so that a run leaves the given ones unchanged."""
     if not program.written_arguments:
         return arguments
     copies: dict[int, Any] = {}  # so that a tensor that is passed twice stays one tensor
@@ -39,11 +39,16 @@ def detach(arguments: Arguments, program: Program) -> Arguments:
     return copy
 
 
+def tensors_in(value: object) -> list[Any]:
+    """The tensors and TensorSpecs in a nested value, in order."""
+    found: list[Any] = []
+    map_leaves(value, is_tensor, lambda _, leaf: found.append(leaf))
+    return found
+
+
 def named_tensors(arguments: Arguments, program: Program) -> dict[str, Any]:
     """The tensors and TensorSpecs among the arguments, by the names that the program has for them."""
-    found: list[Any] = []
-    map_leaves(arguments, is_tensor, lambda _, leaf: found.append(leaf))
-    return dict(zip(program.arguments, found))
+    return dict(zip(program.arguments, tensors_in(arguments)))
 
 
 def tensors_of(arguments: Arguments, program: Program) -> dict[str, Array]:
