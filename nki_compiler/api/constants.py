@@ -22,11 +22,11 @@ from nki_compiler.tracer.values.objects import NKIObject
 from nki_compiler.tracer.values.opcodes import operator_name
 
 _MAX_OBJECT_DEPTH = 4
-"""How many levels of ordinary objects are followed. Further on lies the rest of the program, not a configuration."""
+"""How many levels of ordinary objects are followed. Deeper objects are unlikely to be part of a configuration."""
 
 
 class _Summary(NamedTuple):
-    """Stands for a value that is mutable, or whose parts have entries of their own."""
+    """The description and comparison key of a mutable value, or of a container whose items are stored separately."""
 
     text: str
     key: object = None

@@ -1,8 +1,8 @@
 """Runs this process as one rank of a `torch.distributed` process group.
 
-The processes work in rounds. Each runs its rank until that is blocked or has ended, and then tells every other where it
-has arrived. So all of them know the state of the whole world, and all report the same deadlock. Tensors travel only to
-the ranks of the same list. The messages are point to point, so they do not disturb the script's own collectives.
+The processes work in rounds. Each runs its rank until it blocks or ends, and then sends every other process the
+collectives that it has reached. So each process knows the state of all ranks, and all report the same deadlock. Tensors
+are sent only within a replica group. The messages are point to point, so they do not disturb the script's collectives.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _TAG = 0x6E6B69
 
 
 def world_of(distributed: Any, module: ModuleOp) -> World:
-    """The world of a run in the default process group. Only a kernel that joins ranks makes the processes meet."""
+    """The world of a run in the default process group. The processes communicate only if the kernel does."""
     alone = len(module.ops) == 1
     for op in all_ops_of(module.body.block):
         if isinstance(op, FormOp) and (Collective.of(op.form) or (alone and nki.CoreBarrierOp.matches(op.form))):

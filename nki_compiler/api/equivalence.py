@@ -42,9 +42,10 @@ def assert_preserved(
     """
     if not (rtol >= 0 and atol >= 0):
         raise UsageError(f"rtol and atol must be 0 or more, not {rtol!r} and {atol!r}")
-    original = compile(kernel, *args, kwargs=kwargs, **options)
+    passes = options.pop("passes", ())
+    original = compile(kernel, *args, kwargs=kwargs, passes=passes, **options)
     plugin = _requiring_change(transform, stage) if require_change else transform
-    changed = compile(kernel, *args, kwargs=kwargs, passes=[(stage, plugin)], **options)
+    changed = compile(kernel, *args, kwargs=kwargs, passes=[*passes, (stage, plugin)], **options)
     if findings := check_trn(changed.module, changed.allowed):
         raise CompileError(findings)
     expected = original.effects(*args, kwargs=kwargs, backend="reference")

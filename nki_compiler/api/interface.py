@@ -64,7 +64,7 @@ class _NkiCore(NamedTuple):
 
 
 class _Unpicklable:
-    """Stands for a constant that a pickle could not hold, such as a lambda. It matches any value."""
+    """The placeholder for a constant that cannot be pickled, such as a lambda. It matches any value."""
 
 
 def _if_picklable(constant: object) -> object:

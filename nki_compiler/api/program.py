@@ -153,6 +153,9 @@ class Program:
         float32; `NKI_PRECISE_FP=0` makes it the default unless `seed` or `sanitize` is set. Otherwise the default is
         "machine", or "reference" for a program that is not lowered.
 
+        The kernel's Python does not run again, so a global or closure variable keeps the value that it had during the
+        compile. Compile again after changing one, or use `nki.simulate`, which traces on every call.
+
         A program for several ranks needs `run_ranks`, or a `torch.distributed` process group of that many processes.
         """
         calls = [(args, {**(kwargs or {}), **named})]
@@ -211,6 +214,9 @@ class Program:
 
         The line is in the kernel's file, or else in `file`. What a helper writes counts for the line that calls it.
         With several ranks, each gets these arguments. Raises UsageError if the line writes nothing.
+
+        If one call in a Python loop runs a different function on each trip, as in `for f in steps: x = f(x)`, the trips
+        may count as one call. A value that only a later trip reads, or that one overwrites, is then left out.
         """
         from nki_compiler.backends.reference.capture import Capture
 

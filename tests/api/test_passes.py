@@ -114,3 +114,9 @@ def test_the_public_analyses():
     seen = []
     compiled(negate_in_strips, X, passes=[("verified", Calls(look))])
     assert seen == [2 * 64 * 4]
+
+
+def test_other_passes_run_on_both_sides_of_the_comparison():
+    nothing = Calls(lambda module: None)
+    program = assert_preserved(nothing, negate_in_strips, X, seeds=(), passes=[("verified", multiply_by(2.0))])
+    np.testing.assert_equal(program.run(X), 2 * X)
