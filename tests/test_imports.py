@@ -33,9 +33,10 @@ def test_a_cycle_through_an_init_file_is_found(prefix, tmp_path, monkeypatch):
         assert_acyclic("cyclic")
 
 
-def test_a_check_loads_no_backend_and_no_ml_dtypes():
-    script = (
-        "import sys, nki_compiler.cli.checking.task\n"
-        "print([name for name in sys.modules if name.startswith(('ml_dtypes', 'nki_compiler.backends'))])"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+def test_a_check_loads_only_what_it_needs(tmp_path):
+    (tmp_path / "k.py").write_text("import nki, nki.language as nl\n@nki.jit\ndef k(x):\n    nl.store(x, nl.load(x))")
+    command = [sys.executable, "-X", "importtime", "-m", "nki_compiler.cli", "check", "k.py", "-a", "x=f32[4,8]"]
+    ended = subprocess.run([*command, "--no-cache"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "nki_compiler.passes.lower.allocate_memory" in ended.stderr
+    for unused in ("ml_dtypes", "nki_compiler.backends", "dialects.trn", "api.interface", "xdsl.pattern_rewriter"):
+        assert unused not in ended.stderr

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, cast
 from xdsl.dialects.builtin import IntegerType, i32, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import prop_def, traits_def, var_operand_def, var_result_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import Location, NumbersAttr, SiteAttr, TextAttr, form_attribute
@@ -21,6 +19,10 @@ from nki_compiler.dialects.nki.effects import InstructionEffects
 from nki_compiler.dialects.nki.operands import TensorOperand, flatten_operand, unpack_operands
 from nki_compiler.dialects.nki.types import BufferType, buffer_of
 from nki_compiler.target.forms import Access, Form
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 
 class Instruction(FormOp):

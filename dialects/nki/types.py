@@ -5,17 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
+from typing import TYPE_CHECKING
 
 from xdsl.ir import ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import PlainData
 from nki_compiler.dialects.building import type_data_of
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import ON_CHIP, Access, Memory
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from nki_compiler.api.driver import compile_function, compile_text, new_pipeline
+from nki_compiler.api.driver import compile_function, compile_text, new_pipeline, untrusted_findings
 from nki_compiler.api.kernel import jit
-from nki_compiler.api.program import Program
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.pipeline import Goal, Plugin
 from nki_compiler.target.limits import Limits
+
+if TYPE_CHECKING:
+    from nki_compiler.api.program import Program
 
 
 def compile(
@@ -90,10 +92,4 @@ def check_ir(
     """Check IR text of either dialect. A `trn` module is also checked for races and hardware limits."""
     with new_pipeline(optimize, limits, passes, allow) as pipeline:
         compilation = compile_text(text, name, target, pipeline, Goal.DIAGNOSTICS)
-        if compilation.program is not None:
-            from nki_compiler.passes.verify_trn import check_trn
-
-            return compilation.diagnostics + (
-                [] if compilation.program.is_trusted else check_trn(compilation.program.module)
-            )
-        return compilation.diagnostics
+        return compilation.diagnostics + (untrusted_findings(compilation.program) if compilation.program else [])

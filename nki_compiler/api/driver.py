@@ -1,29 +1,27 @@
-"""The compiler driver: it traces a function or parses IR, and runs the pipeline on the module."""
+"""The compiler driver: it traces a function or parses IR, and runs the pipeline on the module.
+
+A check of a function needs no `Program`, no parser and no `trn` dialect, so those are imported on first use.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_compiler.api.arrays import Array, Inputs
 from nki_compiler.api.definition import KernelDefinition
 from nki_compiler.api.errors import UsageError
-from nki_compiler.api.ir_reader import read_module
 from nki_compiler.api.logical_cores import check_device_setting, core_count
 from nki_compiler.api.narrowing import trace_narrowed
 from nki_compiler.api.own_nki import reject_vendor_kernel
-from nki_compiler.api.program import Program
 from nki_compiler.api.program_cache import CacheKey, ProgramCache
-from nki_compiler.api.simulation_options import current_options
-from nki_compiler.api.torch_interop import process_group
-from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report, warn
+from nki_compiler.diagnostics import CompileError, Diagnostic, collecting, report
 from nki_compiler.diagnostics.allowing import allowed_by_environment, allowed_codes
-from nki_compiler.dialects import nki, trn
+from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.snapshot import Restorable, Snapshot
 from nki_compiler.frontends import FRONTENDS
@@ -35,11 +33,11 @@ from nki_compiler.target.topology import MAX_RANKS
 from nki_compiler.tracer import Traced, trace
 from nki_compiler.tracer.arguments import Call, bind
 
-_SIMULATED_PROGRAMS = ProgramCache()
+if TYPE_CHECKING:
+    from nki_compiler.api.program import Program
 
 
-@dataclass(frozen=True)
-class Compilation:
+class Compilation(NamedTuple):
     """The outcome of a compile: the diagnostics, and the program if it succeeded and its goal needs one."""
 
     program: Program | None
@@ -56,41 +54,6 @@ class Compilation:
         if len(self.diagnostics) > 1:
             self.exception.add_note(f"All that was found up to here:\n\n{CompileError(self.diagnostics)}")
         raise self.exception
-
-
-def simulate_call(kernel: KernelDefinition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Trace a kernel for one call, compile the trace unless its program is cached, warn, and run it.
-
-    Every simulated call comes here: `nki.simulate`, the older launchers, and direct calls under `nkic exec`.
-    """
-    options = current_options()
-    with new_pipeline(True, options.limits, ()) as pipeline:
-        ranks = group.get_world_size() if (group := process_group()) else 1
-        goal = Goal.COMPLETE if options.sanitize or options.seed is not None or options.listeners else Goal.PLAIN_RUN
-        compilation = compile_function(
-            kernel,
-            args,
-            kwargs,
-            options.target,
-            None,
-            pipeline,
-            may_peek=True,
-            ranks=ranks,
-            goal=goal,
-            cache=_SIMULATED_PROGRAMS,
-        )
-        program = compilation.result()
-        for diagnostic in program.diagnostics:
-            warn(diagnostic)
-        return run_call(program, args, kwargs)
-
-
-def run_call(program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Run the program of a simulated call with the current options, after telling their listeners."""
-    options = current_options()
-    for listener in options.listeners:
-        listener(program, args, kwargs)
-    return program.run(*args, kwargs=kwargs, sanitize=options.sanitize, seed=options.seed)
 
 
 @contextmanager
@@ -196,6 +159,10 @@ def compile_text(
     text: str, name: str, target: str | None, pipeline: Pipeline, goal: Goal = Goal.COMPLETE
 ) -> Compilation:
     """Parse IR text of either dialect, and run the stages that it has not been through yet."""
+    from nki_compiler.api.ir_reader import read_module
+    from nki_compiler.api.program import Program
+    from nki_compiler.dialects import trn
+
     module = read_module(text, name, None if target is None else _device(target))
     if module is None:
         return Compilation(None, pipeline.found)
@@ -208,12 +175,23 @@ def compile_text(
     return Compilation(None if pipeline.has_errors else Program(module, pipeline, pipeline.found), pipeline.found)
 
 
+def untrusted_findings(program: Program) -> list[Diagnostic]:
+    """The races and broken limits of a program that was read as `trn` IR, or that a plugin changed at the end."""
+    if program.is_trusted:
+        return []
+    from nki_compiler.passes.verify_trn import check_trn
+
+    return check_trn(program.module, program.allowed)
+
+
 def _lower(module: ModuleOp, pipeline: Pipeline, traced: Traced | None, goal: Goal) -> Compilation:
     if not pipeline.run(module, "traced", "verified"):
         return Compilation(None, _sorted_by_location(pipeline.found))
     if goal is Goal.DIAGNOSTICS and not (pipeline.plugins or pipeline.optimize_tensors):
         pipeline.lower(module, goal)
         return Compilation(None, _sorted_by_location(pipeline.found))
+    from nki_compiler.api.program import Program
+
     verified: Restorable = traced.trace if traced and not pipeline.plugins else Snapshot(module)
     before_lowering = len(pipeline.found)
     if not pipeline.lower(module, goal):

@@ -113,7 +113,7 @@ def _interception() -> Interception | None:
 
 @opaque_to_dynamo
 def _launch(kernel: Kernel, options: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> Any:
-    from nki_compiler.api.driver import simulate_call  # `import nki` should not load the passes
+    from nki_compiler.api.simulation import simulate_call  # `import nki` should not load the passes
 
     handler, on_inline = _interception() or (simulate_call, None)
     if not is_tracing():

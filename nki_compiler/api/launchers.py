@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nki_compiler.api.kernel import Kernel, jit, simulate
 from nki_compiler.api.simulation_options import simulating_with
@@ -27,8 +26,7 @@ class SimulatedKernel(Kernel):
         return simulate(self)(*args, **kwargs)
 
 
-@dataclass(frozen=True)
-class EstimatedLatency:
+class EstimatedLatency(NamedTuple):
     """The time that nkic estimates for a call. There is no spread, so every percentile is the same."""
 
     time_us: float
@@ -38,8 +36,7 @@ class EstimatedLatency:
         return self.time_us
 
 
-@dataclass(frozen=True)
-class BenchmarkResult:
+class BenchmarkResult(NamedTuple):
     nc_latency: EstimatedLatency
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import linecache
 import os
 import threading
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from nki_compiler.api.program import Program
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.pipeline import Goal, Pipeline
 from nki_compiler.tracer.context.trace import Trace
+
+if TYPE_CHECKING:
+    from nki_compiler.api.program import Program
 
 _CONSTANT_BYTES_PER_OP = 2048
 """About the memory that one op of a program takes, so that embedded constants count towards the same limit."""

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from nki_compiler.target.limits import Limits
 
@@ -14,8 +13,7 @@ Listener: TypeAlias = Callable[[Any, Sequence[Any], Mapping[str, Any]], object]
 """A function that gets the `Program` and the arguments of a call, just before the program runs."""
 
 
-@dataclass(frozen=True)
-class SimulationOptions:
+class SimulationOptions(NamedTuple):
     target: str | None = None
     sanitize: bool = False
     seed: int | None = None
@@ -36,7 +34,7 @@ def simulating_with(listener: Listener | None = None, **changes: Any) -> Iterato
     options = current_options()
     changes = {name: value for name, value in changes.items() if value is not None}
     listeners = options.listeners if listener is None else (*options.listeners, listener)
-    token = _OPTIONS.set(replace(options, listeners=listeners, **changes))
+    token = _OPTIONS.set(options._replace(listeners=listeners, **changes))
     try:
         yield
     finally:

@@ -71,7 +71,7 @@ def given_limits(values: dict[str, Any]) -> dict[str, int]:
 frontend_option = click.option(
     "--frontend",
     type=click.Choice(list(FRONTENDS)),
-    help="The parser has nl.dynamic_range and `while register:`, and no scalars.  [default: tracer]",
+    help="The vendor's front end whose language the kernel is written in.  [default: tracer]",
 )
 
 
@@ -85,15 +85,22 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
             "args",
             multiple=True,
             metavar="NAME=SPEC",
-            help="An argument: f32[128,512], 128x512xf32, a .npy file or a Python expression.",
+            help="A kernel argument: a shape such as f32[128,512], a .npy or .npz file, or a Python expression.",
         ),
-        click.option("--target", "targets", multiple=True, metavar="T", help=f"One of {targets}.  [default: trn2]"),
-        click.option("--lnc", type=click.IntRange(1, 2), metavar="N", help="Cores to run on, 1 or 2."),
+        click.option(
+            "--target", "targets", multiple=True, metavar="T", help=f"The device: {targets}.  [default: trn2]"
+        ),
+        click.option(
+            "--lnc",
+            type=click.IntRange(1, 2),
+            metavar="N",
+            help="Number of cores to run on.  [default: as the kernel is launched, or 1]",
+        ),
         click.option(
             "--ranks",
             type=click.IntRange(1, MAX_RANKS),
             metavar="N",
-            help="Ranks that run the kernel.  [default: enough for its replica groups]",
+            help="Number of ranks that run the kernel.  [default: enough for its replica groups]",
         ),
         frontend_option,
         click.option(
@@ -101,17 +108,17 @@ def kernel_options(*, several_targets: bool = False) -> Callable[[Command], Comm
             "level",
             type=click.IntRange(0, 2),
             metavar="N",
-            help="-O0 keeps program order; -O2 searches for a faster kernel with the same bits.",
+            help="Optimization level: 0 keeps program order, and 2 searches for a faster kernel.  [default: 1]",
         ),
         allow_option,
-        click.option("--config", type=click.Path(), metavar="FILE", help="Read this file in place of nkic.toml."),
-        click.option("--case", "case_name", metavar="NAME", help="Use the configured case of this name."),
+        click.option("--config", type=click.Path(), metavar="FILE", help="Read this config file instead of nkic.toml."),
+        click.option("--case", "case_name", metavar="NAME", help="Use only the config file's case with this name."),
         click.option(
             "--pass",
             "plugins",
             multiple=True,
             metavar="STAGE=PASS",
-            help="Also run a pass at a stage: FILE.py:CLASS, MODULE:CLASS or a registered name.",
+            help="Run an extra pass at a stage. PASS is FILE.py:CLASS, MODULE:CLASS or a registered name.",
         ),
         limit_options,
     )
@@ -130,7 +137,9 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
     """Remove the options of `kernel_options` from `values`, and return them as a Selection."""
     targets = target_names(name for names in values.pop("targets") for name in names.split(","))
     if len(targets) > 1 and not several_targets:
-        raise CommandError("bad-option", "this command takes one --target", help="`check` and `sweep` take several")
+        raise CommandError(
+            "bad-option", "this command takes one --target", help="`check`, `test` and `sweep` take several"
+        )
     settings = Settings(
         allow=allowed(values),
         targets=targets,
@@ -189,10 +198,13 @@ worker_options = with_options(
         "--jobs",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Number of worker processes at a time; with 1, a breakpoint works.  [default: one per CPU]",
+        help="Number of worker processes. Use 1 to debug with breakpoint().  [default: one per CPU]",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler."),
     click.option(
-        "--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS", help="Time limit for each task."
+        "--timeout",
+        type=click.FloatRange(0, 10**6, min_open=True),
+        metavar="SECONDS",
+        help="Time limit for each case, script or sweep point.",
     ),
 )

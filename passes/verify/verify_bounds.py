@@ -1,7 +1,5 @@
 """The `verify-bounds` pass, which checks the static part of every access against the bounds of its tensor."""
 
-from dataclasses import dataclass
-
 from xdsl.ir import SSAValue
 
 from nki_compiler.diagnostics import Site, allowed_now, diagnose, report
@@ -23,7 +21,6 @@ from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
 from nki_compiler.target.forms import Access, Form
 
 
-@dataclass(frozen=True)
 class VerifyBoundsPass(NkiPass):
     """Check the bytes, the partitions and the partition step of each access against its buffer.
 

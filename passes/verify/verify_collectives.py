@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -35,7 +34,6 @@ class _Launch(NamedTuple):
     lnc: int
 
 
-@dataclass(frozen=True)
 class VerifyCollectivesPass(KernelPass):
     """Check each collective's ranks and tensors, that the cores make the same calls, and that prepares are triggered.
 

@@ -1,7 +1,6 @@
 """The `verify-instructions` pass, which checks each instruction against the rules of the target device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import groupby
 
@@ -19,7 +18,6 @@ from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import INDEX_SUFFIX, Form
 
 
-@dataclass(frozen=True)
 class VerifyInstructionsPass(NkiPass):
     """Apply the rules of `passes.verify.rules` once to each form, and report their findings at each op of that form.
 

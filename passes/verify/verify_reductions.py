@@ -1,6 +1,5 @@
 """The `verify-reductions` pass, which warns when an instruction reads an engine's accumulator before one sets it."""
 
-from dataclasses import dataclass
 from functools import cache, partial
 
 from nki_compiler.diagnostics import diagnose, report
@@ -12,7 +11,6 @@ from nki_compiler.target.devices import ENGINE_NAMES, Device
 from nki_compiler.target.forms import Form
 
 
-@dataclass(frozen=True)
 class VerifyReductionsPass(NkiPass):
     """Track, in program order, whether the accumulators of the Scalar and Vector engines hold a defined value.
 

@@ -1,6 +1,5 @@
 """The `verify-scalars` pass, which checks the widths of scalars and their use as literals, offsets and loop bounds."""
 
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -27,7 +26,6 @@ _MIXED_WIDTH_MESSAGES: dict[type[Operation], str] = {
 }
 
 
-@dataclass(frozen=True)
 class VerifyScalarsPass(NkiPass):
     """Check each use of a scalar. The result of an illegal op is poisoned, so that its uses give no further errors.
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from nki_compiler import CompileError, DeviceError, KernelWarning, Limits
-from nki_compiler.api import driver
+from nki_compiler.api import driver, simulation
 from nki_compiler.api.program_cache import ProgramCache
 from nki_compiler.api.simulation_options import simulating_with
 from nki_compiler.dialects import building
@@ -24,7 +24,7 @@ X = np.arange(1, 33, dtype=np.float32).reshape(4, 8)
 def compiles(monkeypatch):
     """Gives each test an empty cache. The list gets an item for each module that is lowered."""
     found, lower = [], driver._lower
-    monkeypatch.setattr(driver, "_SIMULATED_PROGRAMS", ProgramCache())
+    monkeypatch.setattr(simulation, "_SIMULATED_PROGRAMS", ProgramCache())
     monkeypatch.setattr(driver, "_lower", lambda *args: found.append(args) or lower(*args))
     return found
 
@@ -204,14 +204,14 @@ def test_warnings_follow_the_lines_and_the_names_of_the_source():
 
 @pytest.mark.parametrize("bound", [{"max_programs": 2}, {"max_ops": 15}])
 def test_the_least_recently_used_program_is_evicted(bound, compiles, monkeypatch):
-    monkeypatch.setattr(driver, "_SIMULATED_PROGRAMS", ProgramCache(**bound))  # the kernel has 7 ops
+    monkeypatch.setattr(simulation, "_SIMULATED_PROGRAMS", ProgramCache(**bound))  # the kernel has 7 ops
     for factor, count in [(1.0, 1), (2.0, 2), (1.0, 2), (3.0, 3), (1.0, 3), (2.0, 4)]:
         nki.simulate(scale)(X, factor)
         assert len(compiles) == count
 
 
 def test_threads_share_the_cache(monkeypatch):
-    monkeypatch.setattr(driver, "_SIMULATED_PROGRAMS", ProgramCache(max_programs=2))
+    monkeypatch.setattr(simulation, "_SIMULATED_PROGRAMS", ProgramCache(max_programs=2))
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda n: nki.simulate(scale)(X + n, float(n % 3)), range(48)))
     for n, result in enumerate(results):

@@ -46,9 +46,8 @@ def test_a_slowdown_fails_only_beyond_the_limit(nkic, saved):
     assert percent > 1 and slower["instructions"] > slower["baseline_instructions"]
     compared(nkic, f"--max-slowdown {percent + 0.1}")
     (found,) = compared(nkic, f"--max-slowdown {percent - 0.1} --save-baseline main.json", 1)["diagnostics"]
-    assert (found["code"], found["file"]) == ("slower-than-baseline", "k.py") and f"+{percent:.1f}%" in found["notes"][
-        0
-    ]
+    assert (found["code"], found["file"]) == ("slower-than-baseline", "k.py")
+    assert f"+{percent:.1f}%" in found["notes"][0]
     assert json.loads(Path("main.json").read_text()) == saved
     assert "needs a baseline" in nkic("check --max-slowdown 5", 2).stderr
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import fields
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import nki_compiler
+from nki_compiler.cli.caching import installation
 from nki_compiler.cli.cases.case import Case, Settings
 from nki_compiler.cli.cases.plugins import PassReference
 from nki_compiler.cli.cases.specs import Spec
@@ -266,3 +268,26 @@ def test_nkics_own_source_and_package_versions_are_noticed(nkic, tmp_path):
     ):
         change()
         assert check_in_new_process(PYTHONPATH=str(site)) == 0
+
+
+def test_the_digest_of_the_installation_is_reused_until_a_stamp_changes(tmp_path, monkeypatch):
+    (source := tmp_path / "source").mkdir()
+    (file := source / "a.py").write_text("1")
+    read, fingerprint_of = [], installation.path_fingerprint
+    monkeypatch.setattr(installation, "SOURCE_FOLDERS", (str(source),))
+    monkeypatch.setattr(installation, "STARTED_NS", time.time_ns() + 10**12)
+    monkeypatch.setattr(installation, "path_fingerprint", lambda path: read.append(path) or fingerprint_of(path))
+
+    def fingerprint():
+        read.clear()
+        return installation.installation_fingerprint(tmp_path / "cache"), bool(read)
+
+    first, _ = fingerprint()
+    assert fingerprint() == (first, False)
+    os.utime(file, (0, 0))
+    assert fingerprint() == (first, True)
+    (memo,) = (tmp_path / "cache").iterdir()
+    memo.write_text("0" + memo.read_text())
+    assert fingerprint() == (first, True)
+    file.write_text("2")
+    assert fingerprint()[0] != first

@@ -25,6 +25,12 @@ def test_the_summary_lists_the_checked_calls(nkic):
     assert result.stderr == "ok     k.py:bump(x=i64[1,1]) for trn1, trn3\nchecked 1 call: 0 errors, 0 warnings\n"
 
 
+def test_the_summary_gives_the_number_of_cores(nkic):
+    nkic.write("k.py", nkic.scale, "both = scale[2]")
+    for words in ("k.py:scale --lnc 2", "k.py:both"):
+        assert "for trn2 lnc 2\n" in nkic(f"check {words} -a x=f32[4,8]").stderr
+
+
 def test_an_error_on_every_target_is_given_once(nkic):
     nkic.write("k.py", nkic.bump)
     (found,) = diagnostics(nkic, "k.py -a x=1x1xi32 --target trn1,trn2", 1)

@@ -6,11 +6,9 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from nki_compiler.api.driver import run_call
 from nki_compiler.api.kernel import Kernel, intercepting
-from nki_compiler.api.program import Program
 from nki_compiler.api.program_cache import ProgramCache
 from nki_compiler.cli.building.binding import (
     ambiguous_kernel_error,
@@ -38,6 +36,9 @@ from nki_compiler.diagnostics.text import short_path
 from nki_compiler.pipeline import Goal
 from nki_compiler.tracer import map_leaves
 from nki_compiler.tracer.arguments import bind, name_of
+
+if TYPE_CHECKING:
+    from nki_compiler.api.program import Program
 
 LaunchHandler = Callable[[KernelUnit], Any]
 """A function that handles a kernel call made by the user's file, and returns the call's result."""
@@ -154,6 +155,8 @@ class Discovery:
         return self._launch(KernelUnit(self.case, self.passes, kernel, Arguments(tuple(args), kwargs), self._programs))
 
     def simulate(self, unit: KernelUnit, program: Program | None = None) -> Any:
+        from nki_compiler.api.simulation import run_call
+
         program = program or unit.compile(single_target(self.case), Goal.PLAIN_RUN)
         return run_call(program, unit.given.args, unit.given.kwargs)
 

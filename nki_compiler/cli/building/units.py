@@ -6,25 +6,28 @@ import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.passes import ModulePass
 
-from nki_compiler.api.driver import compile_function, compile_text, new_pipeline
+from nki_compiler.api.driver import Compilation, compile_function, compile_text, new_pipeline
 from nki_compiler.api.errors import UsageError
 from nki_compiler.api.kernel import Kernel
-from nki_compiler.api.program import Program
+from nki_compiler.api.logical_cores import core_count
 from nki_compiler.api.program_cache import ProgramCache
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.evaluation import value_of
-from nki_compiler.cli.errors import CommandError, did_you_mean
+from nki_compiler.cli.errors import CommandError, did_you_mean, exit_status
 from nki_compiler.cli.files import read_text
-from nki_compiler.diagnostics import CompileError, Site
+from nki_compiler.diagnostics import CompileError, Diagnostic, Site
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.pipeline import Goal, Pipeline
 from nki_compiler.target.limits import Limits
 from nki_compiler.tracer import definition_site
 from nki_compiler.tracer.arguments import TensorSpec, bind, name_of
+
+if TYPE_CHECKING:
+    from nki_compiler.api.program import Program
 
 Passes = Sequence[tuple[str, ModulePass]]
 
@@ -74,16 +77,29 @@ class KernelUnit(CompilationUnit):
     def site(self) -> Site:
         return definition_site(self.kernel.function)
 
+    @property
+    def lnc(self) -> int:
+        return core_count(self.kernel, self.case.settings.lnc)
+
     def compile(self, target: str | None, goal: Goal = Goal.COMPLETE) -> Program:
+        return self._compilation(target, goal).result()
+
+    def check(self, target: str | None) -> list[Diagnostic]:
+        """Return the kernel's warnings, without building a program. Errors raise as they do in `compile`."""
+        return self._compilation(target, Goal.DIAGNOSTICS).diagnostics
+
+    def _compilation(self, target: str | None, goal: Goal) -> Compilation:
         given, settings = self.given, self.case.settings
         options: dict[str, Any] = {"ranks": settings.ranks, "frontend": settings.frontend, "goal": goal}
         with self._pipeline() as pipeline:
             compiled = compile_function(
                 self.kernel, given.args, given.kwargs, target, settings.lnc, pipeline, cache=self.cache, **options
             )
-            if compiled.program is None and not isinstance(compiled.exception, CommandError | UsageError):
-                raise CompileError(compiled.diagnostics)
-            return compiled.result()
+            if isinstance(compiled.exception, CommandError | UsageError):
+                raise compiled.exception
+        if compiled.exception is not None or exit_status(compiled.diagnostics):
+            raise CompileError(compiled.diagnostics)
+        return compiled
 
     def arguments(self, program: Program) -> Arguments:
         return self.given

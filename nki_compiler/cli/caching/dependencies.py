@@ -6,12 +6,13 @@ import hashlib
 import os
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.machinery import all_suffixes
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 Dependency: TypeAlias = tuple[Literal["path", "listing", "module", "variable", "environment"], str]
-"""What a task looked at:
+"""An input that a task read, as its kind and its name:
 
 - "path": a file's contents, or that the path is a folder or is absent;
 - "listing": the entries of a folder;
@@ -22,6 +23,8 @@ Dependency: TypeAlias = tuple[Literal["path", "listing", "module", "variable", "
 
 _MAX_HASHED_BYTES = 1 << 26
 _SUFFIXES = all_suffixes()
+unwatched_stat = os.stat
+"""`os.stat` itself. While dependencies are recorded, that name refers to a wrapper."""
 
 
 @dataclass
@@ -77,9 +80,21 @@ def is_in_site_packages(path: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
 
 
-def stamp(status: os.stat_result) -> tuple[int, ...]:
+class Stamp(NamedTuple):
     """The parts of a file's status that change whenever it is written or replaced."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def file_stamp(path: str) -> Stamp | None:
+    """The stamp of a regular file, or None for any other path."""
+    with suppress(OSError, ValueError):
+        if stat.S_ISREG((status := unwatched_stat(path)).st_mode):
+            return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return None
 
 
 def path_fingerprint(path: str) -> str:
@@ -92,7 +107,7 @@ def path_fingerprint(path: str) -> str:
         if not stat.S_ISREG(status.st_mode):
             return link + stat.filemode(status.st_mode)[0]
         if status.st_size > _MAX_HASHED_BYTES:
-            return link + digest(stamp(status))
+            return link + digest(file_stamp(path))
         with open(path, "rb") as file:
             return link + hashlib.sha256(file.read()).hexdigest()[:32]
     except (OSError, ValueError) as error:

@@ -7,24 +7,39 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 
-from nki_compiler.cli.caching.dependencies import digest, is_in_site_packages, path_fingerprint
+from nki_compiler.cli.caching.dependencies import digest, file_stamp, is_in_site_packages, path_fingerprint
 from nki_compiler.cli.process import STARTED_NS
 from nki_compiler.layout import SOURCE_FOLDERS
 
 _REQUIREMENTS = ("numpy", "ml_dtypes", "xdsl")
-"""The packages that are imported after the fingerprint is taken, but before a worker starts."""
+"""The packages that are imported after the fingerprint is taken, but before a task records its dependencies."""
+_TIMESTAMP_STEP_NS = 2 * 10**9
+"""The coarsest clock of a file system. A file that changed more recently could change again under the same stamp."""
 
 
-def installation_fingerprint() -> str | None:
-    """The fingerprint, or None if source was edited after this process started, which may be running either version."""
+def installation_fingerprint(cache: Path) -> str | None:
+    """The fingerprint, or None if source was edited after this process started, which may be running either version.
+
+    The digest of the files' contents is kept in the folder `cache`, and is reused while none of their stamps changes.
+    """
     sources = sorted({*_files_under(*SOURCE_FOLDERS, *_editable_requirements()), *_editable_modules()})
-    fingerprints = [(file, path_fingerprint(file)) for file in (*sources, *_package_records())]
-    for file in sources:
-        with suppress(OSError):
-            if os.stat(file).st_ctime_ns >= STARTED_NS and os.path.isfile(file):
-                return None
-    return digest(sys.version, sys.flags, sys.warnoptions, sys.path, fingerprints)
+    stamps = {file: file_stamp(file) for file in (*sources, *_package_records())}
+    memo = cache / f"installation-{digest(sys.prefix, SOURCE_FOLDERS)}"
+    contents, checksum = "", ""
+    with suppress(OSError, ValueError):
+        contents, checksum = memo.read_text().split()
+    if checksum != digest(stamps, contents):
+        contents = digest([(file, path_fingerprint(file)) for file in stamps])
+        stamps_now = {file: file_stamp(file) for file in stamps}
+        if any(stamp.changed_ns >= STARTED_NS for file in sources if (stamp := stamps_now[file])):
+            return None
+        if all(stamp.changed_ns < STARTED_NS - _TIMESTAMP_STEP_NS for stamp in stamps_now.values() if stamp):
+            with suppress(OSError):
+                cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+                memo.write_text(f"{contents} {digest(stamps, contents)}")
+    return digest(sys.version, sys.flags, sys.warnoptions, sys.path, contents)
 
 
 def _files_under(*tops: str) -> Iterator[str]:

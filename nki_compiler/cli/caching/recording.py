@@ -10,7 +10,6 @@ from __future__ import annotations
 import os
 import stat
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,7 +19,16 @@ from importlib.util import source_from_cache
 from types import FrameType
 from typing import Any
 
-from nki_compiler.cli.caching.dependencies import Dependencies, Dependency, Fingerprinter, is_in_site_packages, stamp
+from nki_compiler.cli.caching.dependencies import (
+    Dependencies,
+    Dependency,
+    Fingerprinter,
+    Stamp,
+    file_stamp,
+    is_in_site_packages,
+    unwatched_stat,
+)
+from nki_compiler.layout import SOURCE_FOLDERS
 
 _UNTRACKED_EVENTS = {
     **dict.fromkeys(
@@ -42,14 +50,17 @@ _UNTRACKED_EVENTS = {
 _TRUSTED_NATIVE_PACKAGES = sys.stdlib_module_names - {"_dbm", "_gdbm"} | {
     *("nki_compiler", "numpy", "ml_dtypes", "scipy", "torch", "optree", "jax", "jaxlib", "yaml", "markupsafe")
 }
-"""The packages whose native code leaves it to Python to open or to test the user's files."""
+"""The packages whose native code does not open the user's files except through Python, where the hooks see it."""
 _STATUS_FUNCTIONS = [
     *((os, name) for name in ("stat", "lstat", "access", "readlink")),
     *((os.path, name) for name in ("exists", "lexists", "isfile", "isdir", "islink") if os.name == "nt"),
 ]
 """The functions that look at a path without opening it. Except on Windows, those of `os.path` call `os.stat`."""
-_IGNORED_PATHS = ("/proc/", "/sys/", "/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
-_STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
+_IGNORED_PATHS = (
+    *("/proc/", "/sys/", "/dev/null", "/dev/zero", "/dev/urandom", "/dev/random"),
+    *(os.path.join(folder, "") for folder in SOURCE_FOLDERS),  # the installation's fingerprint covers these
+)
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(threading.__file__), "")
 
 _active: list[_Recorder] = []
 
@@ -79,7 +90,7 @@ class _Recorder:
     def __init__(self) -> None:
         self.dependencies = Dependencies()
         self._fingerprint = Fingerprinter()
-        self._stamps: dict[str, tuple[int, ...] | None] = {}
+        self._stamps: dict[str, Stamp | None] = {}
         self._busy: set[int] = set()
         """The threads that are taking a fingerprint, whose own reads are not the task's."""
 
@@ -89,7 +100,7 @@ class _Recorder:
             self._busy.add(thread)
             try:
                 if dependency[0] == "path":
-                    self._stamps[dependency[1]] = _file_stamp(dependency[1])
+                    self._stamps[dependency[1]] = file_stamp(dependency[1])
                 fingerprints.setdefault(dependency, self._fingerprint(dependency))
             finally:
                 self._busy.remove(thread)
@@ -98,13 +109,13 @@ class _Recorder:
         if name := _tracked_name(path):
             self.add(("path", name))
 
-    def give_up(self, reason: str) -> None:
+    def mark_untracked(self, reason: str) -> None:
         self.dependencies.untracked = self.dependencies.untracked or reason
 
     def check_stamps(self) -> None:
         for path, before in self._stamps.items():
-            if _file_stamp(path) != before:
-                self.give_up(f"reads {os.path.basename(path)}, which changed meanwhile")
+            if file_stamp(path) != before:
+                self.mark_untracked(f"reads {os.path.basename(path)}, which changed meanwhile")
 
     def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if threading.get_ident() in self._busy:
@@ -113,21 +124,21 @@ class _Recorder:
             self._on_open(arguments[0], arguments[2])
         elif event in ("os.listdir", "os.scandir"):
             if isinstance(arguments[0], int):
-                self.give_up("lists a folder by its descriptor")
+                self.mark_untracked("lists a folder by its descriptor")
             elif (name := _tracked_name(arguments[0] or os.curdir)) and not _is_import_system(sys._getframe(2)):
                 self.add(("listing", name))
         elif event == "import" and arguments[1] is not None:  # an extension module
             if (package := arguments[0].partition(".")[0]) not in _TRUSTED_NATIVE_PACKAGES:
-                self.give_up(f"imports {package}, whose native code may read any file")
+                self.mark_untracked(f"imports {package}, whose native code may read any file")
         elif event == "ctypes.dlopen" and arguments[0] is not None:
             if _calling_package(sys._getframe(2)) not in _TRUSTED_NATIVE_PACKAGES:
-                self.give_up("loads a native library")
+                self.mark_untracked("loads a native library")
         elif event in _UNTRACKED_EVENTS:
-            self.give_up(_UNTRACKED_EVENTS[event])
+            self.mark_untracked(_UNTRACKED_EVENTS[event])
 
     def _on_open(self, path: Any, flags: int) -> None:
         if path == 0:
-            self.give_up("reads stdin")
+            self.mark_untracked("reads stdin")
         if not (name := _tracked_name(path)):
             return
         is_bytecode = ".pyc" in name and _is_import_system(sys._getframe(3))
@@ -137,27 +148,20 @@ class _Recorder:
         elif is_bytecode and (source := _source_of(name)):
             self.add_path(source)
             # Python compares only whole seconds and sizes, so it may take stale bytecode for a source edited since.
-            if not is_in_site_packages(source) and _stat(source).st_ctime_ns >= _stat(name).st_mtime_ns:
+            if (
+                not is_in_site_packages(source)
+                and unwatched_stat(source).st_ctime_ns >= unwatched_stat(name).st_mtime_ns
+            ):
                 raise OSError("stale bytecode")  # the import system then compiles the source
         else:
             self.add_path(name)
             with suppress(OSError, ValueError):
-                if not stat.S_ISREG(mode := _stat(name).st_mode) and not stat.S_ISDIR(mode):
-                    self.give_up(f"reads {name}, which is not a regular file")
-
-
-_stat = os.stat
-
-
-def _file_stamp(path: str) -> tuple[int, ...] | None:
-    with suppress(OSError, ValueError):
-        if stat.S_ISREG((status := _stat(path)).st_mode):
-            return stamp(status)
-    return None
+                if not stat.S_ISREG(mode := unwatched_stat(name).st_mode) and not stat.S_ISDIR(mode):
+                    self.mark_untracked(f"reads {name}, which is not a regular file")
 
 
 def _tracked_name(path: Any) -> str | None:
-    """The absolute name of a path, or None for a descriptor, a file of the system or one of Python itself."""
+    """The absolute name of a path, or None for a descriptor, or for a file of the system, of Python or of nkic."""
     if not isinstance(path, str | bytes | os.PathLike):
         return None
     name = os.fsdecode(path)
@@ -211,7 +215,7 @@ def _watched_function(function: Callable[..., Any], recorder: _Recorder) -> Call
     @wraps(function)
     def watched(path: Any, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("dir_fd") is not None:
-            recorder.give_up("finds a file through a folder's descriptor")
+            recorder.mark_untracked("finds a file through a folder's descriptor")
         recorder.add_path(path)
         return function(path, *args, **kwargs)
 
@@ -255,7 +259,7 @@ class _WatchedInput:
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("read", "buffer", "fileno")):
-            self._recorder.give_up("reads stdin")
+            self._recorder.mark_untracked("reads stdin")
         return getattr(self._stream, name)
 
     def __iter__(self) -> Iterator[str]:

@@ -44,10 +44,11 @@ class ResultStore(Generic[Result]):
     """A folder in the user's cache. A result's key is the `repr` of its task, so it covers every field of the task."""
 
     def __init__(self, *name: str) -> None:
-        self.folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "nkic", *name)
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "nkic")
+        self.folder = cache.joinpath(*name)
         variables = sorted(pair for pair in os.environ.items() if pair[0].startswith(_VARIABLE_PREFIXES))
         self._context = digest(sys.prefix, os.getcwd(), variables)
-        self._installation = installation_fingerprint()
+        self._installation = installation_fingerprint(cache)
         self._fingerprint = Fingerprinter()
         self._can_write = self._installation is not None
 

@@ -19,7 +19,7 @@ from nki_compiler.target.dtypes import FLOAT8_E5M2
 _LISTED_NAMES = 12
 
 
-class _Refusal(ValueError):
+class _UnusableFile(ValueError):
     """A file that is well formed but cannot be used."""
 
 
@@ -34,8 +34,8 @@ def read_array(file: Path, member: str | None) -> Array:
     name, is_archive = short_path(file), file.suffix.lower() == ".npz"
     try:
         return _read_member(file, member) if is_archive else _map_file(file)
-    except _Refusal as refusal:
-        raise ValueError(f"{name} {refusal}") from None
+    except _UnusableFile as error:
+        raise ValueError(f"{name} {error}") from None
     except Exception as error:
         if is_out_of_memory(error):
             raise
@@ -56,9 +56,9 @@ def _read_member(file: Path, member: str | None) -> Array:
         entries = {entry.removesuffix(".npy"): entry for entry in archive.namelist()}
         listed = ", ".join(list(entries)[:_LISTED_NAMES]) + ", ..." * (len(entries) > _LISTED_NAMES)
         if member is None and len(entries) > 1:
-            raise _Refusal(f"holds the arrays {listed}; name one, as in {short_path(file)}:{next(iter(entries))}")
+            raise _UnusableFile(f"holds the arrays {listed}; name one, as in {short_path(file)}:{next(iter(entries))}")
         if (member := member or next(iter(entries), "")) not in entries:
-            raise _Refusal(f"has no array `{member}`; it holds {listed or 'none'}")
+            raise _UnusableFile(f"has no array `{member}`; it holds {listed or 'none'}")
         with archive.open(entries[member]) as stream:
             shape, dtype, order = _read_header(stream)
             return np.ndarray(shape, dtype, bytearray(stream.read(prod(shape) * dtype.itemsize)), order=order)
@@ -73,5 +73,5 @@ def _read_header(stream: IO[bytes]) -> _Header:
     parse = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
     shape, is_fortran, dtype = parse(io.BytesIO(length + readable))
     if dtype.hasobject:
-        raise _Refusal("holds pickled objects, which nkic never loads")
+        raise _UnusableFile("holds pickled objects, which nkic never loads")
     return _Header(shape, dtype if readable == text else FLOAT8_E5M2.numpy, "F" if is_fortran else "C")

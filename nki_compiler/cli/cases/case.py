@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from nki_compiler.cli.cases.plugins import PassReference
 from nki_compiler.cli.cases.specs import Spec
@@ -43,8 +44,7 @@ class Settings:
         )
 
 
-@dataclass(frozen=True)
-class FunctionReference:
+class FunctionReference(NamedTuple):
     """A function in one of the user's files."""
 
     file: Path

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from nki_compiler.cli.cases.array_files import read_array
 from nki_compiler.cli.cases.specs import Spec, dtype_prefix, without_dtype
 from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary, is_out_of_memory
 from nki_compiler.cli.files import require_path
@@ -90,6 +89,8 @@ def _cause_and_help(error: BaseException, text: str, names: Mapping[str, Any]) -
 
 def _array_in(file: Path, member: str | None, dtype: DType | None) -> np.ndarray[Any, Any]:
     """Read an array, and view it as or convert it to `dtype`."""
+    from nki_compiler.cli.cases.array_files import read_array
+
     array, name = read_array(file, member), short_path(file) + (f":{member}" if member else "")
     if array.dtype.kind == "V" and not array.dtype.names:  # how NumPy saves bfloat16 and float8
         if dtype is None or dtype.size != array.itemsize:

@@ -9,7 +9,6 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,14 +66,13 @@ class Row(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         figures = {}
-        for each in fields(Measurement):
-            figures[each.name] = getattr(self.result.measurement, each.name, None)
-            figures[f"baseline_{each.name.removeprefix('time_')}"] = getattr(self.before, each.name, None)
+        for name in Measurement._fields:
+            figures[name] = getattr(self.result.measurement, name, None)
+            figures[f"baseline_{name.removeprefix('time_')}"] = getattr(self.before, name, None)
         return {**self.key._asdict(), "lnc": self.result.lnc, **figures}
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     """The calls of a run, paired with those of a baseline if there is one."""
 
     rows: list[Row]
@@ -89,7 +87,7 @@ class Comparison:
         return {row.key: row.result.measurement for row in self.rows if row.result.measurement}
 
     def annotate(self, max_slowdown: float | None) -> None:
-        """Add its changes to the remarks of each call, and an error to each call that slowed down by too much."""
+        """Add the differences from the baseline to each call's remarks, and an error if it slowed down by too much."""
         for row in self.rows:
             now, before = row.result.measurement, row.before
             if now is None or before is None:
@@ -154,32 +152,32 @@ def _repository_of(folder: Path) -> Path | None:
 
 
 def write_baseline(baseline: Baseline, file: Path) -> None:
-    cases = [key._asdict() | asdict(measurement) for key, measurement in sorted(baseline.items())]
+    cases = [key._asdict() | measurement._asdict() for key, measurement in sorted(baseline.items())]
     emit(json.dumps({"version": FORMAT_VERSION, "cases": cases}, indent=2), file)
 
 
 def read_baseline(file: Path) -> Baseline:
-    def refusal(problem: str, line: int = 0, help: str | None = None) -> CommandError:
+    def invalid(problem: str, line: int = 0, help: str | None = None) -> CommandError:
         return CommandError("bad-baseline", f"{short_path(file)} {problem}", Site(str(file), line), help=help)
 
     try:
         data = json.loads(read_text(file))
     except (ValueError, RecursionError) as error:
-        raise refusal(f"is not valid JSON: {getattr(error, 'msg', error)}", getattr(error, "lineno", 0)) from None
+        raise invalid(f"is not valid JSON: {getattr(error, 'msg', error)}", getattr(error, "lineno", 0)) from None
     version = data.get("version") if isinstance(data, dict) else None
     if type(version) is int and version > FORMAT_VERSION:
-        raise refusal(f"has version {version}, and this nkic reads version {FORMAT_VERSION}", help="upgrade nkic")
+        raise invalid(f"has version {version}, and this nkic reads version {FORMAT_VERSION}", help="upgrade nkic")
     if version != FORMAT_VERSION or not isinstance(data.get("cases"), list):
-        raise refusal(f'is not a baseline, which has `"version": {FORMAT_VERSION}` and a list of `cases`')
+        raise invalid(f'is not a baseline, which has `"version": {FORMAT_VERSION}` and a list of `cases`')
     baseline = {}
     for number, case in enumerate(data["cases"], 1):
-        for name in (*Key._fields, *(each.name for each in fields(Measurement))):
+        for name in (*Key._fields, *Measurement._fields):
             if not isinstance(case, dict) or not _is_valid(name, case.get(name)):
-                raise refusal(f"has no valid `{name}` in its case {number}")
+                raise invalid(f"has no valid `{name}` in its case {number}")
         key = Key.of(*(case[name] for name in Key._fields))
         if key in baseline:
-            raise refusal(f"lists {key.title} for {key.target} twice")
-        baseline[key] = Measurement(*(case[each.name] for each in fields(Measurement)))
+            raise invalid(f"lists {key.title} for {key.target} twice")
+        baseline[key] = Measurement(*(case[name] for name in Measurement._fields))
     return baseline
 
 

@@ -242,7 +242,7 @@ class CheckPlan:
     def _report_unchecked(self) -> None:
         for file in self._files.values():
             path, unchecked = short_path(file.source.file), self._unchecked(file)
-            if unchecked and (file.has_errors or file.is_skipped):  # the errors may be why
+            if unchecked and (file.has_errors or file.is_skipped):  # that may be why they were not called
                 names = ", ".join(name for name, _ in unchecked)
                 state = "was skipped" if file.is_skipped else "has errors"
                 self._plan_result.notes.append(f"not checked in {path}, which {state}: {names}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from nki_compiler.cli.caching.dependencies import Dependencies
 from nki_compiler.cli.cases.case import Case
@@ -16,7 +17,7 @@ KernelId = tuple[str, int]
 
 @dataclass(frozen=True)
 class CheckMode:
-    """All that affects the result of a check besides its case. The two are the key of the cache."""
+    """The options that affect the result of a check. With the case, they form the key of the cache."""
 
     measure: bool = False
     """Whether to time every call, and not only those that have a budget."""
@@ -25,8 +26,7 @@ class CheckMode:
     data_seed: int = 0
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(NamedTuple):
     """The figures of one call's profile that a baseline keeps."""
 
     time_ns: float
@@ -53,7 +53,7 @@ class CallResult:
     remarks: list[str] = field(default_factory=list)
     """Short texts for the call's line of the summary, such as its time and budget."""
     seconds: float = 0.0
-    """How long nkic took."""
+    """The wall-clock time of checking the call."""
 
     @property
     def device(self) -> str:
@@ -73,6 +73,7 @@ class CheckResult:
     called_on_stubs: dict[KernelId, tuple[str, Site]] = field(default_factory=dict)
     """The kernels that the file called with values from a stub module."""
     covered: set[KernelId] = field(default_factory=set)
+    """The kernels that were checked, directly or inlined into another."""
     is_skipped: bool = False
     """Whether the file skipped itself, as with `pytest.importorskip`."""
     case: Case | None = None

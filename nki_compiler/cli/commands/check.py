@@ -36,7 +36,7 @@ _FILE = click.Path(path_type=Path)
     metavar="PERCENT",
     help="Fail if a call is slower than in the baseline by more than this.",
 )
-@click.option("--no-cache", is_flag=True, help="Neither reuse nor keep the results of cases.")
+@click.option("--no-cache", is_flag=True, help="Do not read or write the cache of results.")
 @worker_options
 @kernel_options(several_targets=True)
 def command(
@@ -53,8 +53,10 @@ def command(
 ) -> int:
     """Report every error and warning of the kernels in files and folders.
 
-    A kernel's arguments are those of -a, or of its cases in a config file. With neither, its file runs as a script,
-    and each call that it makes is checked. Checking a file runs its Python.
+    PATH defaults to the current folder. A kernel's arguments come from -a, or from its [[case]] tables in nkic.toml.
+    With neither, its file or its pytest tests are run, and each call that they make is checked.
+
+    Checking a file runs its Python.
     """
     if max_slowdown is not None and math.isnan(max_slowdown):
         raise CommandError("bad-option", "--max-slowdown must be a number of percent, not nan")

@@ -24,9 +24,9 @@ from nki_compiler.cli.running.data import profile_of
     "output_kind",
     type=click.Choice(["listing", "nki", "trn", "python"]),
     default="listing",
-    help="What to print: the listing, the IR of a dialect, or NKI source.",
+    help="What to print: the listing, the IR of a dialect, or NKI source.  [default: listing]",
 )
-@click.option("--times", is_flag=True, help="Give each instruction's estimated start and end in the listing.")
+@click.option("--times", is_flag=True, help="Show each instruction's estimated start and end in the listing.")
 @click.option("--stable", is_flag=True, help="Print a listing that diffs well, without lines, addresses or semaphores.")
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), metavar="OUT", help="Write to this file, not to stdout."
@@ -46,7 +46,7 @@ def command(
 ) -> int:
     """Compile a kernel, and print its listing, its IR or equivalent NKI source.
 
-    FILE is Python, or IR that --emit printed.
+    The listing shows the instructions of each engine. FILE is Python, or IR that --emit printed.
     """
     if times and output_kind != "listing":
         raise CommandError("bad-option", f"--times is for the listing, not for --emit {output_kind}")

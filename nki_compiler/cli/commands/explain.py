@@ -18,7 +18,7 @@ _WHEN = {"run": "when it runs", "sanitize": "when it runs with --sanitize"}
 @click.command("explain")
 @click.argument("code", required=False)
 def command(code: str | None) -> int:
-    """Explain a diagnostic's code, with a wrong and a right kernel.
+    """Explain a diagnostic code, with examples.
 
     CODE may also be an error code of the vendor's compiler, such as NCC_IBIR092. Without CODE, list every code.
     """

@@ -14,7 +14,7 @@ from nki_compiler.cli.errors import EXIT_OK, CommandError
 def command() -> int:
     """Run a language server on stdin and stdout.
 
-    When a file is opened or saved, the server checks the configured cases that reach it, which runs their Python.
+    When a file is opened or saved, the server checks the cases in nkic.toml that use it. That runs their Python.
     """
     if find_spec("pygls") is None:
         raise CommandError("bad-option", "`nkic lsp` needs pygls", help="install the extra: nki-compiler[lsp]")

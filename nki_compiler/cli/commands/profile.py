@@ -18,9 +18,11 @@ from nki_compiler.cli.running.data import profile_of
 
 @click.command("profile", short_help="Estimate a kernel's time, and report what limits it.")
 @click.argument("kernel", metavar="FILE[:KERNEL]")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the report.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the report.")
 @click.option("--trace", type=click.Path(path_type=Path), metavar="OUT.json", help="Write a trace for Perfetto.")
-@click.option("--html", type=click.Path(path_type=Path), metavar="OUT.html", help="Write a page with a timeline.")
+@click.option(
+    "--html", type=click.Path(path_type=Path), metavar="OUT.html", help="Write an HTML report with a timeline."
+)
 @click.option("--no-advice", is_flag=True, help="Leave out the advice, which compiles the kernel again.")
 @data_seed_option
 @time_passes_option

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 
 import click
@@ -35,8 +34,8 @@ _NAMED_POINTS = 4
     metavar="NAME=V1,V2,...",
     help="Values of a parameter, a constant of the file, a name in an -a expression, `target` or `lnc`.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
-@click.option("--verify", is_flag=True, help="Sanitize the winner, and check its results.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the table.")
+@click.option("--verify", is_flag=True, help="Run the fastest point under the sanitizer, and check its results.")
 @tolerance_options
 @data_seed_option
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted sweep.")
@@ -84,26 +83,17 @@ def command(
     if not is_incomplete:
         journal.discard()
     # A point that does not compile is a normal result of a sweep, so it does not fail the command.
-    status = exit_status(found)
-    return (
-        status
-        if status > EXIT_KERNEL_ERROR
-        else EXIT_KERNEL_ERROR
-        if verified is False or is_incomplete or not has_winner
-        else EXIT_OK
-    )
+    if (status := exit_status(found)) > EXIT_KERNEL_ERROR:
+        return status
+    return EXIT_KERNEL_ERROR if verified is False or is_incomplete or not has_winner else EXIT_OK
 
 
 def _timings(tasks: list[SweepTask], journal: Journal, executor: Executor) -> list[Timing]:
-    known = journal.load(tasks)
-    if known:
-        note(f"resuming: {len(known)} of {pluralize(len(tasks), 'point')} already timed")
-    left = [position for position in range(len(tasks)) if position not in known]
-    with showing_progress(), closing(executor.results([tasks[each] for each in left], "sweeping")) as results:
-        for index, timing in results:
-            known[left[index]] = timing
-            journal.record(tasks[left[index]], timing)
-    return [known[position] for position in range(len(tasks))]
+    known = [journal.load(task) for task in tasks]
+    if resumed := sum(timing is not None for timing in known):
+        note(f"resuming: {resumed} of {pluralize(len(tasks), 'point')} already timed")
+    with showing_progress():
+        return executor.run(tasks, "sweeping", known, lambda position, timing: journal.record(tasks[position], timing))
 
 
 def _merged(points: Sequence[Point]) -> list[Diagnostic]:

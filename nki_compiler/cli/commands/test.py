@@ -20,7 +20,7 @@ from nki_compiler.cli.running.comparison import Tolerance
 from nki_compiler.cli.workers.executor import Executor
 
 
-@click.command("test", short_help="Run each case, sanitized, against its reference.")
+@click.command("test", short_help="Run each case under the sanitizer, and check its results.")
 @click.argument("paths", nargs=-1, metavar="[PATH[:KERNEL]]...")
 @report_options
 @tolerance_options
@@ -40,7 +40,10 @@ def command(
 ) -> int:
     """Run the configured cases of files and folders under the sanitizer, on each of their targets.
 
-    The results of a case with `expect` are compared with those of that function. Testing a file runs its Python.
+    PATH defaults to the current folder. A case is a [[case]] table in nkic.toml. If it names a reference function with
+    `expect`, the results are compared with that function's.
+
+    Testing a file runs its Python.
     """
 
     def run(cases: Sequence[Case]) -> list[CheckResult]:

@@ -45,7 +45,6 @@ def _files_of(dotted: str, importer: Path, folders: Sequence[Path]) -> Iterator[
     """The files that importing a dotted name may run: the module's own, and those of its packages."""
     name = dotted.lstrip(".")
     if level := len(dotted) - len(name):
-        level -= dotted.count(".") == level > 1  # `from . import name` is written as ..name
         folders = importer.parents[level - 1 : level]
     for path in folders:
         for part in name.split("."):

@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 
 from xdsl.dialects.builtin import ModuleOp
 
-from nki_compiler.api.driver import simulate_call
 from nki_compiler.api.kernel import Kernel
 from nki_compiler.api.program import Program
+from nki_compiler.api.simulation import simulate_call
 from nki_compiler.api.simulation_options import simulating_with
 from nki_compiler.cli.building.units import describe_call
 from nki_compiler.cli.errors import diagnostics_of

@@ -9,10 +9,9 @@ import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from nki_compiler.api.own_nki import COMPAT_FOLDER
 from nki_compiler.cli.loading.failures import file_failure, is_installed
@@ -35,8 +34,7 @@ def _skip_exceptions() -> tuple[type[BaseException], ...]:
     return tuple(getattr(sys.modules[module], name) for module, name in classes.items() if module in sys.modules)
 
 
-@dataclass(frozen=True)
-class Execution:
+class Execution(NamedTuple):
     """The result of running a file: its globals, and the exception that ended it, if any."""
 
     names: dict[str, Any]

@@ -59,7 +59,7 @@ class Source:
                 found |= {alias.asname or alias.name: alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 for alias in node.names:
-                    dotted = f"{'.' * node.level}{node.module or ''}.{alias.name}"
+                    dotted = "." * node.level + ".".join(filter(None, (node.module, alias.name)))
                     found[dotted if alias.name == "*" else alias.asname or alias.name] = dotted
         return found
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
 
 from nki_compiler.cli.caching.dependencies import Fingerprinter, digest
 from nki_compiler.cli.caching.store import ResultStore
@@ -17,9 +16,9 @@ class Journal:
         self._store: ResultStore[Timing] = ResultStore("sweeps", digest(str(case.file), case.kernel))
         self._is_remote, self._started, self._fingerprint = is_remote, time.time_ns(), Fingerprinter()
 
-    def load(self, tasks: Sequence[SweepTask]) -> dict[int, Timing]:
-        """Return the recorded timings that are still valid, keyed by the position of their task."""
-        return {position: timing for position, task in enumerate(tasks) if (timing := self._store.load(task))}
+    def load(self, task: SweepTask) -> Timing | None:
+        """Return the task's recorded timing, if that is still valid."""
+        return self._store.load(task)
 
     def record(self, task: SweepTask, timing: Timing) -> None:
         if self._is_remote and timing.dependencies is not None:

@@ -68,8 +68,7 @@ def verify_winner(winner: Point, points: Sequence[Point], data_seed: int, tolera
     def run(point: Point) -> _Run:
         with showing_progress():
             task = _RunTask(point.case, data_seed, tolerance, sanitize=point is winner)
-            ((_, outcome),) = Executor(jobs=1).results([task], "verifying")
-        return outcome
+            return Executor(jobs=1).run([task], "verifying")[0]
 
     actual = run(winner)
     found, other = actual.diagnostics, f"`{actual.case.expect}`"

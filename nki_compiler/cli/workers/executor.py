@@ -2,30 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from typing import NamedTuple
 
 from nki_compiler.cli.workers.task import Result, Task
 from nki_compiler.diagnostics.progress import advance
 
 
-@dataclass(frozen=True)
-class Executor:
+class Executor(NamedTuple):
+    """The options that say where tasks run: the number of local processes, or a Dask scheduler, and a time limit."""
+
     jobs: int | None = None
     scheduler: str | None = None
     timeout: float | None = None
 
-    def results(self, tasks: Sequence[Task[Result]], label: str) -> Generator[tuple[int, Result], None, None]:
-        """Yield each task's position and result as it finishes. Closing the generator cancels the other tasks."""
-        done = 0
-        for finished in self._events(tasks):
-            if finished is not None:
-                done += 1
-                yield finished
-            advance(label, done, len(tasks))
+    def run(
+        self,
+        tasks: Sequence[Task[Result]],
+        label: str,
+        known: Sequence[Result | None] = (),
+        on_result: Callable[[int, Result], object] | None = None,
+    ) -> list[Result]:
+        """Return the result of each task, in order. `label` names the work in the progress bar.
+
+        A task that has a result at its position in `known` does not run. `on_result` is called with the position and
+        the result of each other task as it finishes.
+        """
+        results = {position: result for position, result in enumerate(known) if result is not None}
+        left, done = [position for position in range(len(tasks)) if position not in results], 0
+        with closing(self._events([tasks[position] for position in left])) as events:
+            for event in events:
+                if event is not None:
+                    position, result = left[event[0]], event[1]
+                    results[position], done = result, done + 1
+                    if on_result is not None:
+                        on_result(position, result)
+                advance(label, done, len(left))
+        return [results[position] for position in range(len(tasks))]
 
     def _events(self, tasks: Sequence[Task[Result]]) -> Generator[tuple[int, Result] | None, None, None]:
-        """Yield the results, and None at intervals while waiting, so that the progress bar can refresh."""
+        """Yield each position and result, and None at intervals while waiting. Closing it cancels the other tasks."""
         if not tasks:
             return
         if self.scheduler is not None:

@@ -18,12 +18,17 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
-from nki_compiler.cli.loading.loader import loading
 from nki_compiler.cli.workers.process_groups import kill_group, start_group
 from nki_compiler.cli.workers.task import Result, Task
 from nki_compiler.diagnostics.progress import advance, displaying
 
 _POLL_SECONDS = 0.1
+_WORKER_MODULES = ("cli.checking.checker", "cli.caching.recording")
+_SOME_WORKERS_MODULES = (
+    *("api.simulation", "backends.timing", "passes.lower.schedule", "passes.lower.convert_nki_to_trn"),
+    *("passes.lower.allocate_registers", "passes.lower.load_activation_tables", "passes.lower.insert_semaphores"),
+)
+"""The modules that only timing or running a kernel needs. They are worth importing if tasks wait for a free worker."""
 
 
 class _Running(NamedTuple):
@@ -49,9 +54,8 @@ def run_in_processes(
     """
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     jobs = jobs or (len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
-    with loading():  # a forked process starts with what this one has imported
-        if len(tasks) > jobs:
-            import_module("nki_compiler.backends.timing")
+    if len(tasks) > 1 or timeout is not None:
+        _import_compiler(has_queue=len(tasks) > jobs)
     waiting = deque(enumerate(tasks))
     running: dict[Connection, _Running] = {}
     try:
@@ -89,6 +93,18 @@ def run_in_processes(
             _terminate(receiver, each.process)
 
 
+def _import_compiler(*, has_queue: bool) -> None:
+    """Import the compiler before forking, so that workers neither repeat that work nor spend their time limit on it.
+
+    A single worker is faster without this, because it then takes few copy-on-write faults and the parent exits sooner.
+    """
+    from nki_compiler.cli.loading.loader import loading
+
+    with loading():
+        for name in _WORKER_MODULES + _SOME_WORKERS_MODULES * has_queue:
+            import_module(f"nki_compiler.{name}")
+
+
 def _worker_main(task: Task[Any], sender: Connection, parent: int, is_interactive: bool) -> None:
     start_group(parent)
     if sys.platform != "win32":  # a child that the user's code forks must neither answer nor keep the pipe open
@@ -97,8 +113,10 @@ def _worker_main(task: Task[Any], sender: Connection, parent: int, is_interactiv
         with suppress(OSError):  # multiprocessing has replaced `sys.stdin`, and nkic may have had none
             sys.stdin = os.fdopen(0, closefd=False)
 
+    has_progress_bar = is_interactive and sys.stderr.isatty()
+
     def show(label: str, done: int, total: int | None) -> None:
-        if is_interactive and not sender.closed:
+        if has_progress_bar and not sender.closed:
             sender.send(_Progress(label, done, total))
 
     with displaying(show), suppress(BrokenPipeError):
