@@ -14,7 +14,7 @@ The rule was measured on trn3 by the project jiayi-wang98/MMA-Sim-TPU-Trainium.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import product
@@ -28,12 +28,14 @@ EXACT_MATMULS = ContextVar("exact_matmuls", default=False)
 """Whether the semantics of matmuls use `systolic_product`, and not BLAS."""
 
 _SUM_BITS, _TERM_BITS = 24, 11
-_DROPPED_BITS = _SUM_BITS - _TERM_BITS
+_FLOAT64_BITS = 53
 
 _TOP_EXPONENT = 56
 """Each factor is scaled to lie under 2**56, so that no sum overflows float32."""
 _MAX_RANGE = 176
 """The most binades that the two factors may span together, if no bit of a term is to underflow float32."""
+_FLOAT64_SHIFT = 600
+"""In float64 a chain's sum starts scaled up by 2**600, so that it cannot underflow as each rounding scales it down."""
 _CACHED_BYTES = 1 << 18
 """Terms are computed in blocks of about this size, so that they stay in the processor's cache."""
 
@@ -58,28 +60,37 @@ def systolic_product(stationary: Array, moving: Array) -> Array:
         return np.ascontiguousarray(systolic_product(moving, stationary).T)
     if columns == 1:  # NumPy sums in order only along an axis that is not the innermost.
         return systolic_product(stationary, moving.repeat(2, axis=2))[:, :1]
+    if not (np.isfinite(stationary).all() and np.isfinite(moving).all()):
+        return _product_with_nonfinite_values(stationary, moving)
     left, right = _in_chains(stationary), _in_chains(moving)
     if _significant_bits(left) + _significant_bits(right) > _SUM_BITS:
         # How a device multiplies full float32 values is not known. These sums are in float64, in a fixed order.
-        return _to_float32(_joined(_chain_sums(left.astype(np.float64), right.astype(np.float64))))
+        return _joined(_chain_sums(left.astype(np.float64), right.astype(np.float64))).astype(np.float32)
     (left_low, left_top), (right_low, right_top) = _exponent_range(left), _exponent_range(right)
     if left_top - left_low + right_top - right_low > _MAX_RANGE:
-        return _to_float32(_product_in_float64(left.astype(np.float64), right.astype(np.float64)))
-    left_shift, right_shift = _TOP_EXPONENT - int(left_top), _TOP_EXPONENT - int(right_top)
-    total, shift = _product_in_float32(_scaled(left, left_shift), _scaled(right, right_shift))
-    return _scaled(total, shift - left_shift - right_shift)
+        return _product_in_float64(left, right)
+    left_shift, right_shift = _TOP_EXPONENT - left_top, _TOP_EXPONENT - right_top
+    left, right = _scaled(left, left_shift), _scaled(right, right_shift)
+    sums, shift = (_chain_sums(left, right), 0) if left.shape[2] == 1 else _rounded_chain_sums(left, right)
+    return _scaled(_joined(sums), shift - left_shift - right_shift)
 
 
-def _to_float32(values: Array) -> Array:
-    """Round a result. Every NaN gets the same bits, because the sign of a new NaN depends on the processor."""
-    return np.where(np.isnan(values), np.float32(np.nan), values.astype(np.float32))
+def _product_with_nonfinite_values(stationary: Array, moving: Array) -> Array:
+    """A result with an infinite or NaN term depends only on the signs of the finite values, and on no order of sums.
+
+    Every NaN gets the same bits, because the sign of a new NaN depends on the processor.
+    """
+    factors = [(factor, np.isfinite(factor)) for factor in (stationary, moving)]
+    finite = systolic_product(*(np.where(is_finite, factor, 0) for factor, is_finite in factors))
+    left, right = (np.where(is_finite, np.sign(factor), factor).astype(np.float32) for factor, is_finite in factors)
+    signs = np.tensordot(left, right, axes=((0, 1), (0, 1)))
+    return np.where(np.isfinite(signs), finite, np.where(np.isnan(signs), np.float32(np.nan), signs))
 
 
 def _significant_bits(values: Array) -> int:
-    """The most significant bits that any finite value has."""
+    """The most significant bits that any value has."""
     fraction_bits, bits = np.finfo(values.dtype).nmant, values.view(f"u{values.itemsize}")
-    finite = np.isfinite(values)
-    used = int(np.bitwise_or.reduce(bits if finite.all() else bits[finite], axis=None)) | 1 << fraction_bits
+    used = int(np.bitwise_or.reduce(bits, axis=None)) | 1 << fraction_bits
     return int(fraction_bits) + 2 - (used & -used).bit_length()
 
 
@@ -100,39 +111,25 @@ def _in_chains(values: Array) -> Array:
     return np.ascontiguousarray(values).reshape(-1, partitions, lanes, columns)
 
 
-def _exponent_range(values: Array) -> tuple[float, float]:
-    """The exponents of the smallest and the largest magnitude but zero. The range is endless if one is not finite."""
+def _exponent_range(values: Array) -> tuple[int, int]:
+    """The exponents of the smallest and the largest magnitude but zero."""
     magnitudes = np.abs(values)
     largest = magnitudes.max()
-    if not np.isfinite(largest):
-        return -np.inf, np.inf
     smallest = magnitudes.min() or magnitudes.min(where=magnitudes > 0, initial=largest)
     return int(np.frexp(smallest)[1]), int(np.frexp(largest)[1])
 
 
-def _product_in_float32(left: Array, right: Array) -> tuple[Array, int]:
-    """The product of factors whose terms are all exact in float32, and the exponent by which it must be scaled.
-
-    No result depends on how NumPy or BLAS orders or fuses operations, because each product is exact, and BLAS sums
-    only two of them.
-    """
-    chains, steps, lanes, rows = left.shape
-    if lanes == 1:
-        return _joined(_chain_sums(left, right)), 0
-    columns, pairs = right.shape[3], lanes // 2
-    left = np.ascontiguousarray(left.reshape(chains, steps, pairs, 2, rows).transpose(0, 1, 2, 4, 3))
-    right = right.reshape(chains, steps, pairs, 2, columns)
-    batch = min(max(_CACHED_BYTES // (pairs * rows * columns * left.itemsize), 1), steps)
-    sums = np.zeros((chains, rows, columns), np.float32)
-    terms, scratch = np.empty((2, batch, pairs, rows, columns), np.float32)
-    for chain, start in product(range(chains), range(0, steps, batch)):
-        part, count = (chain, slice(start, start + batch)), min(batch, steps - start)
-        values = _shorten(np.matmul(left[part], right[part], out=terms[:count]), scratch[:count])[:, 0]
-        if pairs == 2:
-            _shorten(np.add(values, terms[:count, 1], out=values), scratch[:count, 0])
-        for term in values:
-            sums[chain] += term
-    return _joined(list(sums)), _DROPPED_BITS * pairs
+def _product_in_float64(left: Array, right: Array) -> Array:
+    """The product of factors whose exponents span too much for float32. Each sum is rounded to 24 bits explicitly."""
+    steps, dropped = left.shape[1], _FLOAT64_BITS - _SUM_BITS
+    left = left * 2.0 ** (_FLOAT64_SHIFT - dropped * np.arange(steps)).reshape(steps, 1, 1)
+    right, blocks = right.astype(np.float64), []
+    height = max(_CACHED_BYTES // right[0, 0].nbytes, 1)
+    for start in range(0, left.shape[3], height):
+        sums, shift = _rounded_chain_sums(left[..., start : start + height], right)
+        total = _joined(sums, lambda one, other: _shorten(one + other, _SUM_BITS) * 2.0**dropped)
+        blocks.append(_scaled(total, shift + dropped * steps - _FLOAT64_SHIFT))
+    return np.concatenate(blocks)
 
 
 def _chain_sums(left: Array, right: Array) -> list[Array]:
@@ -140,35 +137,52 @@ def _chain_sums(left: Array, right: Array) -> list[Array]:
     return [np.einsum("kjm,kjn->mn", one, other) for one, other in zip(left, right)]
 
 
-def _shorten(values: Array, scratch: Array) -> Array:
-    """Round float32 values to 11 bits, ties to even, and divide them by 2**13, in place.
+def _rounded_chain_sums(left: Array, right: Array) -> tuple[list[Array], int]:
+    """The sum of each chain's rounded terms, and the exponent by which the rounding of the terms has scaled it down.
 
-    This is a form of Veltkamp's splitting: in `x - x / 2**13`, float32 has room for only 11 bits of the second term.
+    In float64 each sum is rounded too, which scales it down further: `left` must follow that from step to step.
+    No result depends on how NumPy or BLAS orders or fuses operations, because each product is exact, and BLAS sums
+    only two of them.
     """
-    values -= np.multiply(values, np.float32(1 - 2.0**-_DROPPED_BITS), out=scratch)
+    (chains, steps, lanes, rows), columns = left.shape, right.shape[3]
+    pairs, is_float64 = lanes // 2, left.dtype == np.float64
+    groups = (chains, steps, max(pairs, 1), min(lanes, 2), -1)
+    left, right = np.ascontiguousarray(left.reshape(groups).swapaxes(3, 4)), right.reshape(groups)
+    batch = min(max(_CACHED_BYTES // (groups[2] * rows * columns * left.itemsize), 1), steps)
+    sums = np.zeros((chains, rows, columns), left.dtype)
+    terms, scratch = np.empty((2, batch, groups[2], rows, columns), left.dtype)
+    for chain, start in product(range(chains), range(0, steps, batch)):
+        part, count = (chain, slice(start, start + batch)), min(batch, steps - start)
+        if pairs:
+            _shorten(np.matmul(left[part], right[part], out=terms[:count]), _TERM_BITS, scratch[:count])
+        else:
+            np.einsum("...mk,...kn->...mn", left[part], right[part], out=terms[:count])
+        values = terms[:count, 0]
+        if pairs == 2:
+            _shorten(np.add(values, terms[:count, 1], out=values), _TERM_BITS, scratch[:count, 0])
+        for term in values:
+            sums[chain] += term
+            if is_float64:
+                _shorten(sums[chain], _SUM_BITS, term)
+    return list(sums), _dropped_bits(left, _TERM_BITS) * pairs
+
+
+def _dropped_bits(values: Array, bits: int) -> int:
+    return (_FLOAT64_BITS if values.dtype == np.float64 else _SUM_BITS) - bits
+
+
+def _shorten(values: Array, bits: int, scratch: Array | None = None) -> Array:
+    """Round values to `bits` significant bits, ties to even, and divide them by 2**(the bits dropped), in place.
+
+    This is a form of Veltkamp's splitting: in `x - x / 2**dropped`, there is room for only `bits` of the second term.
+    """
+    values -= np.multiply(values, 1 - 2.0 ** -_dropped_bits(values, bits), out=scratch)
     return values
 
 
-def _joined(sums: list[Array], bits: int | None = None) -> Array:
-    """Add the chains' sums pairwise, and round each result to `bits` if that is given."""
+def _joined(sums: list[Array], add: Callable[[Array, Array], Array] = np.add) -> Array:
+    """Add the chains' sums pairwise."""
     while len(sums) > 1:
-        pairs = [first + second for first, second in zip(sums[::2], sums[1::2])]
-        sums = [*(pairs if bits is None else (_rounded(each, bits) for each in pairs)), *sums[2 * len(pairs) :]]
+        pairs = list(map(add, sums[::2], sums[1::2]))
+        sums = [*pairs, *sums[2 * len(pairs) :]]
     return sums[0]
-
-
-def _product_in_float64(left: Array, right: Array) -> Array:
-    """The same product by a slower method, which takes any exponents, infinities and NaN."""
-    sums = []
-    for chain_left, chain_right in zip(left, right):
-        total = np.zeros((left.shape[3], right.shape[3]))
-        for one, other in zip(chain_left, chain_right):
-            total = _rounded(total + _joined(list(one[:, :, None] * other[:, None, :]), _TERM_BITS), _SUM_BITS)
-        sums.append(total)
-    return _joined(sums, _SUM_BITS)
-
-
-def _rounded(values: Array, bits: int) -> Array:
-    fraction, exponent = np.frexp(values)
-    rounded: Array = np.ldexp(np.rint(fraction * 2.0**bits), exponent - bits)
-    return rounded

@@ -117,6 +117,25 @@ def test_infinities_and_nan():
     np.testing.assert_array_equal(exact(multiply, a, column(1, 1)), column(np.inf, np.nan, np.nan, 2, dtype=np.float32))
 
 
+def test_an_infinity_changes_only_the_results_that_it_takes_part_in():
+    a, b = spread(bfloat16, 100, 128, 3, seed=1), spread(bfloat16, 100, 128, 4, seed=2)
+    a[5, 1], b[5] = -np.inf, [2, -(2.0**-100), 0, 3]
+    result = exact(multiply, a, b)
+    np.testing.assert_array_equal(result[1], [-np.inf, np.inf, np.nan, -np.inf])
+    np.testing.assert_array_equal(result[::2], expected(a[:, None, ::2], b[:, None]))
+
+
+def test_extreme_exponents_in_a_result_of_several_cache_blocks():
+    a, b = spread(bfloat16, 100, 40, 70, seed=1), spread(bfloat16, 100, 40, 512, seed=2)
+    np.testing.assert_array_equal(exact(multiply, a, b)[:, ::256], expected(a[:, None], b[:, None, ::256]))
+
+
+def test_ties_round_to_even_beside_extreme_exponents():
+    a = np.array([[1, 1], [2.0**-24, 2.0**-23], [0, 2.0**-24], [2.0**-120, 0]], bfloat16)
+    result = exact(multiply, a, column(1, 1, 1, 2.0**-120))
+    np.testing.assert_array_equal(result, column(1, 1 + 2.0**-22, dtype=np.float32))
+
+
 def test_psum_adds_each_result_in_float32():
     a, b = numbers(128, 4, dtype=bfloat16), numbers(128, 4, dtype=bfloat16, seed=1)
     once = np.array(expected(a[:, None], b[:, None]))
