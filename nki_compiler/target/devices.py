@@ -48,6 +48,7 @@ class Ability(Enum):
     HARDWARE_DGE = "hardware DGE (`dge_mode.hwdge`)"
     GATHER_TRANSPOSE = "`dma_transpose` with a `vector_offset`"
     ON_CHIP_DMA_TRANSPOSE = "`dma_transpose` from SBUF"
+    ON_CHIP_COLLECTIVE = "a collective on tiles in SBUF"
     SHARED_SCRATCH = "a tensor in shared HBM that the kernel does not return"
     DYNAMIC_COMPUTE_OFFSET = "a run-time offset on a compute operand"
     SCALAR_COPY = "`tensor_copy` on the Scalar engine"
@@ -80,6 +81,7 @@ _SINCE_GENERATION_3 = frozenset(
         Ability.HARDWARE_DGE,
         Ability.GATHER_TRANSPOSE,
         Ability.ON_CHIP_DMA_TRANSPOSE,
+        Ability.ON_CHIP_COLLECTIVE,
         Ability.SHARED_SCRATCH,
         Ability.DYNAMIC_COMPUTE_OFFSET,
         Ability.SCALAR_COPY,
@@ -120,6 +122,8 @@ class Device:
     """Whether reading the unwritten part of a tile allocated in a device loop is known to fail on this device."""
     has_dynamic_dma_faults: bool = False
     """Whether gathers, and skipping loads in device loops, are reported to fail on this device."""
+    has_shared_bank_faults: bool = False
+    """Whether accumulations that follow each other in one PSUM bank are reported to lose terms on this device."""
 
     def __repr__(self) -> str:
         return self.name
@@ -138,6 +142,7 @@ TRN1 = Device(
     abilities=frozenset({Ability.WIDENING_TRANSPOSE}),
     loop_tiles_must_be_filled=False,
     has_dynamic_dma_faults=True,
+    has_shared_bank_faults=True,
 )
 TRN2 = Device(
     name="trn2",

@@ -66,6 +66,8 @@ class _Group(NamedTuple):
 
     first: nki.Instruction
     columns: int
+    neighbour: nki.Instruction | None
+    """On a device where that matters, the first matmul of an earlier group in other bytes of the same bank."""
 
 
 class _PsumTile:
@@ -92,16 +94,22 @@ class _PsumTile:
     def record_matmul(self, op: nki.Instruction, access: Access, offset: int, accumulate: bool | None) -> None:
         self.last_matmul = access, offset
         bank, columns = (offset // PSUM_BANK_BYTES, access.partition), masks_on_chip(access, offset)[1]
+        group = self.open_groups.get(bank)
         if accumulate is not False and self.multiplied.covers(access, offset):
-            group = self.open_groups.get(bank)
             if group is not None and not group.columns & columns:
                 problem = f"after the matmul at {group.first.site} began another sum in its bank"
                 self._warn(op, "accumulate-interleaved", problem)
+            elif group is not None and group.neighbour is not None:
+                problem = f"in a bank that also holds the product of the matmul at {group.neighbour.site}"
+                self._warn(op, "accumulate-shared-bank", problem)
             return
         if accumulate:
             self._check_initial_contents(op, access, offset)
         if not self.multiplied.overlaps(access, offset) or accumulate is False:
-            self.open_groups[bank] = _Group(op, columns)
+            neighbour = None
+            if self.device.has_shared_bank_faults and group is not None and not group.columns & columns:
+                neighbour, self.last_matmul = group.first, None  # So that the group's next matmul is not skipped.
+            self.open_groups[bank] = _Group(op, columns, neighbour)
         self.multiplied.add(access, offset)
 
     def _check_initial_contents(self, op: nki.Instruction, access: Access, offset: int) -> None:

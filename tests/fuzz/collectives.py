@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from fuzz.views import read, transferred, write
 from fuzz.writer import FLOATS, NUMBERS, SBUF
+from nki_compiler.target.devices import Ability
 from nki_compiler.target.topology import TOPOLOGIES
 
 OPERATORS = ("nl.add", "nl.maximum", "nl.minimum")
@@ -33,6 +34,8 @@ def _in_hbm(w, rows, columns, dtype, is_shared=False):
 
 
 def on_tiles(w):
+    if Ability.ON_CHIP_COLLECTIVE not in w.device.abilities:
+        return
     (rows, columns), (group, size) = w.shape(), _group(w)
     src, kind = read(w, rows, columns, FLOATS, SBUF, plain=True), w.pick("reduce", "gather", "ring", "reducing ring")
     other = read(w, rows, columns, (src.dtype,), SBUF, plain=True)

@@ -159,5 +159,6 @@ def keeps_order(count):
     ],
 )
 def test_other_control_flow_is_a_located_error(kernel, code):
-    (error,) = (d for d in nki_compiler.check(nki.jit(kernel), one(1), frontend="parser") if d.code != "no-output")
+    found = nki_compiler.check(nki.jit(kernel), one(1), frontend="parser")
+    (error,) = (each for each in found if each.code not in ("no-output", "nested-dynamic-range"))
     assert error.code == code and linecache.getline(error.file, error.line).endswith("# here\n")

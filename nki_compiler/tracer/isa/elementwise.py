@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from nki_compiler.diagnostics import CompileError, diagnose
 from nki_compiler.dialects.nki import (
     IotaOp,
     MemsetOp,
@@ -11,11 +12,13 @@ from nki_compiler.dialects.nki import (
     TensorScalarOp,
     TensorTensorOp,
 )
+from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.emission.emit import emit
 from nki_compiler.tracer.emission.ordering import NkiInstruction
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values import enums, opcodes
 from nki_compiler.tracer.values.opcodes import Operator
+from nki_compiler.tracer.values.scalars import VirtualRegister
 
 
 def tensor_copy(
@@ -166,7 +169,7 @@ def reciprocal(dst: NkiTensor, data: NkiTensor, name: str | None = None) -> NkiI
 def iota(
     dst: NkiTensor,
     pattern: Sequence[Sequence[int]],
-    offset: int = 0,
+    offset: int | VirtualRegister = 0,
     channel_multiplier: int = 0,
     name: str | None = None,
 ) -> NkiInstruction:
@@ -178,5 +181,20 @@ def iota(
     - Engines: GpSimd.
     - Memories: SBUF.
     - Dtypes: any unpacked dtype of up to 32 bits. The steps, `offset` and `channel_multiplier` must fit in int32.
+      nkic does not support a register as `offset`.
     """
+    if isinstance(offset, VirtualRegister):
+        raise register_offset_error("iota")
     return emit(IotaOp, name, dst=dst, pattern=pattern, offset=offset, channel_multiplier=channel_multiplier)
+
+
+def register_offset_error(instruction: str) -> CompileError:
+    """The error for a register as an affine function's `offset`, which the vendor's release notes imply is legal."""
+    help = (
+        "store the register to a 1x1 tile with `nisa.register_store`, expand that with `nl.broadcast_to`, "
+        "and add it to the result of `nisa.iota`"
+    )
+    if instruction != "iota":
+        help += "; then compare the sum, and choose with `nl.where`"
+    message = f"{instruction}: nkic does not support a register as `offset`"
+    return CompileError([diagnose("not-supported", current_recorder().site().data, message, help=help)])

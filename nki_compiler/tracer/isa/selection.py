@@ -6,9 +6,11 @@ from nki_compiler.dialects.nki import AffineSelectOp, RangeSelectOp, SelectReduc
 from nki_compiler.dialects.nki.selection import FP32_MIN
 from nki_compiler.tracer.emission.emit import emit
 from nki_compiler.tracer.emission.ordering import NkiInstruction
+from nki_compiler.tracer.isa.elementwise import register_offset_error
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.values import enums, opcodes
 from nki_compiler.tracer.values.opcodes import Operator
+from nki_compiler.tracer.values.scalars import VirtualRegister
 
 
 def affine_select(
@@ -18,18 +20,21 @@ def affine_select(
     on_true_tile: NkiTensor,
     on_false_value: float,
     cmp_op: Operator = opcodes.EQUAL,
-    offset: int = 0,
+    offset: int | VirtualRegister = 0,
     name: str | None = None,
 ) -> NkiInstruction:
     """Copy `on_true_tile` where an affine function of the position passes a test, as for a causal mask.
 
     The function is the one that `iota` computes from `pattern`, `channel_multiplier` and `offset`. The test is
-    `cmp_op(value, 0)`. The other elements of `dst` get the constant `on_false_value`.
+    `cmp_op(value, 0)`. The other elements of `dst` get the constant `on_false_value`. nkic does not support a
+    register as `offset`.
 
     - Engines: GpSimd.
     - Memories: SBUF.
     - Dtypes: any unpacked dtype of up to 32 bits.
     """
+    if isinstance(offset, VirtualRegister):
+        raise register_offset_error("affine_select")
     return emit(
         AffineSelectOp,
         name,

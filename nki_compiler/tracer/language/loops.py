@@ -60,6 +60,8 @@ def dynamic_range(start: Bound, stop: Bound | None = None, step: int = 1) -> Ite
         help = f"move the loop's body into a function and call nl.fori_loop(start, stop, body), {PARSER_HELP}"
         message = "nl.dynamic_range is not supported by the tracer front end"
         raise CompileError([diagnose("not-supported", recorder.site().data, message, help=help)])
+    if recorder.loops:
+        recorder.report("nested-dynamic-range", "this nl.dynamic_range loop is inside another device loop")
     lower, upper = (0, start) if stop is None else (start, stop)
     return _one_trip(_bounds(lower, upper, step, "dynamic_range"), step, recorder.site(), recorder)
 

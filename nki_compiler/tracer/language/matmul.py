@@ -6,8 +6,8 @@ from nki_compiler.target.devices import Ability
 from nki_compiler.tracer.context.recorder import current_device, current_recorder
 from nki_compiler.tracer.isa.matmul import nc_matmul, nc_transpose
 from nki_compiler.tracer.language.dtypes import bfloat16, float32, tfloat32
-from nki_compiler.tracer.language.memory import ndarray, psum
-from nki_compiler.tracer.language.movement import copy_to_sbuf
+from nki_compiler.tracer.language.memory import ndarray, psum, sbuf
+from nki_compiler.tracer.language.movement import copy_to_sbuf, load
 from nki_compiler.tracer.tensors.tensor import NkiTensor
 from nki_compiler.tracer.views.view import require_tensor
 
@@ -48,10 +48,20 @@ def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
     """
     x, y = require_tensor(x, "matmul: x"), require_tensor(y, "matmul: y")
     _warn_of_vendor_limits(x, transpose_x)
-    stationary = x if transpose_x else copy_to_sbuf(transpose(x), x.dtype)
+    stationary = x if transpose_x else copy_to_sbuf(transpose(_in_sbuf(x)), x.dtype)
     result = ndarray((stationary.access.free_size, y.access.free_size), float32, psum)
     nc_matmul(result, stationary, y)
     return result
+
+
+def _in_sbuf(x: NkiTensor) -> NkiTensor:
+    """Report an `x` outside SBUF under its own name, which the transpose would hide, and continue with a copy."""
+    if x.buffer is sbuf:
+        return x
+    memory, function, copy = ("PSUM", "copy", copy_to_sbuf) if x.buffer is psum else ("HBM", "load", load)
+    message = f"nl.matmul: x is in {memory}, but must be in SBUF"
+    current_recorder().report("operand-memory", message, f"copy it to SBUF first, with `nl.{function}`")
+    return copy(x)
 
 
 def _warn_of_vendor_limits(x: NkiTensor, transpose_x: bool) -> None:

@@ -8,6 +8,7 @@ from nki_compiler.passes.verify.messages import MEMORY_NAMES
 from nki_compiler.passes.verify.rules.call import Call, CallOperand, Finding, Findings, RuleTable
 from nki_compiler.passes.verify.rules.operators import operator
 from nki_compiler.passes.verify.rules.transfers import priority
+from nki_compiler.target.devices import Ability
 from nki_compiler.target.dtypes import UINT32
 from nki_compiler.target.forms import merge_dims
 from nki_compiler.target.topology import MAX_RANKS, describe_ranks, rank_lists_of
@@ -60,6 +61,9 @@ def _common(call: Call) -> Findings:
     if other := next((each for each in tensors if each.access.on_chip != tensors[0].access.on_chip), None):
         places = f"{tensors[0]} is in {MEMORY_NAMES[tensors[0].memory]} and {other} in {MEMORY_NAMES[other.memory]}"
         yield Finding("collective-operands", f"{places}, but the tensors must be all in SBUF or all in HBM")
+    elif tensors and tensors[0].access.on_chip:
+        instead = "copy the tiles to tensors in private HBM, and run the collective on those"
+        yield from call.expect_ability(Ability.ON_CHIP_COLLECTIVE, instead)
     if call.has("op"):
         yield from operator(call, "op", ("add", "maximum", "minimum"))
         if tensors[0].dtype.kind == "packed":

@@ -80,7 +80,8 @@ def tensor_scalar(call: Call) -> Findings:
     if first in BITWISE and dst.dtype is not data.dtype and dst.dtype.is_integer and data.dtype.is_integer:
         message = f"{dst} is {dst.dtype} and {data} is {data.dtype}, but nl.{first} does not convert"
         yield Finding("bit-operator-cast", message)
-    yield from _address_arithmetic(call)
+    if is_address_arithmetic(call):
+        yield from _address_arithmetic(call)
     for name, role in (("op0", "operand0"), ("op1", "operand1")):
         operand, constant = call.get(role), call.option(role)
         if call.option(name) in BITWISE:
@@ -95,12 +96,14 @@ def tensor_scalar(call: Call) -> Findings:
             )
 
 
+def is_address_arithmetic(call: Call) -> bool:
+    """Whether the vendor's compiler turns a `tensor_scalar` into GpSimd's instruction for address arithmetic."""
+    pattern = (call["data"].dtype, call.option("op0"), call.option("op1"), call["dst"].dtype)
+    return pattern in _ADDRESS_PATTERNS and len(call.operands) == 2 and call.form.engine in ("unknown", "gpsimd")
+
+
 def _address_arithmetic(call: Call) -> Findings:
-    """Check the limits of the GpSimd instruction that the vendor's compiler selects for integer address arithmetic."""
     dst, data = call["dst"], call["data"]
-    pattern = (data.dtype, call.option("op0"), call.option("op1"), dst.dtype)
-    if pattern not in _ADDRESS_PATTERNS or len(call.operands) > 2 or call.form.engine not in ("unknown", "gpsimd"):
-        return
     what = f"{data.dtype} arithmetic of this form becomes an address instruction"
     help = "pass `engine=nisa.engine.vector`, which computes in float32"
     for operand in (dst, data):

@@ -15,9 +15,10 @@ _WORKAROUNDS = {
     Ability.GPSIMD_TENSOR_SCALAR: "use the Vector engine",
     Ability.SCALAR_ARITHMETIC: "use the Vector engine",
     Ability.PARAMETRIC_RELU: "take `nl.maximum(x, nl.multiply(x, slope))`, for a slope below 1",
-    Ability.GPSIMD_ACTIVATION: "use a function that the Scalar engine has",
+    Ability.GPSIMD_ACTIVATION: "use the Scalar engine",
 }
 RESULT_DTYPE_HELP = "allocate the result with an accepted dtype, and cast it afterwards with `nisa.tensor_copy`"
+_LOG1P_HELP = "add 1 and use `op=nl.log`"
 _BROADCAST_HELP = "expand it with `nl.broadcast_to`; for one float32 value a partition, use `nisa.tensor_scalar`"
 _FULL_TILE_HELP = "pass a constant or a (P, 1) tile of float32; to combine two full tiles, use `nisa.tensor_tensor`"
 _TensorScalarOp = nki.TensorScalarOp | nki.TensorScalarReduceOp | nki.TensorScalarCumulativeOp
@@ -130,10 +131,10 @@ def engine(call: Call) -> Findings:
         if call.form.engine not in ("unknown", *call.signature.engines) and call.op_class is not nki.DmaCopyOp:
             yield Finding("engine-cannot", f"the {ENGINE_NAMES[call.form.engine]} engine cannot issue this instruction")
         return
-    chosen = engine_for(call.form, call.device)
+    chosen, is_log1p = engine_for(call.form, call.device), call.form.options.get("op") == "log1p"
     for obstacle in obstacles(call.form, chosen, call.device):
         if isinstance(obstacle, Ability):
-            yield from call.expect_ability(obstacle, _WORKAROUNDS.get(obstacle, ""))
+            yield from call.expect_ability(obstacle, _LOG1P_HELP if is_log1p else _WORKAROUNDS.get(obstacle, ""))
             continue
         capable = [name for name in call.signature.engines if not obstacles(call.form, name, call.device)]
         help = f"pass `engine=nisa.engine.{capable[0]}`" if capable else None
@@ -144,8 +145,8 @@ def engine(call: Call) -> Findings:
             help = f"{help}, or {move}" if help else move
         elif call.op_class is nki.NcTransposeOp and not capable:
             help = "transpose from SBUF into PSUM, which takes up to 128 x 128, and copy the result to SBUF"
-        elif call.form.options.get("op") == "log1p" and chosen != "gpsimd":
-            help = help or "`log1p` runs on GpSimd from trn3 on; before that, add 1 and use `op=nl.log`"
+        elif is_log1p and chosen != "gpsimd":
+            help = help or f"`log1p` runs on GpSimd from trn3 on; before that, {_LOG1P_HELP}"
         elif obstacle.endswith(ONLY_ON_GPSIMD) and not capable:
             help = "compute that operator alone, with `nl.rsqrt` or `nl.power` on tiles in SBUF"
         yield Finding("engine-cannot", f"the {ENGINE_NAMES[chosen]} engine {obstacle}", help)

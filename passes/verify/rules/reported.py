@@ -7,13 +7,16 @@ from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.verify.rules.addressing import is_contiguous
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, RuleTable, placeholder
+from nki_compiler.passes.verify.rules.elementwise import is_address_arithmetic
 from nki_compiler.passes.verify.rules.placement import OpRule
-from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, Ability
+from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, PARTITIONS, Ability
 from nki_compiler.target.dtypes import BFLOAT16, FLOAT8_E4M3FN, FLOAT32, INT32, TFLOAT32, UINT32
 from nki_compiler.target.forms import Form, merge_dims
 from nki_compiler.target.operators import COMPARISONS
 
 _TRANSPOSE_ALIGNMENT = 32
+_MAX_PARTITION_SPAN = 1 << 32
+"""The span of a DMA's rows in HBM, in bytes, from which the upper half of the partitions gets wrong addresses."""
 
 
 def _outputs(call: Call) -> Findings:
@@ -56,6 +59,15 @@ def _tensor_scalar(call: Call) -> Findings:
             yield Finding("gpsimd-comparison", f"nl.{name} runs on the GpSimd engine here")
         elif name == "power":
             yield Finding("power-by-partition", "nl.power has one value for each partition as its operand")
+    multiplies_int32 = call.option("op0") == "multiply" and is_address_arithmetic(call)
+    if multiplies_int32 and Ability.GPSIMD_TENSOR_SCALAR not in call.device.abilities:
+        yield Finding("int32-scalar-multiply", f"{call['data']} is int32, and is multiplied by a constant")
+
+
+def _tensor_tensor(call: Call) -> Findings:
+    name, data = call.option("op"), call["data1"]
+    if name in COMPARISONS and not data.dtype.is_integer and call.form.engine == "gpsimd":
+        yield Finding("gpsimd-comparison", f"nl.{name} of {data.dtype} runs on the GpSimd engine here")
 
 
 def _tensor_scalar_reduce(call: Call) -> Findings:
@@ -106,15 +118,24 @@ def _dma_partitions(call: Call) -> Findings:
                         f"the outer dim of {operand} has {count} elements, "
                         f"which is no multiple of the {tile.partitions} partitions of {tile}",
                     )
+                span = abs(step) * count * operand.dtype.size
+                if span >= _MAX_PARTITION_SPAN and tile.partitions > PARTITIONS // 2:
+                    message = (
+                        f"the rows of {operand} for the {tile.partitions} partitions of {tile} span {span:,} bytes"
+                    )
+                    yield Finding("dma-partition-span", message)
 
 
 def _dma_copy(call: Call) -> Findings:
     yield from _dma_partitions(call)
+    indexed = next((operand for operand in call.operands if operand.dynamic == "vector"), None)
+    if indexed and not any(operand.access.on_chip for operand in call.operands):
+        yield Finding("indexed-dma-within-hbm", f"{indexed} has a `vector_offset`, and neither tensor is in SBUF")
     src = call["src"].access
     if call.device.has_dynamic_dma_faults and src.dynamic and src.dynamic.kind == "vector":
-        reach = src.dtype.size * (1 + sum(abs(step) * (count - 1) for step, count in src.dims[1:]))
-        if src.dtype.size < src.dynamic.step < reach:
-            message = f"each index of {call['src']} selects {reach} bytes, but a row has {src.dynamic.step}"
+        extent = src.dtype.size * (1 + sum(abs(step) * (count - 1) for step, count in src.dims[1:]))
+        if src.dtype.size < src.dynamic.step < extent:
+            message = f"each index of {call['src']} selects {extent} bytes, but a row has {src.dynamic.step}"
             yield Finding("gather-across-rows", message)
 
 
@@ -142,9 +163,16 @@ def _dma_transpose(call: Call) -> Findings:
             yield Finding("dma-transpose-layout", message, on_chip if operand.access.on_chip else in_hbm)
 
 
+def _exchange(call: Call) -> Findings:
+    dst, src = call["dst"], call["src"]
+    if [count for count in dst.shape if count > 1] != [count for count in src.shape if count > 1]:
+        yield Finding("exchange-shapes-differ", f"{dst} has shape {dst.shape} and {src} has {src.shape}")
+
+
 _GENERIC_RULES: tuple[Rule, ...] = (_outputs, _input_partitions)
 _INSTRUCTION_RULES: RuleTable = {
     nki.TensorScalarOp: _tensor_scalar,
+    nki.TensorTensorOp: _tensor_tensor,
     nki.TensorScalarReduceOp: _tensor_scalar_reduce,
     nki.NcMatmulOp: _tensor_engine,
     nki.NcMatmulMxOp: _tensor_engine,
@@ -153,6 +181,8 @@ _INSTRUCTION_RULES: RuleTable = {
     nki.DmaCopyOp: _dma_copy,
     nki.DmaComputeOp: _dma_compute,
     nki.DmaTransposeOp: _dma_transpose,
+    nki.SendrecvOp: _exchange,
+    nki.SendrecvComputeOp: _exchange,
 }
 
 

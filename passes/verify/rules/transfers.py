@@ -146,7 +146,9 @@ def dma_transpose(call: Call) -> Findings:
     permuted = tuple(src.shape[axis] for axis in axes)
     if dst.shape != permuted:
         yield Finding("operand-shape", f"{dst} has shape {dst.shape}, but {src} permuted by {axes} has {permuted}")
-    if dst.dynamic == "vector" or (call.option("oob_mode") == "skip" and not src.dynamic):
+    if dst.dynamic == "vector":
+        yield Finding("dma-mode", f"{dst} has a `vector_offset`, but a transpose can only gather, not scatter")
+    elif call.option("oob_mode") == "skip" and not src.dynamic:
         yield Finding("dma-mode", f"`oob_mode.skip` needs a run-time offset on {src}", "leave `oob_mode` out")
     if src.dynamic == "vector":
         yield from _gathered_transpose(call, src)
@@ -199,7 +201,8 @@ def _exchange(call: Call) -> Findings:
     yield from call.expect_one_of("recv_from_rank", (0, 1))
     yield from call.expect_same_dtype(dst, src)
     if (dst.partitions, dst.free_size) != (src.partitions, src.free_size):
-        yield Finding("operand-shape", f"{dst} has shape {dst.shape} and {src} has {src.shape}")
+        message = f"{dst} has shape {dst.shape} and {src} has {src.shape}, but they must be equal"
+        yield Finding("operand-shape", message)
 
 
 def sendrecv(call: Call) -> Findings:

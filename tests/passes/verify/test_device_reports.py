@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import support
 from ml_dtypes import float8_e4m3fn
-from verdicts import codes, hbm, private, ps, rows, rule, rules, sb, scalar
+from verdicts import codes, hbm, private, ps, rows, rule, rules, sb, scalar, verdict
 
 import nki_compiler
 
@@ -440,3 +440,55 @@ test_layouts_and_engines = rules(
     rule("operand-dtype", lambda t: nisa.rand2(sb(4, 8, t=t), 0.0, 1.0), "f8e4m3fn", "f8e4m3", **TRN3),
     rule("dma-transpose-layout", lambda mode: short_transpose(mode), nisa.dge_mode.unknown, nisa.dge_mode.hwdge),
 )
+
+
+def compared(t="f32", op=nl.equal):
+    nisa.tensor_tensor(sb(4, 8, t=t), sb(4, 8, t=t), sb(4, 8, t=t), op, engine=ENGINE.gpsimd)
+
+
+def by_constant(t="i32", op=nl.multiply, **more):
+    nisa.tensor_scalar(sb(4, 8, t=t), sb(4, 8, t=t), op, 3, **more)
+
+
+def long_rows(count, length):
+    return hbm(count, length)[:, 0:8]
+
+
+def exchanged(function, shape, last):
+    peer = 1 - nl.program_id(0)
+    function(sb(4, 2, 4), sb(*shape), peer, peer, last)
+
+
+def sums_in_turn(width=8, terms=2):
+    sums = ps(4, 2, width)
+    for half in range(2):
+        for _ in range(terms):
+            nisa.nc_matmul(sums[:, half], sb(4, 4), sb(4, width))
+
+
+test_reports_of_single_projects = rules(
+    rule("gpsimd-comparison", lambda op: compared(op=op), nl.equal, nl.multiply),
+    rule("gpsimd-comparison", lambda t: compared(t, nl.less), "bf16", "i32", **TRN3),
+    rule("int32-scalar-multiply", lambda t: by_constant(t), "i32", "f32", **TRN1),
+    rule("int32-scalar-multiply", lambda op: by_constant(op=op, op1=nl.add, operand1=1), nl.multiply, nl.add, **TRN1),
+    rule("indexed-dma-within-hbm", lambda memory: nisa.dma_copy(memory(4, 8), rows()), hbm, sb),
+    rule("indexed-dma-within-hbm", lambda memory: nisa.dma_copy(rows(), memory(4, 8)), private, sb),
+    rule("dma-partition-span", lambda n: nl.load(long_rows(128, n)), 1 << 23, (1 << 23) - 128, "4,294,967,296 bytes"),
+    rule("dma-partition-span", lambda n: nl.store(long_rows(n, 1 << 24), sb(n, 8)), 65, 64),
+    rule("dma-partition-span", lambda n: nisa.dma_compute(sb(n, 8), [long_rows(n, 1 << 23)], nl.add), 128, 64),
+    rule("exchange-shapes-differ", lambda shape: exchanged(nisa.sendrecv, shape, 0), (4, 4, 2), (4, 2, 1, 4), lnc=2),
+    rule("exchange-shapes-differ", lambda to: exchanged(nisa.sendrecv_compute, to, nl.add), (4, 8), (4, 2, 4), lnc=2),
+    rule("accumulate-shared-bank", lambda width: sums_in_turn(width), 256, 512, **TRN1),
+    rule("accumulate-shared-bank", lambda terms: sums_in_turn(terms=terms), 2, 1, **TRN1),
+)
+
+
+@pytest.mark.parametrize("body", [by_constant, sums_in_turn])
+def test_the_faults_of_trn1_are_not_reported_for_trn2(body):
+    assert codes(body) == []
+
+
+@pytest.mark.parametrize(("memory", "name"), [(ps, "PSUM"), (hbm, "HBM")])
+def test_matmul_names_an_input_outside_sbuf_and_not_its_own_transpose(memory, name):
+    errors = [each for each in verdict(lambda: nl.matmul(memory(64, 64), sb(64, 8))) if each.severity == "error"]
+    assert [each.message for each in errors] == [f"nl.matmul: x is in {name}, but must be in SBUF"]
