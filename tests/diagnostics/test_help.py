@@ -592,6 +592,16 @@ def positions_from(start):
         ("use nl.add, nl.multiply", lambda: tile() + tile(), lambda: nl.add(tile(), tile())),
         ("take nl.reciprocal", lambda: tile() / tile(), lambda: nl.multiply(tile(), nl.reciprocal(tile()))),
         ("nl.copy(tile, dtype=...)", lambda: tile().astype(nl.float16), lambda: nl.copy(tile(), dtype=nl.float16)),
+        (
+            "a dim of the tensor, not of the pattern",
+            lambda: hbm(4, 64).ap([[64, 4], [8, 1], [1, 8]], scalar_offset=scalar(), indirect_dim=2),
+            lambda: nl.load(hbm(4, 8, 8).ap([[64, 4], [1, 8]], scalar_offset=scalar(), indirect_dim=1)),
+        ),
+        (
+            "flatten the tensor",
+            lambda: hbm(4, 64).ap([[64, 4], [1, 8]], vector_offset=column("u32"), indirect_dim=1),
+            lambda: nl.load(hbm(4, 64).reshape((256, 1)).ap([[1, 4], [1, 8]], vector_offset=column("u32"))),
+        ),
         ("use nl.copy(tile)", lambda: tile().copy(), lambda: nl.copy(tile())),
         (".broadcast(dim, size)", lambda: column().broadcast_to((4, 8)), lambda: nl.copy(column().broadcast(1, 8))),
         ("nl.transpose", lambda: tile().T, lambda: nl.transpose(tile())),

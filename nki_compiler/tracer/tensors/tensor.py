@@ -190,8 +190,13 @@ class NkiTensor(View):
         view = indexing.with_pattern(self, pattern, offset, self.access.dtype if dtype is None else as_dtype(dtype))
         if scalar_offset is None and vector_offset is None and not (view.access.slots and indirect_dim):
             return view
-        dim = as_dim(indirect_dim, self.ndim)
-        if vector_offset is not None and dim:
+        is_missing = as_int(indirect_dim, "indirect_dim") >= self.ndim > 0
+        dim = self.ndim - 1 if is_missing else as_dim(indirect_dim, self.ndim)
+        if is_missing:
+            message = f"`indirect_dim` is {indirect_dim}, but the last dim of {self.describe()} is {dim}"
+            help = "name a dim of the tensor, not of the pattern; `reshape` the tensor to get the step that you need"
+            current_recorder().report("dynamic-access", message, help)
+        elif vector_offset is not None and dim:
             message = f"a `vector_offset` selects along dim 0, but `indirect_dim` is {indirect_dim}"
             help = "flatten the tensor with `reshape`, and compute each index in elements of that view's dim 0"
             current_recorder().report("dynamic-access", message, help)

@@ -492,3 +492,11 @@ def test_the_faults_of_trn1_are_not_reported_for_trn2(body):
 def test_matmul_names_an_input_outside_sbuf_and_not_its_own_transpose(memory, name):
     errors = [each for each in verdict(lambda: nl.matmul(memory(64, 64), sb(64, 8))) if each.severity == "error"]
     assert [each.message for each in errors] == [f"nl.matmul: x is in {name}, but must be in SBUF"]
+
+
+def test_the_trace_continues_after_an_indirect_dim_that_the_tensor_lacks():
+    def body():
+        nl.load(hbm(4, 64).ap([[64, 4], [1, 8]], scalar_offset=scalar(), indirect_dim=2))
+        stage(nl.divide, 2.0)
+
+    assert codes(body) == ["dynamic-access", "no-division"]
