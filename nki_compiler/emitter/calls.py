@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from nki_compiler.dialects import nki
-from nki_compiler.emitter.syntax import Text, call, list_of, literal, refuse
+from nki_compiler.emitter.syntax import OptionalArgument, Text, call, list_of, literal, refuse
 from nki_compiler.tracer import collectives, isa
 from nki_compiler.tracer.emission.options import ENUM_OPTIONS, OPERATOR_OPTIONS
 from nki_compiler.tracer.language import directives
@@ -58,6 +58,8 @@ def _arguments(
             yield (f"{name}=", *list_of(tensors.get(name, ())))
         elif name in tensors:
             yield (f"{name}=", *tensors[name][0])
+        elif type(options.get(name)) is type(parameter.default) is int:
+            yield (OptionalArgument(name, options[name], parameter.default),)
         elif name in options and not _is_default(options[name], parameter.default):
             yield (f"{name}=", *_option_text(name, options[name]))
 

@@ -1,4 +1,4 @@
-"""Assembles the emitted file: its docstring, imports and constants, and the kernel's signature and assertions."""
+"""Assembles the emitted file: its header, imports and constants, and the kernel's signature and assertions."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ from nki_compiler.emitter.variables import Names, assign_variables
 from nki_compiler.tracer.arguments import TensorPlaceholder
 from nki_compiler.tracer.values.containers import map_leaves
 
+_DIVISION_NOTE = "# It uses // or % on scalars, which NKI declares but does not list among the supported operations."
 _STARS: Mapping[object, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 
@@ -60,8 +61,9 @@ def emit_source(module: ModuleOp, origin: Origin) -> str:
     imports = ["import nki", "import nki.isa as nisa", "import nki.language as nl", *constants.imports()]
     if any(isinstance(op, nki.CollectiveInstruction | nki.RankInstruction) for op in module.walk()):
         imports.append("import nki.collectives as ncc")
+    notes = [_DIVISION_NOTE] * any(translator.scalars.divides for translator in translators)
     sections = [
-        "\n".join([*_header(module, origin), "", *sorted(imports)]),
+        "\n".join([*_header(module, origin), *notes, "", *sorted(imports)]),
         *constants.definitions(),
         *[TO_SCALAR] * any(translator.scalars.calls_to_scalar for translator in translators),
         "\n".join([*function, *kernel_body(nodes, names)]),

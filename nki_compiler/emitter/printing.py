@@ -8,8 +8,8 @@ from itertools import islice, tee
 
 from nki_compiler.emitter.rolling import extend
 from nki_compiler.emitter.syntax import ARGUMENT_SEPARATOR, PARENTHESIZE
-from nki_compiler.emitter.templates import Affine, Hole, Node, Parameter, Template
-from nki_compiler.emitter.variables import Names
+from nki_compiler.emitter.templates import Affine, Node, Parameter, Part, Template
+from nki_compiler.emitter.variables import Names, Variable
 
 INDENT = "    "
 _LINE_LENGTH = 120
@@ -77,11 +77,19 @@ class _Printer:
             yield from self._statement(inner, parameters, depth + 1)
         self._variables.pop()
 
-    def _text(self, parts: Iterable[str | Hole], parameters: Iterator[Parameter]) -> str:
+    def _text(self, parts: Iterable[Part], parameters: Iterator[Parameter]) -> str:
         texts: list[str] = []
         for part in parts:
             if isinstance(part, str):
                 texts.append(part)
+            elif isinstance(part, Variable):
+                texts.append(part.name)
+            elif part.keyword:
+                value = _simplest(next(parameters))
+                if _term_count(value) or value[0] != part.default:
+                    texts.append(f"{part.keyword}={self._sum(value)}")
+                else:
+                    texts.pop()  # The separator in front of it.
             elif part.pieces:
                 texts.append(self._name(part.pieces, [_simplest(next(parameters)) for _ in part.pieces[1:]]))
             elif part.step:
@@ -95,8 +103,10 @@ class _Printer:
     def _sum(self, affine: Affine) -> str:
         constant, *coefficients = affine
         terms = [(factor, name) for factor, name in zip(reversed(coefficients), self._variables) if factor]
+        if constant or not terms:  # `2 - i` reads better than `-i + 2`.
+            terms.insert(0 if terms and terms[0][0] < 0 < constant else len(terms), (constant, ""))
         text = ""
-        for factor, name in [*terms, (constant, "")] if constant or not terms else terms:
+        for factor, name in terms:
             magnitude = name if name and abs(factor) == 1 else f"{abs(factor)}{name and ' * '}{name}"
             text += f" {'-' if factor < 0 else '+'} {magnitude}" if text else f"{'-' * (factor < 0)}{magnitude}"
         return text

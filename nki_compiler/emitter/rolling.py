@@ -40,6 +40,10 @@ def _roll_once(nodes: list[Node], templates: Templates) -> list[Node]:
                 continue
             trips, parameters = _longest_run(nodes, shapes, start, period, is_taken)
             if trips > 1:
+                if shift := _best_rotation(shapes, start, period, trips, is_taken):
+                    rotated = _longest_run(nodes, shapes, start + shift, period, is_taken)
+                    if rotated[0] >= trips:
+                        start, (trips, parameters) = start + shift, rotated
                 body = [Node(template, ()) for template in shapes[start : start + period]]
                 loops[start] = templates.node((), [((trips,),), *parameters], body)
                 is_taken[start : start + trips * period] = b"\1" * (trips * period)
@@ -69,6 +73,25 @@ def _longest_run(
             break
         parameters, trips = extended, trips + 1
     return trips, parameters
+
+
+def _best_rotation(shapes: list[Template], start: int, period: int, trips: int, is_taken: bytearray) -> int:
+    """How many statements later a loop should start, so that the fewest variables are live across its back edge.
+
+    If the kernel's first iteration differs from the others, the repetition begins in the middle of that iteration.
+    """
+    body, end, most = shapes[start : start + period], start + trips * period, 0
+    while most < min(period - 1, len(shapes) - end) and shapes[end + most] is body[most] and not is_taken[end + most]:
+        most += 1
+    if not most:
+        return 0
+    live: set[object] = set()
+    counts = []
+    for shape in reversed(body * 2):
+        live.discard(shape.assigns)
+        live |= shape.reads
+        counts.append(len(live))
+    return min(range(most + 1), key=lambda shift: counts[-1 - shift])
 
 
 def _parameters_of(nodes: Sequence[Node]) -> list[Parameter]:

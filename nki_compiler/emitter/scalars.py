@@ -43,7 +43,7 @@ class Scalars:
     def __init__(self) -> None:
         self.expressions: dict[SSAValue, Expression] = {}
         self.literals: dict[SSAValue, int] = {}
-        self.calls_to_scalar = False
+        self.calls_to_scalar = self.divides = False
 
     def bind(self, value: SSAValue, kind: Kind) -> None:
         """Note that a variable holds a value."""
@@ -73,6 +73,7 @@ class Scalars:
         left, right = (self[each] if each in self.literals else self.as_scalar(each, op) for each in op.operands)
         if left.kind is right.kind is Kind.INT:
             left = self.as_scalar(op.lhs, op)
+        self.divides |= isinstance(op, nki.FloorDivOp | nki.ModOp)
         precedence = 1 if isinstance(op, nki.AddOp | nki.SubOp) else 2
         text = (*_operand(left, precedence), f" {_SYMBOLS[op.OPERATOR]} ", *_operand(right, precedence + 1))
         return Expression(text, Kind.SCALAR, precedence)

@@ -33,13 +33,21 @@ class NumberedName(NamedTuple):
     numbers: tuple[int, ...]
 
 
+class OptionalArgument(NamedTuple):
+    """An integer argument, other than a call's first, that is left out if it has its default on every iteration."""
+
+    keyword: str
+    value: int
+    default: int
+
+
 class Use(NamedTuple):
     """The variable that holds an SSA value, or the handle of an instruction."""
 
     key: Hashable
 
 
-Text: TypeAlias = tuple[str | int | Slice | NumberedName | Use, ...]
+Text: TypeAlias = tuple[str | int | Slice | NumberedName | OptionalArgument | Use, ...]
 """A piece of source. A `str` is printed as it is, and everything else is a hole."""
 
 ARGUMENT_SEPARATOR = ",\0"

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from nki_compiler.emitter.syntax import NumberedName, Slice, Statement, Text, Use
+from nki_compiler.emitter.syntax import NumberedName, OptionalArgument, Slice, Statement, Text, Use
 from nki_compiler.emitter.variables import Variable
 
 Affine: TypeAlias = tuple[int, ...]
@@ -15,6 +16,8 @@ Affine: TypeAlias = tuple[int, ...]
 
 Parameter: TypeAlias = tuple[Affine | None, ...]
 """The ways to write one integer. A list index has two, from the front and from the back. None marks one that failed."""
+
+_ASSIGNMENT = " = "
 
 
 class Hole(NamedTuple):
@@ -24,15 +27,34 @@ class Hole(NamedTuple):
     """The step of a slice, and 0 for any other hole."""
     pieces: tuple[str, ...] = ()
     """The text around the numbers of a name."""
+    keyword: str = ""
+    default: int = 0
+    """The keyword and the default of an optional argument."""
+
+
+Part: TypeAlias = str | Hole | Variable
 
 
 @dataclass(frozen=True, eq=False)
 class Template:
     """A statement without its parameters. Templates are interned, so equal ones are identical."""
 
-    parts: tuple[str | Hole, ...]
+    parts: tuple[Part, ...]
     """A rolled loop has none. Its first parameter is its trip count."""
     body: tuple[Template, ...] | None
+
+    @cached_property
+    def assigns(self) -> Part | None:
+        """The variable that the statement assigns, if any."""
+        return self.parts[0] if self.parts[1:2] == (_ASSIGNMENT,) else None
+
+    @cached_property
+    def reads(self) -> set[Part | None]:
+        """The variables whose earlier values the statement or its body reads."""
+        found: set[Part | None] = set()
+        for inner in reversed(self.body or ()):
+            found = found - {inner.assigns} | inner.reads
+        return found | {part for part in self.parts[self.assigns is not None :] if isinstance(part, Variable)}
 
 
 class Node(NamedTuple):
@@ -48,7 +70,7 @@ class Templates:
     def __init__(self) -> None:
         self._known: dict[object, Template] = {}
 
-    def node(self, parts: Iterable[str | Hole], parameters: Iterable[Parameter], body: list[Node] | None) -> Node:
+    def node(self, parts: Iterable[Part], parameters: Iterable[Parameter], body: list[Node] | None) -> Node:
         key = tuple(parts), None if body is None else tuple(each.template for each in body)
         template = self._known.get(key) or self._known.setdefault(key, Template(*key))
         return Node(template, (*parameters, *(parameter for each in body or () for parameter in each.parameters)))
@@ -62,26 +84,26 @@ class Splitter:
         self._lengths: Counter[Variable] = Counter()
         self._positions: dict[Hashable, int] = {}
 
-    def split(self, statement: Statement) -> tuple[list[str | Hole], list[Parameter]]:
+    def split(self, statement: Statement) -> tuple[list[Part], list[Parameter]]:
         parts, parameters = self._split_text(statement.text)
         if statement.defines is None or statement.is_function:
             return parts, parameters
         variable = self._variables[statement.defines.key]
         if not variable.is_list:
-            return [f"{variable.name} = ", *parts], parameters
+            return [variable, _ASSIGNMENT, *parts], parameters
         self._positions[statement.defines.key] = self._lengths[variable]
         self._lengths[variable] += 1
         return [f"{variable.name}.append(", *parts, ")"], parameters
 
-    def _split_text(self, text: Text) -> tuple[list[str | Hole], list[Parameter]]:
-        parts: list[str | Hole] = []
+    def _split_text(self, text: Text) -> tuple[list[Part], list[Parameter]]:
+        parts: list[Part] = []
         parameters: list[Parameter] = []
         for part in text:
             if isinstance(part, str):
                 parts.append(part)
             elif isinstance(part, Use):
                 variable = self._variables[part.key]
-                parts.append(variable.name)
+                parts.append(variable)
                 if variable.is_list:
                     position = self._positions[part.key]
                     parts += ["[", Hole(), "]"]
@@ -92,6 +114,9 @@ class Splitter:
             elif isinstance(part, NumberedName):
                 parts.append(Hole(pieces=part.pieces))
                 parameters += [((number,),) for number in part.numbers]
+            elif isinstance(part, OptionalArgument):
+                parts.append(Hole(keyword=part.keyword, default=part.default))
+                parameters.append(((part.value,),))
             else:
                 parts.append(Hole())
                 parameters.append(((part,),))

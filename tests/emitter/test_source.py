@@ -64,6 +64,34 @@ def test_the_large_matmul_is_rolled_up_again(retrace):
     assert nki_compiler.compile(retrace(program), square, square).profile().time_ns == program.profile().time_ns
 
 
+def test_an_argument_that_starts_at_its_default_does_not_split_a_loop(round_trip):
+    def kernel():
+        indices = tile(4, 32, dtype=nl.int32)
+        for start in range(0, 32, 8):
+            nisa.iota(indices[:, start : start + 8], [[1, 8]], offset=start)
+        return stored(indices)
+
+    source = round_trip(kernel)
+    assert source.count("nisa.iota") == 1 and "offset=8 * i)" in source and "channel_multiplier" not in source
+
+
+def test_a_loop_starts_at_the_top_of_an_iteration_when_the_first_one_differs(round_trip):
+    def kernel(x):
+        for number in range(5):
+            row = nl.load(x[number]) if number else nl.zeros((1, 8), nl.float32)
+            nl.store(x[number], nl.exp(row))
+
+    body = round_trip(kernel, numbers(5, 1, 8)).partition("for i in range(4):")[2]
+    assert re.findall(r"(?:nl|nisa)\.(\w+)\(", body) == ["ndarray", "dma_copy", "ndarray", "activation", "dma_copy"]
+    assert body.split()[0] == "row"
+
+
+@pytest.mark.parametrize(("index", "is_noted"), [(lambda i: i % 4, True), (lambda i: 3 - i, False)])
+def test_the_header_says_if_scalars_are_divided(index, is_noted, round_trip):
+    source = round_trip(lambda x, i: stored(nl.load(x[index(nisa.scalar_load(i))])), counting(4, 1, 8), one(2))
+    assert ("# It uses // or % on scalars" in source) is is_noted
+
+
 def test_other_shapes_are_refused(retrace):
     kernel = retrace(compiled(lambda x: stored(nl.load(x)), numbers(4, 8)))
     for other in (numbers(4, 9), numbers(4, 8, dtype=np.float16)):
