@@ -37,6 +37,8 @@ class Affine(NamedTuple):
 
     def plus(self, other: Affine, scale: int = 1) -> Affine:
         """`self + scale * other`"""
+        if not other.terms:
+            return Affine(self.constant + scale * other.constant, self.terms)
         factors = dict(self.terms)
         for unknown, factor in other.terms:
             factors[unknown] = factors.get(unknown, 0) + scale * factor
@@ -63,14 +65,19 @@ def affine_of(value: SSAValue, depth: int = _MAX_DEPTH) -> Affine:
     if isinstance(op, nki.FloorDivOp | nki.ModOp):
         quotient = None if left.terms or right.terms else op.evaluate(left.constant, right.constant)
         return Affine.unknown(value) if quotient is None else Affine(quotient)
-    if not isinstance(op, nki.MulOp):
-        result = left.plus(right, 1 if isinstance(op, nki.AddOp) else -1)
-    elif left.terms and right.terms:
+    if (result := affine_result(op, left, right)) is None:
         return Affine.unknown(value)
-    else:
-        result = Affine(0).plus(left, right.constant) if left.terms else Affine(0).plus(right, left.constant)
     numbers = (result.constant, *(factor for _, factor in result.terms))
     return result if all(wrap(number, 30) == number for number in numbers) else Affine.unknown(value)
+
+
+def affine_result(op: nki.BinaryOp, left: Affine, right: Affine) -> Affine | None:
+    """The result of a sum, a difference or a product by a constant, before wrapping. None for any other op."""
+    if type(op) in (nki.AddOp, nki.SubOp):
+        return left.plus(right, 1 if type(op) is nki.AddOp else -1)
+    if type(op) is nki.MulOp and not (left.terms and right.terms):
+        return Affine(0).plus(left, right.constant) if left.terms else Affine(0).plus(right, left.constant)
+    return None
 
 
 def _only_value(register: SSAValue) -> SSAValue | None:

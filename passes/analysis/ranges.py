@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of
+from nki_compiler.passes.analysis.affine import Affine, affine_result
 from nki_compiler.passes.analysis.scalars import DIVISION_OPS
 from nki_compiler.target.alu import ALU_OPERATORS
 
@@ -60,20 +61,6 @@ class Witness(NamedTuple):
     value: Interval
 
 
-class _Affine(NamedTuple):
-    """An affine expression, `constant + Σ factor * unknown`, with the unknowns keyed by id. It lets `i - i` cancel."""
-
-    constant: int
-    terms: dict[int, int]
-
-    def plus(self, other: _Affine, sign: int) -> _Affine:
-        terms = {key: self.terms.get(key, 0) + sign * other.terms.get(key, 0) for key in self.terms | other.terms}
-        return _Affine(self.constant + sign * other.constant, {key: factor for key, factor in terms.items() if factor})
-
-    def times(self, factor: int) -> _Affine:
-        return _Affine(0, {}).plus(self, factor)
-
-
 class Ranges:
     """The range analysis of one `nki.core`. It accepts illegal IR, and treats an illegal op's result as unknown."""
 
@@ -83,7 +70,8 @@ class Ranges:
         self.zero_divisions: list[tuple[nki.BinaryOp, Trip]] = []
         """The ops that are certain to divide by zero, each with a trip on which it does."""
         self._intervals: dict[int, Interval] = {}
-        self._expressions: dict[int, _Affine] = {}
+        self._expressions: dict[int, Affine] = {}
+        """Each scalar as an affine expression, which lets `i - i` cancel."""
         self._trips: dict[int, list[Trip]] = {}
         self._trip_dependent: set[int] = set()
         """The ids of the scalars whose value on a trip may be more precise than their interval."""
@@ -113,10 +101,10 @@ class Ranges:
             trip = trip.outer
         return self.interval(value)
 
-    def _expression(self, value: SSAValue) -> _Affine:
+    def _expression(self, value: SSAValue) -> Affine:
         if id(value) not in self._expressions:
-            low, high = self._intervals[id(value)] = self.interval(value)
-            self._expressions[id(value)] = _Affine(low, {}) if low == high else _Affine(0, {id(value): 1})
+            low, high = self.interval(value)
+            self._expressions[id(value)] = Affine(low) if low == high else Affine.unknown(value)
         return self._expressions[id(value)]
 
     def _visit(self, block: Block, trips: list[Trip], registers: dict[int, SSAValue]) -> None:
@@ -170,7 +158,9 @@ class Ranges:
 
     def _visit_arithmetic(self, op: nki.BinaryOp, trips: list[Trip]) -> None:
         (left, right), result = operands_of(op), op.results[0]
-        width, expression = Interval.of_width(nki.width_of(result)), self._affine_result(op)
+        width = Interval.of_width(nki.width_of(result))
+        # The result before wrapping. Stored expressions never wrap, so it is exact.
+        expression = affine_result(op, self._expression(left), self._expression(right))
         unwrapped = _apply(op.OPERATOR, self.interval(left), self.interval(right))
         if expression is not None:
             unwrapped = _intersection(unwrapped, self._bounds(expression))
@@ -208,17 +198,8 @@ class Ranges:
         for trip, number in exact.items():
             trip.known[id(result)] = number
 
-    def _affine_result(self, op: nki.BinaryOp) -> _Affine | None:
-        """An op's result before wrapping, as an affine expression. Stored expressions never wrap, so it is exact."""
-        left, right = map(self._expression, operands_of(op))
-        if type(op) in (nki.AddOp, nki.SubOp):
-            return left.plus(right, 1 if type(op) is nki.AddOp else -1)
-        if type(op) is nki.MulOp and not (left.terms and right.terms):
-            return left.times(right.constant) if left.terms else right.times(left.constant)
-        return None
-
-    def _bounds(self, expression: _Affine) -> Interval:
-        ends = [sorted(factor * end for end in self._intervals[key]) for key, factor in expression.terms.items()]
+    def _bounds(self, expression: Affine) -> Interval:
+        ends = [sorted(factor * end for end in self.interval(unknown)) for unknown, factor in expression.terms]
         return Interval(
             expression.constant + sum(low for low, _ in ends), expression.constant + sum(high for _, high in ends)
         )
