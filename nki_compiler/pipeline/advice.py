@@ -13,7 +13,7 @@ from nki_compiler.backends.timing.critical import totals
 from nki_compiler.backends.timing.results import Attempt
 from nki_compiler.diagnostics import DeviceError, Site
 from nki_compiler.diagnostics.progress import advance
-from nki_compiler.passes.optimize.patterns import Changes
+from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes
 from nki_compiler.pipeline.candidates import ADVISED, Candidate
 from nki_compiler.pipeline.gc_pause import gc_paused
 from nki_compiler.pipeline.trials import TrialCompiler
@@ -44,16 +44,16 @@ def advise(
     )
     compiles_left = max(_LEAST_COMPILES, _INSTRUCTIONS_COMPILED // len(profile.executions())) if candidates else 0
     trials: list[tuple[float, Candidate, Changes]] = []
-    module = None
+    kernel = None
     with gc_paused():
         for done, candidate in enumerate(candidates):
             if len(trials) == compiles_left:
                 break
             advance("trying changes", done, len(candidates))
-            module = module or restore()
-            if changes := candidate.apply(module):
-                trials.append((_time_ns(module, compiler, timed), candidate, changes))
-                module = None
+            kernel = kernel or AnalyzedModule(restore())
+            if changes := candidate.apply(kernel):
+                trials.append((_time_ns(kernel.module, compiler, timed), candidate, changes))
+                kernel = None
     trials.sort(key=lambda trial: trial[0])
     enough_ns = (1 - _WORTH_SAYING) * profile.time_ns
     helpful = {candidate.remedy for time_ns, candidate, _ in trials if time_ns < enough_ns}
@@ -61,7 +61,7 @@ def advise(
     for time_ns, candidate, changes in trials:
         code, change = candidate.code, _describe(candidate, changes)
         if time_ns < enough_ns:
-            finding, sites = _finding(profile, candidate), _hottest_first(profile, changes)
+            finding, sites = _finding(profile, candidate, changes), _hottest_first(profile, changes)
             best.setdefault(code, Advice(code, finding, change, time_ns, sites))
         else:
             remedy = "" if candidate.remedy in helpful else candidate.remedy
@@ -85,11 +85,14 @@ def _describe(candidate: Candidate, changes: Changes) -> str:
     return candidate.change.format(these=these, options=" and ".join(listed))
 
 
-def _finding(profile: Profile, candidate: Candidate) -> str:
-    """The largest part of the critical path that a candidate can shorten."""
-    segments = (each for each in profile.critical_path if each.op and each.bound in candidate.bounds)
-    what, time_ns = next(iter(totals((segment.what, segment.time_ns) for segment in segments).items()))
-    return f"{time_ns / profile.time_ns:.0%} of the time goes to {what}"
+def _finding(profile: Profile, candidate: Candidate, changes: Changes) -> str:
+    """The part of the critical path that a change addresses: the largest of its causes on the lines that it changes."""
+    sites = {site for site, _ in changes}
+    at_stake = [each for each in profile.critical_path if each.op and each.bound in candidate.bounds]
+    direct = [each for each in at_stake if each.bound in candidate.causes] or at_stake
+    own = [each for each in direct if each.op and each.op.site in sites] or direct
+    what = next(iter(totals((segment.what, segment.time_ns) for segment in own)))
+    return f"{profile.causes[what] / profile.time_ns:.0%} of the time goes to {what}"
 
 
 def _hottest_first(profile: Profile, changes: Changes) -> tuple[Site, ...]:

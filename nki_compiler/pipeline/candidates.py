@@ -1,14 +1,11 @@
-"""The changes that `-O2` and the profile's advice try, in the order in which `-O2` tries them."""
+"""The changes that `-O2` and the profile's advice try."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp
-
 from nki_compiler.backends.timing import Profile
 from nki_compiler.backends.timing.critical import BANDWIDTH, COMPUTE, DMA_ISSUE, LATENCY
-from nki_compiler.dialects.module import device_of
 from nki_compiler.passes.optimize.balance_engines import BalanceEnginesPass
 from nki_compiler.passes.optimize.choose_dge import HardwareDescriptorsPass, StaticDescriptorsPass
 from nki_compiler.passes.optimize.coalesce_dmas import CoalesceDmasPass
@@ -21,13 +18,14 @@ from nki_compiler.passes.optimize.fuse_elementwise import FuseElementwisePass
 from nki_compiler.passes.optimize.fuse_reductions import FuseReductionsPass
 from nki_compiler.passes.optimize.hoist_loads import HoistLoadsPass
 from nki_compiler.passes.optimize.narrow_tiles import NarrowTilesPass
-from nki_compiler.passes.optimize.patterns import Changes, TensorPass
+from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes, TensorPass
 from nki_compiler.passes.optimize.prefetch_loads import PrefetchLoadsPass
 from nki_compiler.passes.optimize.rename_tiles import RenameTilesPass
 from nki_compiler.passes.optimize.sink_stores import SinkStoresPass
 from nki_compiler.passes.optimize.unroll_loops import UnrollLoopsPass
 
 _DMA = (DMA_ISSUE, BANDWIDTH)
+_DMA_OVERHEAD = (DMA_ISSUE, LATENCY)
 _ALL_BUT_COMPUTE = (*_DMA, LATENCY)
 _ANY = (COMPUTE, *_ALL_BUT_COMPUTE)
 
@@ -50,11 +48,13 @@ class Candidate(NamedTuple):
     is_alternative: bool = False
     """Whether it pays less often than the others, so that it is tried last, and alone."""
 
-    def apply(self, module: ModuleOp) -> Changes:
-        device = device_of(module)
-        changes = self.rewrite.rewrite(module, device)
+    causes: tuple[str, ...] = ()
+    """Those of its `bounds` that it shortens directly, if not all. The advice names one of them as its finding."""
+
+    def apply(self, kernel: AnalyzedModule) -> Changes:
+        changes = kernel.apply(self.rewrite)
         for cleanup in self.cleanups if changes else ():
-            cleanup.rewrite(module, device)
+            kernel.apply(cleanup)
         return changes
 
     def stake_ns(self, profile: Profile) -> float:
@@ -89,6 +89,7 @@ _LOOPS = (
         "with up to 8 trips of {these} unrolled into one",
         "fewer loop trips",
         (FoldOffsetsPass(),),
+        causes=(LATENCY,),
     ),
 )
 _SIMPLIFICATIONS = (
@@ -102,15 +103,15 @@ _SIMPLIFICATIONS = (
         "forward-copies",
         ForwardCopiesPass(),
         _ANY,
-        "call",
-        "with the copy of {these} left out, and one tile used for both its sides,",
+        "copy instruction",
+        "without {these}, using one tile as both source and destination,",
     ),
     Candidate(
         "fuse",
         FuseElementwisePass(),
         (COMPUTE,),
         "instruction",
-        "with the tensor_scalar before {these} fused in",
+        "with {these} and the preceding tensor_scalar fused into one,",
         _FUSION,
     ),
     Candidate(
@@ -125,6 +126,7 @@ _DESCRIPTORS = (
         "DMA",
         "with static descriptors ({options}) for {these}",
         _STATIC,
+        causes=_DMA_OVERHEAD,
     ),
     Candidate(
         "static-descriptors",
@@ -134,6 +136,7 @@ _DESCRIPTORS = (
         "with static descriptors ({options}) for {these}",
         _STATIC,
         is_alternative=True,
+        causes=_DMA_OVERHEAD,
     ),
     Candidate(
         "hardware-descriptors",
@@ -154,6 +157,8 @@ _TRANSFERS = (
     Candidate(
         "narrow-tiles", NarrowTilesPass(), (BANDWIDTH,), "DMA", "with tiles in the dtype of the tensor for {these}"
     ),
+)
+_MERGES = (
     Candidate(
         "merge-dmas",
         CoalesceDmasPass(),
@@ -173,8 +178,15 @@ _TRANSFERS = (
     ),
 )
 _OVERLAP = (
-    Candidate("new-tiles", RenameTilesPass(), _ANY, "write", "with a new tile for {these}"),
-    Candidate("sink-stores", SinkStoresPass(), _ANY, "store", "with {these} moved below the next loads of the tensor"),
+    Candidate("new-tiles", RenameTilesPass(), _ANY, "write", "with a new tile for {these}", causes=(LATENCY,)),
+    Candidate(
+        "sink-stores",
+        SinkStoresPass(),
+        _ANY,
+        "store",
+        "with {these} moved below the next loads of the tensor",
+        causes=(LATENCY,),
+    ),
     Candidate(
         "prefetch",
         PrefetchLoadsPass(),
@@ -182,24 +194,22 @@ _OVERLAP = (
         "load",
         "with {these} made a trip ahead, into a second tile,",
         is_alternative=True,
+        causes=(LATENCY,),
     ),
 )
 
-GROUPS = (
-    _LOOPS,
-    _SIMPLIFICATIONS,
-    _DESCRIPTORS,
-    _TRANSFERS,
-    (_balancing(None), _balancing(None, fastest=True)),
-    _OVERLAP,
-)
-"""For a large kernel, `-O2` tries the candidates of a group together."""
+FIRST_GROUPS = (_LOOPS, _SIMPLIFICATIONS, _DESCRIPTORS)
+"""The groups that nearly always gain where they apply. `-O2` tries the candidates of a group together."""
+LATER_GROUPS = (_TRANSFERS, _MERGES, (_balancing(None), _balancing(None, fastest=True)), _OVERLAP)
+"""The groups that trade one cost for another. `-O2` tries the one with the most at stake first."""
+CANDIDATES = tuple(candidate for group in (*FIRST_GROUPS, *LATER_GROUPS) for candidate in group)
 
 ADVISED = (
     *_LOOPS,
     *_SIMPLIFICATIONS,
     *_DESCRIPTORS,
     *_TRANSFERS,
+    *_MERGES,
     *map(_balancing, ("tensor_copy", "tensor_scalar", "tensor_tensor", "memset")),
     *_OVERLAP,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,27 +14,29 @@ from nki_compiler.diagnostics import DeviceError, Diagnostic, Site
 from nki_compiler.diagnostics.progress import advance
 from nki_compiler.dialects.building import all_ops_of
 from nki_compiler.dialects.snapshot import Restorable, Snapshot
-from nki_compiler.passes.optimize.patterns import Changes
+from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes
 from nki_compiler.passes.optimize.unroll_loops import DEFAULT_TRIPS, EXPECTED_TRIPS
 from nki_compiler.pipeline.assumed_data import assume_data
-from nki_compiler.pipeline.candidates import GROUPS, Candidate
+from nki_compiler.pipeline.candidates import CANDIDATES, FIRST_GROUPS, LATER_GROUPS, Candidate
 from nki_compiler.pipeline.optimization_report import Change, OptimizationReport, Step
 from nki_compiler.pipeline.stages import Pipeline
 from nki_compiler.pipeline.trials import TrialCompiler, identity
 from nki_compiler.target.limits import Limits
 
-_TRIALS = 3
-_LEAST_BUDGET = 3000
-"""The budget, in ops compiled, is `_TRIALS` times the kernel's size, or this if it is more. It counts ops and not
-seconds, so that the result is the same on every machine."""
-_MAX_TRIALS = 8
-"""The most trials of a small kernel. Each takes about half as long as a first compile, which also traces."""
-_USUAL_MATCHES = 2
-"""How many candidates of a group are expected to change a kernel, and so to need a trial."""
+_TRIALS = 4.5
+"""The budget, as a multiple of the cost of one trial of the unchanged kernel, which is about 0.7 default compiles.
+
+A trial costs the number of ops that it lowers, plus those that its passes insert or erase, plus `_TRIAL_OVERHEAD`.
+Counting ops and not seconds gives the same result on every machine.
+"""
+_TRIAL_OVERHEAD = 50
+_LEAST_BUDGET_AFTER_UNROLLING, _LARGE_GAIN = 4000, 0.1
+"""The least budget of a kernel once unrolling has saved this share of its time. Unrolling multiplies the size of a
+small kernel, so without it no trial would be left for the changes that unrolling makes possible."""
 _LEAST_GAIN = 0.003
 """The share of the kernel's time that a change must save to be kept."""
-_LEAST_STAKE, _LEAST_STAKE_TOGETHER = 0.02, 0.1
-"""The share of the time that a candidate must be able to shorten to be tried: alone, and when the budget is short."""
+_LEAST_STAKE = 0.05
+"""The share of the kernel's time that a candidate must be able to shorten to be tried."""
 
 
 class Variant(NamedTuple):
@@ -56,10 +58,7 @@ def optimize(default: Variant, pipeline: Pipeline) -> tuple[Variant, Optimizatio
     except (_CannotTime, DeviceError):
         return default, OptimizationReport(note="the kernel cannot be timed; `nkic profile` says why")
     before_ns = search.profile.time_ns
-    for number, group in enumerate(GROUPS):
-        advance("optimizing", number, len(GROUPS))
-        search.try_group(group, groups_left=len(GROUPS) - number - 1)
-    search.use_rest_of_budget()
+    search.run()
     best = search.result() if search.steps else None
     note = f"the times are for {DEFAULT_TRIPS} trips of each loop with run-time bounds" if search.assumes_data else None
     if best is None:
@@ -79,58 +78,71 @@ class _Search:
     def __init__(self, default: Variant, compiler: TrialCompiler, limits: Limits) -> None:
         self.best, self.compiler, self.limits = default, compiler, limits
         self.steps: list[Step] = []
-        self.rejected: list[tuple[Sequence[Candidate], int]] = []
-        """The trials that did not gain, each with the number of steps that had been kept by then."""
-        self.unchanged: ModuleOp | None = default.verified.restore()
+        self.retries: list[tuple[Candidate, int]] = []
+        """The candidates of rejected trials, each with the number of kept steps that makes it worth another."""
+        self.unchanged: AnalyzedModule | None = AnalyzedModule(default.verified.restore())
         """A copy of the best variant, kept for as long as no candidate changes it."""
-        self.size = _size(self.unchanged)
-        self.budget = max(_TRIALS * self.size, _LEAST_BUDGET)
-        self.trials_left, self.assumes_data = _MAX_TRIALS, False
+        self.ops = all_ops_of(self.unchanged.module.body.block)
+        """The ops of that copy, as it was made."""
+        self.trial_cost = len(self.ops) + _TRIAL_OVERHEAD
+        self.budget, self.spent = _TRIALS * self.trial_cost, 0
+        self.assumes_data = False
         try:
             self.profile = profile(default.lowered, limits)
         except ValueError:  # The time depends on what the tensors hold, which is no part of a compile.
             self.assumes_data = True
-            self.budget -= self.size
+            self.spent += self.trial_cost
             if (timed := self._timed(default.verified.restore())) is None:
                 raise _CannotTime from None
             self.profile = timed[0]
 
-    def try_group(self, group: Sequence[Candidate], groups_left: int) -> None:
-        """Try each candidate alone if that leaves a trial for each later group, and otherwise all together."""
-        candidates = [candidate for candidate in group if not candidate.is_alternative]
-        if min(self.trials_left, self.budget // self.size) < min(len(candidates), _USUAL_MATCHES) + groups_left:
-            self._try(candidates, _LEAST_STAKE_TOGETHER)
-            return
-        for candidate in candidates:
-            self._try([candidate], _LEAST_STAKE)
-
-    def use_rest_of_budget(self) -> None:
-        """Repeat the rejected trials, since a later change may have moved the bottleneck, and try the alternatives."""
-        for candidates, steps in self.rejected.copy():
-            if steps < len(self.steps):
-                self._try(candidates, _LEAST_STAKE)
-        for candidate in chain(*reversed(GROUPS)):
+    def run(self) -> None:
+        """Try each group, then each rejected candidate alone if that may now gain, and then the alternatives."""
+        for number, group in enumerate(self._groups()):
+            advance("optimizing", number, len(FIRST_GROUPS) + len(LATER_GROUPS))
+            self._try([candidate for candidate in group if not candidate.is_alternative])
+        self.budget -= self.trial_cost / 2  # What follows seldom gains, so it does not get the last of the budget.
+        for candidate, least_steps in self.retries.copy():
+            if len(self.steps) >= least_steps:
+                self._try([candidate])
+        for candidate in reversed(CANDIDATES):
             if candidate.is_alternative:
-                self._try([candidate], _LEAST_STAKE)
+                self._try([candidate])
 
-    def _try(self, candidates: Sequence[Candidate], least_stake: float) -> None:
+    def _groups(self) -> Iterator[Sequence[Candidate]]:
+        """Each later group is chosen by the profile of the best variant at that point."""
+        yield from FIRST_GROUPS
+        later = list(LATER_GROUPS)
+        while later:
+            later.remove(group := max(later, key=lambda each: each[0].stake_ns(self.profile)))
+            yield group
+
+    def _try(self, candidates: Sequence[Candidate]) -> None:
+        """Apply some candidates to the best variant, and keep the result if it is faster."""
         time_ns = self.profile.time_ns
-        candidates = [each for each in candidates if each.stake_ns(self.profile) > least_stake * time_ns]
-        if self.budget < self.size or not self.trials_left or not candidates:
+        candidates = [each for each in candidates if each.stake_ns(self.profile) > _LEAST_STAKE * time_ns]
+        if self.spent + self.trial_cost > self.budget or not candidates:
             return
-        module = self.unchanged = self.unchanged or self.best.verified.restore()
-        changes = {candidate.code: found for candidate in candidates if (found := candidate.apply(module))}
+        if self.unchanged is None:
+            self.unchanged = AnalyzedModule(self.best.verified.restore())
+            self.ops = all_ops_of(self.unchanged.module.body.block)
+        changes = {candidate: found for candidate in candidates if (found := candidate.apply(self.unchanged))}
         if not changes:
             return
+        module, self.unchanged = self.unchanged.module, None
         if not self.assumes_data:
             _drop_expected_trips(module)
-        self.unchanged, size, verified = None, _size(module), Snapshot(module)
-        self.budget, self.trials_left = self.budget - size, self.trials_left - 1
+        ops, verified = all_ops_of(module.body.block), Snapshot(module)
+        cost = max(self.trial_cost, len(ops) + _TRIAL_OVERHEAD)  # The ops that passes erase are mostly cheap to lower.
+        self.spent += cost + len(set(map(id, ops)) ^ set(map(id, self.ops)))
         if (timed := self._timed(module)) and timed[0].time_ns < (1 - _LEAST_GAIN) * time_ns:
-            self.profile, self.best, self.size = timed[0], Variant(verified, module, timed[1]), size
-            self.steps.append(Step(tuple(changes), time_ns - self.profile.time_ns, _by_line(changes.values())))
-        elif timed:
-            self.rejected.append((candidates, len(self.steps)))
+            self.profile, self.best, self.trial_cost = timed[0], Variant(verified, module, timed[1]), cost
+            codes, saved_ns = tuple(candidate.code for candidate in changes), time_ns - self.profile.time_ns
+            self.steps.append(Step(codes, saved_ns, _by_line(changes.values())))
+            if "unroll" in codes and saved_ns > _LARGE_GAIN * time_ns:
+                self.budget = max(self.budget, _LEAST_BUDGET_AFTER_UNROLLING)
+        elif timed or len(changes) > 1:  # Part of a group may gain alone, and any candidate after another step.
+            self.retries += [(candidate, len(self.steps) + (len(changes) == 1)) for candidate in changes]
 
     def _timed(self, module: ModuleOp) -> tuple[Profile, list[Diagnostic]] | None:
         if self.assumes_data:
@@ -155,10 +167,6 @@ class _Search:
 def _drop_expected_trips(module: ModuleOp) -> None:
     for op in all_ops_of(module.body.block):
         op.attributes.pop(EXPECTED_TRIPS, None)
-
-
-def _size(module: ModuleOp) -> int:
-    return len(all_ops_of(module.body.block))
 
 
 def _by_line(changes: Iterable[Changes]) -> tuple[Change, ...]:

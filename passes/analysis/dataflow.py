@@ -29,7 +29,7 @@ Position: TypeAlias = int | Fraction
 _SPACING, _INSERTION_STEP = 1 << 48, 1 << 24
 _MAX_SEARCH_ON_CHIP, _MAX_SEARCH_IN_HBM = 96, 24
 """How many other accesses to a buffer a query looks past."""
-_POSITION = attrgetter("position")
+_POSITION, _WRITES = attrgetter("position"), attrgetter("writes")
 
 
 @dataclass(slots=True, eq=False)
@@ -40,15 +40,12 @@ class Use:
     role: str
     index: int
     """The position of the access in the op's form."""
+    buffer: SSAValue
     position: Position
     footprint: Footprint
     writes: bool
     reads: bool
     """Whether the old contents matter. They do for a write that is masked or that accumulates."""
-
-    @property
-    def buffer(self) -> SSAValue:
-        return operands_of(self.op)[self.index]
 
     @property
     def operand(self) -> nki.TensorOperand:
@@ -129,27 +126,38 @@ class Dataflow:
         if uses is None:
             form, position = op.form, self.positions[op]
             footprints = map(Footprint, form.accesses, op.offsets) if form.is_static else _footprints(op)
+            operands = zip(form.roles, operands_of(op), footprints, form.written)
             merges = not OverwritesDestination.holds_for(form)
             uses = self._of_op[op] = [
-                Use(op, role, index, position, footprint, writes, merges or not writes)
-                for index, (role, footprint, writes) in enumerate(zip(form.roles, footprints, form.written))
+                Use(op, role, index, buffer, position, footprint, writes, merges or not writes)
+                for index, (role, buffer, footprint, writes) in enumerate(operands)
             ]
-            uses.sort(key=attrgetter("writes"))
+            uses.sort(key=_WRITES)
         return uses
 
     def use(self, op: nki.Instruction, role: str) -> Use:
-        return next(use for use in self.uses_of(op) if use.role == role)
+        for use in self.uses_of(op):
+            if use.role == role:
+                return use
+        raise KeyError(role)
 
     def uses_of_buffer(self, buffer: SSAValue, *, writes_only: bool = False) -> list[Use] | None:
         """The uses of a buffer in program order, or None if it is pinned, or an exchange or unknown op takes it."""
         if buffer not in self._of_buffer:
-            ops = {use.operation for use in buffer.uses}
-            instructions = sorted((op for op in ops if nki.is_instruction(op)), key=self.positions.__getitem__)
-            uses = [use for op in instructions for use in self.uses_of(op) if use.buffer is buffer]
-            is_opaque = is_pinned(buffer) or len(instructions) < len(ops) or any(map(_is_exchange, instructions))
-            self._of_buffer[buffer] = None if is_opaque else (uses, [use for use in uses if use.writes])
+            self._of_buffer[buffer] = self._find_uses(buffer)
         lists = self._of_buffer[buffer]
         return None if lists is None else lists[writes_only]
+
+    def _find_uses(self, buffer: SSAValue) -> tuple[list[Use], list[Use]] | None:
+        if is_pinned(buffer):
+            return None
+        uses = []
+        for op in {use.operation for use in buffer.uses}:
+            if not nki.is_instruction(op) or _is_exchange(op.form):
+                return None
+            uses += [use for use in self.uses_of(op) if use.buffer is buffer]
+        uses.sort(key=_POSITION)
+        return uses, [use for use in uses if use.writes]
 
     def is_volatile(self, buffer: SSAValue) -> bool:
         """Whether a buffer is a shared tensor that some core writes, so that fences order the accesses to it."""
@@ -221,12 +229,13 @@ class Dataflow:
             return
         assert owner is not None
         overwrites: list[Use] = []
-        coverage, search_left = Coverage(), _search_limit(write)
+        coverage, search_left, end = Coverage(), _search_limit(write), self._ends[owner]
+        is_volatile = self.is_volatile(buffer)
         for index in range(bisect_right(uses, write.position, key=_POSITION), len(uses)):
             use = uses[index]
-            if use.position > self._ends[owner]:
+            if use.position > end:
                 break
-            if not search_left or self._is_fenced(buffer, write.position, use.position):
+            if not search_left or (is_volatile and self._is_fenced(buffer, write.position, use.position)):
                 yield None
                 return
             if not written.may_overlap(use.footprint):
@@ -261,9 +270,9 @@ class Dataflow:
         return any(self.source(read) is None for read in reads)
 
 
-def _is_exchange(op: nki.Instruction) -> bool:
-    """Whether other cores or ranks access an op's operands, which they may do after it has been issued."""
-    return is_fence(op.form) and nki.DmaInstruction.matches(op.form)
+def _is_exchange(form: Form) -> bool:
+    """Whether other cores or ranks access an instruction's operands, which they may do after it has been issued."""
+    return is_fence(form) and nki.DmaInstruction.matches(form)
 
 
 def _footprints(op: nki.Instruction) -> Iterator[Footprint]:

@@ -41,8 +41,11 @@ def engine_for(form: Form, device: Device) -> str:
     """The engine that the kernel names, else the first preferred one that can run the form, else the most preferred."""
     if form.engine != "unknown":
         return form.engine
-    candidates = _preferred_engines(form)
-    return next((engine for engine in candidates if not obstacles(form, engine, device)), candidates[0])
+    if (key := (engine_for, device)) not in form.memo:
+        candidates = _preferred_engines(form)
+        form.memo[key] = next((each for each in candidates if not obstacles(form, each, device)), candidates[0])
+    engine: str = form.memo[key]
+    return engine
 
 
 def is_all_int32(form: Form) -> bool:

@@ -1,4 +1,4 @@
-"""Which tensors of the two cores of a module are the same tensor in shared HBM."""
+"""Alias analysis across the two cores of a module: which of their buffers are the same tensor in shared HBM."""
 
 from __future__ import annotations
 

@@ -6,16 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from xdsl.dialects.builtin import ModuleOp
-
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.engines import engine_for, is_all_int32, obstacles
-from nki_compiler.passes.analysis.numerics import (
-    cannot_underflow,
-    is_bitwise,
-)
+from nki_compiler.passes.analysis.numerics import cannot_underflow, is_bitwise
 from nki_compiler.passes.optimize.engine_load import busy_times, instructions_by_block, issue_ns
-from nki_compiler.passes.optimize.patterns import Changes, TensorPass
+from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes, TensorPass
 from nki_compiler.passes.verify.rules import findings_of
 from nki_compiler.target.devices import Device
 from nki_compiler.target.dtypes import FLOAT32
@@ -41,7 +36,8 @@ class BalanceEnginesPass(TensorPass):
     fastest: bool = False
     only: str | None = None
 
-    def rewrite(self, module: ModuleOp, device: Device) -> Changes:
+    def rewrite(self, kernel: AnalyzedModule) -> Changes:
+        module, device = kernel.module, kernel.device
         changes: Changes = Counter()
         for ops in instructions_by_block(module):
             groups: dict[Form, list[nki.Instruction]] = {}
@@ -85,8 +81,9 @@ def _count_to_move(move: _Move, available: int, busy: dict[str, float]) -> int:
 def _moves(form: Form, device: Device) -> Iterator[_Move]:
     source = engine_for(form, device)
     for engine in _OTHER_ENGINES[nki.INSTRUCTIONS[form.kind]](form, source) if form.is_static else ():
-        moved = form.with_options(engine=engine)
-        if engine != source and not obstacles(form, engine, device) and not findings_of(moved, device):
+        if engine == source or obstacles(form, engine, device):
+            continue
+        if not findings_of(moved := form.with_options(engine=engine), device):
             source_ns = issue_ns(form, device)
             yield _Move(issue_ns(moved, device) / source_ns, source_ns, source, form, moved)
 

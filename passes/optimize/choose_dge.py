@@ -6,15 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 
-from xdsl.dialects.builtin import ModuleOp
-
 from nki_compiler.dialects import nki
 from nki_compiler.passes.lower.select_dge import select_dge
 from nki_compiler.passes.optimize.engine_load import busy_times, instructions_by_block, issue_ns
-from nki_compiler.passes.optimize.patterns import (
-    Changes,
-    TensorPass,
-)
+from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes, TensorPass
 from nki_compiler.passes.verify.rules import findings_of
 from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import Form
@@ -33,7 +28,9 @@ class StaticDescriptorsPass(TensorPass):
 
     stores: bool = True
 
-    def rewrite(self, module: ModuleOp, device: Device) -> Changes:
+    def rewrite(self, kernel: AnalyzedModule) -> Changes:
+        module, device = kernel.module, kernel.device
+
         @cache
         def static(form: Form) -> Form | None:
             if not (_takes_mode(form) and form.is_static and (self.stores or form["dst"].on_chip)):
@@ -57,7 +54,9 @@ class HardwareDescriptorsPass(TensorPass):
 
     name = "hardware-descriptors"
 
-    def rewrite(self, module: ModuleOp, device: Device) -> Changes:
+    def rewrite(self, kernel: AnalyzedModule) -> Changes:
+        module, device = kernel.module, kernel.device
+
         @cache
         def choices(form: Form) -> list[Form]:
             if not nki.DmaCopyOp.matches(form) or form.options["dst_rmw_op"] or form.options["oob_mode"] == "skip":

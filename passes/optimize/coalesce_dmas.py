@@ -17,13 +17,9 @@ from xdsl.rewriter import InsertPoint
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.dataflow import Use
 from nki_compiler.passes.optimize.copy_patterns import CopyPattern
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-    is_plain_copy,
-    same_elements,
-)
-from nki_compiler.passes.optimize.relocation import has_repeats, in_tile, is_dense, new_tile, relocated
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
+from nki_compiler.passes.optimize.predicates import has_repeats, is_dense, is_plain_copy, same_elements
+from nki_compiler.passes.optimize.relocation import in_tile, new_tile, relocated
 from nki_compiler.target.descriptors import fits_one_instruction
 from nki_compiler.target.forms import Form
 

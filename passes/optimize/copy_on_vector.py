@@ -9,12 +9,9 @@ from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.dataflow import is_pinned
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-    is_plain_copy,
-)
-from nki_compiler.passes.optimize.relocation import has_repeats, new_tile
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
+from nki_compiler.passes.optimize.predicates import has_repeats, is_plain_copy
+from nki_compiler.passes.optimize.relocation import new_tile
 from nki_compiler.target.forms import Access
 
 _MAX_SPREAD = 16

@@ -12,10 +12,7 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.traits import Gather
 from nki_compiler.passes.analysis.dataflow import Dataflow, Use, is_fence
 from nki_compiler.passes.analysis.engines import engine_for
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-)
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
 from nki_compiler.target.devices import Device
 from nki_compiler.target.forms import Form
 
@@ -47,7 +44,7 @@ class EraseDeadInstruction(TensorPattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: nki.Instruction, rewriter: PatternRewriter) -> None:
-        if self.can_erase(op.form) and all(self._is_dead(use) for use in self.flow.uses_of(op) if use.writes):
+        if all(self._is_dead(use) for use in self.flow.uses_of(op) if use.writes) and self.can_erase(op.form):
             is_store = not op.form.accesses[op.form.written.index(True)].on_chip
             self.record(op, "removed a dead store" if is_store else f"removed a dead {op.kind()}")
             rewriter.erase(op)

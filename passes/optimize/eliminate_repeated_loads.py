@@ -10,11 +10,8 @@ from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.traits import OverwritesDestination
 from nki_compiler.passes.analysis.dataflow import Dataflow
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-    same_elements,
-)
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
+from nki_compiler.passes.optimize.predicates import same_elements
 from nki_compiler.passes.optimize.relocation import relocated
 from nki_compiler.target.devices import Device
 

@@ -34,7 +34,10 @@ def with_engine(form: Form, device: Device) -> Form:
 
 
 def issue_ns(form: Form, device: Device) -> float:
-    return cost_of(with_engine(form, device), device).issue_ns
+    if (key := (issue_ns, device)) not in form.memo:
+        form.memo[key] = cost_of(with_engine(form, device), device).issue_ns
+    time_ns: float = form.memo[key]
+    return time_ns
 
 
 def busy_times(ops: list[nki.Instruction], device: Device) -> defaultdict[str, float]:

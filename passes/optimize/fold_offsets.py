@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
@@ -17,11 +16,7 @@ from nki_compiler.passes.analysis.ranges import Ranges
 from nki_compiler.passes.lower.rewriting import with_operands
 from nki_compiler.passes.optimize.arithmetic import Arithmetic
 from nki_compiler.passes.optimize.eliminate_dead_scalars import EliminateDeadScalarsPass
-from nki_compiler.passes.optimize.patterns import (
-    Changes,
-    PatternPass,
-    TensorPattern,
-)
+from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes, PatternPass, TensorPattern
 from nki_compiler.passes.verify.extents import is_in_bounds
 from nki_compiler.target.devices import Device
 
@@ -42,9 +37,9 @@ class FoldOffsetsPass(PatternPass):
     def patterns(self) -> Iterable[type[TensorPattern]]:
         return (FoldOffset,)
 
-    def rewrite(self, module: ModuleOp, device: Device) -> Changes:
-        if changes := super().rewrite(module, device):
-            EliminateDeadScalarsPass().run(module, device)
+    def rewrite(self, kernel: AnalyzedModule) -> Changes:
+        if changes := super().rewrite(kernel):
+            EliminateDeadScalarsPass().run(kernel.module, kernel.device)
         return changes
 
 

@@ -11,15 +11,10 @@ from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.traits import OverwritesDestination
 from nki_compiler.passes.analysis.dataflow import Use
-from nki_compiler.passes.analysis.numerics import (
-    computes_in_float32,
-    widens_exactly,
-)
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-)
-from nki_compiler.passes.optimize.relocation import has_repeats, relocated, sole_producer
+from nki_compiler.passes.analysis.numerics import computes_in_float32, widens_exactly
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
+from nki_compiler.passes.optimize.predicates import has_repeats
+from nki_compiler.passes.optimize.relocation import relocated, sole_producer
 from nki_compiler.target.dtypes import FLOAT32
 
 _MAX_PSUM_DISTANCE = 8

@@ -4,20 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.engines import engine_for
-from nki_compiler.passes.analysis.numerics import (
-    cannot_underflow,
-    is_bitwise,
-)
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-)
+from nki_compiler.passes.analysis.numerics import cannot_underflow, is_bitwise
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
 from nki_compiler.passes.optimize.relocation import sole_producer
 from nki_compiler.target.dtypes import FLOAT32
 
@@ -50,10 +44,10 @@ class _Fusion(TensorPattern):
         """The `tensor_scalar` whose result only this operand reads, if its inputs are still intact here."""
         if not op.form.is_static or op.form[role].dtype.size != 4:
             return None
-        write = sole_producer(self.flow, self.flow.use(op, role))
-        if write is None or not isinstance(producer := write.op, nki.TensorScalarOp) or not producer.form.is_static:
+        write = sole_producer(self.flow, self.flow.use(op, role), nki.TensorScalarOp)
+        if write is None or not write.op.form.is_static:
             return None
-        position = self.flow.positions[op]
+        producer, position = cast(nki.TensorScalarOp, write.op), self.flow.positions[op]
         inputs = (use for use in self.flow.uses_of(producer) if not use.writes)
         return producer if all(self.flow.can_move(use, position) for use in inputs) else None
 

@@ -9,12 +9,8 @@ from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.engines import engine_for
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-    same_elements,
-)
-from nki_compiler.passes.optimize.relocation import has_repeats
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
+from nki_compiler.passes.optimize.predicates import has_repeats, same_elements
 from nki_compiler.target.dtypes import FLOAT32
 
 

@@ -14,11 +14,7 @@ from nki_compiler.dialects import nki
 from nki_compiler.dialects.traits import OverwritesDestination
 from nki_compiler.passes.analysis.affine import is_defined_in, trips_of
 from nki_compiler.passes.analysis.dataflow import Use
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-    move,
-)
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern, move
 from nki_compiler.passes.optimize.rename_tiles import give_own_tile
 
 

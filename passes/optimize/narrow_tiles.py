@@ -10,15 +10,10 @@ from xdsl.rewriter import InsertPoint
 
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.dataflow import Use
-from nki_compiler.passes.analysis.numerics import (
-    widens_exactly,
-)
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-    is_plain_copy,
-)
-from nki_compiler.passes.optimize.relocation import in_tile, is_dense, new_tile, relocated, sole_producer
+from nki_compiler.passes.analysis.numerics import widens_exactly
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
+from nki_compiler.passes.optimize.predicates import is_dense, is_plain_copy
+from nki_compiler.passes.optimize.relocation import in_tile, new_tile, relocated, sole_producer
 from nki_compiler.target.dtypes import DType
 from nki_compiler.target.forms import Access
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from heapq import heapify, heappop, heappush
 from itertools import count
 from typing import Any, ClassVar, TypeAlias, cast
@@ -18,6 +18,7 @@ from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.dialects.building import ops_of
+from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.traits import Elementwise
 from nki_compiler.passes.analysis.affine import Footprint
 from nki_compiler.passes.analysis.dataflow import Dataflow, Position
@@ -25,6 +26,7 @@ from nki_compiler.passes.analysis.numerics import engines_carrying_sums
 from nki_compiler.passes.analysis.sbuf_pressure import SbufPressure
 from nki_compiler.passes.analysis.scalars import has_scalars
 from nki_compiler.passes.base import KernelPass
+from nki_compiler.passes.optimize.predicates import same_elements
 from nki_compiler.passes.verify.rules import findings_of
 from nki_compiler.target.devices import Device
 
@@ -32,13 +34,26 @@ Changes: TypeAlias = Counter[tuple[Site, str]]
 """How many ops of each source location a pass changed, by a description of the change."""
 
 
+class AnalyzedModule:
+    """A verified module with its dataflow analyses, which passes share until one of them changes the module."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.module, self.device = module, device_of(module)
+        self.dataflow = cache(Dataflow)
+
+    def apply(self, tensor_pass: TensorPass) -> Changes:
+        if changes := tensor_pass.rewrite(self):
+            self.dataflow.cache_clear()
+        return changes
+
+
 class TensorPass(KernelPass):
     """A pass that reports what it changed. It makes every change that it can; `-O2` decides whether to keep them."""
 
     def run(self, module: ModuleOp, device: Device) -> None:
-        self.rewrite(module, device)
+        self.rewrite(AnalyzedModule(module))
 
-    def rewrite(self, module: ModuleOp, device: Device) -> Changes:
+    def rewrite(self, kernel: AnalyzedModule) -> Changes:
         raise NotImplementedError
 
 
@@ -118,16 +133,16 @@ class PatternPass(TensorPass):
     def patterns(self) -> Iterable[type[TensorPattern]]:
         raise NotImplementedError
 
-    def rewrite(self, module: ModuleOp, device: Device) -> Changes:
+    def rewrite(self, kernel: AnalyzedModule) -> Changes:
         changes: Changes = Counter()
-        for core in nki.cores_of(module):
+        for core in nki.cores_of(kernel.module):
             if self.NEEDS_SCALARS and not has_scalars(ops_of(core.block)):
                 continue
-            flow = Dataflow(core)
+            flow = kernel.dataflow(core)
             for pattern in self.patterns():
-                changes += apply_pattern(pattern(flow, device))
+                changes += apply_pattern(pattern(flow, kernel.device))
             if changes:
-                apply_pattern(_EraseUnusedTile(flow, device))
+                apply_pattern(_EraseUnusedTile(flow, kernel.device))
         return changes
 
 
@@ -138,7 +153,7 @@ def apply_pattern(pattern: TensorPattern) -> Changes:
     time for. Instructions with ordering edges are left out, since the kernel's author has scheduled those.
     """
     flow, sign, numbers = pattern.flow, -1 if pattern.BACKWARD else 1, count()
-    classes = {each for each in set(map(type, flow.positions)) | nki.INSTRUCTION_OPS if issubclass(each, pattern.ROOTS)}
+    classes = _subclasses(pattern.ROOTS)
     pending: list[tuple[Position, int, Any]]
     pending = [(sign * position, next(numbers), op) for op, position in flow.positions.items() if type(op) in classes]
     heapify(pending)
@@ -159,27 +174,13 @@ def apply_pattern(pattern: TensorPattern) -> Changes:
     return pattern.changes
 
 
+@cache
+def _subclasses(roots: tuple[type[Operation], ...]) -> frozenset[type[Operation]]:
+    return frozenset(each for each in nki.NKI.operations if issubclass(each, roots))
+
+
 def move(rewriter: PatternRewriter, op: Operation, to: InsertPoint) -> None:
     """Move an op, and tell the rewriter's listeners."""
     rewriter.handle_operation_removal(op)
     cast(Block, op.parent).detach_op(op)
     rewriter.insert(op, to)
-
-
-def same_elements(first: nki.TensorOperand, second: nki.TensorOperand) -> bool:
-    """Whether two static operands on chip walk the same elements in the same order, whatever their shapes."""
-    one, other = first.access, second.access
-    return (
-        (first.buffer, first.offset) == (second.buffer, second.offset)
-        and one.is_static
-        and other.is_static
-        and (one.dtype, one.partition, one.dims[:1], one.free_dims)
-        == (other.dtype, other.partition, other.dims[:1], other.free_dims)
-    )
-
-
-def is_plain_copy(op: Operation) -> bool:
-    """Whether an op is a DMA that copies all of `src` to `dst`, with no index tile and no run-time shape."""
-    if type(op) is not nki.DmaCopyOp or op.dst_rmw_op or op.oob_mode == "skip" or op.has_ordering_edges:
-        return False
-    return not any(access.has_index_tile or access.slots for access in op.form.accesses)

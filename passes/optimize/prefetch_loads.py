@@ -11,12 +11,9 @@ from xdsl.rewriter import InsertPoint
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.affine import Affine, affine_of, constant_of
 from nki_compiler.passes.optimize.arithmetic import Arithmetic
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-    is_plain_copy,
-)
-from nki_compiler.passes.optimize.relocation import in_tile, is_dense, new_tile
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
+from nki_compiler.passes.optimize.predicates import is_dense, is_plain_copy
+from nki_compiler.passes.optimize.relocation import in_tile, new_tile
 from nki_compiler.passes.verify.extents import legal_indices
 
 

@@ -12,19 +12,12 @@ from nki_compiler.dialects.base import LocatedOp
 from nki_compiler.passes.analysis.dataflow import Dataflow, Use
 from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.analysis.numerics import computes_in_float32
-from nki_compiler.passes.optimize.patterns import same_elements
+from nki_compiler.passes.optimize.predicates import has_repeats, same_elements
 from nki_compiler.target.devices import Device
 from nki_compiler.target.dtypes import DType
-from nki_compiler.target.forms import Access
 
 Replacements: TypeAlias = list[tuple[Operation, nki.Instruction]]
 """Pairs of an op and the detached op that is to replace it."""
-
-
-def is_dense(access: Access) -> bool:
-    """Whether a static access to SBUF is one block of elements that starts at partition 0, as a whole tile is."""
-    is_block = access.dims[0][0] == 1 and [step for step, _ in access.free_dims] in ([], [1])
-    return access.memory == "sbuf" and access.is_static and access.partition == 0 and is_block
 
 
 def new_tile(like: nki.TensorOperand, dtype: DType | None = None, columns: int | None = None) -> nki.AllocOp:
@@ -87,19 +80,11 @@ def relocated(
     return replacements
 
 
-def sole_producer(flow: Dataflow, read: Use) -> Use | None:
-    """The `dst` of the instruction whose whole result a read takes in order, if nothing else reads that result."""
+def sole_producer(flow: Dataflow, read: Use, kind: type[nki.Instruction] = nki.Instruction) -> Use | None:
+    """The `dst` of the instruction of this kind whose whole result a read takes in order, if nothing else reads it."""
     write = flow.source(read)
-    if write is None or write.role != "dst" or write.op.has_ordering_edges or has_repeats(write.footprint.access):
+    if write is None or write.role != "dst" or not isinstance(write.op, kind):
+        return None
+    if write.op.has_ordering_edges or has_repeats(write.footprint.access):
         return None
     return write if same_elements(write.operand, read.operand) and flow.readers(write) == [read] else None
-
-
-def has_repeats(access: Access) -> bool:
-    """Whether an access may touch an element more than once."""
-    reach = 0
-    for step, count in sorted((abs(step), count) for step, count in access.dims[access.on_chip :] if count > 1):
-        if step <= reach:
-            return True
-        reach += step * (count - 1)
-    return False

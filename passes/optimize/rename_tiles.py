@@ -10,11 +10,9 @@ from xdsl.rewriter import InsertPoint
 
 from nki_compiler.dialects import nki
 from nki_compiler.passes.analysis.dataflow import Dataflow, Use
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-)
-from nki_compiler.passes.optimize.relocation import in_tile, is_dense, new_tile, relocated
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern
+from nki_compiler.passes.optimize.predicates import is_dense
+from nki_compiler.passes.optimize.relocation import in_tile, new_tile, relocated
 from nki_compiler.target.devices import Device
 
 

@@ -10,12 +10,8 @@ from xdsl.pattern_rewriter import PatternRewriter, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
 from nki_compiler.dialects import nki
-from nki_compiler.passes.optimize.patterns import (
-    PatternPass,
-    TensorPattern,
-    is_plain_copy,
-    move,
-)
+from nki_compiler.passes.optimize.patterns import PatternPass, TensorPattern, move
+from nki_compiler.passes.optimize.predicates import is_plain_copy
 
 _MAX_DISTANCE = 64
 """How many later accesses to the tensor a store may move past."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from xdsl.builder import Builder
-from xdsl.dialects.builtin import IntAttr, ModuleOp
+from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
@@ -18,11 +18,7 @@ from nki_compiler.dialects.building import all_ops_of, ops_of
 from nki_compiler.passes.analysis.affine import Affine, Footprint, affine_of, constant_of, is_defined_in, trips_of
 from nki_compiler.passes.analysis.sharing import shared_identity
 from nki_compiler.passes.optimize.arithmetic import Arithmetic, Number
-from nki_compiler.passes.optimize.patterns import (
-    Changes,
-    TensorPass,
-)
-from nki_compiler.target.devices import Device
+from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes, TensorPass
 
 EXPECTED_TRIPS = "nki.expected_trips"
 """An attribute of a loop with run-time bounds: the number of trips to time it with."""
@@ -52,7 +48,8 @@ class UnrollLoopsPass(TensorPass):
 
     factor: int = 8
 
-    def rewrite(self, module: ModuleOp, device: Device) -> Changes:
+    def rewrite(self, kernel: AnalyzedModule) -> Changes:
+        module = kernel.module
         changes: Changes = Counter()
         loops = [[op for op in all_ops_of(core.block) if nki.is_loop(op)] for core in nki.cores_of(module)]
         counted = [
@@ -67,7 +64,7 @@ class UnrollLoopsPass(TensorPass):
             if (factor := _factor(peers, most)) > 1 and factor * size <= growth:
                 growth -= factor * size
                 for loop in peers:
-                    changes[loop.site, f"unrolled this loop {factor} times"] += 1
+                    changes[loop.site, f"unrolled this loop by a factor of {factor}"] += 1
                     UnrollLoop(factor, len(peers) == 1).match_and_rewrite(loop, PatternRewriter(loop))
         return changes
 

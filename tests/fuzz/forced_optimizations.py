@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 from xdsl.passes import ModulePass
 
-from nki_compiler.pipeline.candidates import GROUPS
-
-CANDIDATES = [candidate for group in GROUPS for candidate in group]
+from nki_compiler.passes.optimize.patterns import AnalyzedModule
+from nki_compiler.pipeline.candidates import CANDIDATES
 
 
 @dataclass(frozen=True)
@@ -21,5 +20,6 @@ class ForcedOptimizations(ModulePass):
     applied: Counter = field(default_factory=Counter)
 
     def apply(self, ctx, op):
+        kernel = AnalyzedModule(op)
         for candidate in random.Random(self.seed).sample(CANDIDATES, len(CANDIDATES)):
-            self.applied[candidate.rewrite.name] += candidate.apply(op).total()
+            self.applied[candidate.rewrite.name] += candidate.apply(kernel).total()

@@ -83,6 +83,16 @@ def test_advice_counts_the_instructions():
     assert "these 128 DMAs" in item.change
 
 
+def test_the_finding_is_a_cost_that_the_change_removes():
+    def kernel(x):
+        for row in range(4):
+            nl.store(x[row], load(x[row]))
+
+    timed = profile(kernel, TensorSpec((4, 128, 1024), "float32"))
+    assert timed.bounds["bandwidth"] > timed.bounds["latency"] - timed.launch_ns + timed.bounds["DMA issue"]
+    assert re.search("DMA (issue|latency)", advice(timed, "static-descriptors").finding)
+
+
 def test_a_large_kernel_is_compiled_only_for_the_changes_with_most_at_stake(monkeypatch):
     def kernel(x):
         for _ in range(3):

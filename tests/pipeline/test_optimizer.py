@@ -207,12 +207,40 @@ def test_the_report_gives_lines_and_the_gain_that_a_profile_shows():
     assert compiled(halve_and_add, x).optimization_report is None
 
 
-def test_a_large_kernel_gets_few_trial_compiles(monkeypatch):
+def test_a_kernel_that_many_passes_change_gets_at_most_four_trials(monkeypatch):
+    def kernel(x):
+        narrow, wide = tile(128, 512, dtype=x.dtype), tile(128, 512)
+        for row in range(x.shape[0]):
+            nisa.dma_copy(narrow, x[row])
+            nisa.tensor_copy(wide, narrow)
+            nl.exp(wide)
+            nl.store(x[row], nl.add(nl.multiply(wide, 0.5), 1.0))
+
     trials, lower = [], TrialCompiler.lower
     monkeypatch.setattr(TrialCompiler, "lower", lambda *args: trials.append(1) or lower(*args))
-    monkeypatch.setattr("nki_compiler.pipeline.optimizer._LEAST_BUDGET", 0)
-    assert "fuse" in kept(compiled(halve_and_add, numbers(128, 2048), optimize=2))
-    assert len(trials) <= 4
+    assert "new-tiles" in kept(compiled(kernel, numbers(8, 128, 512, dtype=np.float16), optimize=2))
+    assert 2 < len(trials) <= 4
+
+
+def test_the_changes_of_a_rejected_group_are_tried_alone(monkeypatch):
+    def kernel(x):
+        nl.exp(nl.load(x))
+        return halve_and_add(x)
+
+    lower = TrialCompiler.lower
+
+    def refuse_without_exp(compiler, module, stage):
+        return lower(compiler, module, stage) if "nki.activation" in str(module) else None
+
+    monkeypatch.setattr(TrialCompiler, "lower", refuse_without_exp)
+    monkeypatch.setattr("nki_compiler.pipeline.optimizer._TRIALS", 10)
+    codes = kept(compiled(kernel, numbers(128, 2048), optimize=2))
+    assert "fuse" in codes and "dead-code" not in codes
+
+
+def test_a_small_loop_gets_further_trials_after_unrolling():
+    program = compiled(sum_of_rows, counting(40, 128, 64), one(0), one(0), optimize=2)
+    assert {"unroll", "hardware-descriptors"} <= kept(program)
 
 
 def test_many_loops_at_most_double_a_kernel():
