@@ -20,8 +20,13 @@ from nki_compiler.target.devices import DEVICES, ENGINE_NAMES, PSUM_BYTES, Abili
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by tools/generate_docs.py. Change the code, and run that again. -->"
-STAGES = {"compile": "at compile time", "run": "at run time", "sanitize": "with the sanitizer", "call": "in the call"}
-TOPICS = {"dma": "DMA", "ir": "IR", "trn": "Lowered IR"}
+STAGES = {
+    "compile": "at compile time",
+    "run": "at run time",
+    "sanitize": "under the sanitizer",
+    "call": "from a command or the Python API",
+}
+TOPICS = {"dma": "DMA", "hbm": "HBM", "ir": "IR", "runtime": "Run time", "trn": "Lowered IR"}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -48,12 +53,12 @@ def entry_section(entry: Entry) -> Iterator[str]:
 def diagnostics_page() -> Iterator[str]:
     yield "# Diagnostics"
     yield (
-        "Every error and warning has a code that keeps its meaning. `nkic explain CODE` prints its entry. "
-        "In each example the `-` lines give the diagnostic, and the `+` lines mend it."
+        "Every error and warning has a stable code, and `nkic explain CODE` prints its entry. "
+        "In each example, the `-` lines cause the diagnostic and the `+` lines fix it."
     )
     yield (
-        "One run reports each independent fault once, however often its line is unrolled, "
-        "and leaves out faults that only follow from another."
+        "One run reports each independent error once, however often its line is unrolled, "
+        "and leaves out errors that only follow from another."
     )
     topics = [(topic, list(group)) for topic, group in groupby(entries().values(), lambda entry: entry.topic)]
     yield table(
@@ -104,7 +109,7 @@ def support_page() -> Iterator[str]:
     yield "# What each target supports"
     yield (
         "A kernel is checked against one target: `--target`, else `NEURON_PLATFORM_TARGET_OVERRIDE`, else trn2. "
-        "What the target lacks is an error that names the first target that has it."
+        "Using a feature that the target lacks is an error, which names the first target that has the feature."
     )
     yield "## Sizes"
     sizes = {
@@ -120,10 +125,13 @@ def support_page() -> Iterator[str]:
     yield table(("", *names), ([a.value, *marks(a in device.abilities for device in DEVICES)] for a in Ability))
     yield "## Instructions"
     yield (
-        "Unless its row says more, an operand lies in SBUF or PSUM and has at most 5 dims once the contiguous ones are "
-        "merged. Compute engines take no 64-bit and no packed dtype; a plain DMA takes every dtype. Where a call names "
-        "no engine it gets the first of its row, except that GpSimd takes `power`, `rsqrt` and all-int32 "
-        "`tensor_tensor` outside PSUM, and Vector takes `nc_transpose` into SBUF."
+        "Unless its row says otherwise, an operand is in SBUF or PSUM, and has at most 5 dims after contiguous dims "
+        "are merged. A number of dims in a row is such a maximum, and `indirect` means that the operand may be a view "
+        "from `NkiTensor.indirect`. Compute engines take no 64-bit or packed dtypes, but a plain DMA takes every dtype."
+    )
+    yield (
+        "A call that names no engine runs on the first one in its row, with two exceptions. GpSimd runs `power`, "
+        "`rsqrt` and all-int32 `tensor_tensor` outside PSUM, and Vector runs `nc_transpose` into SBUF."
     )
     rows = [instruction_row(kind, op) for kind, op in sorted(nki.INSTRUCTIONS.items()) if op is not nki.ReturnOp]
     yield table(("instruction", *names, "engines", "operands"), rows)
@@ -136,7 +144,7 @@ def support_page() -> Iterator[str]:
         "`tensor_reduce`": operators.REDUCTIONS,
         "activations on Scalar": operators.SCALAR_ACTIVATIONS,
         "activations on GpSimd": operators.GPSIMD_ACTIVATIONS,
-        "several instructions, so only as functions": operators.COMPOSITE,
+        "only as functions, which take several instructions": operators.COMPOSITE,
         "on no engine": operators.NO_INSTRUCTION,
     }
     yield table(("class", "operators of `nki.language`"), ((label, spelt(ops)) for label, ops in classes.items()))
@@ -203,7 +211,10 @@ def dialects_page() -> Iterator[str]:
     yield "## Types and attributes"
     yield table(("name", "holds"), summaries([*nki.NKI.attributes, *trn.TRN.attributes], lambda each: each.name))
     yield "## Traits"
-    yield "These are in `nki_compiler.dialects.traits`. `op.has_trait(Trait)` asks an op, and `Trait.of(form)` a form."
+    yield (
+        "These are in `nki_compiler.dialects.traits`. `op.has_trait(Trait)` tests whether an op has one, and "
+        "`Trait.of(form)` returns a form's trait, or `None`."
+    )
     defined = [each for each in vars(traits).values() if inspect.isclass(each) and each is not traits.InstructionTrait]
     ours = [each for each in defined if issubclass(each, traits.InstructionTrait)]
     yield table(("trait", "meaning"), summaries(ours, lambda each: each.__name__))

@@ -25,7 +25,7 @@ from nki_compiler.dialects.traits import (
 
 @irdl_op_definition
 class TensorCopyOp(ComputeInstruction):
-    """Copy, or cast by way of float32."""
+    """Copy `src` to `dst`. If their dtypes differ, convert through float32."""
 
     name = "nki.tensor_copy"
     traits = traits_def(

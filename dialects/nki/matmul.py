@@ -68,7 +68,7 @@ class NcMatmulOp(ComputeInstruction):
 
 @irdl_op_definition
 class NcMatmulMxOp(ComputeInstruction):
-    """The same product of MX operands, each with its scales."""
+    """The product `stationary.T @ moving` of MX operands, each with its scales."""
 
     name = "nki.nc_matmul_mx"
     traits = traits_def(

@@ -26,7 +26,7 @@ _NO_INT32 = numbers_except(INT32, UINT32)
 
 @irdl_op_definition
 class TensorReduceOp(ComputeInstruction):
-    """Fold the free dims that `axis` lists, by their positions in `data` from 0."""
+    """Reduce the free dims that `axis` lists. They are numbered as dims of `data`, from 0."""
 
     name = "nki.tensor_reduce"
     traits = traits_def(
@@ -44,7 +44,7 @@ class TensorReduceOp(ComputeInstruction):
 
 @irdl_op_definition
 class TensorPartitionReduceOp(ComputeInstruction):
-    """Fold the partitions."""
+    """Reduce across the partitions."""
 
     name = "nki.tensor_partition_reduce"
     traits = traits_def(
@@ -61,7 +61,7 @@ class TensorPartitionReduceOp(ComputeInstruction):
 
 @irdl_op_definition
 class TensorScalarReduceOp(ComputeInstruction):
-    """`data op0 operand0`, and the fold of each row of that."""
+    """`data op0 operand0`, and the reduction of each row of that result."""
 
     name = "nki.tensor_scalar_reduce"
     traits = traits_def(
@@ -92,7 +92,7 @@ class TensorScalarReduceOp(ComputeInstruction):
 
 @irdl_op_definition
 class TensorScalarCumulativeOp(ComputeInstruction):
-    """The running fold by `op1` of `src op0 imm0`."""
+    """The scan with `op1` of `src op0 imm0`, along each row."""
 
     name = "nki.tensor_scalar_cumulative"
     traits = traits_def(

@@ -49,7 +49,7 @@ class NcFindIndex8Op(ComputeInstruction):
 
 @irdl_op_definition
 class NcMatchReplace8Op(ComputeInstruction):
-    """Copy, with `imm` in the place of 8 values of each row."""
+    """Copy each row, and replace 8 given values in it with `imm`."""
 
     name = "nki.nc_match_replace8"
     traits = traits_def(

@@ -146,7 +146,7 @@ class SendrecvComputeOp(DmaInstruction):
 
 @irdl_op_definition
 class CoreBarrierOp(SequencerInstruction):
-    """Hold one engine until the other core arrives too. It changes no data, but is ordered as a write."""
+    """Block one engine until the other core arrives too. It changes no data, but is ordered as a write."""
 
     name = "nki.core_barrier"
     traits = traits_def(
