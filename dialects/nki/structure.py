@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import attrgetter
-from typing import Any, ClassVar, Self, TypeGuard
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -17,8 +17,6 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, IsolatedFromAbove, MemoryEffect, NoTerminator, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
@@ -36,6 +34,10 @@ from nki_compiler.dialects.base import BodyOp, LocatedOp, constructor
 from nki_compiler.dialects.building import ListedBlock, ops_of_type, selected_ops, type_data_of
 from nki_compiler.dialects.nki.effects import allocation_of, change_of
 from nki_compiler.dialects.nki.types import Buffer, BufferType, buffer_of, parse_buffer
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 
 @irdl_op_definition

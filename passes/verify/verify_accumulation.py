@@ -1,6 +1,5 @@
 """The `verify-accumulation` pass, which warns of PSUM accumulations that a device may compute wrongly."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ from nki_compiler.target.devices import PSUM_BANK_BYTES, Ability, Device
 from nki_compiler.target.forms import Access, Form
 
 
-@dataclass(frozen=True)
 class VerifyAccumulationPass(NkiPass):
     """Track the accumulation groups of each PSUM tile, and warn of a group that starts or continues unsafely.
 

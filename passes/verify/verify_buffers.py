@@ -1,7 +1,5 @@
 """The `verify-buffers` pass, which checks the declaration of each tensor."""
 
-from dataclasses import dataclass
-
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.passes.base import NkiPass
@@ -10,7 +8,6 @@ from nki_compiler.target.devices import PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES,
 from nki_compiler.target.dtypes import FLOAT8_E4M3, FLOAT8_E4M3FN, FLOAT8_E4M3FN_X4
 
 
-@dataclass(frozen=True)
 class VerifyBuffersPass(NkiPass):
     """Check the rank of each tile and argument, the `address=` of each pinned tensor, and the mix of dtypes.
 

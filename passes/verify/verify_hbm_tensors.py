@@ -1,7 +1,5 @@
 """The `verify-hbm-tensors` pass, which checks a kernel's arguments, results, scratch tensors and constants."""
 
-from dataclasses import dataclass
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
@@ -13,7 +11,6 @@ from nki_compiler.target.devices import Ability, Device
 from nki_compiler.target.dtypes import BOOL, FLOAT8_E4M3FN
 
 
-@dataclass(frozen=True)
 class VerifyHbmTensorsPass(KernelPass):
     """Check each tensor in HBM against the limits of its role in the kernel.
 
