@@ -182,6 +182,12 @@ def name_and_location(alloc: nki.BufferOp) -> tuple[str, str]:
     return alloc.get("name") or variable or alloc.display_name, str(place)
 
 
+def list_names(allocs: Iterable[nki.BufferOp], most: int = 6) -> str:
+    """The distinct names of some tiles, for a message."""
+    names = list(dict.fromkeys(f"`{name_and_location(alloc)[0]}`" for alloc in allocs))
+    return ", ".join(names[:most]) + (" and others" if names[most:] else "")
+
+
 def describe_tiles(tiles: Sequence[Lifetime], most: int = 12) -> list[str]:
     """Diagnostic notes that list tiles and their sizes, largest first, grouped by name and source line."""
     groups: dict[tuple[str, str], list[int]] = {}

@@ -12,7 +12,15 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.building import ops_of, set_ops
 from nki_compiler.passes.analysis.dependences import blocks_of
-from nki_compiler.passes.analysis.liveness import Lifetime, Liveness, describe_tiles, live_at, name_and_location, peak
+from nki_compiler.passes.analysis.liveness import (
+    Lifetime,
+    Liveness,
+    describe_tiles,
+    list_names,
+    live_at,
+    name_and_location,
+    peak,
+)
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.lower.packing import pack, set_addresses
 from nki_compiler.passes.lower.place_hbm import PlaceHbmPass
@@ -109,11 +117,9 @@ def _report_no_room(liveness: Liveness, capacity: int) -> None:
 def _report_spill(spiller: Spiller, liveness: Liveness, core: nki.CoreOp, device: Device) -> None:
     tiles = liveness.in_memory("sbuf")
     needed, position = peak(tiles)
-    distinct = list(dict.fromkeys(f"`{name_and_location(alloc)[0]}`" for alloc in spiller.spilled))
-    names = ", ".join(distinct[:6]) + (" and others" if distinct[6:] else "")
     fit = "has" if needed > device.sbuf_usable_bytes else "has no gap for one of them in its"
     message = (
-        f"spilling {names} to HBM: live tiles need {needed} bytes of each SBUF partition, "
+        f"spilling {list_names(spiller.spilled)} to HBM: live tiles need {needed} bytes of each SBUF partition, "
         f"and {device.name} {fit} {device.sbuf_usable_bytes}"
     )
     site = (spiller.first_eviction or core).site

@@ -21,7 +21,7 @@ from nki_compiler.dialects.nki import ForOp, WhileOp
 from nki_compiler.target.devices import Device, device_named
 from nki_compiler.target.forms import Form
 from nki_compiler.target.limits import Limits
-from nki_compiler.tracer.context.sites import Position, SiteCache, site_of
+from nki_compiler.tracer.context.sites import Position, SiteCache, shared_site_cache, site_of
 from nki_compiler.tracer.context.trace import CoreTrace, Entry, Trace, Value
 
 Peek = Callable[[ModuleOp], np.ndarray[Any, Any]]
@@ -75,8 +75,7 @@ class Recorder:
     base_frame: FrameType | None = None
     """The tracer's frame that calls the kernel. Stack walks stop there."""
     kernel_frame: FrameType | None = None
-    _sites: dict[tuple[int, ...], tuple[SiteAttr, list[Position]]] = field(default_factory=dict)
-    _site_cache: SiteCache = field(default_factory=SiteCache)
+    _sites: SiteCache = field(default_factory=shared_site_cache)
     _next_check: int = 0
 
     def add(
@@ -138,29 +137,29 @@ class Recorder:
     def site(self, own_frames: int = 1) -> SiteAttr:
         """Return the current location in the user's code. The innermost `own_frames` callers are not the user's.
 
-        Skipping those spares Python from creating their frame objects. The key uses ids, as code objects hash slowly.
+        Skipping those spares Python from creating their frame objects.
         """
         key: tuple[int, ...] = ()
         innermost, base = sys._getframe(own_frames + 1), self.base_frame
         frame: FrameType | None = innermost
+        outermost = None
         while frame is not base and frame is not None:
             key += (id(frame.f_code), frame.f_lasti)
-            frame = frame.f_back
-        known = self._sites.get(key)
+            outermost, frame = frame, frame.f_back
+        if self.kernel_frame is None and frame is not None:
+            self.kernel_frame = outermost
+        known = self._sites.by_stack.get(key)
         if known is None:
-            known = self._sites[key] = self._new_site(innermost)
-        return known[0]
+            known = self._sites.by_stack[key] = self._new_site(innermost)
+        return known[0] or self.definition
 
-    def _new_site(self, frame: FrameType | None) -> tuple[SiteAttr, list[Position]]:
-        """Return the site and its stack, which keeps the code objects alive while the key holds their ids."""
+    def _new_site(self, frame: FrameType | None) -> tuple[SiteAttr | None, list[Position]]:
         stack = []
         while frame is not self.base_frame and frame is not None:
             stack.append((frame.f_code, frame.f_lasti))
-            if frame.f_back is self.base_frame and self.kernel_frame is None:
-                self.kernel_frame = frame
             frame = frame.f_back
-        site = site_of(stack, self._site_cache)
-        return (SiteAttr.of(site) if site else self.definition), stack
+        site = site_of(stack, self._sites)
+        return (SiteAttr.of(site) if site else None), stack
 
     def report(self, code: str, message: str, help: str | None = None) -> None:
         """Report a diagnostic at the user's line and continue. It is for errors that the IR cannot represent."""

@@ -7,12 +7,13 @@ import linecache
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from types import CodeType
 from typing import Any
 
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
+from nki_compiler.dialects.attributes import SiteAttr
 from nki_compiler.layout import SOURCE_FOLDERS
 
 Position = tuple[CodeType, int]
@@ -20,36 +21,49 @@ Position = tuple[CodeType, int]
 Span = tuple[int | None, int | None, int | None, int | None]
 
 MAX_CALLERS = 32
+_MAX_CACHED_STACKS = 20_000
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
 _LIBRARIES = ("numpy", "xdsl", "torch", "scipy", "ml_dtypes")
 _DEFINITION = re.compile(r"\s*(def\s+\w+)")
 
 
 class SiteCache:
-    """The sites that have been built. It is keyed by ids, so its owner must keep the code objects alive."""
+    """The sites that have been built. Its keys hold ids, as code objects hash slowly, so it keeps those alive."""
 
     def __init__(self) -> None:
-        self._spans: dict[int, list[Span]] = {}
+        self.by_stack: dict[tuple[int, ...], tuple[SiteAttr | None, list[Position]]] = {}
+        """The site of each stack, if it has user code, and the stack itself. A key is the stack's ids and offsets."""
+        self._spans: dict[int, tuple[list[Span], CodeType]] = {}
         """The source span of each bytecode of a code object, because Python's lookup is a linear scan."""
         self._sites: dict[tuple[int, int, int], Site] = {}
 
     def site(self, code: CodeType, offset: int, caller: Site | None) -> Site:
         if (key := (id(code), offset, id(caller))) not in self._sites:
             if id(code) not in self._spans:
-                self._spans[id(code)] = list(code.co_positions())
-            self._sites[key] = _site(code, self._spans[id(code)][max(offset, 0) // 2], caller)
+                self._spans[id(code)] = list(code.co_positions()), code
+            self._sites[key] = _site(code, self._spans[id(code)][0][max(offset, 0) // 2], caller)
         return self._sites[key]
 
 
-def site_of(stack: Sequence[Position], cache: SiteCache | None = None) -> Site | None:
+_shared_cache = cache(SiteCache)
+
+
+def shared_site_cache() -> SiteCache:
+    """The cache that all traces use, so that a kernel's next call finds its sites. A full one is replaced."""
+    if len(_shared_cache().by_stack) > _MAX_CACHED_STACKS:
+        _shared_cache.cache_clear()
+    return _shared_cache()
+
+
+def site_of(stack: Sequence[Position], sites: SiteCache | None = None) -> Site | None:
     """Return the innermost location in user code, with its callers. `stack` lists the innermost frame first."""
-    cache = cache or SiteCache()
+    sites = sites or SiteCache()
     positions = [position for position in stack if _is_user_code(position[0])]
     # Python 3.11 gives a comprehension a frame of its own, which the user does not see as a call.
     calls = [outer for inner, outer in pairwise(positions) if inner[0].co_name not in _COMPREHENSIONS]
     site = None
     for code, offset in reversed(positions[:1] + calls[:MAX_CALLERS]):
-        site = cache.site(code, offset, site)
+        site = sites.site(code, offset, site)
     return site
 
 

@@ -15,6 +15,7 @@ from nki_compiler.passes.analysis.liveness import (
     Liveness,
     TileUse,
     describe_tiles,
+    list_names,
     live_at,
     name_and_location,
     peak,
@@ -56,7 +57,7 @@ def _spill(tile: PsumTile) -> list[TileUse]:
     """Copy a tile to SBUF once it is finished, and redirect its later uses there. Returns the uses left in PSUM."""
     alloc, buffer = tile.life.alloc, tile.life.buffer
     kept = [use for use in tile.uses if use.position <= tile.finished]
-    home = nki.AllocOp(
+    in_sbuf = nki.AllocOp(
         nki.buffer_type("sbuf", buffer.dtype, buffer.shape), name=alloc.get("name"), site=alloc.site_attr
     )
     dtype = buffer.dtype if buffer.dtype.size in (2, 4) and buffer.dtype.kind != "packed" else UINT8
@@ -65,12 +66,12 @@ def _spill(tile: PsumTile) -> list[TileUse]:
         access = Access.of(memory, dtype, ((1, buffer.partitions), (1, buffer.bytes // dtype.size)))
         return nki.TensorOperand.whole(value).replace(access=access)
 
-    dst, src, last = whole(home.result, "sbuf"), whole(alloc.result, "psum"), kept[-1].op
+    dst, src, last = whole(in_sbuf.result, "sbuf"), whole(alloc.result, "psum"), kept[-1].op
     copy = nki.TensorCopyOp(dst=dst, src=src, engine="vector", site=last.site_attr)
-    Rewriter.insert_op([home, copy], InsertPoint.after(last))
+    Rewriter.insert_op([in_sbuf, copy], InsertPoint.after(last))
     for use in tile.uses[len(kept) :]:
         for operand in use.operands:
-            use.op.operands[operand] = home.result
+            use.op.operands[operand] = in_sbuf.result
             _change_access(use.op, operand, memory="sbuf")
     return [*kept, TileUse(tile.finished, copy, [copy.form.roles.index("src")])]
 
@@ -99,11 +100,10 @@ def _name(life: Lifetime) -> str:
 
 def _warn(plan: Plan, liveness: Liveness) -> None:
     if plan.spilled:
-        names = list(dict.fromkeys(_name(tile.life) for tile in plan.spilled))
         tiles = liveness.in_memory("psum")
         needed, position = peak(tiles)
         message = (
-            f"spilling {', '.join(names[:6])}{' and others' * bool(names[6:])} to SBUF: "
+            f"spilling {list_names(tile.life.alloc for tile in plan.spilled)} to SBUF: "
             f"live PSUM tiles take {needed // PSUM_BANK_BYTES} banks, and there are {PSUM_BANKS}"
         )
         site = liveness.ops[min(plan.spilled.values())].site
