@@ -18,6 +18,7 @@ from nki_compiler.backends.machine.merged_core import MergedCore, merge_streams
 from nki_compiler.backends.machine.observer import Observer
 from nki_compiler.backends.memory import Array, Place
 from nki_compiler.backends.runtime.ranks import Rank, RankRun, World
+from nki_compiler.backends.semantics.sequencer import muted_prints
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.module import device_of, ranks_of
@@ -75,13 +76,14 @@ class Machine:
     def loaded_values(self, inputs: Sequence[Array], limits: Limits) -> dict[tuple[int, str], list[int]]:
         """Run the module and return the results of the tensor_loads of each (core, engine) of rank 0, in order.
 
-        Any other ranks run on copies of the inputs.
+        Any other ranks run on copies of the inputs. The kernel prints nothing.
         """
         recorders = [_LoadRecorder() for _ in range(self._ranks)]
         arrays = [inputs, *([array.copy() for array in inputs] for _ in recorders[1:])]
-        World(self._ranks).run(
-            lambda rank: self.run_rank(rank, arrays[rank.number], limits, observer=recorders[rank.number])
-        )
+        with muted_prints():
+            World(self._ranks).run(
+                lambda rank: self.run_rank(rank, arrays[rank.number], limits, observer=recorders[rank.number])
+            )
         return dict(recorders[0].values)
 
     @cached_property

@@ -44,6 +44,12 @@ def test_the_line_and_the_trips(how, capsys):
     ]
 
 
+def test_a_profile_that_runs_the_kernel_for_its_loop_bounds_prints_nothing(capsys):
+    program = compiled(printing, one(3))
+    assert program.profile(one(3)).time_ns > program.profile(one(1)).time_ns
+    assert capsys.readouterr().out == ""
+
+
 def test_the_core_and_a_scalar_of_64_bits(capsys):
     def kernel(x):
         nl.device_print("x", nisa.scalar_load(x))
