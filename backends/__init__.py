@@ -1,1 +1,1 @@
-"""What reads a module: the listing, the reference interpreter, the machine and the timing model."""
+"""The backends: the listing, the reference interpreter, the machine with its sanitizer, and the timing model."""

@@ -11,7 +11,7 @@ from nki_compiler.dialects.trn import Tensor
 from nki_compiler.target.alu import MAX_OFFSET, wrap
 from nki_compiler.target.devices import PARTITION_PITCH
 from nki_compiler.target.dtypes import UINT8
-from nki_compiler.target.forms import Access
+from nki_compiler.target.forms import Access, merge_dims
 
 
 @dataclass(slots=True, eq=False)
@@ -37,12 +37,13 @@ class Place:
         place = Place(self.access, wrap(self.address + offset, 64), self.tensor, index)
         return place.check_bounds()
 
-    def with_indices(self, tile: Array, group: int) -> Place:
-        """This place with the indices of an index tile. An indirect view shares them among `group` partitions."""
+    def with_indices(self, tile: Array, engine: str) -> Place:
+        """This place with the indices of an index tile. An indirect view shares them among a group of partitions."""
         values = tile.reshape(len(tile), -1).astype(np.int64)
         if self._is_vector:
             indices = values.T.ravel()[: self.access.partitions].reshape(self.access.partitions)
         else:
+            group = 32 if engine == "tensor" else 16
             partitions, elements = np.indices(self.access.shape[:2], sparse=True)
             rows = np.minimum(partitions // group * group + elements % group, len(values) - 1)
             indices = values[rows, elements // group]
@@ -132,6 +133,11 @@ class Place:
         return np.broadcast_to(rows.reshape(shape[:1] + (1,) * (len(shape) - 1)), shape)
 
     @property
+    def in_bounds_mask(self) -> Array | None:
+        """`inside` for each element, or None if all are in bounds."""
+        return None if self.inside is None else self.broadcast_rows(self.inside)
+
+    @property
     def _step(self) -> int:
         return wrap(self.access.dynamic.step, 64) if self.access.dynamic else 0
 
@@ -171,6 +177,20 @@ def whole_tensor(tensor: Tensor) -> Place:
     dims = ((1, buffer.partitions if buffer.on_chip else 1), (1, buffer.bytes))
     access = Access.of(buffer.memory, UINT8, dims, tensor.partition)
     return Place(access, tensor.partition * PARTITION_PITCH + tensor.address, tensor)
+
+
+def has_dense_rows(access: Access) -> bool:
+    """Whether each step of the first dim is one contiguous run of elements."""
+    return access.free_dims in ((), ((1, access.free_size),))
+
+
+def dense_rectangle(access: Access) -> tuple[int, int] | None:
+    """The rows and the bytes per row that an access covers, or None if it leaves gaps. In HBM there is one row."""
+    if not access.on_chip:
+        is_dense = merge_dims(access.dims) in ((), ((1, access.size),))
+        return (1, access.size * access.dtype.size) if is_dense else None
+    is_dense = has_dense_rows(access) and (access.partitions == 1 or access.dims[0][0] == 1)
+    return (access.partitions, access.free_size * access.dtype.size) if is_dense else None
 
 
 def _whole_rows(mask: Array) -> Array | None:

@@ -134,7 +134,7 @@ def locate(
             place = place.with_offset(offset)
         elif access.dynamic is not None:
             tile = _views(site, [places[index + 1]], [spaces[index + 1]])[0]
-            place = place.with_indices(tile, 32 if form.engine == "tensor" else 16)
+            place = place.with_indices(tile, form.engine)
         places[index] = place
     execution = Execution(form, site, places, spaces)
     if all(place.inside is None and place.indices is None for place in places):

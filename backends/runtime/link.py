@@ -36,10 +36,8 @@ class Exchange(Party):
 
     def receive(self, state: CoreState) -> Exchange:
         """Write the destination, and return the side that sent the data."""
-        sender, self._receive.seats[_SENDER] = (
-            self._receive.seats[_SENDER],
-            None,
-        )  # break the cycle, to free the payload
+        sender = self._receive.seats[_SENDER]
+        self._receive.seats[_SENDER] = None  # breaks a reference cycle, so that the payload is freed
         assert sender is not None
         own, received = self.read_source(), sender.read_source()
         if (own.size, own.dtype) != (received.size, received.dtype):

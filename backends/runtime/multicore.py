@@ -53,7 +53,7 @@ class _Yield(Party):
 
 
 YIELD = _Yield()
-"""The core waits for nothing, and only lets the other cores catch up."""
+"""A `Party` that is always matched. A core yields it to let the other cores catch up."""
 
 
 def yields_before(form: Form) -> bool:
@@ -62,7 +62,7 @@ def yields_before(form: Form) -> bool:
 
 
 def run_cores(cores: Sequence[Iterator[Party]]) -> Iterator[None]:
-    """Run every core of a rank to its end, and yield whenever only another rank can let one go on.
+    """Run every core of a rank to its end, and yield whenever the rank is blocked on another rank.
 
     Raises DeviceError where the rank would hang whatever the others do.
     """

@@ -1,4 +1,4 @@
-"""The level above cores: a `World` of ranks, which run one program on their own data and meet in collectives.
+"""Runs a `World` of ranks, which execute one program on their own data and synchronize in collectives.
 
 A backend runs each rank as a coroutine, which yields when it can only go on once another rank has arrived somewhere.
 """
@@ -22,12 +22,12 @@ from nki_compiler.target.topology import RankList, describe_ranks
 RankRun: TypeAlias = Generator[None, None, list[Array]]
 """The coroutine of one rank. It returns the rank's results."""
 
-_NAMES_ITS_RANKS = ("collective-mismatch", "collective-metadata", "shared-hbm-conflict")
+_CODES_THAT_NAME_RANKS = ("collective-mismatch", "collective-metadata", "shared-hbm-conflict")
 
 
 @dataclass(eq=False)
 class Contribution:
-    """What one core of a rank brings to a collective. It is plain data, so that it can be sent to another process."""
+    """The input of one core of a rank to a collective. It is plain data, so that it can be sent to another process."""
 
     rank: int
     core: int
@@ -39,7 +39,7 @@ class Contribution:
     sources: Sequence[Array] = ()
     metadata: Any = None
     annotation: Any = None
-    """What the rank's observer attaches for the observers of the other ranks."""
+    """Data that the rank's observer passes to the observers of the other ranks."""
 
 
 @dataclass(eq=False)
@@ -100,7 +100,7 @@ class World:
             results: list[Array] = end.value
             return results
         except DeviceError as error:
-            if self.size > 1 and (found := error.diagnostic).code not in _NAMES_ITS_RANKS:
+            if self.size > 1 and (found := error.diagnostic).code not in _CODES_THAT_NAME_RANKS:
                 error.diagnostic = replace(found, message=f"{found.message}, on rank {number}")
                 error.args = (error.diagnostic,)
             raise

@@ -40,8 +40,7 @@ def check_index_tiles(
 
 def _indices_in_use(execution: Execution, index: int, positions: Array) -> Array:
     """The positions in an index tile that the operand before it actually uses."""
-    group = 32 if execution.form.engine == "tensor" else 16
-    used = execution.places[index - 1].with_indices(positions, group).indices
+    used = execution.places[index - 1].with_indices(positions, execution.form.engine).indices
     assert used is not None
     return used
 

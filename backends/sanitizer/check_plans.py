@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from nki_compiler.backends.memory.places import dense_rectangle
 from nki_compiler.backends.sanitizer import rules
 from nki_compiler.backends.sanitizer.addresses import needs_unique_indices
 from nki_compiler.backends.sanitizer.numerics import Check, checks_of
@@ -11,7 +12,7 @@ from nki_compiler.backends.sanitizer.propagation import read_operands
 from nki_compiler.backends.sanitizer.tensors import Rectangle
 from nki_compiler.dialects import trn
 from nki_compiler.dialects.traits import Gather
-from nki_compiler.target.forms import Access, Form, merge_dims
+from nki_compiler.target.forms import Form
 
 
 class CheckPlan(NamedTuple):
@@ -36,7 +37,7 @@ def check_plan(form: Form) -> CheckPlan:
     plan: CheckPlan | None = form.memo.get(check_plan)
     if plan is None:
         outputs = tuple(
-            (index, _dense_rectangle(form.accesses[index])) for index, written in enumerate(form.written) if written
+            (index, dense_rectangle(form.accesses[index])) for index, written in enumerate(form.written) if written
         )
         has_indices = Gather.of(form) is not None or form.has_index_tile
         has_fast_path = rules.defines_outputs(form) and not has_indices and not any(a.slots for a in form.accesses)
@@ -53,11 +54,3 @@ def check_plan(form: Form) -> CheckPlan:
             uses_shared_hbm=any(access.memory == "shared_hbm" for access in form.accesses),
         )
     return plan
-
-
-def _dense_rectangle(access: Access) -> Rectangle | None:
-    if not access.on_chip:
-        dense = merge_dims(access.dims) in ((), ((1, access.size),))
-        return (1, access.size * access.dtype.size) if dense else None
-    dense = access.free_dims in ((), ((1, access.free_size),)) and (access.partitions == 1 or access.dims[0][0] == 1)
-    return (access.partitions, access.free_size * access.dtype.size) if dense else None

@@ -1,4 +1,4 @@
-"""The results of an instruction that has run, and which of their NaNs and infinities are new."""
+"""Finds the NaNs and the overflows that an instruction has introduced into its results, for `origins`."""
 
 from __future__ import annotations
 

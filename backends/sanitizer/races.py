@@ -73,7 +73,7 @@ class RaceDetector:
     def read(self, tags: Shadow, place: Place, instance: Instance) -> tuple[Array, int] | None:
         """Record a read. Returns the bytes that are defined only because the other core ran first, and a tag."""
         state = self._touched[tags] = self.states[tags]
-        read = MemoryAccess(place, None if place.inside is None else place.broadcast_rows(place.inside), instance)
+        read = MemoryAccess(place, place.in_bounds_mask, instance)
         own = state.cores[instance.core]
         own.reads.append((read, len(own.stores)))
         own.read_range.include(*span_of(place))

@@ -44,7 +44,7 @@ class _ArgumentLog:
         data = (self._bytes() if self._copy is None else self._copy).copy()
         space = Hbm({self._tensor.address: data}, {})
         for place, values in reversed(self._stores):
-            place.store(space, values, None if place.inside is None else place.broadcast_rows(place.inside))
+            place.store(space, values, place.in_bounds_mask)
         return data
 
     def is_finite(self) -> bool:

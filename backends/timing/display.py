@@ -1,4 +1,4 @@
-"""How a profile shows itself to `print` and to a notebook."""
+"""The text and HTML representations of a profile, for `print` and for notebooks."""
 
 from __future__ import annotations
 

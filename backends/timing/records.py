@@ -80,7 +80,7 @@ class Span(NamedTuple):
 
 @dataclass
 class Run:
-    """A simulated kernel."""
+    """The result of simulating one run of a kernel."""
 
     launch_ns: float
     time_ns: float

@@ -20,11 +20,12 @@ import numpy as np
 
 from nki_compiler.backends.machine.merged_core import MergedCore
 from nki_compiler.backends.memory import Array, Hbm, OnChipSpace, Space
+from nki_compiler.backends.memory.places import dense_rectangle, has_dense_rows
 from nki_compiler.backends.memory.spaces import CACHE_LINE, zero_bytes
 from nki_compiler.dialects.nki import DmaCopyOp
 from nki_compiler.dialects.traits import OverwritesDestination
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
-from nki_compiler.target.forms import Access, Form
+from nki_compiler.target.forms import Form
 
 ARENA = -1
 """The key of the base array that holds all slabs. Every other base array is an HBM tensor, keyed by its address."""
@@ -154,10 +155,6 @@ def _live_ranges(core: MergedCore) -> Iterator[tuple[int, int, int, int, int]]:
     return zip(*np.array([used, positions[first], last[used], uses, writes[used]])[:, first.argsort()].tolist())
 
 
-def has_dense_rows(access: Access) -> bool:
-    return access.free_dims in ((), ((1, access.free_size),))
-
-
 def _source_pitch(form: Form) -> int | None:
     """For a load whose source may be read in place of its `dst`, the bytes from one row of the source to the next."""
     if not DmaCopyOp.matches(form) or not form.is_static:
@@ -174,8 +171,5 @@ def _source_pitch(form: Form) -> int | None:
 
 def _overwritten_rectangle(form: Form) -> tuple[int, int] | None:
     """The partitions and bytes that a form's `dst` covers without a gap, if its old contents cannot matter."""
-    if not OverwritesDestination.holds_for(form):
-        return None
-    dst = form.accesses[0]
-    dense = dst.is_static and has_dense_rows(dst) and (dst.partitions == 1 or dst.dims[0][0] == 1)
-    return (dst.partitions, dst.free_size * dst.dtype.size) if dense else None
+    is_overwritten = OverwritesDestination.holds_for(form) and form.accesses[0].is_static
+    return dense_rectangle(form.accesses[0]) if is_overwritten else None

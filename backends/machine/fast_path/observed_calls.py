@@ -45,7 +45,7 @@ class ObservedCore(CompiledCore):
     """A compiled core whose calls report to the observer."""
 
     def __init__(self, core: MergedCore, number: int, alone: bool, interest: Interest) -> None:
-        self._number, (self._exempt, self._every_engine) = number, interest
+        self._number, self._exempt, self._every_engine = number, interest.exempt, interest.every_engine
         everything = {tensor.address for tensor in core.tensors}
         if self._every_engine:
             core = core._replace(idle_engines=frozenset())

@@ -113,7 +113,7 @@ class _Run:
     new_pool: Callable[[], MatmulPool]
     observer: Observer
     counts_trips: bool
-    """Only `device_print` needs the trips."""
+    """Whether to track the current trip of each loop, which only `device_print` needs."""
     returned: tuple[trn.Instruction, Execution] | None = None
 
     def core(self, number: int, compiled: CompiledCore, hbm: Hbm) -> Iterator[Party]:

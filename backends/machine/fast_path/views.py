@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nki_compiler.backends.machine.fast_path.host_buffers import ARENA, HostBuffers, has_dense_rows
+from nki_compiler.backends.machine.fast_path.host_buffers import ARENA, HostBuffers
 from nki_compiler.backends.memory import Array
+from nki_compiler.backends.memory.places import has_dense_rows
 from nki_compiler.backends.memory.spaces import pattern_of
 from nki_compiler.dialects.nki import DmaCopyOp
 from nki_compiler.target.devices import PARTITION_PITCH
