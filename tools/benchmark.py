@@ -114,8 +114,9 @@ def scaling():
 
 def startup():
     nkic = Path(sys.executable).with_name("nkic")
+    check = [nkic, "check", EXAMPLES / "softmax.py", "-a", "x=f32[256,512]", "--no-cache"]
     commands = {
-        "`nkic check` of the softmax example": [nkic, "check", EXAMPLES / "softmax.py", "-a", "x=f32[256,512]"],
+        "`nkic check` of the softmax example": check,
         "importing NumPy and xDSL": [sys.executable, "-c", "import numpy, xdsl.dialects.builtin"],
     }
     print_head("command", "ms")

@@ -1,1 +1,1 @@
-"""The kernels and the measurements of tools/benchmark.py."""
+"""The kernels of tools/benchmark.py."""
