@@ -54,16 +54,18 @@ def replayed(path):
     return crash_of(path.suffix[1:], text) if "-mutant-" in path.name else failure_of(text)
 
 
-def write_reproducer(case, kind, path):
-    """Write a failing case to a file. `case` is a mutant's text, or a plan, which is shrunk first."""
+def write_reproducer(case, kind, path, is_first):
+    """Write a failing case, a mutant's text or a plan, to a file. The first of its kind is shrunk, and explained."""
 
     def fails(plan):
         failure = failure_of(plan.source())
         return failure is not None and failure.kind == kind
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(case if isinstance(case, str) else shrink(case, fails).source(), encoding="utf-8")
-    click.echo(f"{path}: {replayed(path)}\n")
+    if not isinstance(case, str):
+        case = (shrink(case, fails) if is_first else case).source()
+    path.write_text(case, encoding="utf-8")
+    click.echo(f"{path}: {replayed(path)}\n" if is_first else f"{path}: {kind}")
 
 
 @click.command(help=__doc__.splitlines()[0], context_settings={"show_default": True})
@@ -87,8 +89,7 @@ def main(count, seed, jobs, statements, mutant_count, out, replay):
             seconds += spent
             for route, kind, name, case in failures:
                 kinds[route, kind] += 1
-                if kinds[route, kind] == 1:
-                    write_reproducer(case, kind, out / name)
+                write_reproducer(case, kind, out / name, is_first=kinds[route, kind] == 1)
             click.echo(f"{min(first + BATCH, count)} of {count}, {kinds.total()} failed", err=True)
     for (route, kind), times in kinds.most_common():
         click.echo(f"{times} x {route}: {kind}")

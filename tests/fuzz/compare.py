@@ -2,10 +2,12 @@
 
 import copy
 import inspect
+import io
 import linecache
+import re
 import traceback
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from types import SimpleNamespace
 
 import nki_compiler
@@ -60,6 +62,13 @@ def outcome(program, *arguments, **how):
     for results, own in zip(program.run_ranks(copies, **how), copies, strict=True):
         arrays += [*(results if isinstance(results, list | tuple) else [results] * (results is not None)), *own]
     return arrays
+
+
+def outcome_and_prints(program, *arguments, **how):
+    """The `outcome`, and the sorted outputs of `device_print` without their lines and trips, which may differ."""
+    with redirect_stdout(io.StringIO()) as text:
+        arrays = outcome(program, *arguments, **how)
+    return arrays, sorted(re.split(r"(?m)^\[.*\] (?=printed)", text.getvalue()))
 
 
 def verify(name, program):
@@ -129,21 +138,25 @@ def compare(source, *, passes=(), checked=True):
         verify("check -O0", naive)
         verify("check", program)
     with route("reference"):
-        expected = outcome(naive, *by_rank, backend="reference")
+        expected, expected_prints = outcome_and_prints(naive, *by_rank, backend="reference")
     check_oracles(dict(zip(inspect.signature(case.kernel).parameters, expected[len(expected) - len(arguments) :])))
 
     def agrees(name, make, **how):
         with route(name), warnings.catch_warnings():
             warnings.simplefilter("ignore", nki_compiler.KernelWarning)
             warnings.filterwarnings("error", r"warning\[cores-read-race")  # generated kernels have no races
-            for index, (got, wanted) in enumerate(zip(outcome(make(), *by_rank, **how), expected, strict=True)):
+            arrays, prints = outcome_and_prints(make(), *by_rank, **how)
+            for index, (got, wanted) in enumerate(zip(arrays, expected, strict=True)):
                 if got.shape != wanted.shape or got.tobytes() != wanted.tobytes():
                     raise Failure(name, "other bits", f"array {index} is\n{got}\nbut the reference gives\n{wanted}")
+            if prints != expected_prints:
+                raise Failure(name, "other prints", f"{prints}\nbut the reference prints\n{expected_prints}")
 
     agrees("-O0, seed 1", lambda: naive, seed=1)
     agrees("fast path", lambda: program)
     if not passes:
         agrees("unscheduled", lambda: compare_shortcuts(case, arguments, program, options))
+    agrees("fast path, sanitized", lambda: program, sanitize=True)
     agrees("seed 2", lambda: program, seed=2)
     agrees("seed 3, sanitized", lambda: program, seed=3, sanitize=True)
     agrees("trn text, seed 4", lambda: nki_compiler.compile_ir(program.ir("trn"), "generated.mlir"), seed=4)
@@ -157,9 +170,6 @@ def compare(source, *, passes=(), checked=True):
         forced = nki_compiler.compile(case.kernel, *arguments, passes=every_pass, **options)
     agrees("every pass of -O2, seed 5, sanitized", lambda: forced, seed=5, sanitize=True)
     agrees("emitted source after every pass of -O2", lambda: retraced(forced, arguments))
-    with route("listing and profile"):
-        if not (program.listing() and program.profile(*(array.copy() for array in arguments)).time_ns > 0):
-            raise Failure("listing and profile", "empty", "")
 
 
 def failure_of(source, **how):

@@ -10,6 +10,7 @@ import numpy as np
 
 import nki_compiler
 from fuzz.compare import load, outcome, route, verify
+from nki_compiler.backends.semantics.sequencer import muted_prints
 from nki_compiler.target.limits import Limits
 
 LIMITS = Limits(max_instructions=5000, max_steps=3000, max_hbm_bytes=1 << 26)
@@ -129,7 +130,7 @@ def mutants(input_kind, source, random, count):
 
 def is_refused(input_kind, text):
     """Check and run a mutant, and return whether nkic refuses it. Raises `Failure` if nkic crashes."""
-    with route(f"mutated {input_kind}"), warnings.catch_warnings():
+    with route(f"mutated {input_kind}"), warnings.catch_warnings(), muted_prints():
         warnings.simplefilter("ignore", nki_compiler.KernelWarning)
         if input_kind == "py":
             case = load(text)

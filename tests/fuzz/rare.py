@@ -1,6 +1,6 @@
 """Statements for instructions that have strict operand requirements or need a newer target."""
 
-from fuzz.views import count, find, read, vec, write
+from fuzz.views import any_scalar, count, find, read, vec, write
 from fuzz.writer import FLOATS, MAX_TRIPS, NUMBERS, SBUF
 
 F32 = ("float32",)
@@ -46,6 +46,12 @@ def composite(w):
     value = w.pick("softmax({0})", "sin({0})", "floor({0})", "where(nl.greater({0}, 0.5), {0}, nl.square({0}))")
     w.call("tensor_copy", dst=write(w, rows, columns), src="nl." + value.format(data))
     w.accumulators.clear()
+
+
+def device_print(w):
+    """Every route must print the same values."""
+    value = any_scalar(w).name if w.chance(0.3) else read(w, 1, 4, NUMBERS, SBUF, plain=True)
+    w.emit(f'nl.device_print("{w.name("printed")}", {value})')
 
 
 def range_select(w):
@@ -96,7 +102,7 @@ def microscaling(w):
 
 
 _BY_GENERATION = {
-    2: (activation_reduce, local_gather, sequence_bounds, counted, composite),
+    2: (activation_reduce, local_gather, sequence_bounds, counted, composite, device_print),
     3: (range_select, topk, nonzero, generator_state),
     4: (rand2, activate2, indirect, microscaling),
 }

@@ -24,7 +24,7 @@ def test_all_routes_agree(seed):
 def test_the_kernels_are_distinct_and_use_every_instruction():
     sources = [plan.source() for plan in draw_plans(600, 0, 16)]
     assert len(set(sources)) == len(sources)
-    assert set(INSTRUCTIONS) - set(re.findall(r"(?:nisa|ncc)\.(\w+)\(", "".join(sources))) == {"return", "device_print"}
+    assert set(INSTRUCTIONS) - set(re.findall(r"(?:nisa|ncc|nl)\.(\w+)\(", "".join(sources))) == {"return"}
 
 
 def test_the_kernels_trigger_every_pass_of_o2():
