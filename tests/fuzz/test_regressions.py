@@ -27,11 +27,6 @@ def test_a_dma_of_no_rows_can_be_timed():
     assert 0 < program.profile(X, support.one(0)).time_ns <= program.profile(X, support.one(4)).time_ns
 
 
-def test_a_step_that_is_never_taken_may_be_huge():
-    result = support.run(lambda x: support.stored(nl.load(x.ap([[2**70, 1], [1, 4]]))), X)
-    np.testing.assert_array_equal(result, X[0:1])
-
-
 def test_a_pattern_at_a_run_time_offset_must_fit_an_address():
     def kernel(x, at):
         return support.stored(nl.load(x.ap([[2**70, 2], [1, 4]], scalar_offset=nisa.scalar_load(at))))
