@@ -13,14 +13,14 @@ from functools import partial
 from pathlib import Path
 
 import click
+import nki
 import numpy as np
 from benchmarks import workloads
 from ml_dtypes import bfloat16
 
 import nki_compiler
 from nki_compiler import TensorSpec
-from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import all_ops_of
+from nki_compiler.dialects.nki import cores_of, instructions_of
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 sys.path.append(str(EXAMPLES))
@@ -44,8 +44,7 @@ def traced_instructions(kernel, *args, **options):
         name = "count"
 
         def apply(self, context, module):
-            ops = [op for core in nki.cores_of(module) for op in all_ops_of(core.block)]
-            counts.append(sum(isinstance(op, nki.Instruction) for op in ops))
+            counts.append(sum(len(instructions_of(core.block)) for core in cores_of(module)))
 
     nki_compiler.check(kernel, *args, passes=[("traced", Count())], **options)
     return counts[0]
@@ -61,8 +60,8 @@ def print_head(*cells):
     print_row(*["---"] * len(cells))
 
 
-def measure(title, kernel, args, baseline=None, **options):
-    """Measure one kernel, and print its row of the table."""
+def measure_program(title, kernel, args, baseline=None, **options):
+    """Measure the compile of one kernel, and the runs and the profile of its program."""
     build = partial(nki_compiler.compile, kernel, *args, **options)
     count = traced_instructions(kernel, *args, **options)
     compile_time, program = fastest(build)
@@ -78,7 +77,14 @@ def measure(title, kernel, args, baseline=None, **options):
     print_row(title, f"{count:,}", f"{compile_time / count * 1e6:.0f}", f"{peak / count / 1024:.1f}", *times, ratio)
 
 
-def kernels():
+def measure_calls(title, kernel, args, baseline=None, lnc=1):
+    """Measure a check of one kernel, and its first and later calls through `nki.simulate`."""
+    check = fastest(partial(nki_compiler.check, kernel, *args, lnc=lnc))[0]
+    first, again = (fastest(partial(nki.simulate(kernel[lnc]), *args), repeat)[0] for repeat in (1, 3))
+    print_row(title, *(f"{seconds * 1e3:,.0f}" for seconds in (check, first, again)))
+
+
+def measure_each_kernel(measure):
     from flash_attention import flash_attention
 
     rng = np.random.default_rng(0)
@@ -87,13 +93,22 @@ def kernels():
     heads = [narrow.reshape(-1)[: 128 * 8192].reshape(shape) for shape in [(128, 8192), (128, 8192), (8192, 128)]]
     matmul = workloads.reloading_matmul, workloads.reloading_matmul_in_numpy
     loop = workloads.column_sums, (tall, np.full((1, 1), len(tall), np.int32)), workloads.column_sums_in_numpy
-    times = (f"{what}, ms" for what in ("compile", "profile", "first run", "run", "sanitized"))
-    print_head("kernel", "instructions", "compile, µs each", "peak KiB each", *times, "run / NumPy")
     measure("matmul 2048³, float32", matmul[0], (square, square), matmul[1])
     measure("matmul 2048³, bfloat16", matmul[0], (narrow, narrow), matmul[1])
     measure("tiny tiles", workloads.tiny_tiles, (wide,), workloads.tiny_tiles_in_numpy)
     measure("device loop of 100,000 trips", *loop)
     measure("flash attention, 8192 keys, two cores", flash_attention, heads, lnc=2)
+
+
+def kernels():
+    times = (f"{what}, ms" for what in ("compile", "profile", "first run", "run", "sanitized"))
+    print_head("kernel", "instructions", "compile, µs each", "peak KiB each", *times, "run / NumPy")
+    measure_each_kernel(measure_program)
+
+
+def calls():
+    print_head("kernel", "check, ms", "first `nki.simulate`, ms", "the same call again, ms")
+    measure_each_kernel(measure_calls)
 
 
 def scaling():
@@ -125,7 +140,7 @@ def startup():
         print_row(title, f"{seconds * 1e3:.0f}")
 
 
-PARTS = {part.__name__: part for part in (kernels, scaling, startup)}
+PARTS = {part.__name__: part for part in (kernels, calls, scaling, startup)}
 
 
 @click.command(help=__doc__)
