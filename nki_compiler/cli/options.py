@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import fields
@@ -32,6 +33,15 @@ _LIMIT_HELP = {
     "max_steps": "Maximum number of instructions to run inside device loops.",
     "max_hbm_bytes": "Maximum total bytes of HBM tensors.  [default: the device's HBM]",
 }
+
+
+class NumberRange(click.FloatRange):
+    """A range of floats that also refuses NaN, which passes every bound."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("nan is not a number.", param, ctx)
+        return number
 
 
 def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -150,7 +160,8 @@ def _selection(values: dict[str, Any], several_targets: bool) -> Selection:
         optimize=values.pop("level"),
         plugins=tuple(map(PassReference.at_stage, values.pop("plugins"))),
     )
-    args = {name: Spec.of(text, Path.cwd()) for name, text in assignments("-a", values.pop("args")).items()}
+    texts = assignments("-a", values.pop("args"), "x=f32[128,512]")
+    args = {name: Spec.of(text, Path.cwd()) for name, text in texts.items()}
     config = values.pop("config")
     case_name = values.pop("case_name")
     return Selection(
@@ -166,13 +177,17 @@ def target_names(names: Iterable[str]) -> tuple[str, ...]:
         raise CommandError("bad-option", str(error)) from None
 
 
-def assignments(flag: str, words: Iterable[str]) -> dict[str, str]:
+def assignments(flag: str, words: Iterable[str], example: str) -> dict[str, str]:
     """Parse the `NAME=VALUE` words of a repeated flag into a dict."""
     found: dict[str, str] = {}
     for word in words:
         name, _, text = (part.strip() for part in word.partition("="))
         if not name or not text:
-            raise CommandError("bad-argument", f"`{flag} {word}` is not of the form NAME=VALUE")
+            raise CommandError(
+                "bad-argument",
+                f"`{flag} {word}` is not of the form NAME=VALUE",
+                help=f"write it as in `{flag} {example}`",
+            )
         if name in found:
             raise CommandError("bad-argument", f"`{name}` is given twice with {flag}")
         found[name] = text
@@ -189,8 +204,8 @@ data_seed_option = click.option(
     help="Seed of the random data for tensors given by shape.",
 )
 tolerance_options = with_options(
-    click.option("--rtol", type=click.FloatRange(min=0), metavar="X", help="Relative tolerance.  [default: by dtype]"),
-    click.option("--atol", type=click.FloatRange(min=0), metavar="X", help="Absolute tolerance.  [default: by dtype]"),
+    click.option("--rtol", type=NumberRange(min=0), metavar="X", help="Relative tolerance.  [default: by dtype]"),
+    click.option("--atol", type=NumberRange(min=0), metavar="X", help="Absolute tolerance.  [default: by dtype]"),
 )
 worker_options = with_options(
     click.option(
@@ -203,7 +218,7 @@ worker_options = with_options(
     click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler."),
     click.option(
         "--timeout",
-        type=click.FloatRange(0, 10**6, min_open=True),
+        type=NumberRange(0, 10**6, min_open=True),
         metavar="SECONDS",
         help="Time limit for each case, script or sweep point.",
     ),

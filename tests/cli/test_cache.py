@@ -14,9 +14,7 @@ import pytest
 import nki_compiler
 from nki_compiler.cli.caching import installation
 from nki_compiler.cli.cases.case import Case, Settings
-from nki_compiler.cli.cases.plugins import PassReference
 from nki_compiler.cli.cases.specs import Spec
-from nki_compiler.cli.checking.results import CheckMode
 from nki_compiler.cli.checking.task import CheckTask
 
 CASE = '[[case]]\nkernel = "src/k.py:k"\nargs = { x = "f32[256,8]" }\n'
@@ -157,7 +155,7 @@ def test_options_are_noticed(nkic, monkeypatch):
 
 def test_the_key_shows_every_field_of_a_task():
     assert [field.name for field in fields(CheckTask)] == ["case", "mode", "records_dependencies"]
-    assert all(field.repr for kind in (CheckMode, Case, Settings, Spec, PassReference) for field in fields(kind))
+    assert all(field.repr for kind in (Case, Settings, Spec) for field in fields(kind))
 
 
 def test_unrelated_changes_keep_the_cache(nkic, monkeypatch):

@@ -66,6 +66,11 @@ def test_narrow_floats_load_with_a_dtype_prefix_and_save_as_float32(nkic):
         ("compile k.py -a x=x.npy --pass nowhere=k.py:P", STAGES[0]),
         ("run k.py -a x=x.npy --expect k.py:scaeld", "did you mean `scaled`"),
         ("run k.py -a x=x.npy -o -", "stdout"),
+        ("run k.py -a x=x.npy --expect nope", "FILE:FUNCTION"),
+        ("run k.py -a x=x.npy --rtol nan", "not a number"),
+        ("check k.py --timeout nan", "not a number"),
+        ("check k.py --baseline main.json --max-slowdown nan", "not a number"),
+        ("sweep k.py -a x=x.npy -p rows", "-p rows=64,128"),
         ("explain bad-argumnt", "did you mean `bad-argument`"),
     ],
 )

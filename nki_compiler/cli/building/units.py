@@ -34,12 +34,16 @@ Passes = Sequence[tuple[str, ModulePass]]
 
 @dataclass(frozen=True)
 class Arguments:
+    """The positional and keyword arguments of a call."""
+
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class CompilationUnit:
+    """The input of one compile, with its case and its plugin passes."""
+
     case: Case
     passes: Passes
 
@@ -68,6 +72,8 @@ class CompilationUnit:
 
 @dataclass(frozen=True)
 class KernelUnit(CompilationUnit):
+    """A Python kernel, with the arguments of one call."""
+
     kernel: Kernel
     given: Arguments
     cache: ProgramCache | None = None
@@ -108,8 +114,9 @@ class KernelUnit(CompilationUnit):
         return describe_call(self.kernel, self.given.args, self.given.kwargs)
 
 
-@dataclass(frozen=True)
 class IrUnit(CompilationUnit):
+    """A file of IR, of either dialect."""
+
     @property
     def site(self) -> Site:
         return Site(str(self.case.file), 0)

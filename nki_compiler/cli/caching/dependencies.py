@@ -29,6 +29,8 @@ unwatched_stat = os.stat
 
 @dataclass
 class Dependencies:
+    """The inputs that a task read, each with its fingerprint at that time."""
+
     fingerprints: dict[Dependency, str] = field(default_factory=dict)
     untracked: str | None = None
     """Why the result must not be reused, if the task did something whose inputs are unknown."""

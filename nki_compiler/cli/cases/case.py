@@ -62,6 +62,8 @@ class FunctionReference(NamedTuple):
 
 @dataclass(frozen=True)
 class Case:
+    """One call to compile: a `[[case]]` of a config file, or its equivalent from the command line."""
+
     file: Path
     kernel: str | None = None
     """The kernel, as a name or an expression that is evaluated in the file."""

@@ -29,6 +29,8 @@ NAMES = ("nkic.toml", "pyproject.toml")
 
 @dataclass(frozen=True)
 class Config:
+    """The contents of one config file. The default is for a file that has none."""
+
     file: Path | None = None
     settings: Settings = field(default_factory=Settings)
     cases: tuple[Case, ...] = ()

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.cli.files import split_reference
 
 
-@dataclass(frozen=True)
-class PassReference:
+class PassReference(NamedTuple):
     """A parsed `--pass STAGE=PASS` option."""
 
     stage: str

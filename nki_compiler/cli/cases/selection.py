@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from nki_compiler.cli.cases.case import Case, Settings
@@ -17,16 +17,15 @@ from nki_compiler.diagnostics.text import short_path
 from nki_compiler.target.devices import device_named
 
 
-@dataclass(frozen=True)
 class Selection:
     """The options that choose a kernel's cases, with a cache of the config files read so far."""
 
-    args: Mapping[str, Spec]
-    settings: Settings
-    config_file: Path | None = None
-    case_name: str | None = None
-    _configs: dict[Path, Config] = field(default_factory=dict)
-    _configs_by_folder: dict[Path, list[Config]] = field(default_factory=dict)
+    def __init__(
+        self, args: Mapping[str, Spec], settings: Settings, config_file: Path | None, case_name: str | None
+    ) -> None:
+        self.args, self.settings, self.config_file, self.case_name = args, settings, config_file, case_name
+        self._configs: dict[Path, Config] = {}
+        self._configs_by_folder: dict[Path, list[Config]] = {}
 
     def config(self, file: Path) -> Config:
         if file not in self._configs:

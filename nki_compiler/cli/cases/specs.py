@@ -16,6 +16,8 @@ _ARRAY_FILE = re.compile(r"""(.*\.np[yz])|([^'"]*?\.npz):(.*)""", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Spec:
+    """The text of one argument, not yet evaluated."""
+
     text: str
     file: Path | None = None
     """The .npy or .npz file that the text names, if any."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from nki_compiler.cli.checking.baseline import Comparison
 from nki_compiler.cli.checking.results import CheckResult
@@ -19,8 +20,7 @@ FORMATS = ("text", "json", "github", "sarif", "markdown", "junit")
 _NAMED_CALLS = 3
 
 
-@dataclass(frozen=True)
-class Reporter:
+class Reporter(NamedTuple):
     """The options that decide how results are reported."""
 
     output_format: str

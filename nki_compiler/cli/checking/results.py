@@ -15,8 +15,7 @@ KernelId = tuple[str, int]
 """Identifies a kernel across processes, by its file and its first line."""
 
 
-@dataclass(frozen=True)
-class CheckMode:
+class CheckMode(NamedTuple):
     """The options that affect the result of a check. With the case, they form the key of the cache."""
 
     measure: bool = False

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CheckTask(Task[CheckResult]):
+    """Checks one case. With `records_dependencies`, its result can be cached."""
+
     mode: CheckMode
     records_dependencies: bool = False
 

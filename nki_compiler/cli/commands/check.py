@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from nki_compiler.cli.checking.plan import CheckPlan
 from nki_compiler.cli.checking.report import Reporter
 from nki_compiler.cli.checking.results import CheckMode, CheckResult
 from nki_compiler.cli.errors import EXIT_OK, CommandError
-from nki_compiler.cli.options import kernel_options, worker_options
+from nki_compiler.cli.options import NumberRange, kernel_options, worker_options
 from nki_compiler.cli.output import note
 from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.workers.executor import Executor
@@ -32,7 +31,7 @@ _FILE = click.Path(path_type=Path)
 @click.option("--baseline", "baseline_file", type=_FILE, metavar="FILE", help="Compare each call with this baseline.")
 @click.option(
     "--max-slowdown",
-    type=click.FloatRange(min=0),
+    type=NumberRange(min=0),
     metavar="PERCENT",
     help="Fail if a call is slower than in the baseline by more than this.",
 )
@@ -58,8 +57,6 @@ def command(
 
     Checking a file runs its Python.
     """
-    if max_slowdown is not None and math.isnan(max_slowdown):
-        raise CommandError("bad-option", "--max-slowdown must be a number of percent, not nan")
     if max_slowdown is not None and baseline_file is None:
         raise CommandError("bad-option", "--max-slowdown needs a baseline", help="add --baseline FILE")
     measure = bool(save_baseline or baseline_file) or reporter.output_format == "markdown"

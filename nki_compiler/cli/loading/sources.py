@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +28,11 @@ class Definition(NamedTuple):
     """The parameters that have no default."""
 
 
-@dataclass(frozen=True)
 class Source:
-    file: Path
-    tree: ast.Module
+    """A parsed Python file."""
+
+    def __init__(self, file: Path, tree: ast.Module) -> None:
+        self.file, self.tree = file, tree
 
     @classmethod
     def read(cls, file: Path) -> Source:

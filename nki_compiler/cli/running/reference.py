@@ -39,7 +39,8 @@ def find_reference(reference: FunctionReference, built: BuiltProgram) -> tuple[s
     require_path(file, site)
     names = built.loader.names_in(file)
     if not callable(names.get(name)):
-        help = did_you_mean(name, names) or "name the reference as FILE:FUNCTION"
+        functions = [each for each, value in names.items() if callable(value)]
+        help = did_you_mean(name, functions) or "name the reference as FILE:FUNCTION"
         raise CommandError(code, f"{short_path(file)} has no function `{name}`", site, help=help)
     return name, names[name]
 

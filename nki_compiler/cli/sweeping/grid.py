@@ -21,7 +21,7 @@ _CLOSERS: Mapping[str, str] = {"(": ")", "[": "]", "{": "}", "'": "'", '"': '"'}
 
 def grid(case: Case, words: Iterable[str], targets: tuple[str, ...]) -> list[Case]:
     """Return a case for each combination of the values of `-p NAME=V1,V2`. The last name varies fastest."""
-    axes = {name: _values(name, text) for name, text in assignments("-p", words).items()}
+    axes = {name: _values(name, text) for name, text in assignments("-p", words, "rows=64,128").items()}
     targets = target_names(axes.pop("target", targets)) or (single_target(case) or device_named().name,)
     cores = axes.pop("lnc", None)
     if cores and not {*cores} <= {"1", "2"}:
