@@ -29,7 +29,7 @@ class ForwardCopiesPass(PatternPass):
         nki.activation(dst = %t f32.., data = %wide f32..)
         nki.tensor_copy(dst = %y f16.., src = %t f32..)
 
-    A copy that converts goes only if the other instruction makes the same conversion to or from float32.
+    A copy that converts is erased only if the other instruction makes the same conversion to or from float32.
     """
 
     name = "forward-copies"

@@ -26,7 +26,7 @@ class HoistLoadsPass(PatternPass):
           %w = nki.alloc sbuf ..                    ->    nki.dma_copy(dst = %w .., src = %weights ..)
           nki.dma_copy(dst = %w .., src = %weights ..)    nki.for %i = .. {
 
-    If the loop may have no trips, only fills and static loads of read-only tensors move, since they cannot go wrong.
+    If the loop may have no trips, only fills and static loads of read-only tensors move, since they cannot fault.
     """
 
     name = "hoist-loads"

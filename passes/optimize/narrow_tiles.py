@@ -25,7 +25,7 @@ class NarrowTilesPass(PatternPass):
         nki.dma_copy(dst = %t f32.., src = %x f16..)        ->    nki.dma_copy(dst = %t f16.., src = %x f16..)
         nki.activation(.., data = %t f32..)                       nki.activation(.., data = %t f16..)
 
-    A converting DMA takes as long as its wider side. The engines make the same conversions for nothing.
+    A converting DMA takes as long as its wider side. The engines make the same conversions at no cost.
     """
 
     name = "narrow-tiles"
@@ -46,6 +46,8 @@ class _Narrowing(TensorPattern):
             rewriter.insert(tile, InsertPoint.before(op if role == "dst" else others[0].op))
             if self.replace_all(rewriter, [*pairs, (op, op.with_changes(**{role: in_tile(tile, wide)}))]):
                 self.record(op, f"kept the tile in {dtype}, so that the DMA does not convert it")
+            else:
+                rewriter.erase(tile)
 
 
 def _is_narrowable(op: nki.DmaCopyOp, tile: Access, tensor: Access) -> bool:

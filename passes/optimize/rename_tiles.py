@@ -59,4 +59,7 @@ def give_own_tile(pattern: TensorPattern, write: Use, rewriter: PatternRewriter)
         return None
     tile = rewriter.insert(new_tile(write.operand), InsertPoint.before(write.op))
     pairs = relocated([write, *readers], write.operand, in_tile(tile, write.operand), pattern.device)
-    return tile if pattern.replace_all(rewriter, pairs) else None
+    if pattern.replace_all(rewriter, pairs):
+        return tile
+    rewriter.erase(tile)
+    return None
