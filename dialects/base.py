@@ -10,7 +10,7 @@ from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, region_def
+from xdsl.irdl import BaseAttr, IRDLOperation, opt_prop_def, prop_def, region_def
 from xdsl.utils.exceptions import VerifyException
 
 from nki_compiler.diagnostics import UNKNOWN_SITE, Site
@@ -58,7 +58,8 @@ class LocatedOp(IRDLOperation):
     OPTIONAL_ATTRIBUTES: ClassVar[Mapping[str, type[PlainData[Any]]]] = {}
     """Optional properties, each printed at the op's end as its name and its value."""
 
-    site_attr = prop_def(SiteAttr, prop_name="site", default_value=NO_SITE)
+    # IRDL would convert a bare attribute class to its constraint once for each subclass, which slows the import.
+    site_attr = prop_def(BaseAttr(SiteAttr), prop_name="site", default_value=NO_SITE)
 
     def initialize(
         self,
@@ -178,16 +179,16 @@ class FormOp(LocatedOp):
         "follows": NumbersAttr,
     }
 
-    form_attr = prop_def(FormAttr, prop_name="form")
-    user_name = opt_prop_def(TextAttr, prop_name="name")
+    form_attr = prop_def(BaseAttr(FormAttr), prop_name="form")
+    user_name = opt_prop_def(BaseAttr(TextAttr), prop_name="name")
     """The `name=` of the call."""
-    profiler_region = opt_prop_def(TextAttr, prop_name="region")
+    profiler_region = opt_prop_def(BaseAttr(TextAttr), prop_name="region")
     """The open profiler regions, outermost first, joined by `|`."""
-    label = opt_prop_def(NumberAttr)
+    label = opt_prop_def(BaseAttr(NumberAttr))
     """The number by which `after` and `follows` refer to this instruction. The parts of a split one share it."""
-    after = opt_prop_def(NumbersAttr)
+    after = opt_prop_def(BaseAttr(NumbersAttr))
     """Labels of instructions that must complete before this one starts."""
-    follows = opt_prop_def(NumbersAttr)
+    follows = opt_prop_def(BaseAttr(NumbersAttr))
     """Labels of instructions that the scheduler must keep before this one."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:

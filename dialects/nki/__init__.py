@@ -249,11 +249,10 @@ __all__ = [
     "width_of",
 ]
 
-_OPS = [
-    op for op in list(globals().values()) if isinstance(op, type) and issubclass(op, Operation) and "name" in vars(op)
-]
+# A failing `issubclass` of an abstract base class would visit all of its subclasses, so these test the MRO.
+_OPS = [op for op in list(globals().values()) if Operation in getattr(op, "__mro__", ()) and "name" in vars(op)]
 
-INSTRUCTIONS: dict[str, type[Instruction]] = {op.kind(): op for op in _OPS if issubclass(op, Instruction)}
+INSTRUCTIONS: dict[str, type[Instruction]] = {op.kind(): op for op in _OPS if Instruction in op.__mro__}
 """The op class of each kind of form."""
 INSTRUCTION_OPS = frozenset(INSTRUCTIONS.values())
 RENDEZVOUS_OPS = frozenset(op for op in INSTRUCTION_OPS if op.has_trait(Rendezvous))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, cast
 
 from xdsl.dialects.builtin import IntegerType, i32, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.irdl import prop_def, traits_def, var_operand_def, var_result_def
+from xdsl.irdl import BaseAttr, prop_def, traits_def, var_operand_def, var_result_def
 
 from nki_compiler.dialects import syntax
 from nki_compiler.dialects.attributes import Location, NumbersAttr, SiteAttr, TextAttr, form_attribute
@@ -47,8 +47,8 @@ class Instruction(FormOp):
     """Whether the op takes a scalar to store, its `value`."""
 
     arguments = var_operand_def()
-    loaded = var_result_def(IntegerType)
-    offsets_attr = prop_def(NumbersAttr, prop_name="offsets")
+    loaded = var_result_def(BaseAttr(IntegerType))
+    offsets_attr = prop_def(BaseAttr(NumbersAttr), prop_name="offsets")
     traits = traits_def(InstructionEffects())
 
     @constructor
