@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.pipeline import Goal, Pipeline
+from nki_compiler.target.limits import Limits
 from nki_compiler.tracer.context.trace import Trace
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class ProgramCache:
     Keys are compared, not hashed: a comparison ends at the first difference, and a hash would read the whole trace.
     """
 
-    def __init__(self, max_programs: int = 128, max_ops: int = 300_000) -> None:
+    def __init__(self, max_programs: int = 128, max_ops: int = Limits.max_instructions) -> None:
         self._max_programs, self._max_ops = max_programs, max_ops
         self._items: list[_Item] = []
         """The most recently used comes first."""
