@@ -125,3 +125,29 @@ def test_a_call_in_another_thread_is_checked(nkic):
     call = f"from concurrent.futures import ThreadPoolExecutor\nThreadPoolExecutor().submit(scale, {ONES}).result()"
     nkic.write("k.py", nkic.scale, call)
     assert "ok     k.py:scale(x=f32[4,8])" in nkic("check k.py").stderr
+
+
+def test_gradcheck_makes_one_forward_and_one_backward_call(library):
+    pytest.importorskip("torch")
+    tests = """
+        import torch
+        from torch.autograd import gradcheck
+
+        class Scale(torch.autograd.Function):
+            @staticmethod
+            def forward(context, x):
+                with open("calls", "a") as file:
+                    file.write("x")
+                return apply(x, 3.0).double()
+
+            @staticmethod
+            def backward(context, gradient):
+                return apply(gradient, 3).double()
+
+        def test_it():
+            assert gradcheck(Scale.apply, torch.ones(4, 8, dtype=torch.float64, requires_grad=True), eps=1e-6)
+    """
+    test = library.write("tests/test_lib.py", HEAD, tests)
+    said = library("check .").stderr
+    assert "factor=3.0)" in said and "factor=3)" in said and "failed" not in said
+    assert (test.parent.parent / "calls").read_text() == "x"

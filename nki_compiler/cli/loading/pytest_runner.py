@@ -15,6 +15,7 @@ from typing import Any
 import pytest
 
 from nki_compiler.cli.loading.failures import is_installed
+from nki_compiler.cli.loading.gradient_checks import short_gradient_checks
 
 _OPTIONS = ("-q", "--no-header", "--tb=no", "--capture=sys", "-p", "no:cacheprovider", "-p", "no:unraisableexception")
 """The `unraisableexception` plugin would end each run with full garbage collections, which are slow with torch."""
@@ -39,7 +40,7 @@ class PytestRun:
         """Run the tests. pytest's own output is dropped."""
         self.error = None
         sys.path.insert(1, str(Path.cwd()))  # as `python -m pytest` does
-        with redirect_stdout(StringIO()), redirect_stderr(errors := StringIO()):
+        with redirect_stdout(StringIO()), redirect_stderr(errors := StringIO()), short_gradient_checks():
             status = pytest.main([*_OPTIONS, str(file)], plugins=[self])
         if self.error is None and status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
             self.error = RuntimeError(f"pytest could not start: {errors.getvalue()}")
