@@ -67,7 +67,8 @@ def warn_of_lost_gradient(arguments: Sequence[TensorArgument]) -> None:
     names = [f"`{name}`" for name, value, _ in arguments if is_torch(value) and value.requires_grad]
     if names and sys.modules["torch"].is_grad_enabled():
         site = site_of([(frame.f_code, frame.f_lasti) for frame, _ in traceback.walk_stack(sys._getframe())])
-        message = f"{', '.join(names)} has requires_grad=True, but the kernel's outputs are cut off from its gradient"
+        subject = f"{', '.join(names)} {'has' if len(names) == 1 else 'have'}"
+        message = f"{subject} requires_grad=True, but no gradient flows through the kernel's outputs"
         warn(diagnose("lost-gradient", site._replace(caller=None) if site else UNKNOWN_SITE, message))
 
 

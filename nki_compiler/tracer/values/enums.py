@@ -101,5 +101,8 @@ class MemoryRegion(StrEnum):
 
 
 ARGUMENT_HBM = str.__new__(MemoryRegion, "shared_hbm")
-"""The `buffer` of a kernel's argument. It is `shared_hbm`, and it also equals `nl.hbm`, as on a device."""
+"""The `buffer` of a kernel's argument. It acts as `shared_hbm`, and it also equals `nl.hbm`, as on a device.
+
+It must be an object of its own, because `nl.hbm` is `private_hbm`, which the member `shared_hbm` must not equal.
+"""
 vars(ARGUMENT_HBM).update(vars(MemoryRegion.shared_hbm))
