@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -24,10 +23,6 @@ def as_json(diagnostic: Diagnostic) -> dict[str, Any]:
         "help": diagnostic.help,
         "calls": [_location(call) for call in diagnostic.calls],
     }
-
-
-def render_json(diagnostics: Iterable[Diagnostic]) -> str:
-    return json.dumps({"diagnostics": [as_json(each) for each in diagnostics]}, indent=2)
 
 
 def render_github(diagnostics: Iterable[Diagnostic]) -> str:
