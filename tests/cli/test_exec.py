@@ -149,6 +149,30 @@ def test_a_matmul_of_16_bit_floats_is_computed_in_float32(nkic, execute):
     assert execute("k.py")[0].split() == ["torch.float32"] * 2
 
 
+def test_trace_runs_the_kernels_and_changes_nothing(nkic, execute):
+    pytest.importorskip("torch")
+    script = """
+        import torch, torch_neuronx
+
+        class Model(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("calls", torch.zeros(()))
+
+            def forward(self, x):
+                self.calls += 1
+                return scale(x.add_(1), rows=256)
+
+        model, x = Model(), torch.ones(4, 8)
+        torch_neuronx.trace(model, example_inputs=(x,))
+        print(int(model.calls), int(x.sum()))
+        torch_neuronx.trace(model, torch.ones(256, 8))
+    """
+    nkic.write("k.py", nkic.scale, script)
+    out, err = execute("k.py", 1)
+    assert out == "0 32\n" and "error[too-many-partitions]" in err
+
+
 def test_the_torch_environment(nkic, execute):
     pytest.importorskip("torch")
     script = """

@@ -34,20 +34,29 @@ def _compile(function: Callable[..., Any] | None = None, *args: Any, **kwargs: A
     return _no_effect() if function is None else function
 
 
-def _trace(model: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Return a module that calls the model. Like a traced model, it is for inference and records no gradients."""
+def _trace(func: Callable[..., Any], example_inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    """Return a module that calls `func`. Like a traced model, it is for inference and records no gradients.
+
+    The real function compiles the model's kernels, so this one runs them once, on copies of the inputs and the state.
+    """
     import torch
+
+    from nki_compiler.tracer import map_leaves
 
     class TracedModel(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
-            self.model = model
+            self.model = func
 
         def forward(self, *inputs: Any, **named: Any) -> Any:
             with torch.no_grad():
                 return self.model(*inputs, **named)
 
-    return TracedModel()
+    traced = TracedModel()
+    state = {name: each.detach().clone() for name, each in (*traced.named_parameters(), *traced.named_buffers())}
+    inputs = example_inputs if isinstance(example_inputs, tuple) else (example_inputs,)
+    torch.func.functional_call(traced, state, map_leaves(inputs, torch.is_tensor, lambda _, tensor: tensor.clone()))
+    return traced
 
 
 def _optimizer_step(optimizer: Any, barrier: bool = False, optimizer_args: Any = None, **kwargs: Any) -> Any:
