@@ -15,6 +15,7 @@ import numpy as np
 
 from nki_compiler.backends.faults import fault
 from nki_compiler.backends.memory.spaces import Array
+from nki_compiler.backends.runtime.blas import single_blas_thread
 from nki_compiler.backends.runtime.rendezvous import Rendezvous, RendezvousTable
 from nki_compiler.diagnostics import DeviceError, Site
 from nki_compiler.target.topology import RankList, describe_ranks
@@ -79,7 +80,8 @@ class World:
     def run(self, start: Callable[[Rank], RankRun]) -> list[list[Array]]:
         """Run the local ranks in turn until all have ended, and return the results of each."""
         results: dict[int, list[Array]] = {}
-        with np.errstate(all="ignore"), ThreadPoolExecutor() as threads:  # it starts no thread until it is given work
+        # The executor starts no thread until it is given work.
+        with np.errstate(all="ignore"), single_blas_thread(), ThreadPoolExecutor() as threads:
             running = {number: start(Rank(number, self, threads)) for number in self.local}
             while True:
                 arrivals = self._arrivals

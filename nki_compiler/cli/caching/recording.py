@@ -48,7 +48,8 @@ _UNTRACKED_EVENTS = {
     "builtins.breakpoint": "has a breakpoint",
 }
 _TRUSTED_NATIVE_PACKAGES = sys.stdlib_module_names - {"_dbm", "_gdbm"} | {
-    *("nki_compiler", "numpy", "ml_dtypes", "scipy", "torch", "optree", "jax", "jaxlib", "yaml", "markupsafe")
+    *("nki_compiler", "numpy", "ml_dtypes", "scipy", "torch", "optree", "jax", "jaxlib", "yaml", "markupsafe"),
+    "threadpoolctl",
 }
 """The packages whose native code does not open the user's files except through Python, where the hooks see it."""
 _STATUS_FUNCTIONS = [
