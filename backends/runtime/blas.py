@@ -6,11 +6,11 @@ stalls every matmul. The number of threads also changes the order of the sums, a
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
+
+from nki_compiler.process_wide import process_wide
 
 
 @cache
@@ -21,23 +21,7 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-class _Runs:
-    lock = threading.Lock()
-    count = 0
-    limit = ExitStack()
-
-
-@contextmanager
-def single_blas_thread() -> Iterator[None]:
-    """The limit applies to the whole process, so it is lifted when the last thread leaves such a block."""
-    with _Runs.lock:
-        if not _Runs.count:
-            _Runs.limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _Runs.count += 1
-    try:
-        yield
-    finally:
-        with _Runs.lock:
-            _Runs.count -= 1
-            if not _Runs.count:
-                _Runs.limit.close()
+@process_wide
+def single_blas_thread() -> AbstractContextManager[object]:
+    limit: AbstractContextManager[object] = _controller().limit(limits=1, user_api="blas")
+    return limit
