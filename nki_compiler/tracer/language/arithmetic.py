@@ -62,6 +62,8 @@ def _binary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     swapped = not isinstance(x, NkiTensor) or (isinstance(y, NkiTensor) and x.access.size < y.access.size)
     data, other = (y, x) if swapped else (x, y)
     result = _result_like(data, op, dtype)
+    if isinstance(other, NkiTensor) and other.access.free_size == 1:
+        _warn_of_column_dtype(op, other, "x" if swapped else "y")
     if isinstance(other, NkiTensor) and (other.access.free_size > 1 or data.access.free_size == 1):
         tensor_tensor(result, x, y, op)
     else:
@@ -69,6 +71,12 @@ def _binary(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
             other = to_dtype(other, float32)
         tensor_scalar(result, data, op, other, swapped)
     return result
+
+
+def _warn_of_column_dtype(op: Opcode, column: NkiTensor, name: str) -> None:
+    if column.dtype != float32 and op.name not in operators.BITWISE:
+        message = f"{op!r}: `{name}` has one element in each partition, and is {column.dtype} instead of float32"
+        current_recorder().report("column-dtype", message)
 
 
 def _result_like(x: NkiTensor, op: Opcode, dtype: str | None) -> NkiTensor:

@@ -174,6 +174,10 @@ def number(*shape):
     return 1.0
 
 
+def add_in_place(x, y):
+    nisa.tensor_tensor(x, x, y, nl.add)
+
+
 def product(t="f32", transpose_x=True):
     nl.matmul(sb(8, 8, t=t), sb(8, 8, t=t), transpose_x=transpose_x)
 
@@ -186,6 +190,10 @@ def ordered(kind):
 test_language = rules(
     rule("where-constant", lambda x: where(x, sb), number, sb, "`x`"),
     rule("where-constant", lambda y: where(sb, y), number, sb, "`y`"),
+    rule("column-dtype", lambda t: nl.subtract(sb(4, 8, t="bf16"), sb(4, 1, t=t)), "bf16", "f32", "`y`"),
+    rule("column-dtype", lambda t: nl.less(sb(4, 1, t=t), sb(4, 8)), "i32", "f32", "`x`"),
+    rule("column-dtype", lambda op: op(sb(4, 1, t="i32"), sb(4, 1, t="i32")), nl.add, nl.bitwise_xor),
+    rule("column-dtype", lambda add: add(*[sb(4, 1, t="i32")] * 2), nl.add, add_in_place),
     rule("matmul-narrow-result", lambda t: product(t), "bf16", "f32"),
     rule("matmul-narrow-result", lambda t: product(t), "f16", "bf16", **TRN3),
     rule("matmul-untransposed", lambda flag: product(transpose_x=flag), False, True),
