@@ -76,11 +76,14 @@ def _balancing(instruction: str | None, *, fastest: bool = False) -> Candidate:
 
 _FUSION, _LARGER_DMAS, _STATIC = "fused instructions", "fewer and larger DMAs", "static descriptors"
 
-_LOOPS = (
+_INVARIANTS = (
     Candidate(
         "fold-offsets", FoldOffsetsPass(), _ANY, "instruction", "with the constant part of the offset static in {these}"
     ),
     Candidate("hoist", HoistLoadsPass(), _ANY, "instruction", "with {these} moved in front of the loop"),
+)
+UNROLLING = (
+    *_INVARIANTS,
     Candidate(
         "unroll",
         UnrollLoopsPass(),
@@ -92,7 +95,10 @@ _LOOPS = (
         causes=(LATENCY,),
     ),
 )
-_SIMPLIFICATIONS = (
+UNROLLING_BY_TWO = (UNROLLING[-1]._replace(rewrite=UnrollLoopsPass(factor=2)),)
+"""A cheaper trial, for loops that have little to gain."""
+SIMPLIFICATIONS = (
+    *_INVARIANTS,
     Candidate(
         "dead-code", EliminateDeadCodePass(), _ANY, "instruction", "without {these}, whose results nothing reads,"
     ),
@@ -118,7 +124,7 @@ _SIMPLIFICATIONS = (
         "fuse-reductions", FuseReductionsPass(), (COMPUTE,), "reduction", "with reduce_res in place of {these}", _FUSION
     ),
 )
-_DESCRIPTORS = (
+DESCRIPTORS = (
     Candidate(
         "static-descriptors",
         StaticDescriptorsPass(),
@@ -198,19 +204,14 @@ _OVERLAP = (
     ),
 )
 
-FIRST_GROUPS = (_LOOPS, _SIMPLIFICATIONS, _DESCRIPTORS)
-"""The groups that nearly always gain where they apply. `-O2` tries the candidates of a group together."""
-LATER_GROUPS = (_TRANSFERS, _MERGES, (_balancing(None), _balancing(None, fastest=True)), _OVERLAP)
-"""The groups that trade one cost for another. `-O2` tries the one with the most at stake first."""
-CANDIDATES = tuple(candidate for group in (*FIRST_GROUPS, *LATER_GROUPS) for candidate in group)
+TRADE_OFFS = (_TRANSFERS, _MERGES, (_balancing(None), _balancing(None, fastest=True)), _OVERLAP)
+"""The groups that trade one cost for another, and so gain less often than the three other groups."""
+GROUPS = (UNROLLING, SIMPLIFICATIONS, DESCRIPTORS, *TRADE_OFFS)
+"""`-O2` tries the candidates of a group together."""
+CANDIDATES = tuple(dict.fromkeys(candidate for group in GROUPS for candidate in group))
 
 ADVISED = (
-    *_LOOPS,
-    *_SIMPLIFICATIONS,
-    *_DESCRIPTORS,
-    *_TRANSFERS,
-    *_MERGES,
+    *(candidate for candidate in CANDIDATES if candidate.code != "balance-engines"),
     *map(_balancing, ("tensor_copy", "tensor_scalar", "tensor_tensor", "memset")),
-    *_OVERLAP,
 )
 """The candidates of the advice, which moves one kind of instruction at a time so that an author can follow it."""

@@ -17,7 +17,16 @@ from nki_compiler.dialects.snapshot import Restorable, Snapshot
 from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes
 from nki_compiler.passes.optimize.unroll_loops import DEFAULT_TRIPS, EXPECTED_TRIPS
 from nki_compiler.pipeline.assumed_data import assume_data
-from nki_compiler.pipeline.candidates import CANDIDATES, FIRST_GROUPS, LATER_GROUPS, Candidate
+from nki_compiler.pipeline.candidates import (
+    CANDIDATES,
+    DESCRIPTORS,
+    GROUPS,
+    SIMPLIFICATIONS,
+    TRADE_OFFS,
+    UNROLLING,
+    UNROLLING_BY_TWO,
+    Candidate,
+)
 from nki_compiler.pipeline.optimization_report import Change, OptimizationReport, Step
 from nki_compiler.pipeline.stages import Pipeline
 from nki_compiler.pipeline.trials import TrialCompiler, identity
@@ -30,9 +39,10 @@ A trial costs the number of ops that it lowers, plus those that its passes inser
 Counting ops and not seconds gives the same result on every machine.
 """
 _TRIAL_OVERHEAD = 50
-_LEAST_BUDGET_AFTER_UNROLLING, _LARGE_GAIN = 4000, 0.1
-"""The least budget of a kernel once unrolling has saved this share of its time. Unrolling multiplies the size of a
-small kernel, so without it no trial would be left for the changes that unrolling makes possible."""
+_LARGE_IDLE_SHARE = 0.25
+"""Unrolling overlaps trips, so it can gain much only if even the busiest engine is idle for this share of the time."""
+_LEAST_BUDGET_AFTER_UNROLLING = 4000
+"""Unrolling multiplies the size of a small kernel, so without this no trial would be left after an early one."""
 _LEAST_GAIN = 0.003
 """The share of the kernel's time that a change must save to be kept."""
 _LEAST_STAKE = 0.05
@@ -99,7 +109,7 @@ class _Search:
     def run(self) -> None:
         """Try each group, then each rejected candidate alone if that may now gain, and then the alternatives."""
         for number, group in enumerate(self._groups()):
-            advance("optimizing", number, len(FIRST_GROUPS) + len(LATER_GROUPS))
+            advance("optimizing", number, len(GROUPS))
             self._try([candidate for candidate in group if not candidate.is_alternative])
         self.budget -= self.trial_cost / 2  # What follows seldom gains, so it does not get the last of the budget.
         for candidate, least_steps in self.retries.copy():
@@ -110,12 +120,19 @@ class _Search:
                 self._try([candidate])
 
     def _groups(self) -> Iterator[Sequence[Candidate]]:
-        """Each later group is chosen by the profile of the best variant at that point."""
-        yield from FIRST_GROUPS
-        later = list(LATER_GROUPS)
-        while later:
-            later.remove(group := max(later, key=lambda each: each[0].stake_ns(self.profile)))
+        """The groups in the order of their trials, which depends on the profile of the best variant so far."""
+        if unrolls_early := _has_idle_loops(self.profile):
+            spent = self.spent
+            yield UNROLLING
+            if self.spent > spent:
+                self.budget = max(self.budget, _LEAST_BUDGET_AFTER_UNROLLING)
+        yield from (SIMPLIFICATIONS, DESCRIPTORS)
+        groups = list(TRADE_OFFS)
+        while groups:
+            groups.remove(group := max(groups, key=lambda each: each[0].stake_ns(self.profile)))
             yield group
+        if not unrolls_early:
+            yield UNROLLING if _has_idle_loops(self.profile) else UNROLLING_BY_TWO
 
     def _try(self, candidates: Sequence[Candidate]) -> None:
         """Apply some candidates to the best variant, and keep the result if it is faster."""
@@ -137,10 +154,8 @@ class _Search:
         self.spent += cost + len(set(map(id, ops)) ^ set(map(id, self.ops)))
         if (timed := self._timed(module)) and timed[0].time_ns < (1 - _LEAST_GAIN) * time_ns:
             self.profile, self.best, self.trial_cost = timed[0], Variant(verified, module, timed[1]), cost
-            codes, saved_ns = tuple(candidate.code for candidate in changes), time_ns - self.profile.time_ns
-            self.steps.append(Step(codes, saved_ns, _by_line(changes.values())))
-            if "unroll" in codes and saved_ns > _LARGE_GAIN * time_ns:
-                self.budget = max(self.budget, _LEAST_BUDGET_AFTER_UNROLLING)
+            codes = tuple(candidate.code for candidate in changes)
+            self.steps.append(Step(codes, time_ns - self.profile.time_ns, _by_line(changes.values())))
         elif timed or len(changes) > 1:  # Part of a group may gain alone, and any candidate after another step.
             self.retries += [(candidate, len(self.steps) + (len(changes) == 1)) for candidate in changes]
 
@@ -162,6 +177,14 @@ class _Search:
         _drop_expected_trips(module)
         verified, diagnostics = Snapshot(module), self.compiler.lower(module)
         return None if diagnostics is None else Variant(verified, module, diagnostics)
+
+
+def _has_idle_loops(timed: Profile) -> bool:
+    """Whether a kernel has device loops, and its busiest engine is idle for a large share of the time."""
+    if "loop barriers" not in timed.causes:
+        return False
+    idle_ns = timed.time_ns - timed.launch_ns - max(use.busy_ns for use in timed.engines)
+    return idle_ns > _LARGE_IDLE_SHARE * timed.time_ns
 
 
 def _drop_expected_trips(module: ModuleOp) -> None:

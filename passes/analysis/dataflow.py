@@ -102,7 +102,7 @@ class Dataflow:
         assert parent is not None
         low = self.positions[parent] if before is None else self.end_of(before)
         high = self._ends[parent] if after is None else self.positions[after]
-        self.positions[op] = low + _INSERTION_STEP if high - low > _INSERTION_STEP else Fraction(low + high, 2)
+        self.positions[op] = low + (min(_INSERTION_STEP, (high - low) // 2) or Fraction(high - low, 2))
         for use in self.uses_of(op) if nki.is_instruction(op) else ():
             if lists := self._of_buffer.get(use.buffer):
                 for uses in lists[: 1 + use.writes]:

@@ -243,6 +243,22 @@ def test_a_small_loop_gets_further_trials_after_unrolling():
     assert {"unroll", "hardware-descriptors"} <= kept(program)
 
 
+def test_unrolling_a_busy_loop_does_not_use_up_the_trials_of_larger_gains():
+    def kernel(x):
+        values = nl.load(x)
+
+        def body(i):
+            for _ in range(12):
+                nisa.tensor_tensor(values, nl.multiply(values, 0.5), values, nl.add)
+                nisa.tensor_copy(copy := tile(*x.shape), values)
+                nisa.tensor_tensor(values, copy, copy, nl.add)
+
+        nl.fori_loop(0, 64, body)
+        return stored(values)
+
+    assert {"fuse", "forward-copies"} <= kept(compiled(kernel, numbers(128, 4096), optimize=2))
+
+
 def test_many_loops_at_most_double_a_kernel():
     def kernel(x):
         for _ in range(400):
