@@ -124,6 +124,8 @@ class Device:
     """Whether gathers, and skipping loads in device loops, are reported to fail on this device."""
     has_shared_bank_faults: bool = False
     """Whether accumulations that follow each other in one PSUM bank are reported to lose terms on this device."""
+    has_code_generation_gaps: bool = False
+    """Whether `register_store` to SBUF and the `dst_idx` of `nc_match_replace8` are reported not to compile for it."""
 
     def __repr__(self) -> str:
         return self.name
@@ -143,6 +145,7 @@ TRN1 = Device(
     loop_tiles_must_be_filled=False,
     has_dynamic_dma_faults=True,
     has_shared_bank_faults=True,
+    has_code_generation_gaps=True,
 )
 TRN2 = Device(
     name="trn2",

@@ -169,6 +169,16 @@ def _exchange(call: Call) -> Findings:
         yield Finding("exchange-shapes-differ", f"{dst} has shape {dst.shape} and {src} has {src.shape}")
 
 
+def _register_store(call: Call) -> Findings:
+    if call.device.has_code_generation_gaps and call["dst"].access.on_chip:
+        yield Finding("register-store-on-chip", f"{call['dst']} is in SBUF")
+
+
+def _match_replace(call: Call) -> Findings:
+    if call.device.has_code_generation_gaps and (positions := call.get("dst_idx")):
+        yield Finding("match-replace-positions", f"{positions} is to receive the positions of the matches")
+
+
 _GENERIC_RULES: tuple[Rule, ...] = (_outputs, _input_partitions)
 _INSTRUCTION_RULES: RuleTable = {
     nki.TensorScalarOp: _tensor_scalar,
@@ -183,6 +193,8 @@ _INSTRUCTION_RULES: RuleTable = {
     nki.DmaTransposeOp: _dma_transpose,
     nki.SendrecvOp: _exchange,
     nki.SendrecvComputeOp: _exchange,
+    nki.RegisterStoreOp: _register_store,
+    nki.NcMatchReplace8Op: _match_replace,
 }
 
 

@@ -474,7 +474,17 @@ def sums_in_turn(width=8, terms=2):
             nisa.nc_matmul(sums[:, half], sb(4, 4), sb(4, width))
 
 
+def saved(memory):
+    nisa.register_store(memory(1, 1, t="i32"), nisa.register_alloc(7))
+
+
+def replaced(with_positions):
+    nisa.nc_match_replace8(sb(4, 16), sb(4, 16), sb(4, 8), 0.0, sb(4, 8, t="u32") if with_positions else None)
+
+
 test_reports_of_single_projects = rules(
+    rule("register-store-on-chip", saved, sb, private, **TRN1),
+    rule("match-replace-positions", replaced, True, False, **TRN1),
     rule("gpsimd-comparison", lambda op: compared(op=op), nl.equal, nl.multiply),
     rule("gpsimd-comparison", lambda t: compared(t, nl.less), "bf16", "i32", **TRN3),
     rule("int32-scalar-multiply", lambda t: by_constant(t), "i32", "f32", **TRN1),
