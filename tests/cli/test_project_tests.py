@@ -50,9 +50,11 @@ def test_a_repeated_call_is_compiled_once(library):
 def test_a_fault_that_tests_meet_at_several_sizes_is_reported_once(library):
     calls = "@pytest.mark.parametrize('n', [200, 1000])\ndef test_it(n): apply(np.ones((n, 8), 'f4'), rows=n)"
     library.write("tests/test_lib.py", HEAD, calls)
-    said = library("check .", 1).stderr
-    assert said.count("error[too-many-partitions]") == said.count("found in scale(x=f32[200,8]") > 0
-    assert said.count("error[too-many-partitions]") == said.count("found in scale(x=f32[1000,8]")
+    library.write("nkic.toml", "python_path = ['src']")
+    library.write("src/example.py", HEAD, f"apply({TALL})")
+    said = library("check src tests", 1).stderr
+    counts = {said.count(f"found in scale(x=f32[{rows},8]") for rows in (256, 200, 1000)}
+    assert counts == {said.count("error[too-many-partitions]")} != {0}
 
 
 def test_a_fixture_may_make_the_call(library):

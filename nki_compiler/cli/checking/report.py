@@ -89,23 +89,26 @@ def _as_errors(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     ]
 
 
-def _merge_key(diagnostic: Diagnostic, result: CheckResult) -> object:
-    """What equal diagnostics share. For the calls of tests, which try many sizes, a message's numbers are left out."""
+def _merge_key(diagnostic: Diagnostic, message: str) -> object:
     from nki_compiler.diagnostics.catalogue import is_once_per_file
 
     if is_once_per_file(diagnostic.code):
         return diagnostic.code, diagnostic.file
-    is_from_tests = result.case is not None and result.case.uses_tests
-    message = re.sub(r"\b\d[\d,]*", "", diagnostic.message) if is_from_tests else diagnostic.message
     return diagnostic.code, diagnostic.file, diagnostic.line, diagnostic.column, message, diagnostic.calls
 
 
 def merged_diagnostics(results: Sequence[CheckResult]) -> list[Diagnostic]:
-    """Merge equal diagnostics, and add notes that list the calls and targets that had each one."""
+    """Merge equal diagnostics, and add notes that list the calls and targets that had each one.
+
+    Tests try many sizes, so a diagnostic of theirs also merges with an earlier one that differs only in its numbers.
+    """
     merged: dict[object, tuple[Diagnostic, dict[tuple[str, str], dict[str, None]]]] = {}
+    first_similar: dict[object, object] = {}
 
     def calls_with(each: Diagnostic, result: CheckResult) -> dict[tuple[str, str], dict[str, None]]:
-        return merged.setdefault(_merge_key(each, result), (each, {}))[1]
+        key = _merge_key(each, each.message)
+        similar = first_similar.setdefault(_merge_key(each, re.sub(r"\b\d[\d,]*", "", each.message)), key)
+        return merged.setdefault(similar if result.case and result.case.uses_tests else key, (each, {}))[1]
 
     for result in results:
         for call_result in result.call_results:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sysconfig
+from functools import cache
 from pathlib import Path
 
 from nki_compiler.cli.errors import CommandError, exception_summary, is_out_of_memory, out_of_memory
@@ -14,6 +15,7 @@ from nki_compiler.layout import SOURCE_FOLDERS
 from nki_compiler.tracer import failed_lookup, site_of, stack_of
 
 
+@cache
 def is_installed(file: str) -> bool:
     """Whether a file belongs to Python, to an installed package or to nkic, and so is not the user's."""
     folders = (*SOURCE_FOLDERS, *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
