@@ -14,7 +14,6 @@ from nki_compiler.backends.semantics.operands import (
     DataPath,
     Function,
     cast_writer,
-    is_exact,
     reader,
     writer,
 )
@@ -33,7 +32,7 @@ def data_path_of(form: Form) -> DataPath:
         return BITS
     fractional = any(isinstance(form.options.get(name), float) for name in ("operand0", "operand1"))
     inexact = fractional or not {"rsqrt", "reciprocal", "average", "divide"}.isdisjoint(operators)
-    return INTEGERS if is_exact(form) and not inexact else FLOATS
+    return INTEGERS if form.engine == "gpsimd" and form.is_all_int32 and not inexact else FLOATS
 
 
 def _is_single_ufunc(form: Form, operator: str, roles: tuple[str, ...]) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from nki_compiler.backends.semantics.casts import Cast, float32_of, literal, narrowing, unsigned, widening
 from nki_compiler.backends.semantics.state import Array
-from nki_compiler.target.dtypes import INT32, INT64, UINT32, DType
+from nki_compiler.target.dtypes import INT64, UINT32, DType
 from nki_compiler.target.forms import Form
 
 Views = Sequence[Array]
@@ -53,11 +53,6 @@ INTEGERS = DataPath(
 """The exact integer path. A result is truncated to its low bits."""
 BITS = DataPath(_zero_extension, _truncation, lambda value: literal(value, UINT32).reshape(()))
 """The unsigned 32-bit path of bitwise operators, on which a right shift brings in zeros."""
-
-
-def is_exact(form: Form) -> bool:
-    """Whether the arithmetic is exact integer arithmetic, as it is on GpSimd when every tile is int32 or uint32."""
-    return form.engine == "gpsimd" and all(access.dtype in (INT32, UINT32) for access in form.data_accesses)
 
 
 def reader(form: Form, role: str, path: DataPath = FLOATS) -> Reader:

@@ -13,7 +13,7 @@ from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
-from nki_compiler.target.dtypes import DType
+from nki_compiler.target.dtypes import INT32, UINT32, DType
 from nki_compiler.target.literals import exact_repr
 
 Memory: TypeAlias = Literal["sbuf", "psum", "private_hbm", "shared_hbm"]
@@ -207,6 +207,11 @@ class Form:
     def data_accesses(self) -> tuple[Access, ...]:
         """The accesses of all operands except index tiles."""
         return tuple(access for role, access in self.operands() if not role.endswith(INDEX_SUFFIX))
+
+    @cached_property
+    def is_all_int32(self) -> bool:
+        """Whether every tile is int32 or uint32, so that GpSimd computes exactly where Vector goes through float32."""
+        return all(access.dtype in (INT32, UINT32) for access in self.data_accesses)
 
     def checks_offset(self, access: Access) -> bool:
         """Whether an out-of-range run-time offset of this operand is detected, to be skipped or to be a fault."""

@@ -10,7 +10,6 @@ from typing import TypeAlias
 
 from nki_compiler.dialects import nki
 from nki_compiler.target.devices import PARTITIONS, QUADRANT, Ability, Device
-from nki_compiler.target.dtypes import INT32, UINT32
 from nki_compiler.target.forms import Form
 from nki_compiler.target.operators import BITWISE, GPSIMD_ACTIVATIONS, SCALAR_ACTIVATIONS
 
@@ -48,18 +47,13 @@ def engine_for(form: Form, device: Device) -> str:
     return engine
 
 
-def is_all_int32(form: Form) -> bool:
-    """Whether GpSimd would compute the form in exact integer arithmetic, where Vector goes through float32."""
-    return all(access.dtype in (INT32, UINT32) for access in form.data_accesses)
-
-
 def _preferred_engines(form: Form) -> tuple[str, ...]:
     """The engines that the vendor's compiler would consider, best first."""
     if nki.NcTransposeOp.matches(form):
         return ("tensor", "vector") if form["dst"].memory == "psum" else ("vector",)
     if _is_tensor_arithmetic(form) and _operators(form) & _GPSIMD_OPERATORS:
         return ("gpsimd", "vector")
-    if nki.TensorTensorOp.matches(form) and is_all_int32(form) and form.options["op"] not in BITWISE:
+    if nki.TensorTensorOp.matches(form) and form.is_all_int32 and form.options["op"] not in BITWISE:
         return ("gpsimd", "vector") if all(access.memory != "psum" for access in form.accesses) else ("vector",)
     if nki.CoreBarrierOp.matches(form):
         return ("gpsimd",)
@@ -98,13 +92,13 @@ def _tensor_copy(form: Form, engine: str) -> Iterator[Obstacle]:
 
 def _tensor_tensor(form: Form, engine: str) -> Iterator[Obstacle]:
     operator = form.options["op"]
-    if engine == "gpsimd" and operator != "power" and not (operator in _INTEGER_ARITHMETIC and is_all_int32(form)):
+    if engine == "gpsimd" and operator != "power" and not (operator in _INTEGER_ARITHMETIC and form.is_all_int32):
         yield Ability.GPSIMD_ARITHMETIC
 
 
 def _tensor_scalar(form: Form, engine: str) -> Iterator[Obstacle]:
     stages = tuple(name for name in (form.options["op0"], form.options["op1"]) if name not in (None, "bypass"))
-    is_integer_arithmetic = _INTEGER_ARITHMETIC.issuperset(stages) and is_all_int32(form)
+    is_integer_arithmetic = _INTEGER_ARITHMETIC.issuperset(stages) and form.is_all_int32
     if engine != "vector" and BITWISE.intersection(stages):
         yield "has no bit operators; only Vector has"
     elif engine == "scalar" and stages not in ((), ("multiply",), ("add",), ("multiply", "add")):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.traits import Elementwise, Float32Arithmetic, OverwritesDestination
-from nki_compiler.passes.analysis.engines import engine_for, is_all_int32
+from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.target.devices import Device
 from nki_compiler.target.dtypes import BFLOAT16, FLOAT8_E8M0FNU, FLOAT32, TFLOAT32, DType
 from nki_compiler.target.forms import Form
@@ -33,7 +33,7 @@ def computes_in_float32(form: Form, device: Device) -> bool:
     if trait.when == "converting":
         return len({access.dtype for access in form.accesses}) > 1 or form["dst"].dtype is FLOAT32
     return trait.when == "always" or not (
-        is_bitwise(form) or (engine_for(form, device) == "gpsimd" and is_all_int32(form))
+        is_bitwise(form) or (engine_for(form, device) == "gpsimd" and form.is_all_int32)
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from nki_compiler.dialects import nki
-from nki_compiler.passes.analysis.engines import engine_for, is_all_int32, obstacles
+from nki_compiler.passes.analysis.engines import engine_for, obstacles
 from nki_compiler.passes.analysis.numerics import cannot_underflow, is_bitwise
 from nki_compiler.passes.optimize.engine_load import busy_times, instructions_by_block, issue_ns
 from nki_compiler.passes.optimize.patterns import AnalyzedModule, Changes, TensorPass
@@ -102,7 +102,7 @@ def _arithmetic_engines(form: Form, engine: str) -> tuple[str, ...]:
     on_scalar = ("scalar",) if is_one_stage and cannot_underflow(form) else ()
     if engine == "scalar":
         return ("vector",) if on_scalar else ()
-    if is_all_int32(form) and not is_bitwise(form):
+    if form.is_all_int32 and not is_bitwise(form):
         return ()
     return ("vector", *on_scalar, *(("gpsimd",) if operators <= _ARITHMETIC else ()))
 
