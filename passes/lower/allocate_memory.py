@@ -123,4 +123,7 @@ def _report_spill(spiller: Spiller, liveness: Liveness, core: nki.CoreOp, device
         f"and {device.name} {fit} {device.sbuf_usable_bytes}"
     )
     site = (spiller.first_eviction or core).site
-    report(diagnose("sbuf-spill", site, message, notes=describe_tiles(live_at(tiles, position))))
+    notes = describe_tiles(live_at(tiles, position))
+    if any(life.pinned for life in tiles):
+        notes.append("the vendor's compiler does not spill in a kernel that uses `address=`: it fails with NCC_EGCA111")
+    report(diagnose("sbuf-spill", site, message, notes=notes))

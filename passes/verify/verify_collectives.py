@@ -81,6 +81,8 @@ def _launch_findings(form: Form, launch: _Launch) -> Iterator[Finding]:
             yield Finding("collective-shared-hbm", "at LNC 1 the sources should be in private HBM, not in shared HBM")
         elif form["dsts"].memory == "shared_hbm" and os.environ.get("NKI_LNC1_SHARED_HBM") != "1":
             yield Finding("collective-shared-hbm", "at LNC 1 a result in shared HBM needs NKI_LNC1_SHARED_HBM=1")
+    elif nki.AllReduceOp.matches(form) and form["srcs"].memory == form["dsts"].memory == "private_hbm":
+        yield Finding("collective-private-hbm", "at LNC 2 the tensors should be in shared HBM, not in private HBM")
 
 
 def _topology_findings(form: Form, ranks: RankList, launch: _Launch) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""The `verify-loop-tiles` pass, which checks the restrictions that a device loop puts on tiles."""
+"""The `verify-loop-tiles` pass, which checks the restrictions that a device loop puts on tiles and DMAs."""
 
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
@@ -14,13 +14,16 @@ from nki_compiler.passes.analysis.footprints import Coverage
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.extents import is_in_bounds
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
+from nki_compiler.passes.verify.rules.transfers import TRANSPOSE_GROUP
 from nki_compiler.passes.verify.verify_accumulation import accumulate_mode, is_matmul
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS, Device
-from nki_compiler.target.forms import Access
+from nki_compiler.target.forms import Access, Form
+
+_TRANSPOSE_HELP = "load the tile with `nisa.dma_copy`, and transpose it with `nisa.nc_transpose`"
 
 
 class VerifyLoopTilesPass(NkiPass):
-    """Check that no PSUM tile crosses a loop boundary, and that a tile allocated in a loop is fully written.
+    """Check that no PSUM tile crosses a loop boundary, that a loop's tiles are fully written, and the DMAs in loops.
 
     %0 = nki.alloc psum f32[64, 64]
     nki.for %i = %1 to %2 step 1 {
@@ -36,6 +39,7 @@ class VerifyLoopTilesPass(NkiPass):
             _PsumLiveness().check(list(_basic_blocks(core.block, "")))
         for loop in loops:
             _check_fully_written(loop, device)
+            _check_static_dmas(loop, core)
             if device.has_dynamic_dma_faults:
                 _check_skipping_loads(loop)
 
@@ -46,6 +50,28 @@ def _check_skipping_loads(loop: BodyOp) -> None:
         may_skip = form.options.get("oob_mode") == "skip" and any(access.dynamic for access in form.accesses)
         if may_skip and form.accesses[0].on_chip:
             report(diagnose("skipping-load-in-loop", op.site, f"{op.kind()} with `oob_mode.skip` is in a device loop"))
+
+
+def _is_static_dma(form: Form) -> bool:
+    """Whether a DMA's descriptors are made before the launch: on request, or for a transpose that no DGE can do."""
+    mode = form.options.get("dge_mode")
+    if mode == "unknown" and nki.DmaTransposeOp.matches(form) and not form.has_index_tile:
+        return form["src"].dtype.size != 2 or form["src"].partitions > TRANSPOSE_GROUP
+    return mode == "none" and not form.has_index_tile
+
+
+def _check_static_dmas(loop: BodyOp, core: nki.CoreOp) -> None:
+    results = end.buffers if type(end := core.block.last_op) is nki.ReturnOp else ()
+    for op in nki.instructions_where(loop.block, _is_static_dma):
+        external = [each for each in op.buffers if type(each.owner) is nki.ArgumentOp or each in results]
+        if not external:
+            continue
+        tensor = f"the {'result' if external[0] in results else 'argument'} {name_of(external[0], op.site)}"
+        if op.form.options["dge_mode"] == "none":
+            message, help = f"{op.kind()} with `dge_mode.none` uses {tensor} in a device loop", None
+        else:
+            message, help = f"{op.kind()} reads {tensor} in a device loop, without hardware DGE", _TRANSPOSE_HELP
+        report(diagnose("static-dma-in-loop", op.site, message, help=help))
 
 
 def _add_write(coverage: Coverage, buffer: SSAValue, access: Access, offset: int) -> None:

@@ -8,13 +8,15 @@ from nki_compiler.passes.analysis.engines import engine_for
 from nki_compiler.passes.verify.rules.addressing import is_contiguous
 from nki_compiler.passes.verify.rules.call import Call, Finding, Findings, Rule, RuleTable, placeholder
 from nki_compiler.passes.verify.rules.elementwise import is_address_arithmetic
+from nki_compiler.passes.verify.rules.operands import first_partition
 from nki_compiler.passes.verify.rules.placement import OpRule
 from nki_compiler.target.devices import ENGINE_NAMES, MX_LANES, PARTITIONS, Ability
 from nki_compiler.target.dtypes import BFLOAT16, FLOAT8_E4M3FN, FLOAT32, INT32, TFLOAT32, UINT32
-from nki_compiler.target.forms import Form, merge_dims
+from nki_compiler.target.forms import Access, Form, merge_dims
 from nki_compiler.target.operators import COMPARISONS
 
 _TRANSPOSE_ALIGNMENT = 32
+_PSUM_WORD_BYTES = 4
 _MAX_PARTITION_SPAN = 1 << 32
 """The span of a DMA's rows in HBM, in bytes, from which the upper half of the partitions gets wrong addresses."""
 
@@ -68,6 +70,9 @@ def _tensor_tensor(call: Call) -> Findings:
     name, data = call.option("op"), call["data1"]
     if name in COMPARISONS and not data.dtype.is_integer and call.form.engine == "gpsimd":
         yield Finding("gpsimd-comparison", f"nl.{name} of {data.dtype} runs on the GpSimd engine here")
+    other = next((operand for operand in call.operands if operand.dtype is not data.dtype), None)
+    if other and call.form.is_all_int32 and engine_for(call.form, call.device) == "gpsimd":
+        yield Finding("integer-dtypes-differ", f"{data} is {data.dtype} and {other} is {other.dtype}")
 
 
 def _tensor_scalar_reduce(call: Call) -> Findings:
@@ -87,6 +92,8 @@ def _tensor_engine(call: Call) -> Findings:
     if len(dims := stationary.access.free_dims) > 1 + is_double_row and not stationary.access.slots:
         message = f"{stationary} has {len(dims)} free dims that cannot be merged, {[list(pair) for pair in dims]}"
         yield Finding("stationary-pattern", message)
+    if (moving := call.get("moving")) and (steps := [step for step, _ in moving.access.free_dims if step < 0]):
+        yield Finding("matmul-negative-step", f"{moving} has the step {steps[0]}")
     for operand in call.operands[1:]:
         if operand.dtype is TFLOAT32:
             yield Finding("tfloat32-matmul", f"{operand} is {operand.dtype}")
@@ -97,9 +104,23 @@ def _tensor_engine(call: Call) -> Findings:
 
 def _quantize_mx(call: Call) -> Findings:
     src = call["src"]
-    step, count = src.access.free_dims[-1]
+    *outer, (step, count) = src.access.free_dims
     if step != 1 or count % MX_LANES:
         yield Finding("quantize-pattern", f"the innermost [step, count] pair of {src} is {[step, count]}")
+    elif odd_steps := [step for step, _ in outer if step % 2]:
+        yield Finding("quantize-pattern", f"an outer free dim of {src} has the odd step {odd_steps[0]}")
+
+
+def _topk(call: Call) -> Findings:
+    src = call["src"]
+    if src.free_size % 2:
+        yield Finding("topk-odd-width", f"{src} has {src.free_size} elements a partition, which is an odd number")
+
+
+def _index_partitions(call: Call) -> Findings:
+    for operand in call.operands:
+        if operand.dynamic == "vector" and (index := call.index_tile_of(operand)).start:
+            yield Finding("dma-index-partition", f"{index} of {operand} starts at partition {index.start}")
 
 
 def _dma_partitions(call: Call) -> Findings:
@@ -148,6 +169,8 @@ def _dma_compute(call: Call) -> Findings:
 
 def _dma_transpose(call: Call) -> Findings:
     dst = call["dst"]
+    for finding in first_partition(dst, dst.partitions):
+        yield finding._replace(code="dma-transpose-partition")
     # Hardware DGE takes 1 to 8 rows by filling its group of 16 from the next dim, so dense dims count as one.
     is_dense_group = call.option("dge_mode") == "hwdge" and is_contiguous(dst)
     for dim, (step, count) in enumerate(dst.access.dims[1:-1], 1):
@@ -179,7 +202,7 @@ def _match_replace(call: Call) -> Findings:
         yield Finding("match-replace-positions", f"{positions} is to receive the positions of the matches")
 
 
-_GENERIC_RULES: tuple[Rule, ...] = (_outputs, _input_partitions)
+_GENERIC_RULES: tuple[Rule, ...] = (_outputs, _input_partitions, _index_partitions)
 _INSTRUCTION_RULES: RuleTable = {
     nki.TensorScalarOp: _tensor_scalar,
     nki.TensorTensorOp: _tensor_tensor,
@@ -188,6 +211,7 @@ _INSTRUCTION_RULES: RuleTable = {
     nki.NcMatmulMxOp: _tensor_engine,
     nki.NcTransposeOp: _tensor_engine,
     nki.QuantizeMxOp: _quantize_mx,
+    nki.TopkOp: _topk,
     nki.DmaCopyOp: _dma_copy,
     nki.DmaComputeOp: _dma_compute,
     nki.DmaTransposeOp: _dma_transpose,
@@ -207,8 +231,23 @@ def warnings_of(call: Call) -> Findings:
 
 def offset_warning_rule(form: Form) -> OpRule | None:
     """The rule, if there is one, for the static offsets of each op of a form."""
+    if (nki.NcMatmulOp.matches(form) or nki.NcTransposeOp.matches(form)) and _ends_inside_a_psum_word(form["dst"]):
+        return _result_alignment
     is_dynamic = any(access.dynamic and not access.on_chip for access in form.accesses)
     return _static_offsets if is_dynamic or nki.DmaTransposeOp.matches(form) else None
+
+
+def _ends_inside_a_psum_word(dst: Access) -> bool:
+    """Whether a 16-bit result has an odd width. Only these are checked, since they misalign the results beside them."""
+    return dst.memory == "psum" and dst.dtype.size == 2 and dst.free_size % 2 == 1
+
+
+def _result_alignment(op: nki.Instruction) -> list[Finding]:
+    position = op.form.roles.index("dst")
+    if (offset := op.offsets[position]) % _PSUM_WORD_BYTES == 0:
+        return []
+    message = f"{placeholder(position)} starts at byte {offset}, which is no multiple of {_PSUM_WORD_BYTES}"
+    return [Finding("matmul-alignment", message)]
 
 
 def _static_offsets(op: nki.Instruction) -> list[Finding]:

@@ -10,7 +10,7 @@ from nki_compiler.target.dtypes import UINT32
 
 MAX_SOURCES = 16
 GPSIMD_DMA_ELEMENTS = 256
-_TRANSPOSE_GROUP = 16
+TRANSPOSE_GROUP = 16
 _ON_CHIP_TRANSPOSE_HELP = "transpose into a float32 tile in PSUM with `nisa.nc_transpose`"
 
 
@@ -157,9 +157,9 @@ def dma_transpose(call: Call) -> Findings:
     elif call.option("dge_mode") == "hwdge":
         yield from _transpose_row_limits(src, "`dge_mode.hwdge`")
         first, is_2d = src.shape[0], len(src.shape) == 2
-        if is_2d and first != _TRANSPOSE_GROUP:
+        if is_2d and first != TRANSPOSE_GROUP:
             yield _transpose_limit(src, "`dge_mode.hwdge` needs a first dim of 16")
-        elif not is_2d and (_TRANSPOSE_GROUP % first or first * src.shape[-2] % _TRANSPOSE_GROUP):
+        elif not is_2d and (TRANSPOSE_GROUP % first or first * src.shape[-2] % TRANSPOSE_GROUP):
             yield _transpose_limit(
                 src, "`dge_mode.hwdge` needs a first dim that divides 16, and 16 to divide shape[0] * shape[-2]"
             )
@@ -185,9 +185,9 @@ def _gathered_transpose(call: Call, src: CallOperand) -> Findings:
         Ability.GATHER_TRANSPOSE, f"gather with `nisa.dma_copy`, then {_ON_CHIP_TRANSPOSE_HELP}"
     )
     yield from _transpose_row_limits(src, "a gathered transpose")
-    if src.shape[0] % _TRANSPOSE_GROUP:
+    if src.shape[0] % TRANSPOSE_GROUP:
         yield _transpose_limit(src, "a gathered transpose needs a multiple of 16 rows")
-    elif len(index.shape) != 2 or index.partitions % _TRANSPOSE_GROUP:
+    elif len(index.shape) != 2 or index.partitions % TRANSPOSE_GROUP:
         yield Finding("index-tile", f"{index} has shape {index.shape}, but must have 2 dims and a multiple of 16 rows")
     if len(src.shape) == 4 and 1 not in src.shape[1:3]:
         yield _transpose_limit(src, "a gathered transpose needs dim 1 or dim 2 to be 1")

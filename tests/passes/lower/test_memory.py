@@ -56,6 +56,20 @@ def test_a_spilled_tile_keeps_its_parts():
     assert warning.code == "sbuf-spill" and f"{7 * 4 * WIDE} bytes" in warning.message and "`tiles`" in warning.message
 
 
+@pytest.mark.parametrize("address", [None, (0, 0)])
+def test_a_spill_beside_a_pinned_tile_says_that_the_vendor_refuses_it(address):
+    def kernel(x):
+        small = nl.ndarray((2, 8), nl.float32, address=address)
+        nisa.memset(small, 1.0)
+        tiles = [nl.load(x[index]) for index in range(5)]
+        for each in tiles[1:]:
+            nisa.tensor_tensor(tiles[0], tiles[0], each, nl.add)
+        return stored(tiles[0]), stored(small)
+
+    (warning,) = compiled(kernel, TensorSpec((5, 2, WIDE), "float32")).diagnostics
+    assert warning.code == "sbuf-spill" and ("NCC_EGCA111" in str(warning.notes)) == (address is not None)
+
+
 @pytest.mark.parametrize("used_inside", [2, 6])
 @pytest.mark.parametrize("trips", [0, 3])
 def test_spills_around_and_inside_a_device_loop(used_inside, trips):

@@ -75,6 +75,7 @@ def test_open_accumulations_avoid_the_same_partitions_of_a_bank():
 
 def test_open_accumulations_share_partitions_only_with_a_warning():
     check_sums([(128, 128)] * 16, True, ["accumulate-interleaved"])
+    check_sums([(128, 128)] * 8, True, [])  # As many open sums as the help allows.
 
 
 def test_the_scheduler_keeps_apart_the_groups_of_one_bank():

@@ -4,7 +4,7 @@ import nki.collectives as ncc
 import nki.language as nl
 import pytest
 from support import codes as codes_of_kernel
-from verdicts import codes, hbm, private, ps, rule, rules, sb
+from verdicts import codes, hbm, private, ps, rule, rules, sb, verdict
 
 import nki_compiler
 
@@ -101,8 +101,39 @@ test_rule = rules(
     rule("collective-reported-failure", lambda n: ncc.all_to_all([private(8)], [private(8)], world(n), 0), 2, 4, lnc=2),
     rule("collective-reported-failure", lambda n: gather(sb(128, n), sb(128, 4 * n), 1), 2048, 1024, "1 MiB"),
     rule("collective-reported-failure", lambda g: gather(sb(8, 8), sb(32, 8), 0, g), HALVES, CHIPS, "two chips", lnc=2),
-    rule("collective-cores-differ", lambda m: reduce([[sb, m][nl.program_id()](4, 8)]), private, sb, lnc=2),
+    rule("collective-cores-differ", lambda m: reduce([[sb, m][nl.program_id()](4, 8)]), named, sb, lnc=2),
+    rule("collective-private-hbm", lambda memory: reduce([memory(4, 8)]), private, named, lnc=2),
 )
+
+
+def gather_in_hbm(src, dst, group=None):
+    gather(named(*src), hbm(*dst, name="gathered"), 0, group)
+
+
+@pytest.mark.parametrize(
+    ("says", "wrong", "followed", "launch"),
+    [
+        ("call `all_to_all_v`", split, variable, {"target": "trn3", "lnc": 2}),
+        ("leave out `has_rdispls`", lambda: variable(has_rdispls=True), variable, {}),
+        ("use at most 2 channels", lambda: ring(4), lambda: ring(2), {}),
+        ("copy it to a tensor of its own", lambda: variable(table=private(4, 16, t="u32")[:, 0:8]), variable, {}),
+        (
+            "gather in HBM",
+            lambda: gather(sb(8, 8), sb(32, 8), 0, HALVES),
+            lambda: gather_in_hbm((8, 8), (32, 8), HALVES),
+            {"lnc": 2},
+        ),
+        (
+            "gather in HBM",
+            lambda: gather(sb(128, 2048), sb(128, 8192), 1),
+            lambda: gather_in_hbm((128, 2048), (512, 2048)),
+            {"lnc": 2},
+        ),
+    ],
+)
+def test_following_the_help_clears_a_collective(says, wrong, followed, launch):
+    assert any(says in found.help for found in verdict(wrong, **launch))
+    assert verdict(followed, **launch) == []
 
 
 def test_shared_results_at_lnc_1_can_be_switched_on(monkeypatch):

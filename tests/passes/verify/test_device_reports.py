@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import support
 from ml_dtypes import float8_e4m3fn
-from verdicts import codes, hbm, private, ps, rows, rule, rules, sb, scalar, verdict
+from verdicts import codes, hbm, judged, private, ps, rows, rule, rules, sb, scalar, traced, verdict
 
 import nki_compiler
 
@@ -482,7 +482,58 @@ def replaced(with_positions):
     nisa.nc_match_replace8(sb(4, 16), sb(4, 16), sb(4, 8), 0.0, sb(4, 8, t="u32") if with_positions else None)
 
 
+def indices_from(start):
+    return rows(16, t="bf16", index=sb(64, 1, t="u32")[start : start + 16])
+
+
+def add_gathered(start):
+    tile = sb(16, 8, t="bf16")
+    nisa.dma_compute(tile, [tile, indices_from(start)], nl.add)
+
+
+def transposed_to(start, count):
+    nisa.dma_transpose(sb(128, 16, t="bf16")[start : start + count], hbm(16, count, t="bf16"))
+
+
+def integer_sum(dst="i32", second="i32", memory=sb, op=nl.add):
+    nisa.tensor_tensor(sb(4, 8, t=dst), sb(4, 8, t="i32"), memory(4, 8, t=second), op)
+
+
+def largest(width):
+    nisa.topk(sb(16, 8, t="bf16"), sb(16, 8, t="u32"), sb(16, width, t="bf16"), 16 * width)
+
+
+def stepping(step):
+    nisa.nc_matmul(ps(4, 8), sb(4, 4), sb(4, 16).ap([[16, 4], [step, 8]], offset=7))
+
+
+def three_columns_from(column):
+    return ps(8, 8, t="bf16")[:, column : column + 3]
+
+
+def narrow_product(column):
+    nisa.nc_matmul(three_columns_from(column), sb(4, 8, t="bf16"), sb(4, 3, t="bf16"))
+
+
+def quantized_groups(pitch):
+    nisa.quantize_mx(sb(32, 2, t="float8_e4m3fn_x4"), sb(32, 2, pitch, t="bf16")[:, :, 0:4], sb(32, 2, t="u8"))
+
+
 test_reports_of_single_projects = rules(
+    rule("dma-index-partition", lambda start: nisa.dma_copy(sb(16, 8, t="bf16"), indices_from(start)), 32, 0),
+    rule("dma-index-partition", lambda start: nisa.dma_copy(indices_from(start), sb(16, 8, t="bf16")), 1, 0),
+    rule("dma-index-partition", lambda start: nisa.dma_transpose(sb(8, 16, t="bf16"), indices_from(start)), 16, 0),
+    rule("dma-index-partition", add_gathered, 32, 0, "starts at partition 32"),
+    rule("dma-transpose-partition", lambda start: transposed_to(start, 16), 16, 96, "0, 32, 64 or 96"),
+    rule("dma-transpose-partition", lambda start: transposed_to(start, 64), 32, 64),
+    rule("integer-dtypes-differ", lambda t: integer_sum(dst=t), "u32", "i32"),
+    rule("integer-dtypes-differ", lambda t: integer_sum(second=t), "u32", "i16", **TRN1),
+    rule("integer-dtypes-differ", lambda memory: integer_sum(second="u32", memory=memory), sb, ps),
+    rule("topk-odd-width", largest, 5, 6),
+    rule("matmul-negative-step", stepping, -1, 1),
+    rule("matmul-alignment", lambda n: nisa.nc_transpose(three_columns_from(n), sb(3, 8, t="bf16")), 3, 4, "byte 6"),
+    rule("matmul-alignment", narrow_product, 1, 2, **TRN3),
+    rule("quantize-pattern", quantized_groups, 5, 6, "odd step 5", **TRN3),
     rule("register-store-on-chip", saved, sb, private, **TRN1),
     rule("match-replace-positions", replaced, True, False, **TRN1),
     rule("gpsimd-comparison", lambda op: compared(op=op), nl.equal, nl.multiply),
@@ -499,6 +550,52 @@ test_reports_of_single_projects = rules(
     rule("accumulate-shared-bank", lambda width: sums_in_turn(width), 256, 512, **TRN1),
     rule("accumulate-shared-bank", lambda terms: sums_in_turn(terms=terms), 2, 1, **TRN1),
 )
+
+
+def static_load(x):
+    nisa.dma_copy(sb(32, 16, t="bf16"), x, dge_mode=nisa.dge_mode.none)
+
+
+def static_store(x):
+    nisa.dma_copy(x, sb(32, 16, t="bf16"), dge_mode=nisa.dge_mode.none)
+
+
+def transposed_on_chip(x):
+    nisa.nc_transpose(ps(16, 32, t="bf16"), nl.load(x))
+
+
+@pytest.mark.parametrize("role", ["argument", "result", "scratch"])
+@pytest.mark.parametrize("is_in_loop", [True, False])
+@pytest.mark.parametrize(
+    ("access", "is_static"),
+    [
+        (static_load, True),
+        (static_store, True),
+        (nl.load, False),
+        (nl.load_transpose2d, True),
+        (lambda x: nisa.dma_transpose(sb(16, 32, t="bf16"), x), True),
+        (lambda x: nisa.dma_transpose(sb(16, 16, t="bf16"), x[0:16]), False),
+        (lambda x: nisa.dma_transpose(sb(16, 16, t="bf16"), x[0:16], dge_mode=nisa.dge_mode.hwdge), False),
+        (transposed_on_chip, False),
+    ],
+)
+def test_a_static_dma_in_a_device_loop_may_use_only_scratch(role, is_in_loop, access, is_static):
+    def kernel(argument):
+        tensors = {"argument": argument, "result": hbm(32, 16, t="bf16"), "scratch": private(32, 16, t="bf16")}
+        nisa.dma_copy(tensors["result"], argument)
+
+        def body(_):
+            access(tensors[role])
+
+        if is_in_loop:
+            nl.fori_loop(0, 4, body)
+        else:
+            body(0)
+        return tensors["result"]
+
+    found = judged(traced(kernel, nki_compiler.TensorSpec((32, 16), "bfloat16")))
+    assert [each.code for each in found] == ["static-dma-in-loop"] * (is_static and is_in_loop and role != "scratch")
+    assert all(f"the {role} " in each.message for each in found)
 
 
 @pytest.mark.parametrize("body", [by_constant, sums_in_turn])
