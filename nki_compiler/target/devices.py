@@ -126,6 +126,8 @@ class Device:
     """Whether accumulations that follow each other in one PSUM bank are reported to lose terms on this device."""
     has_code_generation_gaps: bool = False
     """Whether `register_store` to SBUF and the `dst_idx` of `nc_match_replace8` are reported not to compile for it."""
+    has_loop_collective_faults: bool = False
+    """Whether a collective inside a device loop is reported to fail on this device."""
 
     def __repr__(self) -> str:
         return self.name
@@ -172,6 +174,7 @@ TRN3 = Device(
     matmul_result_bytes=PSUM_BYTES,
     abilities=frozenset(Ability) - {Ability.WIDENING_TRANSPOSE},
     loop_tiles_must_be_filled=True,
+    has_loop_collective_faults=True,
 )
 DEVICES = (TRN1, TRN2, TRN3)
 

@@ -56,6 +56,8 @@ class VerifyCollectivesPass(KernelPass):
             for code, message, help in findings[op.form]:
                 report(diagnose(code, op.site, f"{op.kind()}: {message}", help=help))
             _check_buffers(op, results)
+            if device.has_loop_collective_faults and op.form.accesses and type(op.parent_op()) is not nki.CoreOp:
+                report(diagnose("collective-in-loop", op.site, f"{op.kind()} is in a device loop on {device}"))
         if len(ends) == len(cores):  # Otherwise an exception interrupted the trace.
             for core, own in zip(cores, calls):
                 for block in blocks_of(core) if nki.instructions_where(core.block, _is_paired) else ():

@@ -106,6 +106,13 @@ test_rule = rules(
 )
 
 
+@pytest.mark.parametrize("collective", [reduce, lambda: gather(private(4, 8), private(16, 8)), lambda: ring(1)])
+@pytest.mark.parametrize("target", ["trn2", "trn3"])
+def test_a_collective_in_a_device_loop_is_reported_for_trn3(collective, target):
+    found = codes(lambda: nl.fori_loop(0, 2, lambda _: collective()), target=target)
+    assert found == ["collective-in-loop"] * (target == "trn3")
+
+
 def gather_in_hbm(src, dst, group=None):
     gather(named(*src), hbm(*dst, name="gathered"), 0, group)
 
