@@ -10,6 +10,7 @@ from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import BodyOp
 from nki_compiler.dialects.building import all_ops_of, operands_of, ops_of, ops_of_type
+from nki_compiler.dialects.module import ranks_of
 from nki_compiler.dialects.traits import Exchange
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.verify.messages import describe_buffer, listed, name_of, other_target_help
@@ -36,20 +37,28 @@ class VerifyCoresPass(KernelPass):
         if not cores or len(returns) < len(cores):
             return  # An exception interrupted the trace, so the checks below would report what it never reached.
         for core in cores if device.max_cores > 1 else ():
-            for op in ops_of_type(all_ops_of(core.block), nki.RENDEZVOUS_OPS):
-                _check_rendezvous(op, len(cores))
+            rendezvous = ops_of_type(all_ops_of(core.block), nki.RENDEZVOUS_OPS)
+            is_alone = bool(rendezvous) and len(cores) == 1 and not _uses_ranks(module, core)
+            for op in rendezvous:
+                _check_rendezvous(op, len(cores), is_alone)
         _check_outputs(cores, returns[0])
         for other in cores[1:]:
             _check_loops_match(cores[0].block, other.block)
             _check_shared_tensors_match(cores[0], other)
 
 
-def _check_rendezvous(op: nki.Instruction, core_count: int) -> None:
+def _uses_ranks(module: ModuleOp, core: nki.CoreOp) -> bool:
+    return (ranks_of(module) or 1) > 1 or any(type(op) is nki.RankIdOp for op in all_ops_of(core.block))
+
+
+def _check_rendezvous(op: nki.Instruction, core_count: int, is_alone: bool) -> None:
     if core_count == 1 and op.has_trait(Exchange):
         report(diagnose("needs-two-cores", op.site, f"{op.kind()} needs two cores, but the kernel runs on one"))
     elif type(op) is nki.CoreBarrierOp and op.data.access.memory == "sbuf":
         message = f"core_barrier: data {name_of(op.data.buffer)} is in SBUF, which the other core cannot see"
         report(diagnose("barrier-on-tile", op.site, message, notes=[describe_buffer(op.data.buffer)]))
+    elif is_alone and type(op) is nki.CoreBarrierOp:
+        report(diagnose("barrier-on-one-core", op.site, "core_barrier is called in a kernel that runs on one core"))
 
 
 def _check_outputs(cores: list[nki.CoreOp], end: nki.ReturnOp) -> None:

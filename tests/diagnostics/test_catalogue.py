@@ -75,7 +75,7 @@ def test_every_rule_about_instructions_names_its_evidence():
 
 
 def test_a_warning_says_if_it_rests_on_one_report(tmp_path):
-    entry = entries()["tfloat32-matmul"]
+    entry = entries()["dma-single-index"]
     (found,) = diagnostics_of(entry, entry.wrong, tmp_path)
     assert "Only one project has reported this" in found.notes[-1]
 

@@ -141,7 +141,11 @@ def _annotate(op: Value, name: str | None, recorder: Recorder) -> None:
     """Attach a new instruction's `name=`, the open profiler regions and the edge of an open `no_reorder` block."""
     if name:
         recorder.ops.set(op, "name", TextAttr.of(str(name)))
-        recorder.named_ops.setdefault(name, []).append(op)
+        namesakes = recorder.named_ops.setdefault(name, [])
+        if len(namesakes) + (name in recorder.tensor_names) == 1:  # Only the second use of a name is reported.
+            other = "an earlier instruction" if namesakes else f"the tensor at {recorder.tensor_names[name]}"
+            recorder.report("duplicate-instruction-name", f"{other} is named {name!r} already")
+        namesakes.append(op)
     if recorder.regions:
         recorder.ops.set(op, "region", TextAttr.of("|".join(label for label, _ in recorder.regions)))
     if recorder.no_reorder_ops is not None:

@@ -106,6 +106,8 @@ def ndarray(
         properties["name"] = TextAttr.of(str(name))
         if name in recorder.tensor_names:
             recorder.report("duplicate-name", f"the tensor at {recorder.tensor_names[name]} is named {name!r} already")
+        elif name in recorder.named_ops:
+            recorder.report("duplicate-instruction-name", f"an earlier instruction is named {name!r} already")
         recorder.tensor_names.setdefault(name, site.data)
     partition = 0
     if address is not None:

@@ -17,6 +17,7 @@ from nki_compiler.target.operators import COMPARISONS
 
 _TRANSPOSE_ALIGNMENT = 32
 _PSUM_WORD_BYTES = 4
+_DOUBLE_ROW_ALIGNMENT = 16
 _MAX_PARTITION_SPAN = 1 << 32
 """The span of a DMA's rows in HBM, in bytes, from which the upper half of the partitions gets wrong addresses."""
 
@@ -97,6 +98,11 @@ def _tensor_engine(call: Call) -> Findings:
     for operand in call.operands[1:]:
         if operand.dtype is TFLOAT32:
             yield Finding("tfloat32-matmul", f"{operand} is {operand.dtype}")
+        if is_double_row and operand.dynamic != "indirect":
+            step, _ = operand.access.dims[1]
+            if step % _DOUBLE_ROW_ALIGNMENT:
+                message = f"dim 1 of {operand} has a step of {step}, which is no multiple of {_DOUBLE_ROW_ALIGNMENT}"
+                yield Finding("double-row-step", message)
     dst = call["dst"]
     if dst.start and (call.op_class is nki.NcTransposeOp or call.form.options.get("is_transpose")):
         yield Finding("transpose-partition", f"{dst} starts at partition {dst.start} of PSUM")

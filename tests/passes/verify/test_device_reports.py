@@ -187,6 +187,10 @@ def ordered(kind):
     first.depends_on(second, kind=kind)
 
 
+def named_fill(name):
+    nisa.memset(sb(4, 8), 0, name=name)
+
+
 test_language = rules(
     rule("where-constant", lambda x: where(x, sb), number, sb, "`x`"),
     rule("where-constant", lambda y: where(sb, y), number, sb, "`y`"),
@@ -200,6 +204,9 @@ test_language = rules(
     rule("operand-memory", lambda memory: nl.store(hbm(4, 8), nl.exp(memory(4, 8))), ps, sb, "PSUM"),
     rule("operand-memory", lambda op: nl.store(hbm(4, 8), op(ps(4, 8))), nl.floor, nl.copy),
     rule("duplicate-name", lambda name: [sb(4, 8, name="a"), hbm(4, 8, name=name)], "a", "b"),
+    rule("duplicate-instruction-name", lambda names: [named_fill(name) for name in names], "aaa", "abc", "'a'"),
+    rule("duplicate-instruction-name", lambda name: (sb(4, 8, name="a"), named_fill(name)), "a", "b", "the tensor"),
+    rule("duplicate-instruction-name", lambda name: (named_fill("a"), sb(4, 8, name=name)), "a", "b"),
     rule("loop-body-result", lambda body: nl.fori_loop(0, 2, body), lambda i: i, lambda i: None),
     rule("loop-body-result", lambda f: nl.fori_loop(0, 2, lambda i: [f(sb(4, 8), 0)]), nl.add, nisa.memset),
     rule("schedule-forward", lambda kind: ordered(kind), KIND.schedule, KIND.runtime),
@@ -518,6 +525,17 @@ def narrow_product(column):
 def quantized_groups(pitch):
     nisa.quantize_mx(sb(32, 2, t="float8_e4m3fn_x4"), sb(32, 2, pitch, t="bf16")[:, :, 0:4], sb(32, 2, t="u8"))
 
+
+def double_row(stationary_pitch=16, moving_pitch=16, columns=4):
+    inputs = [sb(8, 2, pitch, t="f8e5m2")[:, :, :columns] for pitch in (stationary_pitch, moving_pitch)]
+    nisa.nc_matmul(ps(columns, columns), *inputs, perf_mode=nisa.matmul_perf_mode.double_row)
+
+
+test_double_row = rules(
+    rule("double-row-step", lambda pitch: double_row(stationary_pitch=pitch), 4, 16, "stationary"),
+    rule("double-row-step", lambda pitch: double_row(moving_pitch=pitch), 24, 48, "step of 24", **TRN3),
+    rule("double-row-step", lambda pitch: double_row(pitch, pitch, columns=1), 1, 32, "step of 1,"),
+)
 
 test_reports_of_single_projects = rules(
     rule("dma-index-partition", lambda start: nisa.dma_copy(sb(16, 8, t="bf16"), indices_from(start)), 32, 0),

@@ -1,5 +1,6 @@
 """The rules of tensors, of tiles around device loops, and of the kernel as a whole."""
 
+import nki.collectives as ncc
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
@@ -84,10 +85,11 @@ test_cores = rules(
     "body, on_one_core",
     [
         (lambda: nisa.sendrecv(sb(4, 8), sb(4, 8), 0, 0, 0), ["needs-two-cores"]),
-        (lambda: nisa.core_barrier(hbm(4, 8), (0, 1)), []),
+        (lambda: nisa.core_barrier(hbm(4, 8), (0, 1)), ["barrier-on-one-core"]),
+        (lambda: (ncc.rank_id(), nisa.core_barrier(hbm(4, 8), (0, 1))), []),
     ],
 )
-def test_only_an_exchange_needs_two_cores(body, on_one_core):
+def test_an_exchange_and_a_barrier_need_two_cores(body, on_one_core):
     assert codes(body) == on_one_core
     assert codes(body, target="trn1") == ["target-limit"]
     assert codes(body, lnc=2) == []

@@ -13,7 +13,7 @@ def matmul(k=8, m=4, n=16, types=("f32", "f32", "f32"), **more):
 
 
 def double_row(t="f8e4m3", depth=2, **more):
-    nisa.nc_matmul(ps(4, 16), sb(8, depth, 4, t=t), sb(8, depth, 16, t=t), perf_mode=DOUBLE, **more)
+    nisa.nc_matmul(ps(4, 16), sb(8, depth, 16, t=t)[:, :, :4], sb(8, depth, 16, t=t), perf_mode=DOUBLE, **more)
 
 
 def tiled(position, size, start=(0, 0)):

@@ -109,7 +109,7 @@ ON_TRN1 = {
     "nonzero_with_count": lambda: nisa.nonzero_with_count(sb(4, 9, t="i32"), sb(4, 8)),
     "a 16-bit transpose": lambda: nisa.nc_transpose(ps(8, 4, t="bf16"), sb(4, 8, t="bf16")),
     "double_row": lambda: nisa.nc_matmul(
-        ps(4, 4), *[sb(8, 2, 4, t="f8e5m2")] * 2, perf_mode=nisa.matmul_perf_mode.double_row
+        ps(16, 16), *[sb(8, 2, 16, t="f8e5m2")] * 2, perf_mode=nisa.matmul_perf_mode.double_row
     ),
     "narrow tiles": lambda: nisa.nc_matmul(ps(4, 4), sb(8, 4), sb(8, 4), tile_position=(0, 0), tile_size=(32, 32)),
     "a gathered transpose": lambda: nisa.dma_transpose(
