@@ -4,6 +4,7 @@ python tools/fuzz.py --count 10000 --jobs 2
 python tools/fuzz.py --replay fuzz-failures/seed-0-kernel-17.py
 """
 
+import gc
 import hashlib
 import random
 import sys
@@ -27,6 +28,7 @@ BATCH = 50
 
 def run_batch(first, *, count, seed, statements, mutant_count):
     """Run one batch of kernels, from number `first`. Returns their sources' digests, the failures and the CPU time."""
+    gc.set_threshold(100_000, 5, 50)  # The caches of forms grow large, and the collector would keep scanning them.
     start, digests, failures = time.process_time(), set(), []
     for number, plan in enumerate(draw_plans(min(BATCH, count - first), seed << 32 | first, statements), first):
         source, name = plan.source(), f"seed-{seed}-kernel-{number}"
