@@ -68,3 +68,18 @@ def test_a_warning_with_one_cause_is_given_once_a_file_and_names_the_other_lines
     (warning,) = without_ignored(nki_compiler.check(kernel, X))
     assert warning.line == start + 3
     assert warning.notes[0] == f"this warning also applies to lines {start + 4}, {start + 5} of the file"
+
+
+def test_integer_columns_in_a_helper_with_many_callers_give_one_warning():
+    def doubled(column):
+        return nl.add(column, column)
+
+    def kernel(x):
+        column = nl.zeros((4, 1), nl.uint32)
+        doubled(doubled(column))
+        nl.multiply(column, column)
+        return x
+
+    (warning,) = nki_compiler.check(kernel, X)
+    assert warning.code == "column-dtype"
+    assert warning.notes[0] == f"this warning also applies to line {kernel.__code__.co_firstlineno + 3} of the file"

@@ -76,6 +76,7 @@ class Recorder:
     """The tracer's frame that calls the kernel. Stack walks stop there."""
     kernel_frame: FrameType | None = None
     _sites: SiteCache = field(default_factory=shared_site_cache)
+    _reported: set[tuple[str, Site]] = field(default_factory=set)
     _next_check: int = 0
 
     def add(
@@ -163,7 +164,9 @@ class Recorder:
 
     def report(self, code: str, message: str, help: str | None = None) -> None:
         """Report a diagnostic at the user's line and continue. It is for errors that the IR cannot represent."""
-        report(diagnose(code, self.site().data, message, help=help))
+        if (code, site := self.site().data) not in self._reported:  # An unrolled loop repeats its diagnostics.
+            self._reported.add((code, site))
+            report(diagnose(code, site, message, help=help))
 
     @contextmanager
     def activate(self) -> Iterator[None]:
