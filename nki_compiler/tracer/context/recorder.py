@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, i32
@@ -24,6 +24,7 @@ from nki_compiler.target.limits import Limits
 from nki_compiler.tracer.context.sites import Position, SiteCache, shared_site_cache, site_of
 from nki_compiler.tracer.context.trace import CoreTrace, Entry, Trace, Value
 
+T = TypeVar("T")
 Peek = Callable[[ModuleOp], np.ndarray[Any, Any]]
 
 _PROGRESS_INTERVAL = 4096
@@ -76,6 +77,7 @@ class Recorder:
     """The tracer's frame that calls the kernel. Stack walks stop there."""
     kernel_frame: FrameType | None = None
     _sites: SiteCache = field(default_factory=shared_site_cache)
+    _fixed_site: SiteAttr | None = None
     _reported: set[tuple[str, Site]] = field(default_factory=set)
     _next_check: int = 0
 
@@ -140,6 +142,8 @@ class Recorder:
 
         Skipping those spares Python from creating their frame objects.
         """
+        if self._fixed_site is not None:
+            return self._fixed_site
         key: tuple[int, ...] = ()
         innermost, base = sys._getframe(own_frames + 1), self.base_frame
         frame: FrameType | None = innermost
@@ -153,6 +157,14 @@ class Recorder:
         if known is None:
             known = self._sites.by_stack[key] = self._new_site(innermost)
         return known[0] or self.definition
+
+    def at_one_site(self, expand: Callable[..., T], *args: Any) -> T:
+        """Call a function of the tracer that records several ops, and walk the stack only once for all of them."""
+        outer, self._fixed_site = self._fixed_site, self.site(own_frames=2)
+        try:
+            return expand(*args)
+        finally:
+            self._fixed_site = outer
 
     def _new_site(self, frame: FrameType | None) -> tuple[SiteAttr | None, list[Position]]:
         stack = []

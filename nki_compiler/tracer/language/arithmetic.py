@@ -37,7 +37,7 @@ _TAU_HIGH, _TAU_LOW = 6.28125, math.tau - 6.28125
 def apply_operator(op: Opcode, x: Any, y: Any, dtype: str | None) -> NkiTensor:
     if op.name in _OPERAND_ONLY or op.name not in operators.OPERATORS:
         raise TypeError(f"{op!r} cannot be called: it only names the operator of an instruction")
-    result = _binary(op, x, y, dtype) if op.name in _BINARY else _unary(op, x, y, dtype)
+    result = current_recorder().at_one_site(_binary if op.name in _BINARY else _unary, op, x, y, dtype)
     result.storage.is_condition = op.name in _CONDITIONS
     return result
 
