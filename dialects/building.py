@@ -149,6 +149,15 @@ def all_ops_of(block: Block) -> list[Operation]:
     return ops
 
 
+def blocks_of(op: Operation) -> list[Block]:
+    """The body of a core or a loop, and the bodies of all the loops inside it."""
+    blocks = [op.regions[0].block]
+    for block in blocks:
+        if not is_flat(block):
+            blocks += [inner.regions[0].block for inner in ops_of(block) if inner.regions]
+    return blocks
+
+
 def selected_ops(block: Block, select: Callable[[list[Operation]], Sequence[OpT]]) -> Sequence[OpT]:
     """`select(all_ops_of(block))`, where `select` picks ops by their classes. The result may be shared."""
     return summary_of(block, select) if is_flat(block) else select(all_ops_of(block))

@@ -6,10 +6,11 @@ from collections.abc import Container, Hashable, Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple, cast
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import is_flat, operands_of, ops_of, type_data_of
+from nki_compiler.dialects.building import blocks_of as blocks_of
+from nki_compiler.dialects.building import operands_of, type_data_of
 from nki_compiler.passes.analysis.aliasing import AliasAnalysis, Allocation
 from nki_compiler.target.devices import PSUM_BANK_BYTES
 from nki_compiler.target.forms import Form
@@ -162,12 +163,3 @@ def declares_fixed_buffer(op: Operation) -> bool:
         return False
     (buffer,) = op.results
     return "pinned" in op.properties or not type_data_of(buffer).on_chip
-
-
-def blocks_of(op: Operation) -> list[Block]:
-    """The body of a core or a loop, and the bodies of all the loops inside it."""
-    blocks = [op.regions[0].block]
-    for block in blocks:
-        if not is_flat(block):
-            blocks += [inner.regions[0].block for inner in ops_of(block) if inner.regions]
-    return blocks

@@ -23,7 +23,7 @@ _Readers: TypeAlias = "tuple[int, _Readers] | None"
 _State: TypeAlias = tuple[int, _Readers]
 """A cell's last writer, or -1, and its readers since that write."""
 _Strip: TypeAlias = tuple[list[int], list[_State]]
-"""The boundaries of a strip's cells, and the state of each cell."""
+"""The boundaries of a strip's cells, and their states. That list is emptied when the strip is split or merged."""
 _UNTOUCHED: _State = (-1, None)
 
 
@@ -84,12 +84,15 @@ class Hazards:
         elif too_long or len(self._strips) > _MAX_LIST_LENGTH:
             self._halve(too_long)
 
-    def write(self, start: int, end: int, low: int, high: int, writer: int, earlier: list[int]) -> None:
-        """Record a write, and append the writers and readers of the data that it replaces to `earlier`."""
+    def write(self, start: int, end: int, low: int, high: int, writer: int, earlier: list[int]) -> list[_State]:
+        """Record a write, and append the writers and readers of the data that it replaces to `earlier`.
+
+        Returns the states of the strip that the rectangle now is. That list is empty if it is not exactly a strip.
+        """
         if self._split:
             for tracker, part in self._parts(start, end, low, high):
                 tracker.write(*part, writer, earlier)
-            return
+            return []
         first, last = self._isolate(start, end)
         strips, whole, too_long = self._strips, high - low == self._depth, False
         for bounds, states in strips[first:last]:
@@ -107,13 +110,16 @@ class Hazards:
                 while readers is not None:
                     reader, readers = readers
                     earlier.append(reader)
-        if whole and last - first == 1 and len(states) == 1:
-            states[0] = (writer, None)
-        elif whole:
-            strips[first:last] = [([low, high], [(writer, None)])]
+            if whole:
+                states.clear()
+        merged: list[_State] = []
+        if whole:
+            merged.append((writer, None))
+            strips[first:last] = [([low, high], merged)]
             del self._bounds[first + 1 : last]
         if too_long or len(strips) > _MAX_LIST_LENGTH:
             self._halve(too_long)
+        return merged
 
     def _isolate(self, start: int, end: int) -> tuple[int, int]:
         """Split the strips at both ends of a range, and return the index range of the strips inside it."""
@@ -129,7 +135,8 @@ class Hazards:
     def _split_strip(self, index: int, position: int) -> int:
         bounds, states = self._strips[index]
         self._bounds.insert(index + 1, position)
-        self._strips.insert(index + 1, (bounds.copy(), states.copy()))
+        self._strips[index : index + 1] = (bounds, states.copy()), (bounds.copy(), states.copy())
+        states.clear()
         return index + 1
 
     def _halve(self, on_second_axis: bool) -> None:
@@ -143,6 +150,8 @@ class Hazards:
             indexed = [(strip, _isolate_cells(*strip, middle, middle)[0]) for strip in self._strips]
             below._strips = [(bounds[: at + 1], states[:at]) for (bounds, states), at in indexed]
             above._strips = [(bounds[at:], states[at:]) for (bounds, states), at in indexed]
+            for _, states in self._strips:
+                states.clear()
         else:
             at = self._isolate(bounds[0], middle)[1]
             below._bounds, below._strips = bounds[: at + 1], self._strips[:at]
@@ -163,6 +172,38 @@ class Hazards:
             else:
                 return below._parts(start, middle, low, high) + above._parts(middle, end, low, high)
         return [(tracker, (start, end, low, high))]
+
+
+class Region:
+    """A rectangle of a tracker that is accessed again and again, such as a tile that is read and written whole.
+
+    After a write the rectangle is one cell. For as long as it stays one, an access needs no search.
+    """
+
+    __slots__ = ("_hazards", "_rectangle", "_states")
+
+    def __init__(self, hazards: Hazards, rectangle: Rectangle) -> None:
+        self._hazards, self._rectangle = hazards, rectangle
+        self._states: list[_State] = []
+
+    def read(self, reader: int, writers: list[int]) -> None:
+        if len(states := self._states) != 1:
+            self._hazards.read(*self._rectangle, reader, writers)
+            return
+        writer, readers = states[0]
+        writers.append(writer)
+        states[0] = (writer, (reader, readers))
+
+    def write(self, writer: int, earlier: list[int]) -> None:
+        if len(states := self._states) != 1:
+            self._states = self._hazards.write(*self._rectangle, writer, earlier)
+            return
+        previous, readers = states[0]
+        earlier.append(previous)
+        while readers is not None:
+            reader, readers = readers
+            earlier.append(reader)
+        states[0] = (writer, None)
 
 
 def _isolate_cells(bounds: list[int], states: list[_State], low: int, high: int) -> tuple[int, int]:

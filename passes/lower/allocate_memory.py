@@ -10,8 +10,7 @@ from xdsl.ir import Operation
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import ops_of, set_ops
-from nki_compiler.passes.analysis.dependences import blocks_of
+from nki_compiler.dialects.building import blocks_of, ops_of, set_ops
 from nki_compiler.passes.analysis.liveness import (
     Lifetime,
     Liveness,
@@ -24,7 +23,6 @@ from nki_compiler.passes.analysis.liveness import (
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.lower.packing import pack, set_addresses
 from nki_compiler.passes.lower.place_hbm import PlaceHbmPass
-from nki_compiler.passes.lower.psum.allocation import allocate_crowded_psum
 from nki_compiler.passes.lower.spilling import Spiller
 from nki_compiler.target.devices import PSUM_BYTES, Device
 
@@ -61,6 +59,8 @@ class AllocateMemoryPass(KernelPass):
         """Allocate the tiles of one core. Returns whether any was spilled."""
         liveness, capacity = Liveness(core.block), device.sbuf_usable_bytes
         if not self._place(liveness.in_memory("psum"), PSUM_BYTES):
+            from nki_compiler.passes.lower.psum.allocation import allocate_crowded_psum  # few kernels need it
+
             allocate_crowded_psum(core, device, self.rotate)
             liveness = Liveness(core.block)
         unspilled, spiller, budgets = liveness, Spiller(), iter(_BUDGETS)

@@ -8,8 +8,7 @@ from xdsl.ir import Operation
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import ops_of, set_ops
-from nki_compiler.passes.analysis.dependences import blocks_of, declares_fixed_buffer, dependences, straight_runs
+from nki_compiler.dialects.building import blocks_of, ops_of, set_ops
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.devices import Device
 
@@ -28,6 +27,8 @@ class ApplyEdgesPass(NkiPass):
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         if not _with_forward_edges(core):
             return
+        from nki_compiler.passes.analysis.dependences import straight_runs  # a check of most kernels never needs it
+
         for block in blocks_of(core):
             set_ops(block, [op for run in straight_runs(ops_of(block)) for op in _topologically_sorted(run)])
         for op in _with_forward_edges(core):
@@ -49,6 +50,8 @@ def _with_forward_edges(core: nki.CoreOp) -> list[nki.Instruction]:
 
 def _topologically_sorted(run: list[Operation]) -> list[Operation]:
     """Sort a run topologically, keeping program order where possible. A run with a cycle is left unchanged."""
+    from nki_compiler.passes.analysis.dependences import declares_fixed_buffer, dependences
+
     if len(run) == 1:
         return run
     ops = [op for op in run if not declares_fixed_buffer(op)]

@@ -12,9 +12,9 @@ from typing import TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from nki_compiler.dialects import nki, trn
-from nki_compiler.dialects.building import operands_of, ops_of, set_ops, type_data_of
+from nki_compiler.dialects.building import blocks_of, operands_of, ops_of, set_ops, type_data_of
 from nki_compiler.dialects.encoding import tables_for
-from nki_compiler.passes.analysis.dependences import blocks_of, declares_fixed_buffer, dependences, straight_runs
+from nki_compiler.passes.analysis.dependences import declares_fixed_buffer, dependences, straight_runs
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.target.costs import cost_of
 from nki_compiler.target.devices import ENGINES, Device

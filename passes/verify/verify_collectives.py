@@ -10,9 +10,8 @@ from xdsl.ir import Block, SSAValue
 
 from nki_compiler.diagnostics import diagnose, report
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import ops_of
+from nki_compiler.dialects.building import blocks_of, ops_of
 from nki_compiler.dialects.module import ranks_of
-from nki_compiler.passes.analysis.dependences import blocks_of
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
 from nki_compiler.passes.verify.rules import Finding

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from nki_compiler.diagnostics import CompileError, Diagnostic, Site, diagnose
 from nki_compiler.tracer.context.sites import site_of, stack_of
@@ -17,8 +18,7 @@ _RETIRED_CALLS = {
 _STOPPED_NOTE = "tracing stopped here, so the rest of the kernel was not checked"
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
     """An exception that a kernel raised, with the equivalent diagnostic at the user's line."""
 
     exception: BaseException
