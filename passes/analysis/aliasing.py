@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from nki_compiler.dialects.nki import Buffer, CoreBarrierOp
 from nki_compiler.passes.analysis.footprints import Rectangle, natural_pitch, rectangles_in_hbm, rectangles_on_chip
-from nki_compiler.passes.analysis.hazards import Hazards, Region
+from nki_compiler.passes.analysis.hazards import Hazards, TrackedRectangle
 from nki_compiler.target.devices import PARTITION_PITCH, PARTITIONS
 from nki_compiler.target.forms import HBM, ON_CHIP, Access, Form
 
@@ -51,8 +51,8 @@ class _Storage:
     """
     read_only: bool = False
     """Whether nothing in the sequence writes the tensor, so that it causes no dependences and needs no tracker."""
-    region: Region | None = None
-    """For a tile that no other lies above, the region that its `buffer.whole` accesses."""
+    tracked: TrackedRectangle | None = None
+    """For a tile that no other lies above, the rectangle that its `buffer.whole` accesses."""
 
     def start_tracking(self, access: Access) -> Hazards:
         """Create the tracker of an HBM tensor, with the pitch that suits its first access."""
@@ -123,11 +123,11 @@ class AliasAnalysis(Generic[TensorT]):
         for effect in self._effects[form]:
             tensor = tensors[effect.index]
             storage = self._storages.get(tensor) or self._new_storage(tensor)
-            if (region := storage.region) is not None and effect.access is storage.buffer.whole:
+            if (tracked := storage.tracked) is not None and effect.access is storage.buffer.whole:
                 if effect.written:
-                    region.write(number, overwritten)
+                    tracked.write(number, overwritten)
                 else:
-                    region.read(number, producers)
+                    tracked.read(number, producers)
                 continue
             if storage.read_only:
                 continue
@@ -179,7 +179,9 @@ class AliasAnalysis(Generic[TensorT]):
         end, shift = start + buffer.bytes, start - allocation.base
         if low is None:
             whole = (start, end, 0, PARTITIONS)
-            return _Storage(buffer, shift, whole, hazards, 0, buffer.partitions, region=Region(hazards, whole))
+            return _Storage(
+                buffer, shift, whole, hazards, 0, buffer.partitions, tracked=TrackedRectangle(hazards, whole)
+            )
         return _Storage(buffer, shift, (start, end, low, min(low + buffer.partitions, PARTITIONS)), hazards)
 
     def _storage_in_hbm(self, allocation: Allocation, is_written: bool) -> _Storage:

@@ -174,7 +174,7 @@ class Hazards:
         return [(tracker, (start, end, low, high))]
 
 
-class Region:
+class TrackedRectangle:
     """A rectangle of a tracker that is accessed again and again, such as a tile that is read and written whole.
 
     After a write the rectangle is one cell. For as long as it stays one, an access needs no search.

@@ -17,14 +17,13 @@ from xdsl.rewriter import InsertPoint
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki
 from nki_compiler.dialects.base import LocatedOp
-from nki_compiler.dialects.building import ops_of
 from nki_compiler.dialects.module import device_of
 from nki_compiler.dialects.traits import Elementwise
 from nki_compiler.passes.analysis.affine import Footprint
 from nki_compiler.passes.analysis.dataflow import Dataflow, Position
 from nki_compiler.passes.analysis.numerics import engines_carrying_sums
 from nki_compiler.passes.analysis.sbuf_pressure import SbufPressure
-from nki_compiler.passes.analysis.scalars import has_scalars
+from nki_compiler.passes.analysis.scalars import uses_scalars
 from nki_compiler.passes.base import KernelPass
 from nki_compiler.passes.optimize.predicates import same_elements
 from nki_compiler.passes.verify.rules import findings_of
@@ -136,7 +135,7 @@ class PatternPass(TensorPass):
     def rewrite(self, kernel: AnalyzedModule) -> Changes:
         changes: Changes = Counter()
         for core in nki.cores_of(kernel.module):
-            if self.NEEDS_SCALARS and not has_scalars(ops_of(core.block)):
+            if self.NEEDS_SCALARS and not uses_scalars(core):
                 continue
             flow = kernel.dataflow(core)
             for pattern in self.patterns():

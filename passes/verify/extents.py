@@ -47,16 +47,6 @@ def buffer_extent(value: SSAValue) -> BufferExtent:
     return _buffer_extent(buffer.bytes, buffer.partitions, address[0] if address and buffer.on_chip else 0)
 
 
-def buffer_extents(core: nki.CoreOp) -> dict[int, BufferExtent]:
-    """The extent of each buffer of a core that the allocator places, keyed by the id of its value."""
-    return {
-        id(value): _buffer_extent(buffer.bytes, buffer.partitions, 0)
-        for op, buffer in nki.buffers_of(core.block)
-        if "pinned" not in op.properties
-        for value in op.results
-    }
-
-
 @lru_cache(maxsize=1 << 12)
 def _buffer_extent(size: int, partitions: int, first_partition: int) -> BufferExtent:
     return BufferExtent(size, first_partition, first_partition + partitions)

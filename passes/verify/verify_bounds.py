@@ -8,9 +8,9 @@ from nki_compiler.dialects.building import operands_of
 from nki_compiler.passes.base import NkiPass
 from nki_compiler.passes.verify.extents import (
     AccessExtent,
+    BufferExtent,
     access_extent,
     buffer_extent,
-    buffer_extents,
     has_illegal_partition_step,
 )
 from nki_compiler.passes.verify.messages import describe_buffer, name_of
@@ -32,14 +32,14 @@ class VerifyBoundsPass(NkiPass):
 
     def run_on_core(self, core: nki.CoreOp, device: Device) -> None:
         extents: dict[Form, list[AccessExtent]] = {}
-        buffers = buffer_extents(core)
+        buffers: dict[int, BufferExtent] = {}
         reported: set[Site] = set()
         for op in nki.instructions_of(core.block):
             form = op.form
             if form not in extents:
                 extents[form] = [access_extent(a, isinstance(op, nki.ComputeInstruction)) for a in form.accesses]
             for extent, buffer, offset in zip(extents[form], operands_of(op), op.offsets):
-                bounds = buffers.get(id(buffer)) or buffer_extent(buffer)
+                bounds = buffers.get(id(buffer)) or buffers.setdefault(id(buffer), buffer_extent(buffer))
                 if (
                     extent.is_regular
                     and -extent.start <= offset <= bounds.size - extent.end

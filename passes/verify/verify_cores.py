@@ -114,8 +114,8 @@ def _check_loops_match(first: Block, second: Block) -> None:
 def _shared_tensors(core: nki.CoreOp) -> dict[str | None, list[nki.BufferOp]]:
     """The tensors in shared HBM by name, with the arguments under None. The cores match each list by position."""
     by_name: dict[str | None, list[nki.BufferOp]] = {}
-    for op in ops_of_type(all_ops_of(core.block), nki.BUFFER_OPS):
-        if op.buffer.memory == "shared_hbm" and "pinned" not in op.properties and "contents" not in op.properties:
+    for op, buffer in nki.buffers_of(core.block):
+        if buffer.memory == "shared_hbm" and "pinned" not in op.properties and "contents" not in op.properties:
             by_name.setdefault(None if type(op) is nki.ArgumentOp else op.get("name", ""), []).append(op)
     return by_name
 

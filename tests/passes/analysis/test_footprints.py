@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nki_compiler.passes.analysis.footprints import Coverage, rectangles_in_hbm, rectangles_on_chip
-from nki_compiler.passes.analysis.hazards import Hazards, Region
+from nki_compiler.passes.analysis.hazards import Hazards, TrackedRectangle
 from nki_compiler.target.dtypes import FLOAT16, FLOAT32
 from nki_compiler.target.forms import Access
 
@@ -85,19 +85,19 @@ few_ranges = st.sampled_from([(0, 6), (0, 3), (2, 5)])
 
 @quick
 @given(st.lists(st.tuples(st.booleans(), few_ranges, few_ranges), max_size=30), st.sampled_from([1, 2, 3, 100]))
-def test_a_region_sees_what_other_accesses_did_to_its_cell(accesses, longest_list):
+def test_a_tracked_rectangle_sees_what_other_accesses_did_to_its_cell(accesses, longest_list):
     with mock.patch("nki_compiler.passes.analysis.hazards._MAX_LIST_LENGTH", longest_list):
-        compare_with_sets(accesses, through_regions=True)
+        compare_with_sets(accesses, through_rectangles=True)
 
 
-def compare_with_sets(accesses, through_regions=False):
-    hazards, writer, readers, regions = Hazards(6, 6), {}, {}, {}
+def compare_with_sets(accesses, through_rectangles=False):
+    hazards, writer, readers, rectangles_seen = Hazards(6, 6), {}, {}, {}
     for number, (writes, first, second) in enumerate(accesses):
         touched, found = inside([(*first, *second)]), []
         expected = {writer[cell] for cell in touched if cell in writer}
-        if through_regions:
-            region = regions.setdefault((first, second), Region(hazards, (*first, *second)))
-            (region.write if writes else region.read)(number, found)
+        if through_rectangles:
+            tracked = rectangles_seen.setdefault((first, second), TrackedRectangle(hazards, (*first, *second)))
+            (tracked.write if writes else tracked.read)(number, found)
         else:
             (hazards.write if writes else hazards.read)(*first, *second, number, found)
         for cell in touched:
