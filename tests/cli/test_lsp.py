@@ -10,9 +10,6 @@ import pytest
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
-from nki_compiler.cli.cases.case import Case, Settings
-from nki_compiler.cli.editor.imports import reaches
-
 KERNEL = """
 from helper import bump
 
@@ -149,23 +146,3 @@ def is_running(pid):
         return " Z " not in Path(f"/proc/{pid}/stat").read_text()
     except OSError:
         return False
-
-
-@pytest.mark.parametrize(
-    "file, is_reached",
-    [
-        *(
-            (name, True)
-            for name in ("p/q/k.py", "p/__init__.py", "p/q/a.py", "p/b.py", "p/c.py", "lib/d.py", "far/e.py")
-        ),
-        *((name, False) for name in ("p/q/unused.py", "far/d.py", "p/a.py")),
-    ],
-)
-def test_the_files_that_a_case_reaches(nkic, file, is_reached):
-    nkic.write("p/q/k.py", "from . import a\nfrom ..b import x\nimport e")
-    nkic.write("p/q/a.py", "def f():\n    import p.c")
-    nkic.write("p/c.py", "from d import *\nimport p.q.k")
-    for name in ("p/__init__.py", "p/q/__init__.py", "p/a.py", "p/b.py", "lib/d.py", "far/d.py", "far/e.py"):
-        nkic.write(name, "")
-    case = Case(Path("p/q/k.py").absolute(), settings=Settings(python_path=(Path("lib").absolute(),)))
-    assert reaches(case, Path(file).absolute()) == is_reached

@@ -14,10 +14,10 @@ from pathlib import Path
 from nki_compiler.cli.cases.case import Case
 from nki_compiler.cli.cases.config import config_file_in
 from nki_compiler.cli.cases.selection import Selection
-from nki_compiler.cli.checking.callers import files_reaching, import_roots
 from nki_compiler.cli.checking.results import CheckResult, KernelId
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.cli.files import files_under, read_bytes, require_path, split_reference
+from nki_compiler.cli.loading.import_graph import files_reaching, import_roots
 from nki_compiler.cli.loading.sources import Definition, Source
 from nki_compiler.diagnostics import UNKNOWN_SITE, Diagnostic, Site, diagnose
 from nki_compiler.diagnostics.text import short_path
@@ -214,7 +214,7 @@ class CheckPlan:
     def _run_tests(self) -> None:
         files = self._files.values()
         unchecked = [file.source for file in files if self._unchecked(file) and not file.is_skipped]
-        reaching = files_reaching(unchecked, (file.source for file in files))
+        reaching = files_reaching(unchecked, [file.source for file in files])
 
         def is_needed(file: _File) -> bool:
             path = file.source.file

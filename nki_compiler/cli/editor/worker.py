@@ -14,9 +14,9 @@ from nki_compiler.cli.checking.execution import CheckCache, check_cases
 from nki_compiler.cli.checking.report import merged_diagnostics
 from nki_compiler.cli.checking.results import CheckMode, CheckResult
 from nki_compiler.cli.editor.findings import Findings, LineShare, Reply
-from nki_compiler.cli.editor.imports import reaches
 from nki_compiler.cli.errors import CommandError
 from nki_compiler.cli.files import files_under
+from nki_compiler.cli.loading.import_graph import reaches
 from nki_compiler.cli.workers.executor import Executor
 from nki_compiler.cli.workers.process_groups import start_group
 
@@ -31,7 +31,7 @@ def check_file(file: Path, workspace: Path | None) -> Reply:
         except CommandError as error:
             reply[config] = {config: Findings([error.diagnostic])}
             continue
-        reached = {case.file for case in cases if config == file or reaches(case, file)}
+        reached = {case.file for case in cases if config == file or reaches(case.file, file, case.settings.python_path)}
         chosen = [case for case in cases if case.file in reached]
         results = check_cases(chosen, CheckMode(by_line=True), Executor(), cache)
         reply[config] = {case.file: None for case in cases}

@@ -51,25 +51,31 @@ class Source:
         return list(ast.walk(self.tree))
 
     @cached_property
-    def imports(self) -> dict[str, str]:
-        """The dotted name behind each imported name. `import a.b` and `import *` use the dotted name as the key."""
-        found: dict[str, str] = {}
+    def _imports(self) -> dict[str, list[str]]:
+        """The dotted names behind each imported name. It has several if the file falls back on another import."""
+        found: dict[str, list[str]] = {}
         for node in self._nodes:
             if isinstance(node, ast.Import):
-                found |= {alias.asname or alias.name: alias.name for alias in node.names}
+                for alias in node.names:
+                    found.setdefault(alias.asname or alias.name, []).append(alias.name)
             elif isinstance(node, ast.ImportFrom):
                 for alias in node.names:
                     dotted = "." * node.level + ".".join(filter(None, (node.module, alias.name)))
-                    found[dotted if alias.name == "*" else alias.asname or alias.name] = dotted
+                    found.setdefault(alias.asname or alias.name, []).append(dotted)
         return found
+
+    @cached_property
+    def imported_names(self) -> set[str]:
+        """The dotted names that the file imports, such as `nki.isa`, `.helpers.load` and `nki.*`."""
+        return {dotted for names in self._imports.values() for dotted in names}
 
     @property
     def imports_nki(self) -> bool:
-        return any(dotted.partition(".")[0] in _NKI_PACKAGES for dotted in self.imports.values())
+        return any(dotted.partition(".")[0] in _NKI_PACKAGES for dotted in self.imported_names)
 
     @cached_property
     def _imported_words(self) -> set[str]:
-        return {word for dotted in self.imports.values() for word in dotted.split(".")}
+        return {word for dotted in self.imported_names for word in dotted.split(".")}
 
     @cached_property
     def module_names(self) -> set[str]:
@@ -124,9 +130,9 @@ class Source:
         if isinstance(node, ast.Call):
             return self._is_jit(node.func)
         first, *rest = ast.unparse(node).split(".")
-        dotted = self.imports.get(first, "nki.jit" if first == "jit" and "nki.*" in self.imports else first)
-        parts = [*dotted.split("."), *rest]
-        return parts[0] in _NKI_PACKAGES and parts[-1] == "jit"
+        default = "nki.jit" if first == "jit" and "nki.*" in self.imported_names else first
+        paths = ([*dotted.split("."), *rest] for dotted in self._imports.get(first, [default]))
+        return any(path[0] in _NKI_PACKAGES and path[-1] == "jit" for path in paths)
 
 
 def package_folders(file: Path) -> list[Path]:
