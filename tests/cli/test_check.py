@@ -29,6 +29,7 @@ def test_the_summary_gives_the_number_of_cores(nkic):
     nkic.write("k.py", nkic.scale, "both = scale[2]")
     for words in ("k.py:scale --lnc 2", "k.py:both"):
         assert "for trn2 lnc 2\n" in nkic(f"check {words} -a x=f32[4,8]").stderr
+        assert "rows=256) for trn2 lnc 2\n" in nkic(f"check {words} -a x=f32[256,8] -a rows=256", 1).stderr
 
 
 def test_an_error_on_every_target_is_given_once(nkic):

@@ -63,9 +63,16 @@ class CompilationUnit:
     def _pipeline(self) -> Iterator[Pipeline]:
         settings = self.case.settings
         optimize = 1 if settings.optimize is None else settings.optimize
+        with (
+            self._locating_usage_errors(),
+            new_pipeline(optimize, Limits(**settings.limits), self.passes, settings.allow) as pipeline,
+        ):
+            yield pipeline
+
+    @contextmanager
+    def _locating_usage_errors(self) -> Iterator[None]:
         try:
-            with new_pipeline(optimize, Limits(**settings.limits), self.passes, settings.allow) as pipeline:
-                yield pipeline
+            yield
         except UsageError as error:
             raise CommandError("bad-option", str(error), self.site) from None
 
@@ -85,7 +92,8 @@ class KernelUnit(CompilationUnit):
 
     @property
     def lnc(self) -> int:
-        return core_count(self.kernel, self.case.settings.lnc)
+        with self._locating_usage_errors():
+            return core_count(self.kernel, self.case.settings.lnc)
 
     def compile(self, target: str | None, goal: Goal = Goal.COMPLETE) -> Program:
         return self._compilation(target, goal).result()

@@ -92,9 +92,10 @@ class Checker:
             self.result.call_results.append(call_result)
             try:
                 needs_schedule = self.needs_schedule(unit, target)
+                if isinstance(unit, KernelUnit):
+                    call_result.lnc = unit.lnc
                 if isinstance(unit, KernelUnit) and not (needs_schedule or unit.passes or will_run):
                     call_result.diagnostics += without_ignored(unit.check(target))
-                    call_result.lnc = unit.lnc
                 else:
                     program = unit.compile(target, Goal.COMPLETE if needs_schedule else Goal.PLAIN_RUN)
                     call_result.target, call_result.lnc = program.target, program.lnc
@@ -189,7 +190,7 @@ def _zeros_like_result(unit: KernelUnit) -> Any:
     """Zeros in the shape of a failed kernel's result, so that the script can go on to call its other kernels."""
     settings, kernel = unit.case.settings, unit.kernel
     with collecting(), suppress(Exception):
-        device, lnc = device_named(next(iter(settings.targets), None)), settings.lnc or kernel.lnc or 1
+        device, lnc = device_named(next(iter(settings.targets), None)), unit.lnc
         call, limits = bind(kernel.function, unit.given.args, unit.given.kwargs), Limits(**settings.limits)
         given = call.with_tensors([tensor.spec.narrowed() for tensor in call.tensors])
         traced = trace(
