@@ -20,6 +20,43 @@ def test_a_result_is_saved_under_any_name(nkic, name):
     np.testing.assert_array_equal(np.load("out.npz")[name], np.ones((2, 3)))
 
 
+def test_an_argument_called_result_does_not_hide_the_returned_tensor(nkic):
+    source = """
+        def k(result, same):
+            doubled = scale(result)
+            nl.store(result, nl.full((2, 3), 7.0, nl.float32))
+            return result if same else doubled
+    """
+    nkic.write("k.py", nkic.scale, source)
+    for same, expected in (False, {"result": 2, "argument.result": 7}), (True, {"result": 7}):
+        nkic(f"run k.py:k -a result=np.ones((2,3),np.float32) -a same={same} -o out.npz")
+        assert {name: array[0, 0] for name, array in np.load("out.npz").items()} == expected
+
+
+@pytest.mark.parametrize("module", ["numpy", "torch"])
+@pytest.mark.parametrize("views", ["x, x", "x[:3], x[1:]", "x[:, ::2], x"])
+def test_arguments_that_share_memory_keep_their_writes_beside_a_reference(nkic, views, module):
+    library = pytest.importorskip(module)
+    source = f"""
+        import {module}
+        def k(a, b):
+            nl.store(a[:1], nl.full((1, a.shape[1]), 1.0, nl.float32))
+            nl.store(b[1:2], nl.full((1, b.shape[1]), 2.0, nl.float32))
+        def right(a, b):
+            a[0], b[1] = 1, 2
+        def wrong(a, b):
+            a[0] = 1
+        x = {module}.asarray(np.full((4, 4), np.nan, np.float32))
+    """
+    nkic.write("k.py", nkic.imports, source)
+    nkic.write("nkic.toml", f'[[case]]\nkernel = "k.py:k"\ninputs = "{views}"\nexpect = "right"')
+    nkic("run k.py:k -o out.npz")
+    a, b = eval(views, {"x": library.asarray(np.full((4, 4), np.nan, np.float32))})
+    a[0], b[1] = 1, 2
+    np.testing.assert_equal(dict(np.load("out.npz")), {"a": np.asarray(a), "b": np.asarray(b)})
+    assert "wrong-result" in nkic("run k.py:k --expect wrong", 1).stderr
+
+
 def test_a_large_result_is_printed_by_its_edges(nkic):
     x = np.arange(5 * 200, dtype=np.float32).reshape(200, 5)
     np.save("x.npy", x)

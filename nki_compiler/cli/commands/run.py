@@ -19,9 +19,10 @@ from nki_compiler.cli.progress_bar import showing_progress
 from nki_compiler.cli.running.array_output import show_arrays
 from nki_compiler.cli.running.capturing import capture_line
 from nki_compiler.cli.running.comparison import Tolerance
+from nki_compiler.cli.running.copying import detach
 from nki_compiler.cli.running.data import fill_with_random_data
 from nki_compiler.cli.running.reference import call_reference, find_reference
-from nki_compiler.cli.running.results import detach, run_for_results
+from nki_compiler.cli.running.results import run_for_results
 from nki_compiler.cli.running.verdict import Run, compare_with_reference, recording_warnings
 from nki_compiler.diagnostics import Diagnostic
 from nki_compiler.pipeline import Goal

@@ -44,7 +44,8 @@ def reaches(start: Path, file: Path, python_path: Sequence[Path]) -> bool:
     folders = [*python_path, start.parent, start.parents[source.package_depth if source else 0]]
 
     def imported(importer: Path) -> Iterator[Path]:
-        for dotted in source.imported_names if (source := _source(importer)) else ():
+        parsed = _source(importer)
+        for dotted in parsed.imported_names if parsed else ():
             if found := list(_files_of(dotted, importer, folders)):
                 yield from found
             elif file.suffix == ".py" and file.stem in dotted.split("."):

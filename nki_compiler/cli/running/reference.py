@@ -17,7 +17,8 @@ from nki_compiler.cli.cases.case import FunctionReference
 from nki_compiler.cli.errors import CommandError, did_you_mean, exception_summary, show_traceback_if_asked
 from nki_compiler.cli.files import require_path
 from nki_compiler.cli.loading.failures import site_of_exception
-from nki_compiler.cli.running.results import arrays_in, copy_arguments, tensors_in, tensors_of
+from nki_compiler.cli.running.copying import copy_arguments, merge_writes
+from nki_compiler.cli.running.results import arrays_in, tensors_in, tensors_of
 from nki_compiler.diagnostics import UNKNOWN_SITE
 from nki_compiler.diagnostics.text import short_path
 from nki_compiler.tracer import definition_site, map_leaves
@@ -48,7 +49,8 @@ def find_reference(reference: FunctionReference, built: BuiltProgram) -> tuple[s
 def call_reference(name: str, function: Callable[..., Any], built: BuiltProgram, arguments: Arguments) -> Expected:
     """Call a reference function, written in NumPy or in torch, on a copy of the arguments."""
     try:
-        arguments, result = _call_on_copy(function, _without_tuning_constants(arguments, function, built))
+        arguments = _without_tuning_constants(arguments, function, built)
+        copy, result = _call_on_copy(function, arguments)
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
@@ -66,7 +68,8 @@ def call_reference(name: str, function: Callable[..., Any], built: BuiltProgram,
         if not built.program.written_arguments:
             message = f"`{name}` returns nothing, and the kernel writes no argument, so there is nothing to compare"
             raise CommandError("bad-option", message, definition_site(function), help="return the expected results")
-        return Expected(list(tensors_of(arguments, built.program).values()), is_in_place=True)
+        before, after = (list(tensors_of(each, built.program).values()) for each in (arguments, copy))
+        return Expected(merge_writes(before, after), is_in_place=True)
     if not (returned := list(arrays_in(result).values())):
         raise CommandError("bad-option", f"`{name}` returns a {type(result).__name__}, not arrays")
     return Expected(returned, is_in_place=False)

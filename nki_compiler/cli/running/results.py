@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,21 +21,6 @@ def arrays_in(value: object, name: str = "result") -> dict[str, Array]:
     found: dict[str, Array] = {}
     map_leaves(value, _has_array, lambda path, leaf: found.setdefault(path, as_array(leaf)), name)
     return found
-
-
-def copy_arguments(arguments: Arguments) -> Arguments:
-    """Copy the arguments, with each tensor as a NumPy array. Every tensor must have data."""
-    copy: Arguments = map_leaves(arguments, is_tensor, lambda _, leaf: np.array(as_array(leaf)))
-    return copy
-
-
-def detach(arguments: Arguments, program: Program) -> Arguments:
-    """Copy the arguments if the program writes any, so that a run leaves the given ones unchanged."""
-    if not program.written_arguments:
-        return arguments
-    copies: dict[int, Any] = {}  # so that a tensor that is passed twice stays one tensor
-    copy: Arguments = map_leaves(arguments, is_tensor, lambda _, tensor: deepcopy(tensor, copies))
-    return copy
 
 
 def tensors_in(value: object) -> list[Any]:
@@ -75,6 +59,7 @@ def run_watched(program: Program, arguments: Arguments, watcher: Watcher) -> Non
 def run_for_results(program: Program, arguments: Arguments, **how: Any) -> tuple[dict[str, Array], dict[str, Array]]:
     """Run a program. Returns the tensors that it returns, and the arguments that it writes.
 
+    A written argument with the name of a different returned tensor, such as `result`, is called `argument.result`.
     If it has several ranks, all tensors have a first axis for the rank, as `fill_with_random_data` gives them.
     """
     if program.ranks == 1:
@@ -84,5 +69,13 @@ def run_for_results(program: Program, arguments: Arguments, **how: Any) -> tuple
         results = program.run_ranks([call.args for call in calls], kwargs=[call.kwargs for call in calls], **how)
         by_rank = list(map(arrays_in, results))
         returned = {name: np.stack([own[name] for own in by_rank]) for name in by_rank[0]}
-    tensors = tensors_of(arguments, program)
-    return returned, {name: tensors[name] for name in tensors if name in program.written_arguments}
+    written = {}
+    for name, array in tensors_of(arguments, program).items():
+        if name in program.written_arguments:
+            hides_result = name in returned and not _are_identical(returned[name], array)
+            written[f"argument.{name}" if hides_result else name] = array
+    return returned, written
+
+
+def _are_identical(first: Array, second: Array) -> bool:
+    return (first.shape, first.dtype) == (second.shape, second.dtype) and first.tobytes() == second.tobytes()

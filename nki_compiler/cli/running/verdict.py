@@ -13,9 +13,10 @@ from nki_compiler.cli.building.programs import BuiltProgram
 from nki_compiler.cli.building.units import Arguments
 from nki_compiler.cli.running.blame import Blame
 from nki_compiler.cli.running.comparison import Tolerance, differences
+from nki_compiler.cli.running.copying import detach
 from nki_compiler.cli.running.data import fill_with_random_data
 from nki_compiler.cli.running.reference import Expected, call_reference, find_reference
-from nki_compiler.cli.running.results import detach, run_for_results, tensors_of
+from nki_compiler.cli.running.results import run_for_results, tensors_of
 from nki_compiler.diagnostics import DeviceError, Diagnostic, KernelWarning
 
 
