@@ -1,7 +1,5 @@
 """Kernels and helpers for the tests that use the HTML profile in a browser."""
 
-import inspect
-
 import nki.isa as nisa
 import nki.language as nl
 import pytest
@@ -31,11 +29,6 @@ def long_loop(x):
     weights = nl.load(x)
     total = nl.zeros((128, 512), nl.float32)
     nl.fori_loop(0, 1000, lambda trip: nisa.tensor_tensor(total, total, weights, nl.add))  # the loop
-
-
-def line_of(function, comment):
-    source, first = inspect.getsourcelines(function)
-    return first + next(number for number, text in enumerate(source) if f"# {comment}" in text)
 
 
 def wait_until_ready(page):

@@ -1,6 +1,9 @@
 """What many tests share."""
 
 import inspect
+import sys
+import warnings
+from contextlib import contextmanager
 
 import nki
 import nki.isa as nisa
@@ -8,6 +11,9 @@ import nki.language as nl
 import numpy as np
 
 import nki_compiler
+
+NKIC = [sys.executable, "-P", "-m", "nki_compiler.cli"]
+"""The command that starts nkic as a process."""
 
 
 def numbers(*shape, dtype=np.float32, seed=0):
@@ -58,6 +64,16 @@ def run(kernel, *args, **options):
         assert bits(program, **way)[1] == expected, f"other bits with {way}"
     assert bits(compiled(kernel, *args, optimize=False, **options))[1] == expected, "other bits at -O0"
     return result
+
+
+@contextmanager
+def kernel_warnings():
+    """Yields a list that holds, after the block, the diagnostic of each KernelWarning in it."""
+    found = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield found
+    found += [each.message.diagnostic for each in caught if each.category is nki_compiler.KernelWarning]
 
 
 def line_of(function, mark="# here"):

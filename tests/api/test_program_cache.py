@@ -1,7 +1,6 @@
 """`nki.simulate` traces on every call, and compiles again only if something that matters has changed."""
 
 import linecache
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import nki
@@ -9,8 +8,9 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
+from support import kernel_warnings, stored
 
-from nki_compiler import CompileError, DeviceError, KernelWarning, Limits
+from nki_compiler import CompileError, DeviceError, Limits
 from nki_compiler.api import driver, simulation
 from nki_compiler.api.program_cache import ProgramCache
 from nki_compiler.api.simulation_options import simulating_with
@@ -29,23 +29,11 @@ def compiles(monkeypatch):
     return found
 
 
-def load(x):
-    tile = nl.ndarray(x.shape, x.dtype)
-    nisa.dma_copy(tile, x)
-    return tile
-
-
-def store(tile):
-    out = nl.ndarray(tile.shape, tile.dtype, nl.shared_hbm)
-    nisa.dma_copy(out, tile)
-    return out
-
-
 @nki.jit
 def scale(x, factor=2.0, op=nl.multiply, **how):
-    tile = load(x)
+    tile = nl.load(x)
     nisa.tensor_scalar(tile, tile, op, factor, **how)
-    return store(tile)
+    return stored(tile)
 
 
 def defined_by(source):
@@ -55,10 +43,9 @@ def defined_by(source):
 
 
 def warnings_of(kernel, *args):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with kernel_warnings() as found:
         nki.simulate(kernel)(*args)
-    return [each.message.diagnostic for each in caught if each.category is KernelWarning]
+    return found
 
 
 def test_a_hit_runs_the_python_once_and_builds_no_ops(compiles, monkeypatch):
@@ -83,9 +70,9 @@ def test_a_changed_closure_is_never_stale():
 
 def test_offsets_operands_and_constants_are_in_the_key():
     def kernel(a, b, column=0, swap=False, addend=0.0):
-        tile, constant = load((b if swap else a)[:, column : column + 1]), np.full((4, 1), addend, np.float32)
-        nisa.tensor_tensor(tile, tile, load(nl.shared_constant(constant)), nl.add)
-        return store(tile)
+        tile, constant = nl.load((b if swap else a)[:, column : column + 1]), np.full((4, 1), addend, np.float32)
+        nisa.tensor_tensor(tile, tile, nl.load(nl.shared_constant(constant)), nl.add)
+        return stored(tile)
 
     for how, expected in [
         ({}, X[:, :1]),
@@ -98,14 +85,14 @@ def test_offsets_operands_and_constants_are_in_the_key():
 
 def test_loop_bounds_steps_and_bodies_are_in_the_key():
     def kernel(x, upper, step, is_inside):
-        tile = load(x)
+        tile = nl.load(x)
 
         def add(value, wanted=True):
             return nisa.tensor_scalar(tile, tile, nl.add, value) if wanted else None
 
         nl.fori_loop(0, upper, lambda i: [add(1.0), add(100.0, is_inside)], step)
         add(100.0, not is_inside)
-        return store(tile)
+        return stored(tile)
 
     for how, added in [((4, 1, False), 104), ((6, 1, False), 106), ((6, 2, False), 103), ((6, 2, True), 303)]:
         np.testing.assert_array_equal(nki.simulate(kernel)(X, *how), X + added)
@@ -120,10 +107,10 @@ def test_a_hit_returns_the_python_values_of_its_own_call(compiles):
 
 
 def named_pair(x):
-    tile, other = load(x), nl.ndarray(x.shape, x.dtype)
+    tile, other = nl.load(x), nl.ndarray(x.shape, x.dtype)
     nisa.memset(other, 0.0, name="first")
     nisa.tensor_scalar(tile, tile, nl.multiply, 2.0, name="second")
-    return store(tile)
+    return stored(tile)
 
 
 @pytest.mark.parametrize(
@@ -171,9 +158,9 @@ def test_an_allowed_rule_warns_on_each_call_and_is_an_error_again_without_the_se
 
 def test_the_limits_are_in_the_key():
     def kernel(x):
-        tile = load(x)
+        tile = nl.load(x)
         nl.fori_loop(0, 100, lambda i: nisa.tensor_scalar(tile, tile, nl.add, 1.0))
-        return store(tile)
+        return stored(tile)
 
     nki.simulate(kernel)(X)
     with simulating_with(limits=Limits(max_steps=50)), pytest.raises(DeviceError, match="step-limit"):
@@ -183,7 +170,7 @@ def test_the_limits_are_in_the_key():
 def test_a_warning_of_the_tracer_is_in_the_key():
     def kernel(x, mode):
         nisa.dma_copy(tile := nl.ndarray(x.shape, x.dtype), x, dge_mode=mode)
-        return store(tile)
+        return stored(tile)
 
     for mode, codes in [(nisa.dge_mode.swdge, []), (1, ["raw-enum-value"]), (nisa.dge_mode.swdge, [])]:
         assert [each.code for each in warnings_of(kernel, X, mode)] == codes
@@ -192,10 +179,10 @@ def test_a_warning_of_the_tracer_is_in_the_key():
 def test_warnings_follow_the_lines_and_the_names_of_the_source():
     source = (
         "def kernel(x):\n"
-        "    tile, aaa = load(x), None\n"
+        "    tile, aaa = nl.load(x), None\n"
         "    aaa = nl.ndarray((8, 8), nl.float32, nl.psum)\n"
         "    nisa.nc_matmul(aaa, tile, tile, accumulate=True)\n"
-        "    return store(tile)\n"
+        "    return stored(tile)\n"
     )
     for text, line, name in [(source, 4, "aaa"), ("\n" + source, 5, "aaa"), (source.replace("aaa", "bbb"), 4, "bbb")]:
         (warning,) = warnings_of(defined_by(text), X)

@@ -49,12 +49,15 @@ def test_trn_text_is_refused_too():
 
 
 @pytest.mark.parametrize("how", WAYS[:3])
-@pytest.mark.parametrize("bounds", [[7], [3, 0, 9], [2, 3, 2], [3, lambda n, i: (i, 4, 2), 2]])
-def test_the_forecast_refuses_no_run_that_fits(monkeypatch, bounds, how):
+@pytest.mark.parametrize(
+    "bounds, trips", [([7], 7), ([3, 0, 9], 0), ([2, 3, 2], 12), ([3, lambda n, i: (i, 4, 2), 2], (2 + 2 + 1) * 2)]
+)
+def test_the_forecast_refuses_no_run_that_fits(monkeypatch, bounds, trips, how):
     counted, count = [], StepCounter.count
     monkeypatch.setattr(StepCounter, "count", lambda *args: (counted.append(args[1] * bool(args[2])), count(*args)))
     compiled(nest, X, bounds).run(X.copy(), **how)
-    compiled(nest, X, bounds, limits=Limits(max_steps=sum(counted))).run(X.copy(), **how)
+    compiled(nest, X, bounds, limits=Limits(max_steps=sum(counted))).run(total := X.copy(), **how)
+    assert total.item() == trips
 
 
 @pytest.mark.parametrize(

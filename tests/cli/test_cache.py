@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import NKIC
 
 import nki_compiler
 from nki_compiler.cli.caching import installation
@@ -23,7 +24,7 @@ import glob, importlib.util, os, subprocess, sys
 from importlib import import_module
 from pathlib import Path
 """
-CHECK = [sys.executable, "-P", "-m", "nki_compiler.cli", "check", "nkic.toml"]
+CHECK = [*NKIC, "check", "nkic.toml"]
 
 
 @pytest.fixture(autouse=True)

@@ -4,12 +4,11 @@ import os
 import re
 import signal
 import subprocess
-import sys
 
 import pytest
+from support import NKIC
 
 ONES = "np.ones((4, 8), np.float32)"
-NKIC = [sys.executable, "-P", "-m", "nki_compiler.cli"]
 
 
 @pytest.fixture

@@ -4,15 +4,13 @@ import os
 import pty
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 
 import pytest
+from support import NKIC
 
 from nki_compiler.cli import COMMANDS
 from nki_compiler.cli.building import programs
-
-NKIC = [sys.executable, "-P", "-m", "nki_compiler.cli"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,9 +1,9 @@
 """`nkic check` of kernels that only a project's pytest tests call."""
 
 import subprocess
-import sys
 
 import pytest
+from support import NKIC
 
 ONES = "np.ones((4, 8), np.float32)"
 TALL = "np.ones((256, 8), np.float32), rows=256"
@@ -110,9 +110,7 @@ def test_a_test_file_that_cannot_be_imported(library):
 
 def test_a_script_that_prints_a_lot_does_not_bury_the_diagnostics(nkic):
     nkic.write("k.py", nkic.scale, f"for line in range(1000): print('line', line)\nscale({TALL})")
-    said = subprocess.run(
-        [sys.executable, "-m", "nki_compiler.cli", "check", "k.py"], capture_output=True
-    ).stderr.decode()
+    said = subprocess.run([*NKIC, "check", "k.py"], capture_output=True, text=True).stderr
     assert "line 9\n" in said and "line 10\n" not in said and "k.py printed 990 more lines" in said
 
 

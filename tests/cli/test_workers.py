@@ -5,11 +5,10 @@ import os
 import select
 import signal
 import subprocess
-import sys
 
 import pytest
+from support import NKIC
 
-NKIC = [sys.executable, "-P", "-m", "nki_compiler.cli"]
 ARGS = "-a x=f32[4,8]"
 IMPORT_ROWS = """
 import os, sys

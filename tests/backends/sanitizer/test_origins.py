@@ -1,7 +1,6 @@
 """The sanitizer traces a NaN or an overflow in an output to the instruction, the element and the trip that made it."""
 
 import inspect
-import warnings
 
 import nki.collectives as ncc
 import nki.isa as nisa
@@ -9,9 +8,8 @@ import nki.language as nl
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2, float8_e8m0fnu
-from support import compiled, counting, stored, tile
+from support import compiled, counting, kernel_warnings, stored, tile
 
-from nki_compiler import KernelWarning
 from nki_compiler.backends.sanitizer import runs
 from nki_compiler.backends.sanitizer.nonfinite import is_finite
 
@@ -33,13 +31,12 @@ def changed(array, **values):
 def findings(kernel, *args, others=(), seed=None, **options):
     """The warnings of a sanitized run. `others` holds the arguments of any further ranks."""
     program = compiled(kernel, *args, **options)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", KernelWarning)
+    with kernel_warnings() as found:
         if others:
             program.run_ranks([args, *others], sanitize=True, seed=seed)
         else:
             program.run(*args, sanitize=True, seed=seed)
-    return [each.message.diagnostic for each in caught]
+    return found
 
 
 def finds(kernel, *args, code="nan-output", words=(), **options):

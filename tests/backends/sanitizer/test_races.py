@@ -2,13 +2,12 @@
 
 import itertools
 import random
-import warnings
 
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from support import compiled
+from support import compiled, kernel_warnings
 
 from nki_compiler import DeviceError
 
@@ -17,14 +16,13 @@ def findings(kernel, x, *constants):
     """The codes that a sanitized run on two cores reports. Each seed must give the same diagnostics."""
     program, verdicts = compiled(kernel, x, *constants, lnc=2), []
     for seed in (None, 0, 1, 2, 3):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with kernel_warnings() as found:
             try:
                 program.run(x.copy(), sanitize=True, seed=seed)
                 errors = []
             except DeviceError as error:
                 errors = [error.diagnostic]
-        verdicts.append([each.message.diagnostic for each in caught] + errors)
+        verdicts.append(found + errors)
     assert all(verdict == verdicts[0] for verdict in verdicts)
     return {each.code for each in verdicts[0]}
 

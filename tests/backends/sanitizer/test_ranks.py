@@ -1,13 +1,11 @@
 """The sanitizer follows unwritten data from rank to rank, and knows what a collective synchronizes."""
 
-import warnings
-
 import nki.collectives as ncc
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from support import compiled, counting, stored, tile
+from support import compiled, counting, kernel_warnings, stored, tile
 
 import nki_compiler
 
@@ -93,7 +91,6 @@ def test_a_collective_orders_the_cores_only_on_its_own_tensors():
 
 def test_the_ranks_give_a_warning_once():
     big = np.full((2, 4), 2**25 + 1, np.int32)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with kernel_warnings() as found:
         sanitized(lambda x: stored(nl.add(nl.load(x), 0.5)), big)
-    assert len(caught) == 1
+    assert len(found) == 1

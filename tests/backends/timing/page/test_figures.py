@@ -7,7 +7,8 @@ import nki.language as nl
 import pytest
 from calibration.common import events, profile
 from playwright.sync_api import expect
-from profile_page import TILE, line_of, long_loop, middle, one_size, point, press, scale, small, track_name, view
+from profile_page import TILE, long_loop, middle, one_size, point, press, scale, small, track_name, view
+from support import line_of
 from tensor_parallel_matmul import tensor_parallel_matmul
 
 import nki_compiler
@@ -16,7 +17,7 @@ from nki_compiler import TensorSpec
 
 def test_a_folded_band_names_its_loop_and_its_trips(show, looped):
     page, folded = show(looped), 1000 - len(events(looped, "tensor_tensor"))
-    name = f"{folded} more trips of the loop at profile_page.py:{line_of(long_loop, 'the loop')}"
+    name = f"{folded} more trips of the loop at profile_page.py:{line_of(long_loop, '# the loop')}"
     page.mouse.move(*point(page, "Vector", looped.time_ns / 2))
     expect(page.locator("#tooltip")).to_contain_text(name)
     page.mouse.click(*point(page, "Vector", looped.time_ns / 2))
@@ -112,7 +113,7 @@ def test_a_line_with_a_lambda_is_listed_once_with_its_whole_share(show, looped):
 def test_a_wait_names_and_links_the_instruction_that_ended_it(show, timed):
     page = show(timed)
     page.mouse.click(*point(page, "Scalar", middle(events(timed, "activation")[0])))
-    name = f"nc_matmul at profile_page.py:{line_of(small, 'the product')}"
+    name = f"nc_matmul at profile_page.py:{line_of(small, '# the product')}"
     expect(page.locator("#details")).to_contain_text(f"waited for Tensor: {name}")
     page.get_by_role("button", name=name).click()
     expect(page.locator("#details b")).to_have_text("nc_matmul on Tensor")

@@ -9,7 +9,8 @@ import nki.language as nl
 import pytest
 from calibration.common import events, hbm, load, profile, sbuf
 from playwright.sync_api import expect
-from profile_page import TILE, colour, line_of, middle, one_size, point, scale, small, source_row, track_name, view
+from profile_page import TILE, colour, middle, one_size, point, scale, small, source_row, track_name, view
+from support import line_of
 
 import nki_compiler
 
@@ -39,7 +40,7 @@ def test_a_line_leads_to_the_instructions_of_the_helpers_that_it_calls(show, tim
     page = show(timed)
     page.mouse.click(*(product := point(page, "Tensor", middle(events(timed, "nc_matmul")[0]))))
     before = colour(page, product[0], product[1] - 10)
-    source_row(page, line_of(small, "the call")).click()
+    source_row(page, line_of(small, "# the call")).click()
     assert colour(page, product[0], product[1] - 10) != before
     expect(page.locator("#details")).to_contain_text("runs 3 instructions")
     page.get_by_label("This line").check()
@@ -47,7 +48,7 @@ def test_a_line_leads_to_the_instructions_of_the_helpers_that_it_calls(show, tim
     critical = sum(
         line.time_ns
         for line in timed.lines
-        if line.site[:2] == (inspect.getfile(scale), line_of(scale, "in the helper"))
+        if line.site[:2] == (inspect.getfile(scale), line_of(scale, "# in the helper"))
     )
     shown = page.inner_text("#source .chosen .share")
     assert float(shown.removesuffix("%")) == pytest.approx(100 * critical / timed.time_ns, abs=0.5)
@@ -210,4 +211,4 @@ def test_source_that_cannot_be_read_still_has_times_by_line(show):
     ir = nki_compiler.compile(nki.jit(lambda x: small(x) or hbm(1, 1)), TILE).ir("trn")
     page = show(nki_compiler.compile_ir(ir.replace("profile_page.py", "gone.py"), "kernel.mlir").profile())
     page.get_by_label("File").select_option("gone.py")
-    expect(page.locator("#source .rows .number").first).to_have_text(str(line_of(scale, "in the helper")))
+    expect(page.locator("#source .rows .number").first).to_have_text(str(line_of(scale, "# in the helper")))
