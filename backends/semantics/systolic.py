@@ -34,6 +34,8 @@ _TOP_EXPONENT = 56
 """Each factor is scaled to lie under 2**56, so that no sum overflows float32."""
 _MAX_RANGE = 176
 """The most binades that the two factors may span together, if no bit of a term is to underflow float32."""
+_SMALLEST_FACTOR = 2.0**-51
+"""No bit of the product of two scaled values underflows float32 if both are at least this large."""
 _FLOAT64_SHIFT = 600
 """In float64 a chain's sum starts scaled up by 2**600, so that it cannot underflow as each rounding scales it down."""
 _CACHED_BYTES = 1 << 18
@@ -68,7 +70,7 @@ def systolic_product(stationary: Array, moving: Array) -> Array:
         return _joined(_chain_sums(left.astype(np.float64), right.astype(np.float64))).astype(np.float32)
     (left_low, left_top), (right_low, right_top) = _exponent_range(left), _exponent_range(right)
     if left_top - left_low + right_top - right_low > _MAX_RANGE:
-        return _product_in_float64(left, right)
+        return _product_from_bounds(left, right) if left.shape[2] == 1 else _product_in_float64(left, right)
     left_shift, right_shift = _TOP_EXPONENT - left_top, _TOP_EXPONENT - right_top
     left, right = _scaled(left, left_shift), _scaled(right, right_shift)
     sums, shift = (_chain_sums(left, right), 0) if left.shape[2] == 1 else _rounded_chain_sums(left, right)
@@ -117,6 +119,35 @@ def _exponent_range(values: Array) -> tuple[int, int]:
     largest = magnitudes.max()
     smallest = magnitudes.min() or magnitudes.min(where=magnitudes > 0, initial=largest)
     return int(np.frexp(smallest)[1]), int(np.frexp(largest)[1])
+
+
+def _product_from_bounds(left: Array, right: Array) -> Array:
+    """The product of one-lane factors whose exponents span too much for float32, by interval arithmetic in float32.
+
+    Values far below the largest of their column are flushed to zero. Each term is then followed by a bound on the
+    error of that, which one pass subtracts and another adds. Rounding is monotonic, so the two passes enclose the true
+    result, and give its bits wherever they agree. Only the other results are computed in float64.
+    """
+    (left_kept, left_unit), (right_kept, right_unit) = _normalized_columns(left), _normalized_columns(right)
+    error = (left != 0) * np.float32(_SMALLEST_FACTOR * 2.0**_TOP_EXPONENT)
+    right_terms, unit = np.concatenate([right_kept, right != 0], axis=2), np.outer(left_unit, right_unit)
+    lower, upper = (
+        (_joined(_chain_sums(np.concatenate([left_kept, bound], axis=2), right_terms)) * unit).astype(np.float32)
+        for bound in (-error, error)
+    )
+    undecided = lower.view(np.uint32) != upper.view(np.uint32)
+    if undecided.any():
+        rows, columns = undecided.any(axis=1), undecided.any(axis=0)
+        lower[np.ix_(rows, columns)] = _product_in_float64(left.compress(rows, 3), right.compress(columns, 3))
+    result: Array = lower
+    return result
+
+
+def _normalized_columns(values: Array) -> tuple[Array, Array]:
+    """Scale each column to just under 2**56 and flush its tiny values to zero. Also returns each column's divisor."""
+    magnitudes = np.abs(values)
+    unit = np.ldexp(1.0, np.frexp(magnitudes.max(axis=(0, 1, 2)))[1] - _TOP_EXPONENT)
+    return (values * (magnitudes >= _SMALLEST_FACTOR * unit) / unit).astype(np.float32), unit
 
 
 def _product_in_float64(left: Array, right: Array) -> Array:

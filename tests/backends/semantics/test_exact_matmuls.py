@@ -125,8 +125,11 @@ def test_an_infinity_changes_only_the_results_that_it_takes_part_in():
     np.testing.assert_array_equal(result[::2], expected(a[:, None, ::2], b[:, None]))
 
 
-def test_extreme_exponents_in_a_result_of_several_cache_blocks():
+@pytest.mark.parametrize("cancel", [False, True])
+def test_extreme_exponents_in_a_result_of_several_cache_blocks(cancel):
     a, b = spread(bfloat16, 100, 40, 70, seed=1), spread(bfloat16, 100, 40, 512, seed=2)
+    if cancel:
+        a[:2], b[:2] = 2.0**120, column(2.0**120, -(2.0**120))
     np.testing.assert_array_equal(exact(multiply, a, b)[:, ::256], expected(a[:, None], b[:, None, ::256]))
 
 
@@ -134,6 +137,24 @@ def test_ties_round_to_even_beside_extreme_exponents():
     a = np.array([[1, 1], [2.0**-24, 2.0**-23], [0, 2.0**-24], [2.0**-120, 0]], bfloat16)
     result = exact(multiply, a, column(1, 1, 1, 2.0**-120))
     np.testing.assert_array_equal(result, column(1, 1 + 2.0**-22, dtype=np.float32))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_tiny_term_can_decide_one_rounding_after_another(sign):
+    """The first term lifts a tie to the next value, which lifts the next tie, and so on up to the largest term."""
+    ladder = [2.0**exponent for exponent in range(-119, 98, 24)]
+    a = np.array([[sign * 2.0**-126, 0], *([sign * step] * 2 for step in ladder)], bfloat16)
+    b = np.array([[2.0**-10, 1], *[[1, 1]] * len(ladder)], bfloat16)
+    np.testing.assert_array_equal(exact(multiply, a, b)[:, 0], [sign * (2.0**97 + 2.0**74), sign * 2.0**97])
+
+
+def test_tiny_terms_remain_when_the_large_ones_cancel():
+    a, b = spread(bfloat16, 100, 64, 4, seed=1), spread(bfloat16, 100, 64, 6, seed=2)
+    a[:, ::2], b[:, 1::3] = 0, 0
+    a[:3, ::2], b[:3, 1::3] = column(2.0**60, -(2.0**60), 2.0**-60), column(2.0**60, 2.0**60, -(2.0**-60))
+    result = exact(multiply, a, b)
+    assert (result[::2, 1::3] == -(2.0**-120)).all()
+    np.testing.assert_array_equal(result, expected(a[:, None], b[:, None]))
 
 
 def test_psum_adds_each_result_in_float32():
