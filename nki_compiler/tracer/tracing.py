@@ -19,6 +19,7 @@ from nki_compiler.target.limits import Limits
 from nki_compiler.target.topology import ranks_needed
 from nki_compiler.tracer.arguments import Call, TensorArgument, TensorPlaceholder, bind, fill_placeholders, name_of
 from nki_compiler.tracer.context.environment import default_frontend
+from nki_compiler.tracer.context.parser_subset import check_parser_subset
 from nki_compiler.tracer.context.recorder import Peek, Recorder
 from nki_compiler.tracer.context.sites import definition_site, site_of
 from nki_compiler.tracer.context.trace import CoreTrace, Trace
@@ -74,6 +75,8 @@ def trace(
     definition = SiteAttr.of(definition_site(function))
     recorded = Trace(name_of(function), definition.data, device)
     is_parser = (frontend or default_frontend(definition.data)) == "parser"
+    if is_parser:
+        check_parser_subset(function)
     recorders: list[Recorder] = []
     results, failure = [], None
     for index in range(lnc):

@@ -89,7 +89,10 @@ def test_the_parser_has_no_scalars():
         nisa.scalar_store(count, nisa.scalar_load(count))
 
     def arithmetic(x):
-        nl.fori_loop(0, 2, lambda i: nl.store(x[nl.ds(i + 1, 1)], nl.zeros((1, 4), x.dtype)))
+        def body(i):
+            nl.store(x[nl.ds(i + 1, 1)], nl.zeros((1, 4), x.dtype))
+
+        nl.fori_loop(0, 2, body)
 
     assert codes(copy, one(1), frontend="parser") == ["scalar-needs-tracer"] * 2
     assert codes(arithmetic, ROWS) == []

@@ -41,7 +41,7 @@ class SiteCache:
         if (key := (id(code), offset, id(caller))) not in self._sites:
             if id(code) not in self._spans:
                 self._spans[id(code)] = list(code.co_positions()), code
-            self._sites[key] = _site(code, self._spans[id(code)][0][max(offset, 0) // 2], caller)
+            self._sites[key] = span_site(code, self._spans[id(code)][0][max(offset, 0) // 2], caller)
         return self._sites[key]
 
 
@@ -58,7 +58,7 @@ def shared_site_cache() -> SiteCache:
 def site_of(stack: Sequence[Position], sites: SiteCache | None = None) -> Site | None:
     """Return the innermost location in user code, with its callers. `stack` lists the innermost frame first."""
     sites = sites or SiteCache()
-    positions = [position for position in stack if _is_user_code(position[0])]
+    positions = [position for position in stack if is_user_code(position[0])]
     # Python 3.11 gives a comprehension a frame of its own, which the user does not see as a call.
     calls = [outer for inner, outer in pairwise(positions) if inner[0].co_name not in _COMPREHENSIONS]
     site = None
@@ -92,7 +92,8 @@ def definition_site(function: Callable[..., Any]) -> Site:
     return Site(file, first)
 
 
-def _site(code: CodeType, span: Span, caller: Site | None) -> Site:
+def span_site(code: CodeType, span: Span, caller: Site | None = None) -> Site:
+    """Return the location of a span in the file of `code`. The span's columns count UTF-8 bytes, as Python's do."""
     file = code.co_filename
     line, end_line, column, end_column = span
     if not line or not end_line or column is None or end_column is None:
@@ -105,7 +106,8 @@ def _column(file: str, line: int, utf8_offset: int) -> int:
     return 1 + (utf8_offset if text.isascii() else len(text.encode()[:utf8_offset].decode(errors="ignore")))
 
 
-def _is_user_code(code: CodeType) -> bool:
+def is_user_code(code: CodeType) -> bool:
+    """Whether code is from neither nkic, the standard library nor a numerical library."""
     is_generated = code.co_filename == "<string>" and code.co_name.startswith("__")  # For example, by `dataclass`.
     return not is_generated and _is_user_file(code.co_filename)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from nki_compiler.tracer.context.recorder import current_recorder
 from nki_compiler.tracer.isa.activations import activation
 from nki_compiler.tracer.isa.elementwise import reciprocal, tensor_scalar, tensor_tensor
 from nki_compiler.tracer.isa.reductions import normalize_axes, tensor_partition_reduce, tensor_reduce
@@ -170,6 +171,8 @@ def rms_norm(
       result has `dtype`, by default that of `x`.
     """
     work = temporary_like(require_tensor(x, "rms_norm: x"), compute_dtype or float32)
+    if x.access.free_size > 1:
+        current_recorder().report("rms-norm-broadcast", f"nl.rms_norm: x has {x.access.free_size} elements a partition")
     activation(work, ops.square, x)
     scale = sum(work, axis, float32, keepdims=True)
     tensor_scalar(scale, scale, ops.multiply, 1 / n, op1=ops.add, operand1=epsilon)
