@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from nki_compiler.backends.memory import Array, Place
+from nki_compiler.backends.memory.spaces import pattern_of
 from nki_compiler.backends.reference.watcher import Watcher
 from nki_compiler.backends.runtime.execution import Execution
 from nki_compiler.backends.semantics.state import Position
 from nki_compiler.diagnostics import Site
 from nki_compiler.dialects import nki
-from nki_compiler.dialects.building import ops_of
+from nki_compiler.dialects.building import all_ops_of, ops_of
 
 
 class LastWriters(Watcher):
@@ -27,6 +29,8 @@ class LastWriters(Watcher):
         self._results: dict[int, list[Place]] = {}
         self._arguments: list[nki.ArgumentOp] = []
         self._outputs: set[SSAValue] = set()
+        self._dtype: np.dtype[Any] = np.dtype(np.uint8)
+        """The narrowest type that can number all the sites, since each element of each output needs a number."""
 
     @property
     def sites(self) -> list[Site | None]:
@@ -35,15 +39,19 @@ class LastWriters(Watcher):
 
     def result(self, rank: int, position: int) -> Array:
         place = self._results[rank][position]
-        return np.asarray(self._of(rank, place)[_elements(place)[..., 0]])
+        writers = self._of(rank, place)
+        view = _view(writers, place)
+        return np.asarray(writers[_elements(place)[..., 0]]) if view is None else view
 
     def argument(self, rank: int, position: int) -> Array:
         op = self._arguments[position]
         writers = self._writers.get((rank, op.get("address")))
-        return np.zeros(op.buffer.shape, np.int32) if writers is None else writers.reshape(op.buffer.shape)
+        return np.zeros(op.buffer.shape, self._dtype) if writers is None else writers.reshape(op.buffer.shape)
 
     def start(self, module: ModuleOp) -> None:
         cores = [ops_of(core.block) for core in nki.cores_of(module)]
+        sites = {op.site for op in all_ops_of(module.body.block) if isinstance(op, nki.Instruction)}
+        self._dtype = np.min_scalar_type(len(sites))
         self._arguments = [op for op in cores[0] if isinstance(op, nki.ArgumentOp)]
         returned = {buffer for op in cores[0] if isinstance(op, nki.ReturnOp) for buffer in op.buffers}
         own = returned | {op.result for op in self._arguments}
@@ -61,16 +69,28 @@ class LastWriters(Watcher):
             self._results[rank] = list(execution.places)
         for buffer, place in compress(zip(op.buffers, execution.places), op.form.written):
             if buffer in self._outputs:
-                writers, elements = self._of(rank, place), _elements(place)
-                elements = elements if execution.mask is None else elements[execution.mask]
-                inside = (elements >= 0) & (elements < len(writers))
-                writers[elements[inside]] = self._numbers.setdefault(op.site, len(self._numbers))
+                writers, number = self._of(rank, place), self._numbers.setdefault(op.site, len(self._numbers))
+                if execution.mask is None and (view := _view(writers, place)) is not None:
+                    view[...] = number
+                else:
+                    elements = _elements(place) if execution.mask is None else _elements(place)[execution.mask]
+                    writers[elements[(elements >= 0) & (elements < len(writers))]] = number
 
     def _of(self, rank: int, place: Place) -> Array:
         tensor = place.tensor
         if (rank, tensor.address) not in self._writers:
-            self._writers[rank, tensor.address] = np.zeros(tensor.buffer.bytes // tensor.buffer.dtype.size, np.int32)
+            self._writers[rank, tensor.address] = np.zeros(tensor.buffer.bytes // tensor.buffer.dtype.size, self._dtype)
         return self._writers[rank, tensor.address]
+
+
+def _view(writers: Array, place: Place) -> Array | None:
+    """A view of the entries for a place, or None unless they form one strided pattern inside their tensor."""
+    size = place.tensor.buffer.dtype.size
+    if place.indices is not None or place.inside is not None or place.access.on_chip or place.access.dtype.size != size:
+        return None
+    shape, _, strides, _ = pattern_of(place.access)
+    start, *steps = (each // size * writers.itemsize for each in (place.address - place.tensor.address, *strides))
+    return np.ndarray(shape, writers.dtype, writers, start, steps)
 
 
 def _elements(place: Place) -> Array:

@@ -1,5 +1,7 @@
 """From a wrong number to its line: the lines that a mismatch names, and `nkic run --capture`."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,25 @@ def test_an_argument_with_elements_that_nothing_wrote(nkic):
     nkic.write("a.py", nkic.imports, source)
     said = nkic("run a.py:k -a x=f32[4,8] --expect a.py:r", 1).stderr
     assert "no line wrote 24, starting at x[1, 0]" in said and "a.py:4 wrote 8, starting at x[0, 0]" in said
+
+
+def test_a_large_wrong_result_is_blamed_in_little_memory(nkic):
+    source = """
+        def k(x):
+            out = nl.ndarray(x.shape, x.dtype, nl.shared_hbm)
+            nisa.dma_copy(out, x)
+            nisa.dma_copy(out[1000:, ::2], x[1000:, ::2])
+            return out
+        def r(x):
+            return x + 1
+    """
+    nkic.write("a.py", nkic.imports, source)
+    tracemalloc.start()
+    said = nkic("run a.py:k -a x=f32[2048,4096] --expect a.py:r", 1).stderr
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert f"a.py:7 wrote {1048 * 2048:,}, starting at result[1000, 0]" in said
+    assert peak < 6 * 4 * 2048 * 4096
 
 
 def test_a_match_prints_no_array(nkic):

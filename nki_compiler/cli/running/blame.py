@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from nki_compiler.cli.running.results import run_watched
 from nki_compiler.diagnostics import DeviceError, Site
 
 _SHOWN = 5
+_CHUNK = 1 << 18
 
 
 class Writers(NamedTuple):
@@ -40,15 +42,14 @@ class Blame:
         names = self._results if name in self._results else list(self._program.arguments)
         read = watcher.result if name in self._results else watcher.argument
         numbers = np.stack([read(rank, names.index(name)) for rank in range(self._program.ranks)]).reshape(-1)
-        positions = np.flatnonzero(wrong)
-        found = zip(*np.unique(numbers[positions], return_index=True, return_counts=True))
-        ranked, sites, lines = sorted(found, key=lambda each: -each[2]), watcher.sites, []
-        for number, first, count in ranked[:_SHOWN]:
-            site, element = sites[number], list(map(int, np.unravel_index(positions[first], wrong.shape)))
+        counts, firsts = _tally(numbers, wrong.reshape(-1))
+        ranked, sites, lines = sorted(counts, key=lambda number: (-counts[number], number)), watcher.sites, []
+        for number in ranked[:_SHOWN]:
+            site, element = sites[number], list(map(int, np.unravel_index(firsts[number], wrong.shape)))
             where = "no line" if site is None else " from ".join(map(str, (site, *site.callers())[:3]))
-            lines.append(f"{where} wrote {count:,}, starting at {name}{element}")
+            lines.append(f"{where} wrote {counts[number]:,}, starting at {name}{element}")
         lines += [f"and {len(ranked) - _SHOWN} more"] if len(ranked) > _SHOWN else []
-        site = next(filter(None, (sites[number] for number, _, _ in ranked)), None)
+        site = next(filter(None, (sites[number] for number in ranked)), None)
         return Writers(site, "\n".join(["the last writers of the wrong elements:", *lines]))
 
     @cached_property
@@ -58,3 +59,15 @@ class Blame:
         except (UsageError, DeviceError):  # `trn` IR cannot be interpreted, and after a bad address the runs may differ
             return None
         return watcher
+
+
+def _tally(numbers: Array, selected: Array) -> tuple[Counter[int], dict[int, int]]:
+    """How often each number is among the selected ones, and its first position. It works in chunks, to save memory."""
+    counts: Counter[int] = Counter()
+    firsts: dict[int, int] = {}
+    for start in range(0, len(numbers), _CHUNK):
+        positions = start + np.flatnonzero(selected[start : start + _CHUNK])
+        for number, first, count in zip(*np.unique(numbers[positions], return_index=True, return_counts=True)):
+            counts[int(number)] += int(count)
+            firsts.setdefault(int(number), int(positions[first]))
+    return counts, firsts

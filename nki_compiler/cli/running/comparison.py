@@ -50,7 +50,7 @@ def differences(
         message = f"the kernel gives {len(actual)} results ({', '.join(actual)}), and {other} {len(expected)}"
         return [diagnose("wrong-result", site, message, help="return the same tensors from both")]
     # The default tolerance follows the narrowest float among the inputs, which limits the results' precision.
-    dtypes = [spec.dtype for spec in inputs.values()]
+    dtypes = {spec.dtype for spec in inputs.values()}
     with np.errstate(all="ignore"):
         found = [
             _difference(*pair, wanted, dtypes, tolerance, other, site, blame)
@@ -63,7 +63,7 @@ def _difference(
     name: str,
     actual: Array,
     expected: Array,
-    dtypes: list[str],
+    dtypes: set[str],
     tolerance: Tolerance,
     other: str,
     site: Site,

@@ -69,9 +69,9 @@ def run_for_results(program: Program, arguments: Arguments, **how: Any) -> tuple
         results = program.run_ranks([call.args for call in calls], kwargs=[call.kwargs for call in calls], **how)
         by_rank = list(map(arrays_in, results))
         returned = {name: np.stack([own[name] for own in by_rank]) for name in by_rank[0]}
-    written = {}
+    written, written_names = {}, set(program.written_arguments)
     for name, array in tensors_of(arguments, program).items():
-        if name in program.written_arguments:
+        if name in written_names:
             hides_result = name in returned and not _are_identical(returned[name], array)
             written[f"argument.{name}" if hides_result else name] = array
     return returned, written
