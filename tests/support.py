@@ -41,6 +41,12 @@ def stored(source):
     return result
 
 
+def stored_psum(total):
+    """The same for a tile in PSUM, which a DMA cannot read."""
+    nisa.tensor_copy(copy := tile(*total.shape), total)
+    return stored(copy)
+
+
 def compiled(kernel, *args, **options):
     return nki_compiler.compile(nki.jit(kernel), *args, **options)
 

@@ -7,7 +7,7 @@ import nki.language as nl
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, finfo, float8_e4m3fn, float8_e5m2
-from support import compiled, numbers, stored, tile
+from support import compiled, numbers, stored_psum, tile
 
 from nki_compiler import UsageError
 
@@ -48,17 +48,12 @@ def spread(dtype, binades, *shape, seed):
     return np.clip(numbers(*shape, seed=seed) * 2.0**exponents, -largest, largest).astype(dtype)
 
 
-def saved(total):
-    nisa.tensor_copy(copy := tile(*total.shape), total)
-    return stored(copy)
-
-
 def multiply(a, b, times=1):
     total = tile(a.shape[-1], b.shape[-1], buffer=nl.psum)
     mode = nisa.matmul_perf_mode.double_row if len(a.shape) == 3 else nisa.matmul_perf_mode.none
     for _ in range(times):
         nisa.nc_matmul(total, nl.load(a), nl.load(b), perf_mode=mode)
-    return saved(total)
+    return stored_psum(total)
 
 
 def exact(kernel, *args):
@@ -85,7 +80,7 @@ def test_mx(depth, scale_range):
         total = tile(2, 3, buffer=nl.psum)
         left, right = (nl.load(each).view(nl.float8_e4m3fn_x4) for each in (a, b))
         nisa.nc_matmul_mx(total, left, right, nl.load(a_scale), nl.load(b_scale))
-        return saved(total)
+        return stored_psum(total)
 
     arguments, factors = [], []
     for columns in (2, 3):

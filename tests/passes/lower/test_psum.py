@@ -5,7 +5,7 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from support import codes, compiled, counting, run, stored, tile
+from support import codes, compiled, counting, run, stored, stored_psum, tile
 
 import nki_compiler
 from nki_compiler.dialects import trn
@@ -24,18 +24,13 @@ def multiply(total, data, index, depth=slice(None), **options):
     nisa.nc_matmul(total, left, right, **options)
 
 
-def saved(total):
-    nisa.tensor_copy(copy := tile(*total.shape), total)
-    return stored(copy)
-
-
 def sums(x, shapes, interleaved):
     """Each result is the sum of two products. All are computed before the first is read."""
     data, totals = nl.load(x), [tile(*shape, buffer=nl.psum) for shape in shapes]
     steps = [(index, step) for index in range(len(shapes)) for step in range(2)]
     for index, _ in sorted(steps, key=lambda step: step[1]) if interleaved else steps:
         multiply(totals[index], data, index)
-    return [saved(total) for total in totals]
+    return [stored_psum(total) for total in totals]
 
 
 def psum_tensors(program):
@@ -85,7 +80,7 @@ def test_the_scheduler_keeps_apart_the_groups_of_one_bank():
         for index, total in enumerate(totals):
             multiply(total, early, index)
             multiply(total, nl.load(x), index)  # it waits for its load, while the next tile's first matmul is ready
-        return [saved(total) for total in totals]
+        return [stored_psum(total) for total in totals]
 
     open_tile = {}
     for op in trn.cores_of(compiled(kernel, X).module)[0].streams()["tensor"]:
@@ -131,7 +126,7 @@ def test_a_reused_tile_is_dead_between_its_results():
         totals = [nl.zeros((128, 512), nl.float32, nl.psum) for _ in range(12)]
         for index in range(24):
             multiply(totals[index % 12], data, index, accumulate=False)
-            results.append(saved(totals[index % 12]))
+            results.append(stored_psum(totals[index % 12]))
         return results
 
     assert codes(kernel, X) == []
@@ -144,7 +139,7 @@ def test_a_partly_overwritten_tile_keeps_the_rest():
         for index, total in enumerate(totals):
             multiply(total, data, index)
             multiply(total[:64], data, index + 1, accumulate=False)
-        return [saved(total) for total in totals]
+        return [stored_psum(total) for total in totals]
 
     expected = [np.vstack([product(index + 1, 64, 512), product(index, 128, 512)[64:]]) for index in range(9)]
     np.testing.assert_array_equal(run(kernel, X), expected)
