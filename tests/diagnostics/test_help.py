@@ -5,6 +5,8 @@ test_catalogue.py tests the default help of each code. These are the lines that 
 
 import re
 
+import neuronxcc.nki.isa
+import nki
 import nki.collectives as ncc
 import nki.isa as nisa
 import nki.language as nl
@@ -14,6 +16,7 @@ from support import counting
 from verdicts import hbm, private, ps, rows, sb, scalar, verdict
 
 import nki_compiler
+from nki_compiler.target import operators
 
 ENGINE, DGE, SKIP = nisa.engine, nisa.dge_mode, nisa.oob_mode.skip
 TRN1, TRN3 = {"target": "trn1"}, {"target": "trn3"}
@@ -125,6 +128,35 @@ def transposed_as_bfloat16(source):
     wide = sb(*source.shape, t="bf16")
     nisa.tensor_copy(wide, source)
     nisa.dma_transpose(sb(*source.shape[::-1], t="bf16"), wide)
+
+
+def fetched(source):
+    nisa.dma_copy(copy := sb(*source.shape), source)
+    return copy
+
+
+def copied_to(target, write):
+    write(staged := sb(*target.shape))
+    nisa.dma_copy(target, staged)
+
+
+def add_tiles(dst, src):
+    nisa.dma_compute(dst, [src, tile()], nl.add)
+
+
+def scatter_from(source):
+    ncc.all_to_all([source], [private(8, 8)], CHIP, 0)
+
+
+def scatter_from_a_named_copy():
+    nisa.dma_copy(staged := hbm(8, 8, name="staged"), sb(8, 8))
+    scatter_from(staged)
+
+
+def register_from_before_the_loop():
+    count = register()
+    nl.fori_loop(0, 2, lambda i: nisa.register_load(count, sb(1, 1, t="i32")))
+    load_at(count)
 
 
 @pytest.mark.parametrize(
@@ -522,6 +554,25 @@ def transposed_as_bfloat16(source):
             lambda: nl.shared_constant(np.eye(4, dtype=bool)),
             lambda: nl.shared_constant(np.eye(4, dtype=bool).astype(np.uint8)),
         ),
+        advice("and use the copy", lambda: add_tiles(tile(), window()), lambda: add_tiles(tile(), fetched(window()))),
+        advice(
+            "write a new tensor, and copy it there with `nisa.dma_copy`",
+            lambda: add_tiles(window(), tile()),
+            lambda: copied_to(window(), lambda dst: add_tiles(dst, tile())),
+        ),
+        advice(
+            "write a new tensor, and copy it there with `nisa.dma_copy`",
+            lambda: nisa.reciprocal(window(), tile()),
+            lambda: copied_to(window(), lambda dst: nisa.reciprocal(dst, tile())),
+            **TRN1,
+        ),
+        advice(
+            "a literal that fits int32",
+            lambda: nl.fori_loop(0, 2**31, lambda i: None),
+            lambda: nl.fori_loop(0, 2**31 - 1, lambda i: None),
+        ),
+        advice("a literal that fits int64", lambda: scalar("i64") + 2**63, lambda: scalar("i64") + 2**62),
+        advice("allocate it before", lambda: escapes(lambda i: register(), load_at), register_from_before_the_loop),
     ],
 )
 def test_following_the_help_clears_the_kernel(says, wrong, followed, launch):
@@ -565,11 +616,21 @@ def test_the_code_in_the_help_for_a_scalar_operand_works(use, make):
     assert verdict(followed) == []
 
 
+def divide(x, y):
+    nisa.reciprocal(inverse := tile(), y)
+    nisa.tensor_tensor(tile(), x, inverse, nl.multiply)
+
+
 @pytest.mark.parametrize(
     ("name", "says", "followed"),
     [
-        ("add", "op0=nl.add", lambda: nisa.tensor_scalar(sb(4, 8), sb(4, 8), nl.add, 1.0)),
-        ("exp", "op=nl.exp", lambda: nisa.activation(sb(4, 8), nl.exp, sb(4, 8))),
+        ("divide", "nisa.reciprocal, then multiply", lambda: divide(tile(), tile())),
+        ("mod", "x - y * floor(x * r)", lambda: remainder(tile(), tile())),
+        ("fmod", "x - y * floor(x * r)", lambda: remainder(tile(), tile())),
+        ("sum", "nisa.tensor_reduce", lambda: nisa.tensor_reduce(column(), nl.add, tile(), 1)),
+        ("max", "or nl.max", lambda: nl.max(tile(), 1)),
+        ("load", "nisa.dma_copy", lambda: fetched(hbm(4, 8))),
+        ("store", "or nl.store", lambda: nl.store(hbm(4, 8), tile())),
         ("power", "nl.power on tiles", lambda: nl.power(sb(4, 8), sb(4, 8))),
         ("invert", "nl.invert on tiles", lambda: nl.invert(sb(4, 8, t="i32"))),
     ],
@@ -578,6 +639,86 @@ def test_the_replacement_for_an_invented_instruction_works(name, says, followed)
     (help,) = helps(getattr, nisa, name)
     assert says in help
     assert verdict(followed) == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    sorted(
+        (operators.BINARY | operators.BITWISE | operators.SCALAR_ACTIVATIONS)
+        - {"power", "invert", "copy", "reciprocal"}
+    ),
+)
+def test_the_instructions_named_for_an_operator_take_it(name):
+    (help,) = helps(getattr, nisa, name)
+    calls = re.findall(r"nisa\.(\w+) with (\w+)=nl\.(\w+)", help)
+    (target,) = re.findall(r"from (\w+) on", help) or ["trn1"]
+
+    def followed():
+        dst, data = (tile("i32" if name in operators.BITWISE else "f32") for _ in range(2))
+        operands = {
+            "tensor_tensor": {"data1": data, "data2": data},
+            "tensor_scalar": {"data": data, "operand0": 1},
+            "activation": {"data": data},
+        }
+        for instruction, keyword, operator in calls:
+            getattr(nisa, instruction)(dst, **operands[instruction], **{keyword: getattr(nl, operator)})
+
+    assert {operator for *_, operator in calls} == {name}
+    assert verdict(followed, target=target) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "misspelt"),
+    [
+        ("{}(tile(), hbm(4, 8))", "nisa.dma_cpy"),
+        ("{}(tile(), hbm(4, 8))", "nl.dma_copy"),
+        ("{}(ps(4, 8), sb(4, 4), tile())", "nisa.matmul"),
+        ("{}(sb(4, 4), tile(), transpose_x=True)", "nl.mm"),
+        ("{}([private(4, 8)], [private(4, 8)], PAIR, nl.add)", "nl.all_reduce"),
+        ("{}([private(4, 8)], [private(4, 8)], PAIR, nl.add)", "nisa.all_reduce"),
+        ("{}([private(4, 8)], [private(4, 8)], PAIR, nl.add)", "ncc.allreduce"),
+        ("{}('tile', tile())", "nisa.device_print"),
+        ("{}('tile', tile())", "nki.device_print"),
+        ("nl.zeros((4, 8), {})", "nl.fp32"),
+        ("nl.copy(tile(){}((4, 2, 4)))", ".rehsape"),
+        ("sb(nl.tile_size{}, 8)", ".p_max"),
+        ("nisa.dma_copy(tile(), hbm(4, 8), dge_mode=DGE{})", ".sw_dge"),
+        ("nisa.dma_copy({}tile(), src=hbm(4, 8))", "dest="),
+    ],
+)
+def test_the_first_suggested_spelling_works(line, misspelt):
+    (help,) = helps(eval, line.format(misspelt), globals())
+    (spelling,) = re.findall(r"did you mean ([\w.=]+)", help)
+    assert verdict(eval, line.format(spelling), globals()) == []
+
+
+@pytest.mark.parametrize("name", ["div", "modulo", "f_mod", "dynamic_rang", "dynamic", "clamp"])
+def test_a_name_that_is_rejected_or_unrelated_is_not_suggested(name):
+    (help,) = helps(getattr, nl, name)
+    assert not re.search(r"did you mean.*nl\.(divide|f?mod|dynamic_range|load)\b", help)
+
+
+def test_the_suggested_name_of_an_instruction_works():
+    def kernel(x):
+        nisa.dma_copy(x[0:2], nl.zeros((2, 8), x.dtype), name="top")
+        nisa.dma_copy(x[2:4], nl.ones((2, 8), x.dtype), name="bottom")
+
+    def check(earlier):
+        return nki_compiler.check(nki.jit(kernel).with_schedule([("bottom", earlier)]), counting(4, 8))
+
+    (found,) = check("tpo")
+    assert check(*re.findall(r"did you mean '(\w+)'", found.help)) == []
+
+
+def ragged_copy():
+    source = hbm(200, 8)
+    for start in range(0, 200, 128):
+        nl.load(source[start : min(start + 128, 200)])
+
+
+def sum_in_a_loop():
+    total = nl.zeros((4, 8), nl.float32)
+    nl.fori_loop(0, 2, lambda i: nisa.tensor_tensor(total, total, tile(), nl.add))
 
 
 def positions_from(start):
@@ -634,11 +775,125 @@ def positions_from(start):
             lambda: nisa.affine_select(tile(), [[1, 8]], 0, tile(), 0.0, offset=register()),
             lambda: nl.where(nl.equal(positions_from(register()), 0), tile(), tile()),
         ),
+        (
+            "as an int32 scalar",
+            lambda: nisa.tensor_scalar(tile(), tile(), nl.add, scalar("i64")),
+            lambda: nisa.tensor_scalar(tile(), tile(), nl.add, nl.broadcast_to(sb(1, 1, t="i32"), (4, 1), nl.float32)),
+        ),
+        ("`buffer=nl.shared_hbm` and a unique `name=`", lambda: scatter_from(sb(8, 8)), scatter_from_a_named_copy),
+        ("use nl.device_print", lambda: np.asarray(tile()), lambda: nl.device_print("tile", tile())),
+        ("copied to SBUF", lambda: np.asarray(ps(4, 8)), lambda: nl.device_print("tile", nl.copy(ps(4, 8)))),
+        (
+            "its members are error, skip",
+            lambda: nisa.oob_mode.ignore,
+            lambda: nisa.dma_copy(tile(), rows(), oob_mode=SKIP),
+        ),
+        ("with min() at an edge", lambda: nl.load(hbm(4, 8), mask=None), ragged_copy),
+        ("pass it as dst=", lambda: nisa.tensor_copy(src=tile()), lambda: nisa.tensor_copy(dst=tile(), src=tile())),
+        ("its dst=", lambda: neuronxcc.nki.isa.tensor_copy, lambda: nisa.tensor_copy(dst=tile(), src=tile())),
+        ("no engine can divide", lambda: nl.div, lambda: divide(tile(), tile())),
+        ("use nl.fori_loop", lambda: nl.dynamic_rang, sum_in_a_loop),
+        ("tile[0:128, 0:512]", lambda: nl.arange, lambda: nl.copy(sb(128, 1024)[0:128, 0:512])),
+        ("nisa.iota", lambda: nl.arange, lambda: nisa.iota(tile("i32"), [[1, 8]])),
+        ("bound them with min()", lambda: nl.mgrid, ragged_copy),
+        ("in a Python list", lambda: nl.par_dim, lambda: nl.add(*[tile(), tile()])),
+        ("add to it with nisa.tensor_tensor", lambda: nl.loop_reduce, sum_in_a_loop),
+        ("dst_rmw_op=nl.add", lambda: nl.atomic_rmw, lambda: nisa.dma_copy(rows(), tile(), dst_rmw_op=nl.add)),
+        ("or nisa.dma_compute", lambda: nl.atomic_rmw, add_rows),
+        ("src=tile.ap(", lambda: nisa.tensor_copy_dynamic_src, lambda: nisa.tensor_copy(tile(), window())),
+        ("dst=tile.ap(", lambda: nisa.tensor_copy_dynamic_dst, lambda: nisa.tensor_copy(window(), tile())),
+        ("address=...", lambda: neuronxcc.nki.compiler, lambda: nl.copy(sb(4, 8, address=(0, 0)))),
     ],
 )
 def test_following_the_help_of_the_tracer_clears_the_kernel(says, wrong, followed):
     assert any(says in help for help in helps(wrong))
     assert verdict(followed) == []
+
+
+def transposing(transpose):
+    def kernel(x):
+        nl.fori_loop(0, 2, lambda i: transpose(x))
+        return x
+
+    return kernel
+
+
+def load_and_transpose(x):
+    nisa.nc_transpose(ps(8, 4), fetched(x))
+
+
+def split_by_core(x):
+    half = nl.ds(2 * nl.program_id(), 2)
+    nl.store(x[half], nl.exp(nl.load(x[half])))
+
+
+@pytest.mark.parametrize(
+    ("says", "wrong", "followed"),
+    [
+        ("the tensor that it views", lambda x: nl.tiles(x, tile_shape=(2, 8)), lambda x: x),
+        (
+            "transpose it with `nisa.nc_transpose`",
+            transposing(lambda x: nisa.dma_transpose(sb(8, 4), x)),
+            transposing(load_and_transpose),
+        ),
+        ("launch with kernel[2]", lambda x: nl.spmd_dim, nki.jit(split_by_core)[2]),
+        ("launch with kernel[2]", lambda x: nl.nc, nki.jit(split_by_core)[2]),
+        ("@nki.jit", lambda x: nki.trace, nki.jit(lambda x: x)),
+    ],
+)
+def test_following_the_help_for_a_whole_kernel_clears_it(says, wrong, followed):
+    assert any(says in found.help for found in nki_compiler.check(wrong, counting(4, 8)))
+    assert nki_compiler.check(followed, counting(4, 8)) == []
+
+
+@pytest.mark.parametrize("name", ["baremetal", "simulate_kernel"])
+def test_the_replacement_for_a_retired_launcher_works(name):
+    (help,) = helps(getattr, neuronxcc.nki, name)
+    assert "nki.simulate(kernel)(...)" in help
+    np.testing.assert_array_equal(nki.simulate(nki.jit(lambda x: x))(counting(4, 8)), counting(4, 8))
+
+
+def while_not(x):
+    left = nisa.register_alloc(1)
+    while not left:
+        nisa.register_move(left, nisa.register_alloc(0))
+    return x
+
+
+def while_statement(x):
+    left = nisa.register_alloc(1)
+    while left:
+        nisa.register_move(left, nisa.register_alloc(0))
+    return x
+
+
+def while_function(x):
+    nl.while_loop(nisa.register_alloc(1), lambda left: nisa.register_alloc(0))
+    return x
+
+
+@pytest.mark.parametrize(
+    ("says", "wrong", "frontend", "followed", "next_frontend"),
+    [
+        ("call nl.while_loop", while_statement, "tracer", while_function, "tracer"),
+        ("`--frontend parser`", while_statement, "tracer", while_statement, "parser"),
+        ("only `while register:`", while_not, "parser", while_statement, "parser"),
+    ],
+)
+def test_following_the_help_for_a_while_loop_clears_it(says, wrong, frontend, followed, next_frontend):
+    (found,) = nki_compiler.check(wrong, counting(4, 8), frontend=frontend)
+    assert says in found.help
+    assert nki_compiler.check(followed, counting(4, 8), frontend=next_frontend) == []
+
+
+def test_launching_more_ranks_clears_a_replica_group():
+    def kernel(x):
+        reduce_in_private_hbm(x)
+        return x
+
+    (found,) = nki_compiler.check(kernel, counting(4, 8), ranks=1)
+    assert "ranks=N" in found.help
+    assert nki_compiler.check(kernel, counting(4, 8), ranks=2) == []
 
 
 def test_only_the_error_that_stops_the_trace_says_that_the_rest_was_not_checked():

@@ -37,7 +37,7 @@ def values_of(tensor: View) -> np.ndarray[Any, Any]:
     recorder = active_recorder()
     if reason := _why_unreadable(tensor, recorder):
         message = f"Python cannot read the values of {tensor.describe()}: {reason}"
-        help = "to see values as the kernel runs, use nl.device_print"
+        help = "to see values as the kernel runs, use nl.device_print; a tile in PSUM must first be copied to SBUF"
         raise with_diagnostic(TypeError(message), "runtime-value-in-python", help)
     assert recorder is not None and recorder.peek is not None
     return recorder.peek(_module_returning(tensor, recorder))

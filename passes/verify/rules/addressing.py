@@ -21,13 +21,20 @@ def dynamic_accesses(call: Call) -> Findings:
         elif operand.dynamic == "indirect":
             yield from _indirect_view(call, operand)
         elif operand.dynamic and call.is_compute and operand.access.on_chip:
-            yield from call.expect_ability(Ability.DYNAMIC_COMPUTE_OFFSET, "fetch the part with `nisa.dma_copy` first")
+            yield from call.expect_ability(Ability.DYNAMIC_COMPUTE_OFFSET, _staging_help(call, operand))
         elif operand.dynamic and RejectsScalarOffset.of(call.form):
             yield Finding(
                 "dynamic-access",
                 f"{operand} has a run-time offset, but this instruction needs its address at compile time",
-                "fetch the part with `nisa.dma_copy`, which takes a `scalar_offset`, and use the copy",
+                _staging_help(call, operand),
             )
+
+
+def _staging_help(call: Call, operand: CallOperand) -> str:
+    """How to replace an operand at a run-time offset with a copy of it."""
+    if call.signature.operands[operand.role].written:
+        return "write a new tensor, and copy it there with `nisa.dma_copy`, which takes a `scalar_offset`"
+    return "fetch the part with `nisa.dma_copy` first, which takes a `scalar_offset`, and use the copy"
 
 
 def _register_pattern(call: Call, operand: CallOperand) -> Findings:

@@ -37,7 +37,8 @@ def _memory_help(call: Call, operand: CallOperand) -> str:
     declared = call.signature.operands[operand.role]
     wanted = declared.memories[0]
     if wanted in HBM:
-        return f"allocate a tensor with `buffer=nl.shared_hbm`, and copy to it {_route(operand.memory, wanted)}"
+        route = _route(operand.memory, wanted)
+        return f"allocate a tensor with `buffer=nl.shared_hbm` and a unique `name=`, and copy to it {route}"
     if declared.written:
         return f"write a tile allocated with `buffer=nl.{wanted}`, then copy from it {_route(wanted, operand.memory)}"
     return f"copy it to SBUF first, {_route(operand.memory, 'sbuf')}"
