@@ -3,8 +3,6 @@
 import-linter compares the children of each package, so it misses a cycle through the package's own `__init__.py`.
 """
 
-import subprocess
-import sys
 from graphlib import CycleError, TopologicalSorter
 
 import grimp
@@ -31,12 +29,3 @@ def test_a_cycle_through_an_init_file_is_found(prefix, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(CycleError, match=r"cyclic\.child"):
         assert_acyclic("cyclic")
-
-
-def test_a_check_loads_only_what_it_needs(tmp_path):
-    (tmp_path / "k.py").write_text("import nki, nki.language as nl\n@nki.jit\ndef k(x):\n    nl.store(x, nl.load(x))")
-    command = [sys.executable, "-X", "importtime", "-m", "nki_compiler.cli", "check", "k.py", "-a", "x=f32[4,8]"]
-    ended = subprocess.run([*command, "--no-cache"], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "nki_compiler.passes.lower.allocate_memory" in ended.stderr
-    for unused in ("ml_dtypes", "nki_compiler.backends", "dialects.trn", "api.interface", "xdsl.pattern_rewriter"):
-        assert unused not in ended.stderr

@@ -1,9 +1,10 @@
-"""`nkic` as a process: signals, pipes, terminals, crashes, and another package called `nki`."""
+"""`nkic` as a process: start-up, signals, pipes, terminals, crashes, and another package called `nki`."""
 
 import os
 import pty
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -64,3 +65,12 @@ def test_our_nki_wins_and_nothing_but_json_reaches_stdout(nkic):
     words = [*NKIC, "check", "k.py", "-a", "x=i64[1,1]", "--format", "json"]
     ended = subprocess.run(words, env=os.environ | {"PYTHONPATH": "vendor"}, capture_output=True, text=True)
     assert (ended.returncode, ended.stdout.split()) == (0, ["{", '"diagnostics":', "[]", "}"]), ended.stderr
+
+
+def test_a_check_loads_only_what_it_needs(tmp_path):
+    (tmp_path / "k.py").write_text("import nki, nki.language as nl\n@nki.jit\ndef k(x):\n    nl.store(x, nl.load(x))")
+    command = [sys.executable, "-X", "importtime", "-m", "nki_compiler.cli", "check", "k.py", "-a", "x=f32[4,8]"]
+    ended = subprocess.run([*command, "--no-cache"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "nki_compiler.passes.lower.allocate_memory" in ended.stderr
+    for unused in ("ml_dtypes", "nki_compiler.backends", "dialects.trn", "api.interface", "xdsl.pattern_rewriter"):
+        assert unused not in ended.stderr

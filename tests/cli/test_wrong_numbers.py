@@ -39,6 +39,12 @@ def test_a_mismatch_names_the_line_that_wrote_it(nkic, options):
     assert ("--sanitize" in said) == (options != "--sanitize")
 
 
+def test_a_wrong_shape_does_not_advise_the_sanitizer(nkic):
+    nkic.write("r.py", "def first_row(x):\n    return x[:1]")
+    said = nkic(f"{RUN} --expect r.py:first_row", 1).stderr
+    assert "return the same shape from both" in said and "--sanitize" not in said
+
+
 def test_nkic_test_names_the_line_and_does_not_advise_the_sanitizer(nkic):
     nkic.write("nkic.toml", '[[case]]\nkernel = "k.py:halves"\nargs = { x = "f32[4,8]" }\nexpect = "k.py:plus_four"')
     said = nkic("test", 1).stderr

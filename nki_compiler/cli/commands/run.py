@@ -104,8 +104,9 @@ def command(
         return EXIT_OK
     other, tolerance = f"`{expect or reference}`", Tolerance(rtol, atol)
     found = compare_with_reference(built, Run(original, arguments, returned, written), expected, tolerance, other)
-    if not sanitize and built.program.is_lowered:
-        found = [replace(each, help=f"look for the cause with --sanitize, or {each.help}") for each in found]
+    if not sanitize and built.program.is_lowered:  # Only wrong values have notes, and may have a hidden cause.
+        advice = "look for the cause with --sanitize"
+        found = [replace(each, help=f"{advice}, or {each.help}") if each.notes else each for each in found]
     print_diagnostics(found)
     if not found:
         log(f"ok: the results match {other}")
