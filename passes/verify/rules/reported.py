@@ -177,6 +177,8 @@ def _dma_transpose(call: Call) -> Findings:
     dst = call["dst"]
     for finding in first_partition(dst, dst.partitions):
         yield finding._replace(code="dma-transpose-partition")
+    if call["src"].dynamic == "vector" and call.option("oob_mode") == "skip":
+        yield Finding("dma-transpose-skip", f"{call['src']} is gathered with `oob_mode.skip`")
     # Hardware DGE takes 1 to 8 rows by filling its group of 16 from the next dim, so dense dims count as one.
     is_dense_group = call.option("dge_mode") == "hwdge" and is_contiguous(dst)
     for dim, (step, count) in enumerate(dst.access.dims[1:-1], 1):

@@ -200,6 +200,12 @@ test_language = rules(
     rule("column-dtype", lambda add: add(*[sb(4, 1, t="i32")] * 2), nl.add, add_in_place),
     rule("matmul-narrow-result", lambda t: product(t), "bf16", "f32"),
     rule("matmul-narrow-result", lambda t: product(t), "f16", "bf16", **TRN3),
+    rule(
+        "dma-transpose-skip",
+        lambda mode: nisa.dma_transpose(sb(8, 16, t="bf16"), rows(16, t="bf16"), oob_mode=mode),
+        nisa.oob_mode.skip,
+        nisa.oob_mode.error,
+    ),
     rule("rms-norm-broadcast", lambda n: nl.rms_norm(sb(4, n), sb(4, n), 1, n), 8, 1, "8 elements"),
     rule("matmul-untransposed", lambda flag: product(transpose_x=flag), False, True),
     rule("operand-memory", lambda memory: nl.store(hbm(4, 8), nl.exp(memory(4, 8))), ps, sb, "PSUM"),
