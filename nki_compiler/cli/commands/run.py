@@ -25,6 +25,7 @@ from nki_compiler.cli.running.reference import call_reference, find_reference
 from nki_compiler.cli.running.results import run_for_results
 from nki_compiler.cli.running.verdict import Run, compare_with_reference, recording_warnings
 from nki_compiler.diagnostics import Diagnostic
+from nki_compiler.diagnostics.catalogue import entry
 from nki_compiler.pipeline import Goal
 
 
@@ -104,10 +105,16 @@ def command(
         return EXIT_OK
     other, tolerance = f"`{expect or reference}`", Tolerance(rtol, atol)
     found = compare_with_reference(built, Run(original, arguments, returned, written), expected, tolerance, other)
-    if not sanitize and built.program.is_lowered:  # Only wrong values have notes, and may have a hidden cause.
-        advice = "look for the cause with --sanitize"
-        found = [replace(each, help=f"{advice}, or {each.help}") if each.notes else each for each in found]
+    if not sanitize and built.program.is_lowered:
+        found = list(map(_advising_the_sanitizer, found))
     print_diagnostics(found)
     if not found:
         log(f"ok: the results match {other}")
     return exit_status(found)
+
+
+def _advising_the_sanitizer(found: Diagnostic) -> Diagnostic:
+    """Add that advice to a report of wrong values. A wrong shape or number of results has its own help."""
+    if found.help != entry(found.code).help:
+        return found
+    return replace(found, help=f"look for the cause with --sanitize, or {found.help}")
