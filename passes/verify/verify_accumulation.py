@@ -34,7 +34,8 @@ class VerifyAccumulationPass(NkiPass):
                 buffer, access, offset = operands_of(op)[position], form.accesses[position], op.offsets[position]
                 tile = tiles.get(id(buffer)) or tiles.setdefault(id(buffer), _PsumTile(buffer, device))
                 accumulate = accumulate_mode(form)
-                if ((access, offset) == tile.last_matmul and accumulate is not False) or not tile.is_tracked:
+                repeats = (access, offset, accumulate is None) == tile.last_matmul
+                if (repeats and accumulate is not False) or not tile.is_tracked:
                     continue
                 if findings_of(form, device) or not is_in_bounds(access, buffer, offset):
                     tile.is_tracked = False
@@ -74,9 +75,11 @@ class _PsumTile:
     def __init__(self, buffer: SSAValue, device: Device) -> None:
         self.buffer, self.device = buffer, device
         self.is_tracked = True
-        """False after a write that cannot be analysed, and after a warning, so that a tile gets at most one."""
-        self.last_matmul: tuple[Access, int] | None = None
-        """The access and offset of the last write, if that was a matmul."""
+        """False after a write that cannot be analysed, and after a warning of a wrong sum, so that a tile gets one."""
+        self.has_mixed_flags = False
+        """Whether `accumulate-mixed` has been reported for this tile."""
+        self.last_matmul: tuple[Access, int, bool] | None = None
+        """If the last write was a matmul, its access, its offset and whether it left `accumulate` unset."""
         self.last_fill: nki.Instruction | None = None
         """The last instruction other than a matmul that wrote the tile."""
         self.multiplied, self.filled = Coverage(), Coverage()
@@ -90,9 +93,11 @@ class _PsumTile:
         self.last_fill, self.last_matmul = op, None
 
     def record_matmul(self, op: nki.Instruction, access: Access, offset: int, accumulate: bool | None) -> None:
-        self.last_matmul = access, offset
+        self.last_matmul = access, offset, accumulate is None
         bank, columns = (offset // PSUM_BANK_BYTES, access.partition), masks_on_chip(access, offset)[1]
         group = self.open_groups.get(bank)
+        if group is not None and group.first.form is not op.form and not self.has_mixed_flags:
+            self._check_flags(op, group.first)
         if accumulate is not False and self.multiplied.covers(access, offset):
             if group is not None and not group.columns & columns:
                 problem = f"after the matmul at {group.first.site} began another sum in its bank"
@@ -109,6 +114,18 @@ class _PsumTile:
                 neighbour, self.last_matmul = group.first, None  # So that the group's next matmul is not skipped.
             self.open_groups[bank] = _Group(op, columns, neighbour)
         self.multiplied.add(access, offset)
+
+    def _check_flags(self, op: nki.Instruction, earlier: nki.Instruction) -> None:
+        """Check that two matmuls into one bank both set `accumulate`, or both leave it. Transposes do not count."""
+        options, earlier_options = op.form.options, earlier.form.options
+        is_unset = options["accumulate"] is None
+        if options.get("is_transpose") or earlier_options.get("is_transpose"):
+            return
+        if is_unset != (earlier_options["accumulate"] is None):
+            self.has_mixed_flags = True
+            this, other = ("leaves `accumulate` unset", "sets it") if is_unset else ("sets `accumulate`", "does not")
+            message = f"this matmul {this}, and the one at {earlier.site} in its bank {other}"
+            report(diagnose("accumulate-mixed", op.site, message, notes=[describe_buffer(self.buffer, op.site)]))
 
     def _check_initial_contents(self, op: nki.Instruction, access: Access, offset: int) -> None:
         """Check a matmul that accumulates onto bytes that no matmul has written."""

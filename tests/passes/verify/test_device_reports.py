@@ -481,6 +481,12 @@ def exchanged(function, shape, last):
     function(sb(4, 2, 4), sb(*shape), peer, peer, last)
 
 
+def flagged_matmuls(flags, halves=(0, 0, 0), width=8):
+    sums = ps(4, 2, width)
+    for flag, half in zip(flags, halves):
+        nisa.nc_matmul(sums[:, half], sb(4, 4), sb(4, width), accumulate=flag)
+
+
 def sums_in_turn(width=8, terms=2):
     sums = ps(4, 2, width)
     for half in range(2):
@@ -572,6 +578,9 @@ test_reports_of_single_projects = rules(
     rule("dma-partition-span", lambda n: nisa.dma_compute(sb(n, 8), [long_rows(n, 1 << 23)], nl.add), 128, 64),
     rule("exchange-shapes-differ", lambda shape: exchanged(nisa.sendrecv, shape, 0), (4, 4, 2), (4, 2, 1, 4), lnc=2),
     rule("exchange-shapes-differ", lambda to: exchanged(nisa.sendrecv_compute, to, nl.add), (4, 8), (4, 2, 4), lnc=2),
+    rule("accumulate-mixed", flagged_matmuls, (None, True), (False, True), "sets `accumulate`"),
+    rule("accumulate-mixed", flagged_matmuls, (False, True, None), (None, None, None), "leaves `accumulate` unset"),
+    rule("accumulate-mixed", lambda width: flagged_matmuls((False, None), (0, 1), width), 256, 512),
     rule("accumulate-shared-bank", lambda width: sums_in_turn(width), 256, 512, **TRN1),
     rule("accumulate-shared-bank", lambda terms: sums_in_turn(terms=terms), 2, 1, **TRN1),
 )

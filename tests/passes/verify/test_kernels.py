@@ -30,9 +30,10 @@ def loop(body=lambda: None, trips=2):
 
 
 def around_a_loop(steps):
-    """Run the steps before, inside and after a loop on one PSUM tile: f fills, m multiplies, o overwrites, r reads."""
+    """Run steps before, in and after a loop on a PSUM tile: f fills, m multiplies, o overwrites, a adds, r reads."""
     tile = ps(4, 8)
     actions = {"f": fill, "m": multiply, "o": lambda t: multiply(t, accumulate=False), "r": nl.copy}
+    actions["a"] = lambda t: multiply(t, accumulate=True)
     before, inside, after = ([actions[step] for step in part] for part in steps.split("|"))
     [action(tile) for action in before]
     loop(lambda: [action(tile) for action in inside])
@@ -65,8 +66,8 @@ test_tiles_and_loops = rules(
     rule("psum-across-loop", lambda steps: around_a_loop(steps), "m||mr", "||mr"),
     rule("psum-shared-with-loop", lambda steps: around_a_loop(steps), "fr|fr|", "fr||", "also used at"),
     rule("psum-shared-with-loop", lambda steps: around_a_loop(steps), "|or|or", "||or"),
-    rule("psum-outside-loop", lambda steps: around_a_loop(steps), "|omr|", "omr||", "allocated outside"),
-    rule("psum-outside-loop", lambda steps: around_a_loop(steps), "mr||or", "mror||"),
+    rule("psum-outside-loop", lambda steps: around_a_loop(steps), "|oar|", "oar||", "allocated outside"),
+    rule("psum-outside-loop", lambda steps: around_a_loop(steps), "or||or", "oror||"),
     rule("loop-tile-partly-written", lambda rows: loop(lambda: partly_written(rows)), 2, 4),
     rule("loop-tile-unfilled", lambda read: loop(lambda: partly_written(2, read)), 4, 2, target="trn3"),
     rule("loop-tile-unfilled", lambda first: loop(lambda: partly_written(2, 4, first)), id, fill, target="trn3"),

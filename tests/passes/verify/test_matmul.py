@@ -103,7 +103,7 @@ test_mx = rules(
 
 test_accumulation = rules(
     rule("accumulate-onto-fill", lambda first: accumulate(True, first, True), True, False, "memset"),
-    rule("accumulate-unwritten", lambda first: accumulate(False, first, True), True, None),
+    rule("accumulate-unwritten", lambda first: accumulate(False, first, True), True, False),
     rule("accumulate-interleaved", lambda order: interleaved(order), (0, 1, 0, 1), (0, 0, 1, 1)),
     rule("accumulate-interleaved", lambda width: interleaved((0, 1, 0, 1), width), 256, 512),
 )
