@@ -140,9 +140,10 @@ def test_another_trace_is_compiled_once(first, second, compiles):
     [("NKI_LNC1_SHARED_HBM", "1"), ("NKI_COMPILER_FRONTEND", "custom"), ("NEURON_LOGICAL_NC_CONFIG", "1")],
 )
 def test_the_environment_is_in_the_key(name, value, compiles, monkeypatch):
-    nki.simulate(scale)(X)
+    copy = nki.jit(lambda x: stored(nl.load(x)))
+    nki.simulate(copy)(X)
     monkeypatch.setenv(name, value)
-    nki.simulate(scale)(X)
+    nki.simulate(copy)(X)
     assert len(compiles) == 2
 
 

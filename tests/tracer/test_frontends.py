@@ -7,7 +7,7 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from support import codes, compiled, counting, one, run, stored, tile
+from support import codes, compiled, counting, one, run, stored
 
 import nki_compiler
 
@@ -135,7 +135,7 @@ def branches(count):
     register = nisa.register_alloc(count)
     for _ in range(2):
         if register:  # here
-            nisa.memset(tile(1, 1), 0)
+            nl.zeros((1, 1), nl.float32)
 
 
 def negates(count):

@@ -70,6 +70,22 @@ def imports(x):
     return stored(nl.multiply(nl.load(x), math.pi))
 
 
+def expands_sequence(x):
+    return stored(nl.load(x.reshape((*x.shape, 1))))  # here
+
+
+def expands_mapping(x):
+    options = {"dtype": x.dtype}
+    return stored(nl.load(x, **options))  # here
+
+
+def scaler(scale):
+    def kernel(x):
+        return stored(nl.multiply(nl.load(x), scale))  # here
+
+    return kernel
+
+
 @nki.jit
 def decorated(x):
     return raises(x)
@@ -93,6 +109,9 @@ def refers_without_calling(x):
         (refers_without_calling, "parser-syntax", "`raise`"),
         (generator_expression, "parser-syntax", "a generator expression"),
         (anonymous_body, "parser-reported-syntax", "`lambda`"),
+        (expands_sequence, "parser-reported-syntax", "`*`"),
+        (expands_mapping, "parser-syntax", "`**`"),
+        (scaler(2.0), "parser-closure", "`scale`"),
         (tries, "parser-syntax", "`try`"),
         (imports, "parser-reported-syntax", "`import`"),
     ],

@@ -8,12 +8,13 @@ import inspect
 import linecache
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
-from nki_compiler.diagnostics import diagnose, report
+from nki_compiler.diagnostics import Site, diagnose, report
 from nki_compiler.tracer.context.sites import is_user_code, span_site
 
+_Located = ast.expr | ast.stmt | ast.arg | ast.keyword
 _AS_LOOP = "build the result in a `for` loop"
 _AS_BRANCH = "test the condition with `if` or `assert`"
 _AT_MODULE_LEVEL = "move the import to the top of the file"
@@ -28,8 +29,8 @@ _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
     ast.ImportFrom: ("`import` inside a function", _AT_MODULE_LEVEL),
 }
 """The description and the help for each kind of node that is refused wherever it stands."""
-_REPORTED_ONCE = (ast.Lambda, ast.Import, ast.ImportFrom)
-"""The kinds of node for which a single project's report is the only evidence, so that they give a warning."""
+_WEAKLY_REPORTED = (ast.Lambda, ast.Import, ast.ImportFrom, ast.Starred)
+"""The kinds of node for which the evidence is weak, so that they give a warning."""
 
 
 def check_parser_subset(kernel: Callable[..., Any]) -> None:
@@ -45,12 +46,19 @@ def check_parser_subset(kernel: Callable[..., Any]) -> None:
             continue
         nodes = [node for statement in definition.body for node in ast.walk(statement)]
         for node, what, help in _refused_syntax(definition, nodes):
-            site = span_site(code, (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset))
-            rule = "parser-reported-syntax" if isinstance(node, _REPORTED_ONCE) else "parser-syntax"
-            report(diagnose(rule, site, f"the parser front end does not accept {what}", help=help))
+            rule = "parser-reported-syntax" if isinstance(node, _WEAKLY_REPORTED) else "parser-syntax"
+            report(diagnose(rule, _site(code, node), f"the parser front end does not accept {what}", help=help))
+        captured = (node for node in nodes if isinstance(node, ast.Name) and node.id in code.co_freevars)
+        if (first := next(captured, None)) is not None:
+            message = f"the parser front end may not find `{first.id}`, which belongs to an enclosing function"
+            report(diagnose("parser-closure", _site(code, first), message))
         local = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         names = dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name) and node.id not in local)
         pending += [value for name in names if callable(value := function.__globals__.get(name))]
+
+
+def _site(code: CodeType, node: _Located) -> Site:
+    return span_site(code, (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset))
 
 
 @lru_cache(maxsize=64)
@@ -63,9 +71,7 @@ def _definitions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
     return {(node.name, (node.decorator_list[0] if node.decorator_list else node).lineno): node for node in functions}
 
 
-def _refused_syntax(
-    definition: ast.FunctionDef, nodes: list[ast.AST]
-) -> Iterator[tuple[ast.expr | ast.stmt | ast.arg, str, str]]:
+def _refused_syntax(definition: ast.FunctionDef, nodes: list[ast.AST]) -> Iterator[tuple[_Located, str, str]]:
     """Each refused node of a function, with its description and its help. `nodes` are all those of the body."""
     if (parameters := definition.args.kwonlyargs) and not definition.args.vararg:
         yield parameters[0], f"the bare `*` before the parameter `{parameters[0].arg}`", "remove the `*`"
@@ -73,6 +79,10 @@ def _refused_syntax(
     for node in nodes:
         if isinstance(node, ast.expr | ast.stmt) and type(node) in _REFUSED:
             yield node, *_REFUSED[type(node)]
+        elif isinstance(node, ast.Starred) and isinstance(node.ctx, ast.Load):
+            yield node, "expansion with `*`", "write out each element"
+        elif isinstance(node, ast.keyword) and node.arg is None:
+            yield node, "expansion with `**`", "write out each keyword argument"
         elif isinstance(node, ast.For) and isinstance(node.target, ast.Tuple | ast.List):
             yield node.target, "a `for` target that unpacks", "loop over one name, and index it in the body"
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in inner_functions:

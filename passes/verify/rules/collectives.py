@@ -127,6 +127,9 @@ def all_gather(call: Call) -> Findings:
             shape = tuple(count * (size if axis == dim else 1) for axis, count in enumerate(src.shape or (1,)))
             yield from _expect_shape(dst, src, shape, f", gathered from {size} ranks,")
     source = call["srcs"]
+    if source.access.on_chip and sum(count > 1 for count in source.shape[1:]) > 1:
+        message = f"{source} has shape {source.shape}, but a gather in SBUF takes tiles with a single free dim"
+        yield Finding("operand-shape", message, "reshape both tiles to two dims")
     size = source.access.size * source.dtype.size
     if first.access.on_chip and size >= _SBUF_GATHER_BYTES and max(_sizes(call), default=0) == 4:
         message = f"{source} has {size:,} bytes, and a gather of 1 MiB from each of 4 ranks into SBUF failed on trn2"

@@ -123,6 +123,11 @@ def _topk(call: Call) -> Findings:
         yield Finding("topk-odd-width", f"{src} has {src.free_size} elements a partition, which is an odd number")
 
 
+def _local_gather(call: Call) -> Findings:
+    if (source := call["src_buffer"]).free_size == 1:
+        yield Finding("gather-single-element", f"{source} has one element a partition")
+
+
 def _index_partitions(call: Call) -> Findings:
     for operand in call.operands:
         if operand.dynamic == "vector" and (index := call.index_tile_of(operand)).start:
@@ -220,6 +225,7 @@ _INSTRUCTION_RULES: RuleTable = {
     nki.NcTransposeOp: _tensor_engine,
     nki.QuantizeMxOp: _quantize_mx,
     nki.TopkOp: _topk,
+    nki.LocalGatherOp: _local_gather,
     nki.DmaCopyOp: _dma_copy,
     nki.DmaComputeOp: _dma_compute,
     nki.DmaTransposeOp: _dma_transpose,

@@ -73,6 +73,13 @@ test_rule = rules(
     rule("operand-shape", lambda dim: gather(sb(4, 8), sb(4, 32), dim), 0, 1),
     rule(
         "operand-shape",
+        lambda shape: gather(sb(4, 2, 4).reshape(shape), sb(16, 2, 4).reshape((16, *shape[1:]))),
+        (4, 2, 4),
+        (4, 8),
+        "a single free dim",
+    ),
+    rule(
+        "operand-shape",
         lambda n: ncc.reduce_scatter([private(n, 8)], [private(2, 8)], world(2), 0, nl.add),
         5,
         4,

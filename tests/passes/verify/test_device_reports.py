@@ -523,6 +523,10 @@ def largest(width):
     nisa.topk(sb(16, 8, t="bf16"), sb(16, 8, t="u32"), sb(16, width, t="bf16"), 16 * width)
 
 
+def gathered_from(width):
+    nisa.local_gather(sb(16, 16), sb(16, width), sb(16, 1, t="u16"))
+
+
 def stepping(step):
     nisa.nc_matmul(ps(4, 8), sb(4, 4), sb(4, 16).ap([[16, 4], [step, 8]], offset=7))
 
@@ -561,6 +565,7 @@ test_reports_of_single_projects = rules(
     rule("integer-dtypes-differ", lambda t: integer_sum(second=t), "u32", "i16", **TRN1),
     rule("integer-dtypes-differ", lambda memory: integer_sum(second="u32", memory=memory), sb, ps),
     rule("topk-odd-width", largest, 5, 6),
+    rule("gather-single-element", gathered_from, 1, 2),
     rule("matmul-negative-step", stepping, -1, 1),
     rule("matmul-alignment", lambda n: nisa.nc_transpose(three_columns_from(n), sb(3, 8, t="bf16")), 3, 4, "byte 6"),
     rule("matmul-alignment", narrow_product, 1, 2, **TRN3),
